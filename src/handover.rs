@@ -93,7 +93,7 @@ pub async fn release(place: &Place, mut flags: Flags) -> Result<(), Error> {
         ..usual
     };
     let scope = process::scope(client.clone(), &namespaces, &flags.home);
-    let operator = Operator::start(&scope, config).map_err(|error| Error(error.to_string()))?;
+    let operator = Operator::start(&scope, client.clone(), config).map_err(|error| Error(error.to_string()))?;
     operator.release();
     if let Some(deployment) = &deployment {
         flags.within(deadline, stop(&client, deployment)).await?;

@@ -24,10 +24,13 @@ pub async fn run(place: &Place, flags: Flags) -> Result<(), Error> {
     let _reports = flags.process.start_logs(flags.zap_level());
     let client = place.client().await?;
     let config = flags.config(place.namespace.as_deref().unwrap_or(client.default_namespace()));
-    let election = flags.leader_elect.then(|| Election::new(client.clone(), &config.namespace, flags.pod_name.clone()));
+    // Renewing the Lease keeps a connection open for wakes, and finds out when it has died.
+    let express = place.client().await?;
+    let election =
+        flags.leader_elect.then(|| Election::new(express.clone(), &config.namespace, flags.pod_name.clone()));
     let scope =
         flags.process.scope(client.clone(), flags.watch_namespace.as_deref(), config.resolver_service.namespace());
-    let operator = Operator::start(&scope, config).map_err(|error| Error(error.to_string()))?;
+    let operator = Operator::start(&scope, express, config).map_err(|error| Error(error.to_string()))?;
 
     let mut addresses = vec![format!(":{}", flags.port), flags.health_probe_bind_address, flags.metrics_bind_address];
     addresses.sort();
@@ -63,14 +66,13 @@ fn unready(operator: &Operator) -> Option<&'static str> {
 
 /// Waits for the watches, and stands by until elected. It returns only when the operator must stop.
 async fn work(operator: &Operator, election: Option<&Election>) -> Error {
-    let mut said = false;
+    let (_warm, mut said) = (Task::spawn(operator.clone().keep_warm()), false);
     while let Some(why) = unready(operator) {
         if why == NO_CRD && !std::mem::replace(&mut said, true) {
             tracing::error!("{NO_CRD}");
         }
         sleep(Duration::from_millis(20)).await;
     }
-    let _warm = Task::spawn(operator.clone().keep_warm());
     lead(operator, election).await
 }
 

@@ -89,13 +89,15 @@ fn owned_by(key: &Key, uid: &str) -> Value {
 #[derive(Clone)]
 pub(crate) struct Cluster {
     client: Client,
+    /// For wakes. Its connections are its own, so other work cannot leave it to open a new one.
+    express: Client,
     /// When our right to write ends, if it does.
     term: Rc<Cell<Option<Instant>>>,
 }
 
 impl Cluster {
-    pub(crate) fn new(client: Client) -> Self {
-        Self { client, term: Rc::default() }
+    pub(crate) fn new(client: Client, express: Client) -> Self {
+        Self { client, express, term: Rc::default() }
     }
 
     pub(crate) fn extend_term(&self, until: Instant) {

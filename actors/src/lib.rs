@@ -21,6 +21,7 @@ pub mod series;
 mod service;
 mod target;
 mod trigger;
+mod turns;
 
 pub use operator::{Config, Operator};
 pub use trigger::{PrometheusConfig, SetupError};

@@ -2,22 +2,18 @@
 
 use crate::{
     cluster::{Cluster, Events},
-    informer::{self, Es, Feed, Key, Scope, Service, Slice},
+    informer::{self, Es, Feed, Key, Scope, Service, Slice, Terminating, follow_namespace},
     metrics::METRICS,
     registry::{Assignment, Registry},
     resolvers::Resolvers,
     target::{Kinds, normalise},
     trigger::{Kubelets, Prometheus, PrometheusConfig, SetupError},
+    turns::Turns,
 };
 use elasti_core::Time;
-use std::{cell::Cell, collections::HashSet, ops::RangeInclusive, rc::Rc, sync::Arc, time::Duration};
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, sleep},
-};
-
-/// Routine writes in flight. A wake needs no turn.
-const ROUTINE_WRITES: usize = 8;
+use kube::Client;
+use std::{cell::Cell, collections::HashSet, ops::RangeInclusive, rc::Rc, time::Duration};
+use tokio::time::{Instant, sleep};
 
 /// The administrator's settings.
 #[derive(Clone)]
@@ -74,13 +70,15 @@ pub(crate) struct Shared {
     pub(crate) services: Rc<Feed<Service>>,
     pub(crate) slices: Rc<Feed<Slice>>,
     pub(crate) assignments: Rc<Feed<Assignment>>,
+    /// The namespaces that are about to take our Role with them, each as a name in the namespace "".
+    pub(crate) terminating: Rc<Feed<Terminating>>,
     pub(crate) kinds: Kinds,
     pub(crate) resolvers: Rc<Resolvers>,
     pub(crate) prometheus: Prometheus,
     pub(crate) kubelets: Kubelets,
     /// For latency probes. Each opens a connection, as a new caller would.
     pub(crate) pod_client: reqwest::Client,
-    pub(crate) turns: Arc<Semaphore>,
+    pub(crate) turns: Turns,
     /// Everything is to be handed back.
     pub(crate) releasing: Cell<bool>,
     leading: Cell<bool>,
@@ -92,10 +90,11 @@ type Feeds = (Rc<Feed<Es>>, Rc<Feed<Service>>, Rc<Feed<Slice>>);
 impl Shared {
     pub(crate) fn new(
         scope: &Scope,
+        express: Client,
         config: Config,
         (elasti_services, services, slices): Feeds,
     ) -> Result<Rc<Self>, SetupError> {
-        let cluster = Cluster::new(scope.client.clone());
+        let cluster = Cluster::new(scope.client.clone(), express);
         Ok(Rc::new(Self {
             prometheus: Prometheus::new(&config.prometheus)?,
             kubelets: Kubelets::new(config.polling_interval, config.verify_kubelet)?,
@@ -110,9 +109,10 @@ impl Shared {
             services,
             slices,
             assignments: Feed::new(&[]),
+            terminating: Feed::new(&[]),
             kinds: Kinds::new(scope.clone()),
             resolvers: Resolvers::new(),
-            turns: Arc::new(Semaphore::new(ROUTINE_WRITES)),
+            turns: Turns::new(),
             releasing: Cell::new(false),
             leading: Cell::new(false),
             epoch: Instant::now(),
@@ -134,11 +134,22 @@ impl Shared {
 pub struct Operator(Rc<Shared>);
 
 impl Operator {
-    /// Starts the watches.
-    pub fn start(scope: &Scope, config: Config) -> Result<Self, SetupError> {
+    /// Starts the watches. Wakes go through `express`, which should have little else to do.
+    pub fn start(scope: &Scope, express: Client, config: Config) -> Result<Self, SetupError> {
         std::sync::LazyLock::force(&METRICS);
         let feeds = (informer::elasti_services(scope), informer::services(scope), informer::slices(scope));
-        Shared::new(scope, config, feeds).map(Self)
+        let shared = Shared::new(scope, express, config, feeds)?;
+        for name in shared.services.sources().into_iter().filter(|name| !name.is_empty()) {
+            let (shared, client) = (shared.clone(), scope.client.clone());
+            tokio::task::spawn_local(async move {
+                let note = |state| {
+                    shared.terminating.set(Key::new("", &name), state);
+                    shared.assignments.notify_all();
+                };
+                follow_namespace(client, &name, note).await
+            });
+        }
+        Ok(Self(shared))
     }
 
     /// The ElastiServices.
@@ -151,7 +162,8 @@ impl Operator {
         self.0.elasti_services.synced() && self.0.services.synced() && self.0.slices.synced()
     }
 
-    /// Keeps the watches on workloads open, as the actors would, so that a standby can take over without listing.
+    /// Opens the watches on workloads as soon as it is known which the actors will want, and keeps them open, so that
+    /// a new leader has nothing left to list.
     pub async fn keep_warm(self) {
         let mut _watches = Vec::new();
         while !self.0.leading.get() {
@@ -160,7 +172,7 @@ impl Operator {
             let kinds: HashSet<_> = targets.map(|target| (target.api_version, target.kind)).collect();
             _watches = kinds.iter().map(|(api_version, kind)| self.0.kinds.workloads(api_version, kind)).collect();
             drop(all);
-            sleep(Duration::from_secs(10)).await;
+            sleep(Duration::from_millis(if self.synced() { 10_000 } else { 500 })).await;
         }
     }
 

@@ -47,10 +47,6 @@ struct Tally {
     saving: Option<([f64; 3], Instant)>,
 }
 
-fn proxied(phase: Option<Phase>) -> bool {
-    matches!(phase, Some(Phase::Asleep | Phase::Waking))
-}
-
 fn actors(phase: Option<Phase>) -> prometheus::IntGauge {
     METRICS.actors.with_label_values(&[PHASES[phase.map_or(PHASES.len() - 1, |phase| phase as usize)]])
 }
@@ -104,7 +100,7 @@ impl Series {
 
     pub(crate) fn recorded(&self, ok: bool) {
         let mut tally = self.tally.borrow_mut();
-        let mode = usize::from(proxied(tally.phase));
+        let mode = usize::from(tally.phase.is_some_and(Phase::proxied));
         tally.updates[mode][usize::from(!ok)] += 1;
     }
 
@@ -139,7 +135,7 @@ const FAMILIES: [(&str, &str, MetricType, Sampler); 9] = [
         own(key, (it.phase == Some(Phase::Waking)).then_some(1.0))
     }),
     ("elasti_operator_mode", "1 in proxy mode, 0 in serve mode.", MetricType::GAUGE, |key, it| {
-        own(key, it.phase.map(|_| proxied(it.phase).into()))
+        own(key, it.phase.map(|phase| phase.proxied().into()))
     }),
     ("elasti_operator_CRD_finalizer_counter", "Finalizer writes.", MetricType::COUNTER, |key, it| {
         outcomes(&[("crd_name", key.as_str())], it.finalizers)

@@ -161,6 +161,11 @@ impl ServiceActor {
 
     /// Takes the spec's objects into our care, but only once those held before have been handed back.
     fn bind(&mut self, es: &Es, settings: &Settings, assignment: &Assignment) -> Duty {
+        // There is no time to hand anything back, and nothing will be left to miss it.
+        if self.shared.terminating.get(&Key::new("", self.key.namespace())).is_some() {
+            self.take_in(None, false);
+            return Duty::None;
+        }
         let held = self.view.as_ref().map(|view| &view.managed);
         let free = !es.deleting && !self.shared.releasing.get() && assignment.rival.is_none();
         let wanted = settings.named.as_ref().or(held).filter(|_| free);

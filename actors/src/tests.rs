@@ -61,7 +61,10 @@ impl Rig {
         let scope = Scope { client: kube::Client::new(silent, "shop"), namespaces: Vec::new() };
         let config = Config::new("elasti");
         let work = async {
-            let rig = Self(Shared::new(&scope, config, (Feed::new(&[]), Feed::new(&[]), Feed::new(&[]))).unwrap());
+            let rig = Self(
+                Shared::new(&scope, scope.client.clone(), config, (Feed::new(&[]), Feed::new(&[]), Feed::new(&[])))
+                    .unwrap(),
+            );
             spawn_local(Registry::run(rig.0.clone()));
             let listed = objects.iter().map(|(name, uid)| Event::InitApply(object(name, uid)));
             rig.watch([Event::Init].into_iter().chain(listed).chain([Event::InitDone])).await;

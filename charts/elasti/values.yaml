@@ -19,8 +19,9 @@ global:
   logLevel: info
   # Makes the resolvers dial a private twin of each Service, not its pods, for meshes that demand a Service address.
   privateServices: false
-  # Adds an admission policy that lets nobody but Elasti and Kubernetes change or delete our EndpointSlices.
-  protectSlices: false
+  # Adds an admission policy that refuses to let others redirect or delete our EndpointSlices.
+  # Empty means: on, unless allowedNamespaces is set or Kubernetes is older than 1.30.
+  protectSlices: ""
   labels: {}
   annotations: {}
   podLabels: {}

@@ -6,6 +6,9 @@ use std::{
     net::{IpAddr, SocketAddr},
 };
 
+/// The label of the EndpointSlices that Elasti writes.
+pub const OUR_SLICES: &str = "endpointslice.kubernetes.io/managed-by=elasti.truefoundry.com";
+
 #[derive(Clone)]
 pub struct App {
     pub api: Api,
@@ -235,10 +238,7 @@ impl App {
 
     /// Our slices of its Service.
     pub async fn slices(&self) -> Vec<Value> {
-        let labels = format!(
-            "kubernetes.io/service-name={},endpointslice.kubernetes.io/managed-by=elasti.truefoundry.com",
-            self.name
-        );
+        let labels = format!("kubernetes.io/service-name={},{OUR_SLICES}", self.name);
         self.api.list("EndpointSlice", &labels).await
     }
 

@@ -1,6 +1,7 @@
 //! Faults, and a fleet under traffic to inflict them on.
 
 use crate::{
+    app::OUR_SLICES,
     lab::{HOME, OPERATOR, RESOLVER},
     net::Traffic,
     node::{Process, run},
@@ -25,11 +26,12 @@ pub enum Fault {
     HangPrometheus,
     RestartPrometheus,
     WipeStatus,
+    DeleteSlices,
 }
 
 use Fault::*;
 
-pub const FAULTS: [Fault; 14] = [
+pub const FAULTS: [Fault; 15] = [
     KillLeader,
     FreezeLeader,
     DeleteOperators,
@@ -44,6 +46,7 @@ pub const FAULTS: [Fault; 14] = [
     HangPrometheus,
     RestartPrometheus,
     WipeStatus,
+    DeleteSlices,
 ];
 
 /// Has haproxy play an admission webhook that answers the operator's writes with `code`, until it is dropped.
@@ -166,6 +169,12 @@ impl Fault {
                         json!({"status": null}),
                     )
                     .await;
+                }
+                meanwhile().await;
+            }
+            DeleteSlices => {
+                for slice in lab.list("EndpointSlice", OUR_SLICES).await {
+                    lab.delete("EndpointSlice", &text(&slice["metadata"]["name"])).await;
                 }
                 meanwhile().await;
             }

@@ -57,6 +57,13 @@ pub enum Phase {
     Waking,
 }
 
+impl Phase {
+    /// Whether the resolvers get all of the traffic.
+    pub fn proxied(self) -> bool {
+        matches!(self, Self::Asleep | Self::Waking)
+    }
+}
+
 /// Why a workload is in its phase.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Reason {

@@ -50,9 +50,10 @@ impl Cluster {
         mut seen: Scale,
         replicas: i32,
     ) -> Result<Scale, Error> {
+        let express = Self { client: self.express.clone(), ..self.clone() };
         for _ in 0..3 {
-            match self.scale(kind, key, seen, replicas).await {
-                Err(Error::Conflict) => seen = self.read_scale(kind, key).await?,
+            match express.scale(kind, key, seen, replicas).await {
+                Err(Error::Conflict) => seen = express.read_scale(kind, key).await?,
                 outcome => return outcome,
             }
             if seen.replicas >= replicas {

@@ -24,10 +24,13 @@ pub(crate) struct WantedSlice {
 
 impl WantedSlice {
     pub(crate) fn is(&self, slice: &Slice, uid: &str) -> bool {
+        self.is_but_for_endpoints(slice, uid) && *slice.endpoints == *self.endpoints
+    }
+
+    pub(crate) fn is_but_for_endpoints(&self, slice: &Slice, uid: &str) -> bool {
         *slice.name == *self.name
             && matches!(&slice.owner, Owner::Elasti(owner) if **owner == *uid)
             && *slice.ports == *std::slice::from_ref(&self.port)
-            && *slice.endpoints == *self.endpoints
     }
 }
 
@@ -65,7 +68,8 @@ impl Cluster {
     }
 
     pub(crate) async fn delete_slice(&self, key: &Key, name: &str) -> Result<(), Error> {
-        deleted(self.call(self.slices(key).delete(name, &DeleteParams::default())).await)
+        // A slice has no grace period. The chart's admission policy takes this as a sign of intent.
+        deleted(self.call(self.slices(key).delete(name, &DeleteParams::default().grace_period(0))).await)
     }
 
     fn slices(&self, key: &Key) -> Api<Lean<IgnoredAny, IgnoredAny>> {

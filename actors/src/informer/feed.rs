@@ -231,7 +231,8 @@ impl<V: Item> Feed<V> {
         let keys: Vec<Key> = self.subscribers.borrow().keys().cloned().collect();
         for batch in keys.chunks(16) {
             batch.iter().for_each(|key| self.notify(key));
-            tokio::task::yield_now().await;
+            // Only yielding would put a batch before each of the several tasks that a wake passes through.
+            tokio::time::sleep(Duration::from_millis(1)).await;
         }
     }
 

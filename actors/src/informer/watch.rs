@@ -17,7 +17,7 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 /// A page is held in memory twice over while it is decoded.
 const PAGE_SIZE: u32 = 200;
 /// A connection that has died silently is noticed five seconds after this.
-const WATCH_SECONDS: u32 = 60;
+pub(super) const WATCH_SECONDS: u32 = 60;
 
 /// A task on this thread, which ends when this is dropped.
 pub struct Task(tokio::task::AbortHandle);

@@ -1,14 +1,15 @@
-//! Picks the next write and runs it: one at a time, with a back-off for each that fails, and routine ones paced.
+//! Picks the next write and runs it: one at a time, in its turn, with a back-off for each that fails.
 
 use super::{ServiceActor, observe::Sight, writes::Written};
 use crate::{
     cluster::{Error, private_service_matches},
     informer::{Backoff, Owner},
+    turns::{Lane, Turn},
 };
 use actix::{ActorFutureExt, AsyncContext, Context, SpawnHandle, fut::wrap_future};
 use elasti_core::{Duty, Phase, Plan, Service, Step};
 use std::time::Duration;
-use tokio::{sync::OwnedSemaphorePermit, time::Instant};
+use tokio::time::Instant;
 
 /// One call to the API server.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -24,7 +25,7 @@ pub(super) enum Chore {
 }
 
 impl Chore {
-    /// Whether it is part of a wake, and so waits for no turn.
+    /// Whether it is part of a wake.
     fn urgent(self) -> bool {
         matches!(self, Self::Step(Step::ScaleUp(_) | Step::ResumeKeda))
     }
@@ -38,8 +39,8 @@ impl Chore {
 #[derive(Default)]
 pub(super) struct Chores {
     running: Option<(Chore, SpawnHandle)>,
-    queued: bool,
-    turn: Option<OwnedSemaphorePermit>,
+    queued: Option<(Lane, SpawnHandle)>,
+    turn: Option<Turn>,
     rests: Vec<Rest>,
 }
 
@@ -54,6 +55,11 @@ struct Rest {
 impl Chores {
     pub(super) fn give_up_turn(&mut self) {
         self.turn = None;
+    }
+
+    /// Whether no write that is still needed has been tried in vain.
+    pub(super) fn untroubled(&self) -> bool {
+        self.rests.is_empty()
     }
 
     /// A write that is still needed, and why it failed.
@@ -103,14 +109,21 @@ impl ServiceActor {
             Some(_) => return,
             None => {}
         }
-        // Callers are waiting for a wake's status too, since it tells the resolvers what to probe.
-        let turn = self.chores.turn.take().or_else(|| self.shared.turns.clone().try_acquire_owned().ok());
-        if turn.is_none() && !chore.urgent() && !sight.facts.held {
-            return self.queue(context);
-        }
+        let only_publishes = needed == [Chore::Step(Step::Publish)] && plan.state.phase == Some(Phase::Asleep);
+        let lane = match chore {
+            // Callers are waiting for a wake's status too, since it tells the resolvers what to probe.
+            _ if sight.facts.held => Lane::Caller,
+            _ if chore.urgent() => Lane::Wake,
+            _ if only_publishes && self.slices_still_serve(sight) => Lane::Bulk,
+            _ => Lane::Routine,
+        };
+        let Some(turn) = self.chores.turn.take().or_else(|| self.shared.turns.try_take(lane)) else {
+            return self.queue(lane, context);
+        };
         let (write, began, reason) = (self.write(chore, sight, status), Instant::now(), plan.reason);
         let run = wrap_future(write).map(move |outcome: Result<Written, Error>, actor: &mut Self, _| {
-            drop(turn);
+            // One service's writes run back to back, so that in a backlog some finish before all have begun.
+            actor.chores.turn = Some(turn).filter(|_| lane == Lane::Routine && outcome.is_ok());
             actor.chores.running = None;
             actor.count(chore, began.elapsed(), &outcome);
             actor.finish(chore, reason, outcome);
@@ -183,12 +196,17 @@ impl ServiceActor {
     }
 
     /// Waits for a turn, and then decides afresh.
-    fn queue(&mut self, context: &mut Context<Self>) {
-        if !std::mem::replace(&mut self.chores.queued, true) {
-            context.spawn(wrap_future(self.shared.turns.clone().acquire_owned()).map(|turn, actor: &mut Self, _| {
-                (actor.chores.queued, actor.chores.turn) = (false, turn.ok());
-                actor.bell.ring();
-            }));
+    fn queue(&mut self, lane: Lane, context: &mut Context<Self>) {
+        match self.chores.queued {
+            Some((queued, _)) if queued == lane => return,
+            Some((_, handle)) => drop(context.cancel_future(handle)),
+            None => {}
         }
+        let shared = self.shared.clone();
+        let wait = wrap_future(async move { shared.turns.take(lane).await }).map(|turn, actor: &mut Self, _| {
+            (actor.chores.queued, actor.chores.turn) = (None, Some(turn));
+            actor.bell.ring();
+        });
+        self.chores.queued = Some((lane, context.spawn(wait)));
     }
 }

@@ -170,13 +170,31 @@ impl ServiceActor {
             (ports && families).then_some(sighting.reachable)
         };
         let reach: Vec<Option<bool>> = roster.resolvers.iter().filter_map(serves).collect();
+        // The resolvers learn of a port from the status. While that write only waits for its turn, they are not at fault.
+        let untold = sight.ports != sight.es.status.ports && self.chores.untroubled();
         sight.facts.resolvers = match reach.as_slice() {
             _ if !current => Resolvers::Unknown,
+            [] if untold && roster.resolvers.iter().any(|resolver| resolver.usable) => Resolvers::Unknown,
             [] => Resolvers::None,
             all if all.contains(&Some(false)) => Resolvers::Listening(Reach::No),
             all if all.contains(&None) => Resolvers::Listening(Reach::Unchecked),
             _ => Resolvers::Listening(Reach::Yes),
         };
+    }
+
+    /// Whether our slices, as they stand, send every caller to a resolver that is still there to hold it.
+    pub(super) fn slices_still_serve(&self, sight: &Sight) -> bool {
+        let (roster, sightings) = (self.shared.resolvers.roster(), self.sightings.members());
+        let listens = |endpoint: &Endpoint, port: &u16| {
+            let resolver = roster.resolvers.iter().find(|it| it.addresses.contains(&endpoint.address));
+            resolver.is_some_and(|one| sightings.iter().any(|it| *it.resolver == one.pod && it.ports.contains(port)))
+        };
+        let serves = |wanted: &WantedSlice| {
+            let slice = sight.ours.iter().find(|slice| wanted.is_but_for_endpoints(slice, &self.uid));
+            let endpoints = slice.map_or(&[][..], |slice| &slice.endpoints);
+            !endpoints.is_empty() && endpoints.iter().all(|it| it.ready && listens(it, &wanted.port.1))
+        };
+        sight.wanted.as_ref().is_some_and(|wanted| wanted.len() == sight.ours.len() && wanted.iter().all(serves))
     }
 
     /// A request is good for one sleep. The clock that dated it is a user's, and may be off either way.

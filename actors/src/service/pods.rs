@@ -8,7 +8,7 @@ use super::{
     ServiceActor,
     observe::{Sight, fingerprint},
 };
-use crate::http::brief;
+use crate::{http::brief, turns::Lane};
 use actix::{ActorFutureExt, AsyncContext, Context, SpawnHandle, fut::wrap_future};
 use elasti_core::{Phase, Target};
 use elasti_crds::StartingPod;
@@ -56,7 +56,7 @@ impl ServiceActor {
         let (shared, key, early, awaited) =
             (self.shared.clone(), self.key.clone(), sight.settings.early_release, sight.facts.held);
         let read = async move {
-            let _turn = if awaited { None } else { Some(shared.turns.acquire().await) };
+            let _turn = shared.turns.take(if awaited { Lane::Caller } else { Lane::Routine }).await;
             shared.cluster.pods(key.namespace(), &selector).await
         };
         self.pods.running = Some(context.spawn(wrap_future(read).map(move |pods, actor: &mut Self, _| {

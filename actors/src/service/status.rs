@@ -30,10 +30,6 @@ pub(super) fn from_stored(phase: elasti_crds::Phase) -> Phase {
     PHASES[phase as usize].0
 }
 
-pub(super) fn mode(phase: Phase) -> &'static str {
-    if matches!(phase, Phase::Asleep | Phase::Waking) { "proxy" } else { "serve" }
-}
-
 /// The time, in the whole seconds that are stored.
 pub(super) fn now() -> Time {
     whole_seconds(&Time(Timestamp::now()))
@@ -68,7 +64,7 @@ impl ServiceActor {
             _ => Vec::new(),
         };
         let mut status = ElastiServiceStatus {
-            mode: state.phase.map(|phase| mode(phase).into()),
+            mode: state.phase.map(|phase| if phase.proxied() { "proxy" } else { "serve" }.into()),
             phase,
             phase_since: phase
                 .map(|_| stored.phase_since.clone().filter(|_| phase == stored.phase).unwrap_or_else(now)),
@@ -114,7 +110,7 @@ impl ServiceActor {
         let autoscaler = self
             .autoscaler
             .as_ref()
-            .filter(|it| it.trouble.is_none() && self.state.phase.map(mode) == Some("serve"))?;
+            .filter(|it| it.trouble.is_none() && self.state.phase.is_some_and(|phase| !phase.proxied()))?;
         let then = stored.and_then(|text| text.strip_suffix("ms")?.parse::<u128>().ok());
         let now = autoscaler.scaler.latency().map(|latency| latency.as_millis());
         let news = now.filter(|now| then.is_none_or(|then| now.abs_diff(then) >= (then / 4).max(10)));

@@ -1,4 +1,5 @@
-{{- if include "elasti.on" (list (.Values.global).protectSlices false) }}
+{{- $usual := and (include "elasti.namespaces" . | empty) (semverCompare ">=1.30-0" .Capabilities.KubeVersion.Version) }}
+{{- if include "elasti.on" (list (.Values.global).protectSlices $usual) }}
 {{- $name := printf "%s-%s-slices" (include "elasti.fullname" .) .Release.Namespace }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -15,11 +16,24 @@ spec:
     {{- end }}
     resourceRules:
       - {apiGroups: [discovery.k8s.io], apiVersions: ["*"], resources: [endpointslices], operations: [UPDATE, DELETE]}
+  # It guards against accidents. Under any user name, `elasti release` passes by its field manager and by forcing its
+  # deletions, and the garbage collector by its preconditions.
+  matchConditions:
+    - name: not-elasti-or-kubernetes
+      expression: >-
+        !['system:serviceaccount:{{ .Release.Namespace }}:', 'system:serviceaccount:kube-system:', 'system:kube-controller-manager']
+        .exists(prefix, request.userInfo.username.startsWith(prefix))
   validations:
     - expression: >-
-        ['system:serviceaccount:{{ .Release.Namespace }}:', 'system:serviceaccount:kube-system:', 'system:kube-controller-manager']
-        .exists(prefix, request.userInfo.username.startsWith(prefix)) || has(namespaceObject.metadata.deletionTimestamp)
-      message: the callers of a sleeping Service depend on this slice; wake the workload, or delete its ElastiService
+        request.operation == 'DELETE'
+        ? request.options.?gracePeriodSeconds.orValue(1) == 0 || has(request.options.preconditions) ||
+        has(namespaceObject.metadata.deletionTimestamp)
+        : request.options.?fieldManager.orValue('') == 'elasti-operator' ||
+        (object.?endpoints == oldObject.?endpoints && object.?ports == oldObject.?ports &&
+        object.metadata.?labels == oldObject.metadata.?labels)
+      message: >-
+        the callers of a sleeping Service depend on this slice; wake the workload, or delete its ElastiService.
+        If Elasti is not running, `kubectl delete --force` removes the slice
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -8,6 +8,10 @@
 {{- define "elasti.rules.elastiservices" }}
 - {apiGroups: [elasti.truefoundry.com], resources: [elastiservices], verbs: [list, watch, patch]}
 - {apiGroups: [elasti.truefoundry.com], resources: [elastiservices/status], verbs: [patch]}
+{{- if include "elasti.namespaces" . }}
+# To remove our finalizers before this Role goes with its namespace.
+- {apiGroups: [""], resources: [namespaces], verbs: [watch]}
+{{- end }}
 {{- end }}
 
 {{- define "elasti.rules.workloads" }}

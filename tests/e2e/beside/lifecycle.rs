@@ -1,6 +1,10 @@
 //! Creating, editing and deleting things, in any order.
 
-use elasti_tests::{app::trigger, *};
+use elasti_tests::{
+    app::trigger,
+    node::{run, try_run},
+    *,
+};
 
 #[tokio::test]
 async fn editing_the_spec_takes_effect_and_hands_back_what_it_named_before() {
@@ -106,7 +110,7 @@ async fn a_bad_object_affects_only_itself() {
 }
 
 #[tokio::test]
-async fn slices_and_status_are_put_back_when_someone_changes_them() {
+async fn changes_to_slices_are_refused_or_undone_and_status_is_put_back() {
     let lab = Lab::shared("tampering").await;
     let app = lab.app("web").asleep().await;
     let slice = app.slices().await.remove(0);
@@ -117,11 +121,15 @@ async fn slices_and_status_are_put_back_when_someone_changes_them() {
             .first()
             .is_some_and(|it| it["endpoints"] == slice["endpoints"] && it["ports"] == slice["ports"])
     };
+    lab.patch("EndpointSlice", &name, json!({"metadata": {"annotations": {"harmless": "yes"}}})).await;
+    let as_kubernetes = "--as system:kube-controller-manager --as-group system:masters";
     for edit in [json!({"endpoints": []}), json!({"ports": [{"port": 1}]}), json!({"metadata": {"labels": null}})] {
-        lab.patch("EndpointSlice", &name, edit).await;
+        let patch = format!("kubectl patch endpointslice -n tampering {name} --type merge -p {edit}");
+        assert!(try_run(&patch, b"").await.err.contains("callers of a sleeping Service"), "{edit} is refused");
+        run(&format!("{patch} {as_kubernetes}")).await;
         until("the slice to be restored", restored).await;
     }
-    lab.delete("EndpointSlice", &name).await;
+    run(&format!("kubectl delete --force endpointslice -n tampering {name}")).await;
     until("the slice to be recreated", restored).await;
     lab.patch("ElastiService", "web/status", json!({"status": null})).await;
     app.sleeps().await;

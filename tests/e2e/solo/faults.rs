@@ -109,7 +109,8 @@ async fn a_wake_is_asserted_until_an_operator_hears_it_and_slices_follow_the_res
     until("the operators to go", async || lab.home().list("Pod", "control-plane").await.is_empty()).await;
     let caller = app.ask_later();
     throughout(seconds(2), "the caller is held", async || !caller.is_finished()).await;
-    lab.delete("EndpointSlice", &text(&app.slices().await[0]["metadata"]["name"])).await;
+    let slice = text(&app.slices().await[0]["metadata"]["name"]);
+    run(&format!("kubectl delete --force endpointslice -n lost-wake {slice}")).await;
     lab.home().patch("Deployment", OPERATOR, json!({"spec": {"replicas": 2}})).await;
     assert_eq!(caller.await.unwrap().0, 200);
 }

@@ -4,14 +4,14 @@ use elasti_tests::{
     app::trigger,
     lab::{CREDENTIAL, HOME, OPERATOR, RESOLVER, values},
     net::{Wire, metric, send},
-    node::{feed, run, try_run},
+    node::{feed, run},
     *,
 };
 
 #[tokio::test]
 async fn small_limits_give_clear_answers_and_harm_no_other_service() {
     let resolver = json!({"replicas": 1, "portRange": {"first": 20_000, "last": 20_001}, "proxy": {"env": {"queueSize": "8", "maxQueueConcurrency": 0}}});
-    let lab = Lab::alone("small-limits", json!({"elastiResolver": resolver, "global": {"protectSlices": true}})).await;
+    let lab = Lab::alone("small-limits", json!({"elastiResolver": resolver})).await;
     let (flooded, other) = tokio::join!(lab.app("flooded").blocked().asleep(), lab.app("other").asleep());
     let late = lab.app("late").idle().awake().await;
     assert!(late.says("Ready", "NoResolverPort").await.contains("elastiResolver.portRange"));
@@ -24,8 +24,6 @@ async fn small_limits_give_clear_answers_and_harm_no_other_service() {
     let refusal = Wire::open(flooded.address(80), "GET / HTTP/1.1\r\nHost: a\r\n\r\n").await.read_to("").await;
     assert!(refusal.starts_with("HTTP/1.1 503") && refusal.contains("retry-after: "), "{refusal}");
     other.ask().await;
-    let deleted = try_run("kubectl delete endpointslices -n small-limits -l endpointslice.kubernetes.io/managed-by=elasti.truefoundry.com", b"").await;
-    assert!(deleted.err.contains("callers of a sleeping Service"), "{deleted:?}");
     flooded.unblock().await;
     for caller in callers {
         assert_eq!(caller.await.unwrap().0, 200);
@@ -138,7 +136,8 @@ async fn two_installations_serve_their_own_namespaces_side_by_side() {
     let lab = Lab::alone("first-group", json!({"global": {"allowedNamespaces": ["first-group"]}})).await;
     let (second, outside) = (lab.fresh_namespace("second-group").await, lab.fresh_namespace("outside").await);
     let nulls = json!({"resources": null, "sentry": null, "env": null});
-    let changes = json!({"crds": {"install": "false"}, "global": {"allowedNamespaces": "second-group"}, "networkPolicy": {"enabled": true},
+    let changes = json!({"crds": {"install": "false"}, "networkPolicy": {"enabled": true},
+        "global": {"allowedNamespaces": "second-group", "protectSlices": true},
         "elastiController": {"replicas": "1", "service": {"port": "9013"}, "manager": {"resources": null, "args": ["-leader-elect", "--zap-devel"]}},
         "elastiResolver": {"replicas": "1", "service": {"port": "9014"}, "proxy": nulls, "autoscaling": {"enabled": true, "minReplicas": "1"}}});
     feed("helm install other charts/elasti -n second-home --create-namespace -f -", &values(changes)).await;
@@ -157,8 +156,17 @@ async fn two_installations_serve_their_own_namespaces_side_by_side() {
     run("helm uninstall other -n second-home").await;
     run("kubectl delete namespace second-group outside second-home --wait=false").await;
     assert_eq!(send(net::client(false).get(a.url("/"))).await.0, 200);
-    // Deleting the namespace would take the operator's Role before the operator could remove its finalizer.
-    lab.upgrade(json!({})).await;
+
+    // The operator's Role goes with the namespace, so its finalizer has to go first.
+    a.put_to_sleep().await;
+    let mut versions = Box::pin(lab.watch("ElastiService", "").await);
+    lab.within("").delete("Namespace", "first-group").await;
+    let mut latest = Value::Null;
+    while latest.is_null() || (latest["finalizers"].is_array() && latest["deletionTimestamp"].is_null()) {
+        latest = futures_util::StreamExt::next(&mut versions).await.unwrap()["metadata"].take();
+    }
+    assert!(latest["deletionTimestamp"].is_null(), "the finalizer outlasted the warning");
+    lab.within("").gone("Namespace", "first-group").await;
 }
 
 #[tokio::test]
