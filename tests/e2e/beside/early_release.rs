@@ -29,6 +29,15 @@ async fn callers_are_released_when_the_probe_passes_and_only_while_it_does() {
 }
 
 #[tokio::test]
+async fn a_tcp_probe_releases_callers_too() {
+    let lab = Lab::shared("early-tcp").await;
+    let probe = json!({"httpGet": null, "tcpSocket": {"port": "web"}});
+    let app = seldom_probed(&lab, "web", probe).env("START_MS", 6000).asleep().await;
+    app.ask().await;
+    assert!(app.is("Waking").await);
+}
+
+#[tokio::test]
 async fn no_caller_reaches_a_pod_whose_probes_fail_or_cannot_be_judged() {
     let lab = Lab::shared("not-early").await;
     let failing = json!({"httpGet": {"path": "/drop", "port": 8080}, "periodSeconds": 600});

@@ -1,13 +1,16 @@
 //! The benchmarks. `tests/bench` builds the release program, starts the cluster, and runs the ones that are named.
 #![expect(clippy::unwrap_used, reason = "a panic is the report")]
 
+mod churn;
+mod delay;
 mod forward;
 mod hold;
 mod scale;
 mod traffic;
 mod wake;
 
-use elasti_tests::*;
+use elasti_tests::{node::Process, *};
+use futures_util::{StreamExt, stream};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -22,8 +25,8 @@ async fn main() {
             "hold" => hold::run().await,
             "forward" => forward::run().await,
             "traffic" => traffic::run().await,
-            "scale" => scale::sizes().await,
-            "churn" => scale::churn().await,
+            "scale" => scale::run().await,
+            "churn" => churn::run().await,
             _ => panic!("the benchmarks are wake, hold, forward, traffic, scale and churn"),
         }
     }
@@ -33,6 +36,14 @@ fn quantile(values: &[f64], share: f64) -> f64 {
     let mut values = values.to_vec();
     values.sort_by(f64::total_cmp);
     values[((values.len() - 1) as f64 * share).round() as usize]
+}
+
+fn mebibytes(process: Process, field: &str) -> f64 {
+    process.memory(field) as f64 / 1024.0
+}
+
+async fn each(range: std::ops::Range<usize>, work: impl AsyncFn(usize)) {
+    stream::iter(range).for_each_concurrent(8, |index| work(index)).await;
 }
 
 /// The chart's own waits, and nothing scraping Elasti every second.
