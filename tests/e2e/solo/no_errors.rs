@@ -18,6 +18,8 @@ async fn all_traffic_is_answered_through_twenty_cycles() {
         for _ in 0..20 {
             if by_hand {
                 until("direct traffic", async || app.is("Awake").await && app.slices().await.is_empty()).await;
+                // Until it sees our slice, kube-proxy falls back on every terminating pod, even one that has just exited.
+                until("earlier pods to go", async || app.pods().await.len() == 1).await;
                 app.scale(0).await;
             }
             for replicas in [0, 1] {
