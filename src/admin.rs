@@ -31,11 +31,18 @@ pub async fn bind(address: &str) -> Result<TcpListener, Error> {
         Some(port) => process::listen(port),
         None => TcpListener::bind(address).await,
     };
-    listener.map_err(|error| Error(format!("cannot listen on {address}: {error}; give a free address, as in :8081")))
+    listener.map_err(|error| {
+        Error(format!(
+            "cannot listen on {address}: {error}; give a free address, as in :8081"
+        ))
+    })
 }
 
 /// Answers requests in the background.
-pub fn serve(listener: TcpListener, answer: impl AsyncFn(Request<Incoming>, SocketAddr) -> Response + Clone + 'static) {
+pub fn serve(
+    listener: TcpListener,
+    answer: impl AsyncFn(Request<Incoming>, SocketAddr) -> Response + Clone + 'static,
+) {
     let places = Arc::new(Semaphore::new(CONNECTIONS));
     spawn_local(async move {
         while let Ok(place) = places.clone().acquire_owned().await {
@@ -45,9 +52,14 @@ pub fn serve(listener: TcpListener, answer: impl AsyncFn(Request<Incoming>, Sock
             };
             let answer = answer.clone();
             spawn_local(async move {
-                let service = service_fn(|request| async { Ok::<_, Infallible>(answer(request, peer).await) });
+                let service = service_fn(|request| async {
+                    Ok::<_, Infallible>(answer(request, peer).await)
+                });
                 let mut server = http1::Builder::new();
-                server.timer(TokioTimer::new()).header_read_timeout(PATIENCE).max_buf_size(16 << 10);
+                server
+                    .timer(TokioTimer::new())
+                    .header_read_timeout(PATIENCE)
+                    .max_buf_size(16 << 10);
                 let _ = server.serve_connection(TokioIo::new(socket), service).await;
                 drop(place);
             });
@@ -69,13 +81,26 @@ pub fn common(path: &str, unready: Option<&str>) -> Response {
 fn metrics() -> Response {
     let mut last = String::new();
     let render = move |family: prometheus::proto::MetricFamily| {
-        let text = prometheus::TextEncoder::new().encode_to_string(std::slice::from_ref(&family)).ok()?;
+        let text = prometheus::TextEncoder::new()
+            .encode_to_string(std::slice::from_ref(&family))
+            .ok()?;
         // HELP and TYPE may stand only once.
-        let repeated = if std::mem::replace(&mut last, family.name().into()) == last { 2 } else { 0 };
-        let preamble: usize = text.split_inclusive('\n').take(repeated).map(str::len).sum();
+        let repeated = if std::mem::replace(&mut last, family.name().into()) == last {
+            2
+        } else {
+            0
+        };
+        let preamble: usize = text
+            .split_inclusive('\n')
+            .take(repeated)
+            .map(str::len)
+            .sum();
         Some(Bytes::from(text).slice(preamble..))
     };
-    let pieces = prometheus::gather().into_iter().chain(elasti_actors::series::pieces()).filter_map(render);
+    let pieces = prometheus::gather()
+        .into_iter()
+        .chain(elasti_actors::series::pieces())
+        .filter_map(render);
     streamed(
         prometheus::TEXT_FORMAT,
         stream::iter(pieces).then(async |piece| {
@@ -86,20 +111,41 @@ fn metrics() -> Response {
 }
 
 pub fn text(status: StatusCode, body: &str) -> Response {
-    respond(status, "text/plain; charset=utf-8", Either::Left(Full::from(body.to_owned())))
+    respond(
+        status,
+        "text/plain; charset=utf-8",
+        Either::Left(Full::from(body.to_owned())),
+    )
 }
 
 pub fn json(body: &serde_json::Value) -> Response {
-    respond(StatusCode::OK, "application/json", Either::Left(Full::from(body.to_string())))
+    respond(
+        StatusCode::OK,
+        "application/json",
+        Either::Left(Full::from(body.to_string())),
+    )
 }
 
-pub fn streamed(content_type: &'static str, body: impl stream::Stream<Item = Bytes> + 'static) -> Response {
-    respond(StatusCode::OK, content_type, Either::Right(StreamBody::new(body.map(Frame::data).map(Ok).boxed_local())))
+pub fn streamed(
+    content_type: &'static str,
+    body: impl stream::Stream<Item = Bytes> + 'static,
+) -> Response {
+    respond(
+        StatusCode::OK,
+        content_type,
+        Either::Right(StreamBody::new(body.map(Frame::data).map(Ok).boxed_local())),
+    )
 }
 
-fn respond(status: StatusCode, content_type: &'static str, body: Either<Full<Bytes>, Stream>) -> Response {
+fn respond(
+    status: StatusCode,
+    content_type: &'static str,
+    body: Either<Full<Bytes>, Stream>,
+) -> Response {
     let mut response = Response::new(body);
     *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+        .headers_mut()
+        .insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }

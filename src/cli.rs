@@ -8,7 +8,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use std::{ffi::OsString, io::Write};
 
-const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 not ready or not reached, 4 not found.";
+const EXIT_CODES: &str =
+    "Exit codes: 0 done, 1 failed, 2 wrong usage, 3 not ready or not reached, 4 not found.";
 
 /// Scales idle Kubernetes workloads to zero, and wakes them on the next connection.
 #[derive(Parser)]
@@ -46,9 +47,13 @@ pub enum Command {
 
 /// The program's arguments. KubeElasti's operator is a Go program, so its flags may be written with one dash.
 pub fn arguments() -> impl Iterator<Item = OsString> {
-    let operator = std::env::args_os().nth(1).is_some_and(|command| command == "operator");
+    let operator = std::env::args_os()
+        .nth(1)
+        .is_some_and(|command| command == "operator");
     std::env::args_os().map(move |argument| match argument.to_str() {
-        Some(flag) if operator && flag.len() > 2 && flag.starts_with('-') && !flag.starts_with("--") => {
+        Some(flag)
+            if operator && flag.len() > 2 && flag.starts_with('-') && !flag.starts_with("--") =>
+        {
             format!("-{flag}").into()
         }
         Some(path) if path.ends_with("kubectl-elasti") => "kubectl elasti".into(),
@@ -71,7 +76,12 @@ mod tests {
         Cli::command().debug_assert();
         let flags = "--watch-namespace=a --metrics-bind-address 0 --health-probe-bind-address=:8081 --leader-elect --metrics-secure=false \
             --enable-http2 --kubeconfig /k --zap-devel --zap-encoder=json --zap-log-level 2 --zap-stacktrace-level=error --zap-time-encoding epoch";
-        let cli = Cli::try_parse_from(["elasti", "operator"].into_iter().chain(flags.split_whitespace())).unwrap();
+        let cli = Cli::try_parse_from(
+            ["elasti", "operator"]
+                .into_iter()
+                .chain(flags.split_whitespace()),
+        )
+        .unwrap();
         assert!(
             matches!(cli.command, Command::Operator(flags) if flags.leader_elect && flags.metrics_bind_address == "0")
         );

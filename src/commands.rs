@@ -58,8 +58,17 @@ impl Place {
     }
 
     async fn connect(&self) -> Result<Session, Error> {
-        let client = self.client().await.map_err(|error| Error::Failed(error.0))?;
-        Ok(Session { namespace: self.namespace.clone().unwrap_or_else(|| client.default_namespace().into()), client })
+        let client = self
+            .client()
+            .await
+            .map_err(|error| Error::Failed(error.0))?;
+        Ok(Session {
+            namespace: self
+                .namespace
+                .clone()
+                .unwrap_or_else(|| client.default_namespace().into()),
+            client,
+        })
     }
 }
 
@@ -75,9 +84,14 @@ impl Session {
 
     async fn elasti_service(&self, name: &str) -> Result<ElastiService, Error> {
         let (api, namespace) = (self.elasti_services(), &self.namespace);
-        let missing =
-            || format!("there is no ElastiService {name} in namespace {namespace}; `elasti status -A` lists them");
-        call("read the ElastiService", api.get_opt(name)).await?.ok_or_else(|| Error::NotFound(missing()))
+        let missing = || {
+            format!(
+                "there is no ElastiService {name} in namespace {namespace}; `elasti status -A` lists them"
+            )
+        };
+        call("read the ElastiService", api.get_opt(name))
+            .await?
+            .ok_or_else(|| Error::NotFound(missing()))
     }
 }
 
@@ -89,7 +103,10 @@ async fn call<T>(task: &str, request: impl Future<Output = kube::Result<T>>) -> 
             "the cluster lacks that kind; is Elasti installed?".into()
         }
         Ok(Err(kube::Error::Api(status))) => status.message,
-        Ok(Err(error)) => format!("{}; check the context, and that the cluster is reachable", root_cause(&error)),
+        Ok(Err(error)) => format!(
+            "{}; check the context, and that the cluster is reachable",
+            root_cause(&error)
+        ),
         Err(_) => "the API server did not answer".into(),
     };
     Err(Error::Failed(format!("cannot {task}: {cause}")))
@@ -105,9 +122,12 @@ impl Format {
     fn print(self, value: &impl Serialize) {
         match self {
             Self::Json => say(serde_json::to_string_pretty(value).expect("it is plain data")),
-            Self::Yaml => {
-                say(format_args!("---\n{}", serde_saphyr::to_string(value).expect("it is plain data").trim_end()))
-            }
+            Self::Yaml => say(format_args!(
+                "---\n{}",
+                serde_saphyr::to_string(value)
+                    .expect("it is plain data")
+                    .trim_end()
+            )),
         }
     }
 }
@@ -121,5 +141,9 @@ fn say(line: impl Display) {
 
 /// Someone else's text on one line, with nothing in it that a terminal would obey.
 fn plain(text: &str) -> String {
-    text.split(char::is_control).map(str::trim).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+    text.split(char::is_control)
+        .map(str::trim)
+        .filter(|part| !part.is_empty())
+        .collect::<Vec<_>>()
+        .join(" ")
 }

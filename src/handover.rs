@@ -31,7 +31,11 @@ pub struct Flags {
     #[arg(skip)]
     home: String,
     /// The operator's Deployment
-    #[arg(long, env = "ELASTI_OPERATOR_DEPLOYMENT_NAME", default_value = "elasti-operator-controller-manager")]
+    #[arg(
+        long,
+        env = "ELASTI_OPERATOR_DEPLOYMENT_NAME",
+        default_value = "elasti-operator-controller-manager"
+    )]
     deployment: String,
     /// If that Deployment is gone: the namespaces to release, separated by commas, or "all"
     #[arg(long, value_name = "LIST")]
@@ -46,11 +50,16 @@ pub async fn takeover(place: &Place, mut flags: Flags) -> Result<(), Error> {
     let deadline = Instant::now() + flags.timeout;
     let (client, deployment) = flags.find(place, deadline).await?;
     let ours = |deployment: &Deployment| {
-        manager(deployment).and_then(|it| it.args.as_ref()?.first()).is_some_and(|it| it == "operator")
+        manager(deployment)
+            .and_then(|it| it.args.as_ref()?.first())
+            .is_some_and(|it| it == "operator")
     };
     match deployment.filter(|deployment| !ours(deployment)) {
         Some(theirs) => flags.within(deadline, stop(&client, &theirs)).await?,
-        None => eprintln!("No KubeElasti operator is running as Deployment {}.", flags.deployment),
+        None => eprintln!(
+            "No KubeElasti operator is running as Deployment {}.",
+            flags.deployment
+        ),
     }
     Ok(())
 }
@@ -59,12 +68,28 @@ pub async fn takeover(place: &Place, mut flags: Flags) -> Result<(), Error> {
 pub async fn release(place: &Place, mut flags: Flags) -> Result<(), Error> {
     let deadline = Instant::now() + flags.timeout;
     let (client, deployment) = flags.find(place, deadline).await?;
-    let setting =
-        |name: &str| manager(deployment.as_ref()?)?.env.iter().flatten().find(|it| it.name == name)?.value.clone();
-    let arguments = deployment.as_ref().and_then(manager).and_then(|it| it.args.clone()).unwrap_or_default();
-    let fallback = arguments.iter().find_map(|argument| Some(argument.split_once("-watch-namespace=")?.1.to_owned()));
+    let setting = |name: &str| {
+        manager(deployment.as_ref()?)?
+            .env
+            .iter()
+            .flatten()
+            .find(|it| it.name == name)?
+            .value
+            .clone()
+    };
+    let arguments = deployment
+        .as_ref()
+        .and_then(manager)
+        .and_then(|it| it.args.clone())
+        .unwrap_or_default();
+    let fallback = arguments
+        .iter()
+        .find_map(|argument| Some(argument.split_once("-watch-namespace=")?.1.to_owned()));
     let namespaces = match (&deployment, flags.namespaces.as_deref()) {
-        (Some(_), _) => setting("WATCH_NAMESPACES").filter(|list| !list.is_empty()).or(fallback).unwrap_or_default(),
+        (Some(_), _) => setting("WATCH_NAMESPACES")
+            .filter(|list| !list.is_empty())
+            .or(fallback)
+            .unwrap_or_default(),
         (None, Some(list)) => {
             if list == "all" {
                 String::new()
@@ -80,7 +105,8 @@ pub async fn release(place: &Place, mut flags: Flags) -> Result<(), Error> {
         }
     };
     let usual = Config::new(&flags.home);
-    let resolvers = setting("ELASTI_RESOLVER_SERVICE_NAME").map(|name| usual.resolver_service.sibling(&name));
+    let resolvers =
+        setting("ELASTI_RESOLVER_SERVICE_NAME").map(|name| usual.resolver_service.sibling(&name));
     let config = Config {
         resolver_service: resolvers.unwrap_or(usual.resolver_service),
         resolver_port: setting("ELASTI_RESOLVER_PORT")
@@ -93,7 +119,8 @@ pub async fn release(place: &Place, mut flags: Flags) -> Result<(), Error> {
         ..usual
     };
     let scope = process::scope(client.clone(), &namespaces, &flags.home);
-    let operator = Operator::start(&scope, client.clone(), config).map_err(|error| Error(error.to_string()))?;
+    let operator = Operator::start(&scope, client.clone(), config)
+        .map_err(|error| Error(error.to_string()))?;
     operator.release();
     if let Some(deployment) = &deployment {
         flags.within(deadline, stop(&client, deployment)).await?;
@@ -113,7 +140,9 @@ async fn all_released(operator: &Operator, deadline: Instant) -> Result<(), Erro
         let mut left = operator.elasti_services().all();
         left.retain(|(_, es)| es.finalizer.is_some() || es.status.managed.is_some());
         if operator.elasti_services().absent() || (operator.synced() && left.is_empty()) {
-            eprintln!("Every workload is handed back. The operator stays at zero replicas until you scale it up.");
+            eprintln!(
+                "Every workload is handed back. The operator stays at zero replicas until you scale it up."
+            );
             return Ok(());
         }
         if std::mem::replace(&mut reported, left.len()) != left.len() {
@@ -129,23 +158,41 @@ async fn all_released(operator: &Operator, deadline: Instant) -> Result<(), Erro
                 ),
                 false => "ElastiServices, Services or EndpointSlices cannot be listed; check your permissions".into(),
             };
-            return Err(Error(format!("{cause}, and run this again. The operator is stopped")));
+            return Err(Error(format!(
+                "{cause}, and run this again. The operator is stopped"
+            )));
         }
         sleep(Duration::from_millis(250)).await;
     }
 }
 
 impl Flags {
-    async fn find(&mut self, place: &Place, deadline: Instant) -> Result<(Client, Option<Deployment>), Error> {
+    async fn find(
+        &mut self,
+        place: &Place,
+        deadline: Instant,
+    ) -> Result<(Client, Option<Deployment>), Error> {
         let client = place.client().await?;
         self.home = place.namespace.clone().unwrap_or_else(|| "elasti".into());
         let deployments = Api::namespaced(client.clone(), &self.home);
-        Ok((client, self.within(deadline, deployments.get_opt(&self.deployment)).await?))
+        Ok((
+            client,
+            self.within(deadline, deployments.get_opt(&self.deployment))
+                .await?,
+        ))
     }
 
-    async fn within<T>(&self, deadline: Instant, work: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
-        let failed =
-            |cause: String| Error(format!("cannot stop Deployment {}/{}: {cause}", self.home, self.deployment));
+    async fn within<T>(
+        &self,
+        deadline: Instant,
+        work: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T, Error> {
+        let failed = |cause: String| {
+            Error(format!(
+                "cannot stop Deployment {}/{}: {cause}",
+                self.home, self.deployment
+            ))
+        };
         let outcome = timeout_at(deadline, work)
             .await
             .map_err(|_| failed("it took too long; see whether its pods are stuck".into()))?;
@@ -154,26 +201,78 @@ impl Flags {
 }
 
 fn manager(deployment: &Deployment) -> Option<&Container> {
-    deployment.spec.as_ref()?.template.spec.as_ref()?.containers.iter().find(|container| container.name == "manager")
+    deployment
+        .spec
+        .as_ref()?
+        .template
+        .spec
+        .as_ref()?
+        .containers
+        .iter()
+        .find(|container| container.name == "manager")
 }
 
 /// Scales an operator to zero, waits until its pods are gone, and frees its Lease.
 async fn stop(client: &Client, deployment: &Deployment) -> kube::Result<()> {
-    let (namespace, name) = (deployment.namespace().unwrap_or_default(), deployment.name_any());
+    let (namespace, name) = (
+        deployment.namespace().unwrap_or_default(),
+        deployment.name_any(),
+    );
     eprintln!("Stopping Deployment {namespace}/{name}");
     let deployments = Api::<Deployment>::namespaced(client.clone(), &namespace);
-    let params = PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() };
-    deployments.patch_scale(&name, &params, &Patch::Merge(json!({"spec": {"replicas": 0}}))).await?;
-    let labels = deployment.spec.iter().flat_map(|spec| &spec.selector.match_labels).flatten();
-    let selector = labels.map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
-    let running = ListParams::default().labels(&selector).fields("status.phase!=Failed,status.phase!=Succeeded");
-    while !Api::<Pod>::namespaced(client.clone(), &namespace).list(&running).await?.items.is_empty() {
+    let params = PatchParams {
+        field_manager: Some(MANAGER.into()),
+        ..PatchParams::default()
+    };
+    deployments
+        .patch_scale(
+            &name,
+            &params,
+            &Patch::Merge(json!({"spec": {"replicas": 0}})),
+        )
+        .await?;
+    let labels = deployment
+        .spec
+        .iter()
+        .flat_map(|spec| &spec.selector.match_labels)
+        .flatten();
+    let selector = labels
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect::<Vec<_>>()
+        .join(",");
+    let running = ListParams::default()
+        .labels(&selector)
+        .fields("status.phase!=Failed,status.phase!=Succeeded");
+    while !Api::<Pod>::namespaced(client.clone(), &namespace)
+        .list(&running)
+        .await?
+        .items
+        .is_empty()
+    {
         sleep(Duration::from_millis(200)).await;
     }
     // Helm 4 refuses to set a field that another manager owns, so our claim to `replicas` is given up.
-    let mut managers = deployments.get(&name).await?.metadata.managed_fields.unwrap_or_default();
-    if managers.extract_if(.., |entry| entry.manager.as_deref() == Some(MANAGER)).count() > 0 {
-        deployments.patch(&name, &params, &Patch::Merge(json!({"metadata": {"managedFields": managers}}))).await?;
+    let mut managers = deployments
+        .get(&name)
+        .await?
+        .metadata
+        .managed_fields
+        .unwrap_or_default();
+    if managers
+        .extract_if(.., |entry| entry.manager.as_deref() == Some(MANAGER))
+        .count()
+        > 0
+    {
+        deployments
+            .patch(
+                &name,
+                &params,
+                &Patch::Merge(json!({"metadata": {"managedFields": managers}})),
+            )
+            .await?;
     }
-    lease::vacate(&Api::namespaced(client.clone(), &namespace), |holder| holder.starts_with(&name)).await
+    lease::vacate(&Api::namespaced(client.clone(), &namespace), |holder| {
+        holder.starts_with(&name)
+    })
+    .await
 }

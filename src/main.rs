@@ -14,7 +14,10 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     // reqwest panics without it. It fails only if a provider is installed already.
-    #[expect(deprecated, reason = "kube brings ring, and a second provider would double the build")]
+    #[expect(
+        deprecated,
+        reason = "kube brings ring, and a second provider would double the build"
+    )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let cli = Cli::parse_from(cli::arguments());
     match run(cli) {
@@ -28,7 +31,9 @@ fn main() -> ExitCode {
 
 /// Everything runs on one thread: the actors and the resolver share their state through `Rc`, with no locks.
 fn run(Cli { place, command }: Cli) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
     let tasks = tokio::task::LocalSet::new();
     let outcome = tasks.block_on(&runtime, async {
         match command {

@@ -23,19 +23,36 @@ pub async fn run(place: &Place, flags: Flags) -> Result<(), Error> {
     let stop = process::stop_signal();
     let _reports = flags.process.start_logs(flags.zap_level());
     let client = place.client().await?;
-    let config = flags.config(place.namespace.as_deref().unwrap_or(client.default_namespace()));
+    let config = flags.config(
+        place
+            .namespace
+            .as_deref()
+            .unwrap_or(client.default_namespace()),
+    );
     // Renewing the Lease keeps a connection open for wakes, and finds out when it has died.
     let express = place.client().await?;
-    let election =
-        flags.leader_elect.then(|| Election::new(express.clone(), &config.namespace, flags.pod_name.clone()));
-    let scope =
-        flags.process.scope(client.clone(), flags.watch_namespace.as_deref(), config.resolver_service.namespace());
-    let operator = Operator::start(&scope, express, config).map_err(|error| Error(error.to_string()))?;
+    let election = flags
+        .leader_elect
+        .then(|| Election::new(express.clone(), &config.namespace, flags.pod_name.clone()));
+    let scope = flags.process.scope(
+        client.clone(),
+        flags.watch_namespace.as_deref(),
+        config.resolver_service.namespace(),
+    );
+    let operator =
+        Operator::start(&scope, express, config).map_err(|error| Error(error.to_string()))?;
 
-    let mut addresses = vec![format!(":{}", flags.port), flags.health_probe_bind_address, flags.metrics_bind_address];
+    let mut addresses = vec![
+        format!(":{}", flags.port),
+        flags.health_probe_bind_address,
+        flags.metrics_bind_address,
+    ];
     addresses.sort();
     addresses.dedup();
-    for address in addresses.iter().filter(|address| !["", "0"].contains(&address.as_str())) {
+    for address in addresses
+        .iter()
+        .filter(|address| !["", "0"].contains(&address.as_str()))
+    {
         let (operator, client) = (operator.clone(), client.clone());
         admin::serve(admin::bind(address).await?, async move |request, _| {
             routes::answer(&operator, &client, request).await

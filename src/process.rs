@@ -9,7 +9,9 @@ use kube::{
 use sentry::transports::ReqwestHttpTransportOptions;
 use std::{io::IsTerminal, path::Path, sync::Arc};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::{EnvFilter, Layer, filter::LevelFilter, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{
+    EnvFilter, Layer, filter::LevelFilter, fmt, layer::SubscriberExt, util::SubscriberInitExt,
+};
 
 /// Why a process cannot start, or cannot go on.
 #[derive(Debug, thiserror::Error)]
@@ -37,14 +39,31 @@ impl Flags {
     /// Starts logging, as JSON unless to a terminal. Errors go to Sentry for as long as the guard is kept.
     pub fn start_logs(&self, level: Option<&str>) -> Option<sentry::ClientInitGuard> {
         // The watches report the client's failures themselves, once each.
-        let filter = EnvFilter::new(format!("kube_client=off,kube_runtime=off,{}", level.unwrap_or(&self.log_level)));
+        let filter = EnvFilter::new(format!(
+            "kube_client=off,kube_runtime=off,{}",
+            level.unwrap_or(&self.log_level)
+        ));
         let lines = match std::io::stderr().is_terminal() {
             true => fmt::layer().with_writer(std::io::stderr).boxed(),
-            false => fmt::layer().json().flatten_event(true).with_writer(std::io::stderr).boxed(),
+            false => fmt::layer()
+                .json()
+                .flatten_event(true)
+                .with_writer(std::io::stderr)
+                .boxed(),
         };
-        let dsn = self.sentry_dsn.as_deref().map(str::trim).filter(|dsn| !dsn.is_empty());
-        let reports = dsn.map(|_| sentry::integrations::tracing::ErrorLayer::new().with_filter(LevelFilter::ERROR));
-        tracing_subscriber::registry().with(lines).with(reports).with(filter).init();
+        let dsn = self
+            .sentry_dsn
+            .as_deref()
+            .map(str::trim)
+            .filter(|dsn| !dsn.is_empty());
+        let reports = dsn.map(|_| {
+            sentry::integrations::tracing::ErrorLayer::new().with_filter(LevelFilter::ERROR)
+        });
+        tracing_subscriber::registry()
+            .with(lines)
+            .with(reports)
+            .with(filter)
+            .init();
         std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "panicked")));
 
         let dsn = dsn?;
@@ -57,16 +76,30 @@ impl Flags {
         // Sentry's own client would look for a CA bundle, which the image does not have.
         let client = http::client(Vec::new()).build().ok()?;
         let transport = move |options| -> Arc<dyn sentry::Transport> {
-            Arc::new(ReqwestHttpTransportOptions::from(options).with_client(client.clone()).build())
+            Arc::new(
+                ReqwestHttpTransportOptions::from(options)
+                    .with_client(client.clone())
+                    .build(),
+            )
         };
-        let mut options = sentry::ClientOptions::new().dsn(dsn).transport(Transport(transport));
-        options.environment = self.sentry_environment.clone().filter(|name| !name.is_empty()).map(Into::into);
+        let mut options = sentry::ClientOptions::new()
+            .dsn(dsn)
+            .transport(Transport(transport));
+        options.environment = self
+            .sentry_environment
+            .clone()
+            .filter(|name| !name.is_empty())
+            .map(Into::into);
         Some(sentry::init(options))
     }
 
     /// Where to watch. `own` is always included, since the resolvers are there.
     pub fn scope(&self, client: Client, fallback: Option<&str>, own: &str) -> Scope {
-        let list = self.watch_namespaces.as_deref().filter(|list| !list.trim().is_empty()).or(fallback);
+        let list = self
+            .watch_namespaces
+            .as_deref()
+            .filter(|list| !list.trim().is_empty())
+            .or(fallback);
         scope(client, list.unwrap_or_default(), own)
     }
 }
@@ -77,15 +110,22 @@ impl<F> sentry::TransportFactory for Transport<F>
 where
     F: Fn(sentry::TransportOptions) -> Arc<dyn sentry::Transport> + Send + Sync,
 {
-    fn create_transport_with_options(&self, options: sentry::TransportOptions) -> Arc<dyn sentry::Transport> {
+    fn create_transport_with_options(
+        &self,
+        options: sentry::TransportOptions,
+    ) -> Arc<dyn sentry::Transport> {
         self.0(options)
     }
 }
 
 /// The namespaces of a comma-separated list and `own`, or all of them if the list is empty.
 pub fn scope(client: Client, list: &str, own: &str) -> Scope {
-    let mut namespaces: Vec<String> =
-        list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Into::into).collect();
+    let mut namespaces: Vec<String> = list
+        .split(',')
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .map(Into::into)
+        .collect();
     if !namespaces.is_empty() {
         namespaces.push(own.into());
     }
@@ -94,17 +134,24 @@ pub fn scope(client: Client, list: &str, own: &str) -> Scope {
 
 /// A client that does not retry by itself: its retries would outlast every deadline of ours.
 pub async fn client(kubeconfig: Option<&Path>, context: Option<&str>) -> Result<Client, Error> {
-    let options = KubeConfigOptions { context: context.map(Into::into), ..KubeConfigOptions::default() };
+    let options = KubeConfigOptions {
+        context: context.map(Into::into),
+        ..KubeConfigOptions::default()
+    };
     let config: Result<Config, Box<dyn std::error::Error>> = async {
         Ok(match (kubeconfig, context) {
-            (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            (Some(path), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+            }
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
             (None, None) => Config::infer().await?,
         })
     }
     .await;
     let unusable = |error: &dyn std::error::Error| {
-        Error(format!("cannot find a cluster; check KUBECONFIG and the context: {error}"))
+        Error(format!(
+            "cannot find a cluster; check KUBECONFIG and the context: {error}"
+        ))
     };
     let mut config = config.map_err(|error| unusable(&*error))?;
     config.default_retry = false;
@@ -128,8 +175,13 @@ pub fn listen(port: u16) -> std::io::Result<tokio::net::TcpListener> {
     use socket2::{Domain, Socket, Type};
     use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
     let (socket, address): (_, SocketAddr) = match Socket::new(Domain::IPV6, Type::STREAM, None) {
-        Ok(socket) => socket.set_only_v6(false).map(|()| (socket, (Ipv6Addr::UNSPECIFIED, port).into()))?,
-        Err(_) => (Socket::new(Domain::IPV4, Type::STREAM, None)?, (Ipv4Addr::UNSPECIFIED, port).into()),
+        Ok(socket) => socket
+            .set_only_v6(false)
+            .map(|()| (socket, (Ipv6Addr::UNSPECIFIED, port).into()))?,
+        Err(_) => (
+            Socket::new(Domain::IPV4, Type::STREAM, None)?,
+            (Ipv4Addr::UNSPECIFIED, port).into(),
+        ),
     };
     socket.set_reuse_address(true)?;
     socket.set_nonblocking(true)?;
@@ -145,6 +197,8 @@ pub fn tune(socket: &socket2::Socket) -> std::io::Result<()> {
     use std::time::Duration;
     socket.set_tcp_nodelay(true)?;
     socket.set_tcp_keepalive(
-        &socket2::TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10)),
+        &socket2::TcpKeepalive::new()
+            .with_time(Duration::from_secs(30))
+            .with_interval(Duration::from_secs(10)),
     )
 }

@@ -89,7 +89,9 @@ pub async fn run(place: &Place, flags: Flags) -> Result<(), Error> {
     let stop = process::stop_signal();
     let _reports = flags.process.start_logs(None);
     let client = place.client().await?;
-    let scope = flags.process.scope(client.clone(), None, client.default_namespace());
+    let scope = flags
+        .process
+        .scope(client.clone(), None, client.default_namespace());
     let queue = flags.queue_size as usize + flags.max_queue_concurrency as usize;
     let hub = Rc::new(Hub {
         elasti_services: informer::elasti_services(&scope),
@@ -106,9 +108,10 @@ pub async fn run(place: &Place, flags: Flags) -> Result<(), Error> {
     metrics::start();
     let table = Table::new(hub.clone());
     let routes = table.clone();
-    admin::serve(admin::bind(&format!(":{}", flags.port)).await?, async move |request, peer| {
-        answer(&routes, &request, peer.ip())
-    });
+    admin::serve(
+        admin::bind(&format!(":{}", flags.port)).await?,
+        async move |request, peer| answer(&routes, &request, peer.ip()),
+    );
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespaces = ?scope.namespaces, "the resolver has started");
     let life = async {
         tokio::select! {
@@ -127,15 +130,31 @@ fn answer(table: &Rc<Table>, request: &Request<Incoming>, peer: IpAddr) -> Respo
     match request.uri().path() {
         "/state" => admin::streamed("application/x-ndjson", state::stream(table.clone(), peer)),
         "/queue-status" => {
-            let query = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-            let [namespace, service] = ["namespace", "service"]
-                .map(|name| query.into_iter().find(|pair| pair.0 == name).unwrap_or_default().1);
+            let query =
+                form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+            let [namespace, service] = ["namespace", "service"].map(|name| {
+                query
+                    .into_iter()
+                    .find(|pair| pair.0 == name)
+                    .unwrap_or_default()
+                    .1
+            });
             let service = Key::new(&namespace, &service);
-            let busy = table.routes().iter().any(|route| route.service == service && route.busy());
+            let busy = table
+                .routes()
+                .iter()
+                .any(|route| route.service == service && route.busy());
             admin::json(&json!({"queueStatus": u8::from(busy)}))
         }
         path if !table.synced() => admin::common(path, Some("the watches have not synced")),
-        path => admin::common(path, table.hub.taking_over.get().then_some("KubeElasti's resolvers are still needed")),
+        path => admin::common(
+            path,
+            table
+                .hub
+                .taking_over
+                .get()
+                .then_some("KubeElasti's resolvers are still needed"),
+        ),
     }
 }
 
@@ -146,11 +165,26 @@ async fn take_over(table: &Table) {
     }
     let (hub, deadline) = (&table.hub, Instant::now() + TAKEOVER);
     let theirs = |key: &Key, es: &Es| {
-        let slices = es.spec.as_ref().map(|spec| hub.slices.members(&key.sibling(&spec.service))).unwrap_or_default();
+        let slices = es
+            .spec
+            .as_ref()
+            .map(|spec| hub.slices.members(&key.sibling(&spec.service)))
+            .unwrap_or_default();
         slices.iter().any(|slice| slice.owner == Owner::KubeElasti)
     };
-    if hub.elasti_services.all().iter().any(|(key, es)| theirs(key, es)) {
-        while Instant::now() < deadline && hub.elasti_services.all().iter().any(|(key, es)| theirs(key, es)) {
+    if hub
+        .elasti_services
+        .all()
+        .iter()
+        .any(|(key, es)| theirs(key, es))
+    {
+        while Instant::now() < deadline
+            && hub
+                .elasti_services
+                .all()
+                .iter()
+                .any(|(key, es)| theirs(key, es))
+        {
             sleep(Duration::from_millis(250)).await;
         }
         sleep(PROXY_LAG).await;
@@ -163,13 +197,23 @@ async fn drain(table: &Table, own: &[IpAddr]) {
     tracing::info!("draining");
     table.hub.draining.set(true);
     table.hub.outboxes.hurry();
-    table.routes().iter().for_each(|route| route.changed.notify_waiters());
+    table
+        .routes()
+        .iter()
+        .for_each(|route| route.changed.notify_waiters());
     let (mut deadline, mut fewest) = (Instant::now() + UNLISTING, usize::MAX);
     let lists_us = |slice: &Slice| {
-        matches!(slice.owner, Owner::Elasti(_)) && slice.endpoints.iter().any(|it| own.contains(&it.address))
+        matches!(slice.owner, Owner::Elasti(_))
+            && slice.endpoints.iter().any(|it| own.contains(&it.address))
     };
     while Instant::now() < deadline && fewest > 0 {
-        let listed = table.hub.slices.all().iter().filter(|(_, slice)| lists_us(slice)).count();
+        let listed = table
+            .hub
+            .slices
+            .all()
+            .iter()
+            .filter(|(_, slice)| lists_us(slice))
+            .count();
         if listed < fewest {
             (deadline, fewest) = (Instant::now() + UNLISTING, listed);
         }
@@ -187,5 +231,7 @@ fn raise_file_limit() -> usize {
     let mut limit = getrlimit(Resource::Nofile);
     limit.current = limit.maximum;
     let _ = setrlimit(Resource::Nofile, limit);
-    getrlimit(Resource::Nofile).current.map_or(usize::MAX, |files| files as usize)
+    getrlimit(Resource::Nofile)
+        .current
+        .map_or(usize::MAX, |files| files as usize)
 }

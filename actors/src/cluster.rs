@@ -72,7 +72,10 @@ fn deleted<T>(outcome: Result<T, Error>) -> Result<(), Error> {
 }
 
 fn patching() -> PatchParams {
-    PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() }
+    PatchParams {
+        field_manager: Some(MANAGER.into()),
+        ..PatchParams::default()
+    }
 }
 
 fn applying() -> PatchParams {
@@ -97,7 +100,11 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub(crate) fn new(client: Client, express: Client) -> Self {
-        Self { client, express, term: Rc::default() }
+        Self {
+            client,
+            express,
+            term: Rc::default(),
+        }
     }
 
     pub(crate) fn extend_term(&self, until: Instant) {
@@ -110,31 +117,57 @@ impl Cluster {
         if self.term.get().is_some_and(|end| end <= Instant::now()) {
             return Err(Error::TermOver);
         }
-        Ok(tokio::time::timeout(DEADLINE, request).await.map_err(|_| Error::Timeout)??)
+        Ok(tokio::time::timeout(DEADLINE, request)
+            .await
+            .map_err(|_| Error::Timeout)??)
     }
 
     /// Adds our finalizer if `es` lacks it, and removes it otherwise.
     pub(crate) async fn toggle_finalizer(&self, key: &Key, es: &Es) -> Result<Es, Error> {
         let test = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": es.version.to_string()});
         let edit = match (es.finalizer, es.has_finalizers) {
-            (Some(index), _) => json!({"op": "remove", "path": format!("/metadata/finalizers/{index}")}),
-            (None, true) => json!({"op": "add", "path": "/metadata/finalizers/-", "value": FINALIZER}),
-            (None, false) => json!({"op": "add", "path": "/metadata/finalizers", "value": [FINALIZER]}),
+            (Some(index), _) => {
+                json!({"op": "remove", "path": format!("/metadata/finalizers/{index}")})
+            }
+            (None, true) => {
+                json!({"op": "add", "path": "/metadata/finalizers/-", "value": FINALIZER})
+            }
+            (None, false) => {
+                json!({"op": "add", "path": "/metadata/finalizers", "value": [FINALIZER]})
+            }
         };
-        self.call(self.elasti_services(key).patch(key.name(), &patching(), &json_patch([test, edit])))
-            .await
-            .map(Es::reduce)
+        self.call(self.elasti_services(key).patch(
+            key.name(),
+            &patching(),
+            &json_patch([test, edit]),
+        ))
+        .await
+        .map(Es::reduce)
     }
 
     /// Replaces the status, unless the name now belongs to another object.
-    pub(crate) async fn write_status(&self, key: &Key, uid: &str, status: ElastiServiceStatus) -> Result<Es, Error> {
+    pub(crate) async fn write_status(
+        &self,
+        key: &Key,
+        uid: &str,
+        status: ElastiServiceStatus,
+    ) -> Result<Es, Error> {
         let patch = json_patch([
             json!({"op": "test", "path": "/metadata/uid", "value": uid}),
             json!({"op": "add", "path": "/status", "value": status}),
         ]);
-        let stored =
-            Es::reduce(self.call(self.elasti_services(key).patch_status(key.name(), &patching(), &patch)).await?);
-        if stored.status == status { Ok(stored) } else { Err(Error::Altered) }
+        let stored = Es::reduce(
+            self.call(
+                self.elasti_services(key)
+                    .patch_status(key.name(), &patching(), &patch),
+            )
+            .await?,
+        );
+        if stored.status == status {
+            Ok(stored)
+        } else {
+            Err(Error::Altered)
+        }
     }
 
     fn elasti_services(&self, key: &Key) -> Api<Lean<Value, Value>> {
@@ -170,23 +203,44 @@ impl Cluster {
         selector: &str,
         continue_token: Option<String>,
     ) -> Result<ObjectList<Pod>, Error> {
-        let params = ListParams { continue_token, ..ListParams::default() }.labels(selector).limit(16);
+        let params = ListParams {
+            continue_token,
+            ..ListParams::default()
+        }
+        .labels(selector)
+        .limit(16);
         let pods = Api::namespaced(self.client.clone(), namespace);
-        self.call(pods.list(&params.fields("status.phase!=Failed,status.phase!=Succeeded"))).await
+        self.call(pods.list(&params.fields("status.phase!=Failed,status.phase!=Succeeded")))
+            .await
     }
 
     pub(crate) async fn kubelet_address(&self, node: &str) -> Result<SocketAddr, Error> {
-        let status = self.call(Api::<Node>::all(self.client.clone()).get(node)).await?.status.unwrap_or_default();
-        let port = status.daemon_endpoints.and_then(|it| it.kubelet_endpoint?.port.try_into().ok()).unwrap_or(10250);
-        let internal = status.addresses.into_iter().flatten().filter(|address| address.type_ == "InternalIP");
-        let address = internal.filter_map(|address| address.address.parse().ok()).next();
+        let status = self
+            .call(Api::<Node>::all(self.client.clone()).get(node))
+            .await?
+            .status
+            .unwrap_or_default();
+        let port = status
+            .daemon_endpoints
+            .and_then(|it| it.kubelet_endpoint?.port.try_into().ok())
+            .unwrap_or(10250);
+        let internal = status
+            .addresses
+            .into_iter()
+            .flatten()
+            .filter(|address| address.type_ == "InternalIP");
+        let address = internal
+            .filter_map(|address| address.address.parse().ok())
+            .next();
         address
             .map(|address| SocketAddr::new(address, port))
             .ok_or_else(|| Error::Other("the node has no InternalIP".into()))
     }
 
     pub(crate) async fn read_cursor(&self, namespace: &str) -> Result<Option<u16>, Error> {
-        let lease = self.call(Api::<Lease>::namespaced(self.client.clone(), namespace).get_opt(CURSOR_LEASE)).await?;
+        let lease = self
+            .call(Api::<Lease>::namespaced(self.client.clone(), namespace).get_opt(CURSOR_LEASE))
+            .await?;
         Ok(lease.and_then(|lease| lease.annotations().get(CURSOR)?.parse().ok()))
     }
 
@@ -194,7 +248,9 @@ impl Cluster {
         let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease",
             "metadata": {"name": CURSOR_LEASE, "annotations": {CURSOR: cursor.to_string()}}});
         let leases = Api::<Lease>::namespaced(self.client.clone(), namespace);
-        self.call(leases.patch(CURSOR_LEASE, &applying(), &Patch::Apply(lease))).await.map(drop)
+        self.call(leases.patch(CURSOR_LEASE, &applying(), &Patch::Apply(lease)))
+            .await
+            .map(drop)
     }
 }
 

@@ -34,7 +34,11 @@ pub struct Scope {
 
 /// An object's `resourceVersion`, which grows with every write.
 pub(crate) fn version(metadata: &ObjectMeta) -> u64 {
-    metadata.resource_version.as_deref().and_then(|text| text.parse().ok()).unwrap_or_default()
+    metadata
+        .resource_version
+        .as_deref()
+        .and_then(|text| text.parse().ok())
+        .unwrap_or_default()
 }
 
 /// The UID of the ElastiService that owns an object.

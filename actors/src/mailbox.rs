@@ -14,14 +14,20 @@ pub(crate) struct Stamp {
 impl Stamp {
     pub(crate) fn new(message: &'static str) -> Self {
         METRICS.mailbox_depth.inc();
-        Self { message, sent: Instant::now() }
+        Self {
+            message,
+            sent: Instant::now(),
+        }
     }
 }
 
 impl Drop for Stamp {
     fn drop(&mut self) {
         METRICS.mailbox_depth.dec();
-        METRICS.message_seconds.with_label_values(&[self.message]).observe(self.sent.elapsed().as_secs_f64());
+        METRICS
+            .message_seconds
+            .with_label_values(&[self.message])
+            .observe(self.sent.elapsed().as_secs_f64());
     }
 }
 
@@ -41,7 +47,11 @@ pub(crate) struct Bell<A: Actor> {
 
 impl<A: Actor<Context = Context<A>> + Handler<Look>> Bell<A> {
     pub(crate) fn new(address: Addr<A>, message: &'static str) -> Self {
-        Self { address, message, rung: Cell::new(false) }
+        Self {
+            address,
+            message,
+            rung: Cell::new(false),
+        }
     }
 
     pub(crate) fn ring(&self) {

@@ -137,9 +137,18 @@ impl Operator {
     /// Starts the watches. Wakes go through `express`, which should have little else to do.
     pub fn start(scope: &Scope, express: Client, config: Config) -> Result<Self, SetupError> {
         std::sync::LazyLock::force(&METRICS);
-        let feeds = (informer::elasti_services(scope), informer::services(scope), informer::slices(scope));
+        let feeds = (
+            informer::elasti_services(scope),
+            informer::services(scope),
+            informer::slices(scope),
+        );
         let shared = Shared::new(scope, express, config, feeds)?;
-        for name in shared.services.sources().into_iter().filter(|name| !name.is_empty()) {
+        for name in shared
+            .services
+            .sources()
+            .into_iter()
+            .filter(|name| !name.is_empty())
+        {
             let (shared, client) = (shared.clone(), scope.client.clone());
             tokio::task::spawn_local(async move {
                 let note = |state| {
@@ -168,11 +177,23 @@ impl Operator {
         let mut _watches = Vec::new();
         while !self.0.leading.get() {
             let all = self.0.elasti_services.all();
-            let targets = all.iter().filter_map(|(_, es)| Some(normalise(&es.spec.as_ref().ok()?.scale_target_ref)));
-            let kinds: HashSet<_> = targets.map(|target| (target.api_version, target.kind)).collect();
-            _watches = kinds.iter().map(|(api_version, kind)| self.0.kinds.workloads(api_version, kind)).collect();
+            let targets = all
+                .iter()
+                .filter_map(|(_, es)| Some(normalise(&es.spec.as_ref().ok()?.scale_target_ref)));
+            let kinds: HashSet<_> = targets
+                .map(|target| (target.api_version, target.kind))
+                .collect();
+            _watches = kinds
+                .iter()
+                .map(|(api_version, kind)| self.0.kinds.workloads(api_version, kind))
+                .collect();
             drop(all);
-            sleep(Duration::from_millis(if self.synced() { 10_000 } else { 500 })).await;
+            sleep(Duration::from_millis(if self.synced() {
+                10_000
+            } else {
+                500
+            }))
+            .await;
         }
     }
 
@@ -185,7 +206,10 @@ impl Operator {
     pub async fn lead(&self) {
         let Self(shared) = self;
         shared.leading.set(true);
-        let (service, port) = (shared.config.resolver_service.clone(), shared.config.resolver_port);
+        let (service, port) = (
+            shared.config.resolver_service.clone(),
+            shared.config.resolver_port,
+        );
         let resync = async {
             loop {
                 sleep(shared.config.resync).await;

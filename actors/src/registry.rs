@@ -69,12 +69,24 @@ impl Registry {
     pub(crate) async fn run(shared: Rc<Shared>) {
         let context = Context::new();
         let bell = Rc::new(Bell::new(context.address(), "registry"));
-        let changes = [(); 2].map(|()| Rc::new(Changes { keys: RefCell::default(), bell: bell.clone() }));
+        let changes = [(); 2].map(|()| {
+            Rc::new(Changes {
+                keys: RefCell::default(),
+                bell: bell.clone(),
+            })
+        });
         shared.elasti_services.observe(changes[0].clone());
         shared.services.observe(changes[1].clone());
         changes[0].changed(&Key::new("", ""));
         let ports = Ports::new(shared.config.ports.clone());
-        let registry = Self { shared, changes, bell, slots: HashMap::new(), claims: Claims::default(), ports };
+        let registry = Self {
+            shared,
+            changes,
+            bell,
+            slots: HashMap::new(),
+            claims: Claims::default(),
+            ports,
+        };
         let _ = tokio::task::spawn_local(context.into_future(registry)).await;
     }
 
@@ -83,11 +95,31 @@ impl Registry {
         let [mut keys, services] = self.changes.each_ref().map(|changes| changes.keys.take());
         let everything = Key::new("", "");
         if keys.remove(&everything) || services.contains(&everything) {
-            keys.extend(self.shared.elasti_services.all().into_iter().map(|(key, _)| key));
+            keys.extend(
+                self.shared
+                    .elasti_services
+                    .all()
+                    .into_iter()
+                    .map(|(key, _)| key),
+            );
             keys.extend(self.slots.keys().cloned());
         }
-        keys.extend(services.iter().flat_map(|service| self.claims.on_service(service)));
-        keys.into_iter().map(|key| (self.shared.elasti_services.get(&key).map_or(0, |es| es.created), key)).collect()
+        keys.extend(
+            services
+                .iter()
+                .flat_map(|service| self.claims.on_service(service)),
+        );
+        keys.into_iter()
+            .map(|key| {
+                (
+                    self.shared
+                        .elasti_services
+                        .get(&key)
+                        .map_or(0, |es| es.created),
+                    key,
+                )
+            })
+            .collect()
     }
 
     fn assign(&mut self, key: &Key, context: &mut Context<Self>) {
@@ -95,10 +127,27 @@ impl Registry {
             return self.shared.assignments.set(key.clone(), None);
         };
         let rival = self.claims.rival(key);
-        let named = es.spec.as_ref().ok().filter(|_| rival.is_none()).map(named_by);
-        let service = es.status.managed.as_ref().or(named.as_ref()).map(|managed| key.sibling(&managed.service));
+        let named = es
+            .spec
+            .as_ref()
+            .ok()
+            .filter(|_| rival.is_none())
+            .map(named_by);
+        let service = es
+            .status
+            .managed
+            .as_ref()
+            .or(named.as_ref())
+            .map(|managed| key.sibling(&managed.service));
         let (ports, shortage) = self.grant_ports(key, service.as_ref(), context);
-        let assignment = Assignment { uid: es.uid.clone(), generation: es.generation, rival, service, ports, shortage };
+        let assignment = Assignment {
+            uid: es.uid.clone(),
+            generation: es.generation,
+            rival,
+            service,
+            ports,
+            shortage,
+        };
         self.shared.assignments.set(key.clone(), Some(assignment));
     }
 }

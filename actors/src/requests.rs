@@ -30,13 +30,21 @@ struct Container {
 
 impl Template {
     pub(crate) fn requests(&self) -> Requests {
-        let Self::Pod { spec } = self else { return Requests::default() };
+        let Self::Pod { spec } = self else {
+            return Requests::default();
+        };
         // A container that has only a limit requests that much.
         let of = |container: &Container, name: &str| {
-            ["requests", "limits"].iter().find_map(|part| quantity(&container.resources[part][name]))
+            ["requests", "limits"]
+                .iter()
+                .find_map(|part| quantity(&container.resources[part][name]))
         };
-        let [cores, bytes] = ["cpu", "memory"]
-            .map(|name| spec.containers.iter().filter_map(|it| of(it, name)).fold(0.0, |sum, it| sum + it));
+        let [cores, bytes] = ["cpu", "memory"].map(|name| {
+            spec.containers
+                .iter()
+                .filter_map(|it| of(it, name))
+                .fold(0.0, |sum, it| sum + it)
+        });
         Requests { cores, bytes }
     }
 }
@@ -55,9 +63,14 @@ fn quantity(value: &serde_json::Value) -> Option<f64> {
         ("", 1.0),
     ];
     let written = |text: &str| {
-        UNITS.iter().find_map(|(unit, factor)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * factor))
+        UNITS
+            .iter()
+            .find_map(|(unit, factor)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * factor))
     };
-    value.as_f64().or_else(|| written(value.as_str()?)).filter(|number| number.is_finite() && *number >= 0.0)
+    value
+        .as_f64()
+        .or_else(|| written(value.as_str()?))
+        .filter(|number| number.is_finite() && *number >= 0.0)
 }
 
 #[cfg(test)]
@@ -67,13 +80,23 @@ mod tests {
 
     #[test]
     fn requests_are_summed_in_any_unit_and_an_odd_template_has_none() {
-        let requests = |template| serde_json::from_value::<Template>(template).unwrap().requests();
+        let requests = |template| {
+            serde_json::from_value::<Template>(template)
+                .unwrap()
+                .requests()
+        };
         let containers = json!([
             {"resources": {"requests": {"cpu": "250m", "memory": "1Ki"}, "limits": {"cpu": "9"}}},
             {"resources": {"limits": {"cpu": 1, "memory": "1e3"}}},
             {},
         ]);
-        assert_eq!(requests(json!({"spec": {"containers": containers}})), Requests { cores: 1.25, bytes: 2024.0 });
+        assert_eq!(
+            requests(json!({"spec": {"containers": containers}})),
+            Requests {
+                cores: 1.25,
+                bytes: 2024.0
+            }
+        );
         assert_eq!(requests(json!("a name")), Requests::default());
     }
 }

@@ -98,29 +98,54 @@ impl Resolvers {
 
     /// Keeps a stream open to each pod of the resolvers' Service, for ever.
     pub(crate) async fn listen(self: Rc<Self>, slices: Rc<Feed<Slice>>, service: Key, port: u16) {
-        let client =
-            http::pod_client().connect_timeout(Duration::from_secs(2)).build().expect("its settings are constants");
+        let client = http::pod_client()
+            .connect_timeout(Duration::from_secs(2))
+            .build()
+            .expect("its settings are constants");
         let slices = slices.subscribe(service, self.clone());
         let mut links: HashMap<Pod, (Rc<Link>, Task)> = HashMap::new();
         loop {
             let pods = pods(&slices);
             links.retain(|pod, _| pods.contains_key(pod));
-            let mut roster = Roster { resolvers: Vec::new(), known: self.roster().known };
+            let mut roster = Roster {
+                resolvers: Vec::new(),
+                known: self.roster().known,
+            };
             for (pod, (mut resolver, terminating)) in pods {
                 let (link, _) = links.entry(pod).or_insert_with_key(|pod| {
-                    let (link, address) = (Rc::<Link>::default(), SocketAddr::new(resolver.addresses[0], port));
-                    (link.clone(), Task::spawn(self.clone().keep(client.clone(), Rc::new(pod.clone()), address, link)))
+                    let (link, address) = (
+                        Rc::<Link>::default(),
+                        SocketAddr::new(resolver.addresses[0], port),
+                    );
+                    (
+                        link.clone(),
+                        Task::spawn(self.clone().keep(
+                            client.clone(),
+                            Rc::new(pod.clone()),
+                            address,
+                            link,
+                        )),
+                    )
                 });
                 let beat = link.beat.borrow();
                 resolver.heard = beat.is_some();
                 resolver.usable = !terminating
-                    && beat.as_ref().is_some_and(|beat| !beat.draining && (resolver.usable || beat.taking_over));
+                    && beat.as_ref().is_some_and(|beat| {
+                        !beat.draining && (resolver.usable || beat.taking_over)
+                    });
                 roster.resolvers.push(resolver);
             }
-            roster.known |= slices.health().synced && links.values().all(|(link, _)| link.tried.get());
+            roster.known |=
+                slices.health().synced && links.values().all(|(link, _)| link.tried.get());
             // A stream that was lost and regained in the meantime leaves the roster as it was.
             if self.regained.take() || roster != *self.roster() {
-                METRICS.resolvers.set(roster.resolvers.iter().filter(|resolver| resolver.usable).count() as i64);
+                METRICS.resolvers.set(
+                    roster
+                        .resolvers
+                        .iter()
+                        .filter(|resolver| resolver.usable)
+                        .count() as i64,
+                );
                 self.roster.replace(Rc::new(roster));
                 self.sightings.notify_gently().await;
             }
@@ -128,7 +153,13 @@ impl Resolvers {
         }
     }
 
-    async fn keep(self: Rc<Self>, client: reqwest::Client, pod: Rc<Pod>, address: SocketAddr, link: Rc<Link>) {
+    async fn keep(
+        self: Rc<Self>,
+        client: reqwest::Client,
+        pod: Rc<Pod>,
+        address: SocketAddr,
+        link: Rc<Link>,
+    ) {
         let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
         loop {
             let forget = Forget(&self, &pod);
@@ -152,14 +183,26 @@ impl Resolvers {
         link: &Link,
     ) -> Result<std::convert::Infallible, String> {
         let silent = |_| format!("nothing came for {SILENCE:?}");
-        let response = timeout(SILENCE, client.get(format!("http://{address}/state")).send()).await.map_err(silent)?;
-        let mut response = response.and_then(|it| it.error_for_status()).map_err(|error| root_cause(&error))?;
+        let response = timeout(
+            SILENCE,
+            client.get(format!("http://{address}/state")).send(),
+        )
+        .await
+        .map_err(silent)?;
+        let mut response = response
+            .and_then(|it| it.error_for_status())
+            .map_err(|error| root_cause(&error))?;
         let mut buffer = Vec::new();
         while buffer.len() < LINE_BYTES {
             let chunk = timeout(SILENCE, response.chunk()).await.map_err(silent)?;
-            buffer.extend_from_slice(&chunk.map_err(|error| root_cause(&error))?.ok_or("it ended")?);
+            buffer.extend_from_slice(
+                &chunk
+                    .map_err(|error| root_cause(&error))?
+                    .ok_or("it ended")?,
+            );
             while let Some(end) = buffer.iter().position(|&byte| byte == b'\n') {
-                let mut beat: Beat = serde_json::from_slice(&buffer[..end]).map_err(|error| error.to_string())?;
+                let mut beat: Beat =
+                    serde_json::from_slice(&buffer[..end]).map_err(|error| error.to_string())?;
                 buffer.drain(..=end);
                 for report in std::mem::take(&mut beat.services) {
                     // A new stream lists every service, and only those with callers cannot wait for the change of roster.
@@ -182,15 +225,18 @@ impl Resolvers {
     fn record(&self, resolver: &Rc<Pod>, report: Report) {
         let service = Key::new(&report.namespace, &report.name);
         let key = Key::new(&resolver.uid, service.as_str());
-        let sighting = (!report.ports.is_empty() || report.held > 0 || report.open > 0).then(|| Sighting {
-            service,
-            resolver: resolver.clone(),
-            ports: report.ports.into(),
-            held: report.held > 0,
-            open: report.open > 0,
-            last_activity: report.idle_millis.and_then(|idle| Instant::now().checked_sub(Duration::from_millis(idle))),
-            reachable: report.reachable,
-        });
+        let sighting =
+            (!report.ports.is_empty() || report.held > 0 || report.open > 0).then(|| Sighting {
+                service,
+                resolver: resolver.clone(),
+                ports: report.ports.into(),
+                held: report.held > 0,
+                open: report.open > 0,
+                last_activity: report
+                    .idle_millis
+                    .and_then(|idle| Instant::now().checked_sub(Duration::from_millis(idle))),
+                reachable: report.reachable,
+            });
         self.sightings.set(key, sighting);
     }
 }
@@ -200,19 +246,36 @@ struct Forget<'a>(&'a Resolvers, &'a Pod);
 
 impl Drop for Forget<'_> {
     fn drop(&mut self) {
-        self.0.sightings.quietly(|| self.0.sightings.remove_all(&self.1.uid));
+        self.0
+            .sightings
+            .quietly(|| self.0.sightings.remove_all(&self.1.uid));
     }
 }
 
 /// The pods in the Service's slices, usable if Kubernetes has them as ready, each with whether it is terminating.
 fn pods(slices: &Subscription<Slice>) -> BTreeMap<Pod, (Resolver, bool)> {
     let mut pods = BTreeMap::new();
-    for slice in slices.members().iter().filter(|slice| slice.owner == Owner::Kubernetes) {
+    for slice in slices
+        .members()
+        .iter()
+        .filter(|slice| slice.owner == Owner::Kubernetes)
+    {
         for endpoint in &slice.endpoints {
-            let Some(pod) = endpoint.pod.clone() else { continue };
+            let Some(pod) = endpoint.pod.clone() else {
+                continue;
+            };
             let (resolver, terminating) = pods.entry(pod).or_insert_with_key(|pod| {
                 let (pod, node) = (pod.clone(), endpoint.node.clone());
-                (Resolver { pod, node, addresses: Vec::new(), usable: true, heard: false }, false)
+                (
+                    Resolver {
+                        pod,
+                        node,
+                        addresses: Vec::new(),
+                        usable: true,
+                        heard: false,
+                    },
+                    false,
+                )
             });
             resolver.addresses.push(endpoint.address);
             resolver.addresses.sort();

@@ -48,12 +48,16 @@ struct Tally {
 }
 
 fn actors(phase: Option<Phase>) -> prometheus::IntGauge {
-    METRICS.actors.with_label_values(&[PHASES[phase.map_or(PHASES.len() - 1, |phase| phase as usize)]])
+    METRICS
+        .actors
+        .with_label_values(&[PHASES[phase.map_or(PHASES.len() - 1, |phase| phase as usize)]])
 }
 
 impl Tally {
     fn saved(&self) -> [f64; 3] {
-        let more = self.saving.map(|(rates, since)| rates.map(|rate| rate * since.elapsed().as_secs_f64()));
+        let more = self
+            .saving
+            .map(|(rates, since)| rates.map(|rate| rate * since.elapsed().as_secs_f64()));
         std::array::from_fn(|index| self.saved[index] + more.unwrap_or_default()[index])
     }
 }
@@ -61,7 +65,10 @@ impl Tally {
 impl Series {
     pub(crate) fn new(key: Key) -> Rc<Self> {
         actors(None).inc();
-        let series = Rc::new(Self { key: key.clone(), tally: RefCell::default() });
+        let series = Rc::new(Self {
+            key: key.clone(),
+            tally: RefCell::default(),
+        });
         ALL.with_borrow_mut(|all| all.insert(key, Rc::downgrade(&series)));
         series
     }
@@ -75,8 +82,10 @@ impl Series {
     }
 
     pub(crate) fn manages(&self, managed: Option<&Managed>) {
-        let target = |it: &Managed| format!("{}-{}", it.scale_target_ref.kind, it.scale_target_ref.name);
-        let labels = managed.map(|it| [&it.service, &target(it)].map(|text| crate::http::brief(text).into()));
+        let target =
+            |it: &Managed| format!("{}-{}", it.scale_target_ref.kind, it.scale_target_ref.name);
+        let labels = managed
+            .map(|it| [&it.service, &target(it)].map(|text| crate::http::brief(text).into()));
         let mut tally = self.tally.borrow_mut();
         if tally.managed != labels {
             (tally.managed, tally.scale_ups) = (labels, [0; 2]);
@@ -87,7 +96,12 @@ impl Series {
     pub(crate) fn saving(&self, pods: Option<(Requests, f64)>) {
         let mut tally = self.tally.borrow_mut();
         tally.saved = tally.saved();
-        tally.saving = pods.map(|(each, count)| ([1.0, each.cores * count, each.bytes * count], Instant::now()));
+        tally.saving = pods.map(|(each, count)| {
+            (
+                [1.0, each.cores * count, each.bytes * count],
+                Instant::now(),
+            )
+        });
     }
 
     pub(crate) fn scaled_up(&self, ok: bool) {
@@ -106,10 +120,16 @@ impl Series {
 
     pub(crate) fn wrote(&self, took: Duration, ok: bool) {
         let (seconds, mut tally) = (took.as_secs_f64(), self.tally.borrow_mut());
-        METRICS.plans.with_label_values(&[OUTCOMES[usize::from(!ok)]]).inc();
+        METRICS
+            .plans
+            .with_label_values(&[OUTCOMES[usize::from(!ok)]])
+            .inc();
         METRICS.plan_seconds.observe(seconds);
         let (buckets, count, sum) = &mut tally.writes[usize::from(!ok)];
-        buckets.iter_mut().zip(COARSE).for_each(|(bucket, bound)| *bucket += u32::from(seconds <= *bound));
+        buckets
+            .iter_mut()
+            .zip(COARSE)
+            .for_each(|(bucket, bound)| *bucket += u32::from(seconds <= *bound));
         (*count, *sum) = (*count + 1, *sum + seconds);
     }
 }
@@ -124,31 +144,80 @@ impl Drop for Series {
 type Sampler = fn(&Key, &Tally) -> Vec<Metric>;
 
 const FAMILIES: [(&str, &str, MetricType, Sampler); 9] = [
-    ("elasti_asleep_seconds_total", "Time spent asleep.", MetricType::COUNTER, |key, it| own(key, Some(it.saved()[0]))),
-    ("elasti_saved_cpu_core_seconds_total", "CPU not requested.", MetricType::COUNTER, |key, it| {
-        own(key, Some(it.saved()[1]))
-    }),
-    ("elasti_saved_memory_byte_seconds_total", "Memory not requested.", MetricType::COUNTER, |key, it| {
-        own(key, Some(it.saved()[2]))
-    }),
-    ("elasti_waking", "1, only while Waking.", MetricType::GAUGE, |key, it| {
-        own(key, (it.phase == Some(Phase::Waking)).then_some(1.0))
-    }),
-    ("elasti_operator_mode", "1 in proxy mode, 0 in serve mode.", MetricType::GAUGE, |key, it| {
-        own(key, it.phase.map(|phase| phase.proxied().into()))
-    }),
-    ("elasti_operator_CRD_finalizer_counter", "Finalizer writes.", MetricType::COUNTER, |key, it| {
-        outcomes(&[("crd_name", key.as_str())], it.finalizers)
-    }),
-    ("elasti_operator_CRD_update_counter", "Status writes.", MetricType::COUNTER, |key, it| {
-        let of = |(mode, counts)| outcomes(&[("crd_name", key.as_str()), ("mode", mode)], counts);
-        ["serve", "proxy"].into_iter().zip(it.updates).flat_map(of).collect()
-    }),
-    ("elasti_operator_scale_counter", "Scale-ups.", MetricType::COUNTER, |key, it| {
-        let Some([service, target]) = &it.managed else { return Vec::new() };
-        outcomes(&[("service_name", service), ("namespace", key.namespace()), ("target", target)], it.scale_ups)
-    }),
-    ("elasti_operator_reconcile", "The time that a write took.", MetricType::HISTOGRAM, writes),
+    (
+        "elasti_asleep_seconds_total",
+        "Time spent asleep.",
+        MetricType::COUNTER,
+        |key, it| own(key, Some(it.saved()[0])),
+    ),
+    (
+        "elasti_saved_cpu_core_seconds_total",
+        "CPU not requested.",
+        MetricType::COUNTER,
+        |key, it| own(key, Some(it.saved()[1])),
+    ),
+    (
+        "elasti_saved_memory_byte_seconds_total",
+        "Memory not requested.",
+        MetricType::COUNTER,
+        |key, it| own(key, Some(it.saved()[2])),
+    ),
+    (
+        "elasti_waking",
+        "1, only while Waking.",
+        MetricType::GAUGE,
+        |key, it| own(key, (it.phase == Some(Phase::Waking)).then_some(1.0)),
+    ),
+    (
+        "elasti_operator_mode",
+        "1 in proxy mode, 0 in serve mode.",
+        MetricType::GAUGE,
+        |key, it| own(key, it.phase.map(|phase| phase.proxied().into())),
+    ),
+    (
+        "elasti_operator_CRD_finalizer_counter",
+        "Finalizer writes.",
+        MetricType::COUNTER,
+        |key, it| outcomes(&[("crd_name", key.as_str())], it.finalizers),
+    ),
+    (
+        "elasti_operator_CRD_update_counter",
+        "Status writes.",
+        MetricType::COUNTER,
+        |key, it| {
+            let of =
+                |(mode, counts)| outcomes(&[("crd_name", key.as_str()), ("mode", mode)], counts);
+            ["serve", "proxy"]
+                .into_iter()
+                .zip(it.updates)
+                .flat_map(of)
+                .collect()
+        },
+    ),
+    (
+        "elasti_operator_scale_counter",
+        "Scale-ups.",
+        MetricType::COUNTER,
+        |key, it| {
+            let Some([service, target]) = &it.managed else {
+                return Vec::new();
+            };
+            outcomes(
+                &[
+                    ("service_name", service),
+                    ("namespace", key.namespace()),
+                    ("target", target),
+                ],
+                it.scale_ups,
+            )
+        },
+    ),
+    (
+        "elasti_operator_reconcile",
+        "The time that a write took.",
+        MetricType::HISTOGRAM,
+        writes,
+    ),
 ];
 
 /// The encoder reads whichever kind of value the family has.
@@ -159,8 +228,11 @@ fn sample(labels: &[(&str, &str)], value: f64) -> Metric {
         pair.set_value(value.into());
         pair
     };
-    let (mut metric, mut counter, mut gauge) =
-        (Metric::from_label(labels.iter().map(pair).collect()), proto::Counter::default(), proto::Gauge::default());
+    let (mut metric, mut counter, mut gauge) = (
+        Metric::from_label(labels.iter().map(pair).collect()),
+        proto::Counter::default(),
+        proto::Gauge::default(),
+    );
     counter.set_value(value);
     gauge.set_value(value);
     metric.set_counter(counter);
@@ -174,8 +246,13 @@ fn own(key: &Key, value: Option<f64>) -> Vec<Metric> {
 
 /// The count of errors appears with the first.
 fn outcomes(labels: &[(&str, &str)], counts: [u32; 2]) -> Vec<Metric> {
-    let shown = OUTCOMES.into_iter().zip(counts).take(if counts[1] == 0 { 1 } else { 2 });
-    shown.map(|(outcome, count)| sample(&[labels, &[("error", outcome)]].concat(), count.into())).collect()
+    let shown = OUTCOMES
+        .into_iter()
+        .zip(counts)
+        .take(if counts[1] == 0 { 1 } else { 2 });
+    shown
+        .map(|(outcome, count)| sample(&[labels, &[("error", outcome)]].concat(), count.into()))
+        .collect()
 }
 
 fn writes(key: &Key, tally: &Tally) -> Vec<Metric> {
@@ -185,7 +262,10 @@ fn writes(key: &Key, tally: &Tally) -> Vec<Metric> {
         bucket.set_upper_bound(*bound);
         bucket
     };
-    let mut metrics = outcomes(&[("crd_name", key.as_str())], tally.writes.map(|writes| writes.1));
+    let mut metrics = outcomes(
+        &[("crd_name", key.as_str())],
+        tally.writes.map(|writes| writes.1),
+    );
     for (metric, (buckets, count, sum)) in metrics.iter_mut().zip(tally.writes) {
         let mut histogram = proto::Histogram::default();
         histogram.set_bucket(buckets.iter().zip(COARSE).map(bucket).collect());
@@ -199,16 +279,23 @@ fn writes(key: &Key, tally: &Tally) -> Vec<Metric> {
 /// Every service's series, a few services at a time. The pieces of one family come together.
 pub fn pieces() -> impl Iterator<Item = MetricFamily> {
     let all: Rc<[Weak<Series>]> = ALL.with_borrow(|all| all.values().cloned().collect());
-    FAMILIES.into_iter().flat_map(move |(name, help, kind, sampler)| {
-        let all = all.clone();
-        (0..all.len()).step_by(PIECE).map(move |first| {
-            let (mut family, live) =
-                (MetricFamily::default(), all[first..].iter().take(PIECE).filter_map(Weak::upgrade));
-            family.set_name(name.into());
-            family.set_help(help.into());
-            family.set_field_type(kind);
-            family.set_metric(live.flat_map(|series| sampler(&series.key, &series.tally.borrow())).collect());
-            family
+    FAMILIES
+        .into_iter()
+        .flat_map(move |(name, help, kind, sampler)| {
+            let all = all.clone();
+            (0..all.len()).step_by(PIECE).map(move |first| {
+                let (mut family, live) = (
+                    MetricFamily::default(),
+                    all[first..].iter().take(PIECE).filter_map(Weak::upgrade),
+                );
+                family.set_name(name.into());
+                family.set_help(help.into());
+                family.set_field_type(kind);
+                family.set_metric(
+                    live.flat_map(|series| sampler(&series.key, &series.tally.borrow()))
+                        .collect(),
+                );
+                family
+            })
         })
-    })
 }

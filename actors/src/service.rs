@@ -82,7 +82,13 @@ impl Listener for Bell<ServiceActor> {
 }
 
 impl ServiceActor {
-    pub(crate) fn new(shared: Rc<Shared>, key: Key, uid: Arc<str>, series: Rc<Series>, address: Addr<Self>) -> Self {
+    pub(crate) fn new(
+        shared: Rc<Shared>,
+        key: Key,
+        uid: Arc<str>,
+        series: Rc<Series>,
+        address: Addr<Self>,
+    ) -> Self {
         let bell = Rc::new(Bell::new(address, "look"));
         bell.ring();
         #[cfg(test)]
@@ -90,7 +96,10 @@ impl ServiceActor {
         Self {
             own: shared.elasti_services.subscribe(key.clone(), bell.clone()),
             assignment: shared.assignments.subscribe(key.clone(), bell.clone()),
-            sightings: shared.resolvers.sightings.subscribe(key.clone(), bell.clone()),
+            sightings: shared
+                .resolvers
+                .sightings
+                .subscribe(key.clone(), bell.clone()),
             state: State::new(None, false, shared.time(Instant::now())),
             written: None,
             settings: None,
@@ -113,19 +122,31 @@ impl ServiceActor {
     }
 
     fn look(&mut self, context: &mut Context<Self>) {
-        let Some(watched) = self.own.get().filter(|es| es.uid == self.uid) else { return };
-        self.written.take_if(|written| written.version <= watched.version);
+        let Some(watched) = self.own.get().filter(|es| es.uid == self.uid) else {
+            return;
+        };
+        self.written
+            .take_if(|written| written.version <= watched.version);
         let es = self.written.clone().unwrap_or(watched);
         // A newer spec may name objects that the registry has not granted yet.
         let granted = |it: &Rc<Assignment>| it.uid == self.uid && it.generation >= es.generation;
-        let Some(assignment) = self.assignment.get().filter(granted) else { return };
+        let Some(assignment) = self.assignment.get().filter(granted) else {
+            return;
+        };
         #[cfg(test)]
         crate::tests::looked(&self.uid);
 
         let settings = self.settings(&es, context);
         let duty = self.bind(&es, &settings, &assignment);
-        let Some(sight) = self.observe(es, settings, assignment, duty, context) else { return };
-        let plan = decide(&sight.settings.policy, &sight.facts, &self.state, self.shared.time(Instant::now()));
+        let Some(sight) = self.observe(es, settings, assignment, duty, context) else {
+            return;
+        };
+        let plan = decide(
+            &sight.settings.policy,
+            &sight.facts,
+            &self.state,
+            self.shared.time(Instant::now()),
+        );
         self.state = plan.state.clone();
         self.series.phase(self.state.phase);
         if let Some(time) = plan.look_again {
@@ -145,15 +166,29 @@ impl ServiceActor {
             Some(_) => self.poller.restart(context),
             None => self.recall(es),
         }
-        self.settings.insert(Rc::new(Settings::new(es, &self.shared))).clone()
+        self.settings
+            .insert(Rc::new(Settings::new(es, &self.shared)))
+            .clone()
     }
 
     fn recall(&mut self, es: &Es) {
-        let inherited = es.spec.as_ref().ok().filter(|_| es.left_asleep_by_kubeelasti()).map(named_by);
-        let phase = es.status.phase.map(status::from_stored).or(inherited.as_ref().map(|_| Phase::Asleep));
+        let inherited = es
+            .spec
+            .as_ref()
+            .ok()
+            .filter(|_| es.left_asleep_by_kubeelasti())
+            .map(named_by);
+        let phase = es
+            .status
+            .phase
+            .map(status::from_stored)
+            .or(inherited.as_ref().map(|_| Phase::Asleep));
         let outage = es.status.wake.as_ref().is_some_and(|wake| wake.outage);
         self.state = State::new(phase, outage, self.shared.time(Instant::now()));
-        self.take_in(es.status.managed.clone().or(inherited), es.left_asleep_by_kubeelasti());
+        self.take_in(
+            es.status.managed.clone().or(inherited),
+            es.left_asleep_by_kubeelasti(),
+        );
         if es.status.observed_generation == Some(es.generation) {
             self.poller.stagger(self.shared.config.polling_interval);
         }
@@ -162,14 +197,24 @@ impl ServiceActor {
     /// Takes the spec's objects into our care, but only once those held before have been handed back.
     fn bind(&mut self, es: &Es, settings: &Settings, assignment: &Assignment) -> Duty {
         // There is no time to hand anything back, and nothing will be left to miss it.
-        if self.shared.terminating.get(&Key::new("", self.key.namespace())).is_some() {
+        if self
+            .shared
+            .terminating
+            .get(&Key::new("", self.key.namespace()))
+            .is_some()
+        {
             self.take_in(None, false);
             return Duty::None;
         }
         let held = self.view.as_ref().map(|view| &view.managed);
         let free = !es.deleting && !self.shared.releasing.get() && assignment.rival.is_none();
         let wanted = settings.named.as_ref().or(held).filter(|_| free);
-        let only_adds_keda = |held, wanted: &Managed| held == &Managed { scaled_object: None, ..wanted.clone() };
+        let only_adds_keda = |held, wanted: &Managed| {
+            held == &Managed {
+                scaled_object: None,
+                ..wanted.clone()
+            }
+        };
         match (held, wanted) {
             (None, None) => Duty::None,
             (Some(held), Some(wanted)) if held == wanted => Duty::Manage,
@@ -183,7 +228,15 @@ impl ServiceActor {
 
     fn take_in(&mut self, managed: Option<Managed>, inherited: bool) {
         self.series.manages(managed.as_ref());
-        self.view = managed.map(|managed| View::new(&self.shared, &self.key, managed, inherited, self.bell.clone()));
+        self.view = managed.map(|managed| {
+            View::new(
+                &self.shared,
+                &self.key,
+                managed,
+                inherited,
+                self.bell.clone(),
+            )
+        });
     }
 
     /// Looks again at `time` or sooner. Each look asks again for whatever it is still waiting for.
@@ -191,10 +244,13 @@ impl ServiceActor {
         if self.alarm.is_some_and(|(set, _)| set <= time) {
             return;
         }
-        let handle = context.run_later(time.saturating_duration_since(Instant::now()), |actor, _| {
-            actor.alarm = None;
-            actor.bell.ring();
-        });
+        let handle = context.run_later(
+            time.saturating_duration_since(Instant::now()),
+            |actor, _| {
+                actor.alarm = None;
+                actor.bell.ring();
+            },
+        );
         if let Some((_, later)) = self.alarm.replace((time, handle)) {
             context.cancel_future(later);
         }

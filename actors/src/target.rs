@@ -43,10 +43,18 @@ pub(crate) fn normalise(target: &ScaleTargetRef) -> ScaleTargetRef {
     let (api_version, kind) = (target.api_version.trim(), target.kind.trim());
     let known = KNOWN
         .iter()
-        .find(|(_, name, plural)| kind.eq_ignore_ascii_case(name) || kind.eq_ignore_ascii_case(plural))
+        .find(|(_, name, plural)| {
+            kind.eq_ignore_ascii_case(name) || kind.eq_ignore_ascii_case(plural)
+        })
         .filter(|_| KNOWN.iter().any(|(known, ..)| *known == api_version));
-    let (api_version, kind) = known.map_or((api_version, kind), |&(api_version, kind, _)| (api_version, kind));
-    ScaleTargetRef { api_version: api_version.into(), kind: kind.into(), name: target.name.trim().into() }
+    let (api_version, kind) = known.map_or((api_version, kind), |&(api_version, kind, _)| {
+        (api_version, kind)
+    });
+    ScaleTargetRef {
+        api_version: api_version.into(),
+        kind: kind.into(),
+        name: target.name.trim().into(),
+    }
 }
 
 /// A workload.
@@ -76,9 +84,14 @@ pub(crate) struct WorkloadStatus {
 
 impl Workload {
     fn reduce(object: Lean<WorkloadSpec, WorkloadStatus>) -> Option<Self> {
-        let conditions = object.status.as_ref().and_then(|status| status.conditions.as_array());
-        let failure =
-            conditions.into_iter().flatten().find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True");
+        let conditions = object
+            .status
+            .as_ref()
+            .and_then(|status| status.conditions.as_array());
+        let failure = conditions
+            .into_iter()
+            .flatten()
+            .find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True");
         object.metadata.deletion_timestamp.is_none().then(|| Self {
             version: version(&object.metadata),
             requests: object
@@ -87,8 +100,13 @@ impl Workload {
                 .and_then(|spec| spec.template.as_ref())
                 .map(Template::requests)
                 .unwrap_or_default(),
-            replicas: object.spec.and_then(|spec| spec.replicas.as_i64()?.try_into().ok()).unwrap_or(1),
-            failure: failure.and_then(|it| it["message"].as_str()).map(|message| brief(message).into()),
+            replicas: object
+                .spec
+                .and_then(|spec| spec.replicas.as_i64()?.try_into().ok())
+                .unwrap_or(1),
+            failure: failure
+                .and_then(|it| it["message"].as_str())
+                .map(|message| brief(message).into()),
         })
     }
 }
@@ -116,11 +134,14 @@ impl ScaledObject {
     pub(crate) fn reduce(object: Lean<IgnoredAny, IgnoredAny>) -> Self {
         let annotations = object.annotations();
         // KEDA reads it with Go's ParseBool, and takes what does not parse as a pause.
-        let unpaused = |value: &String| ["0", "f", "F", "false", "FALSE", "False"].contains(&value.as_str());
+        let unpaused =
+            |value: &String| ["0", "f", "F", "false", "FALSE", "False"].contains(&value.as_str());
         Self {
             version: version(&object.metadata),
             marked: annotations.contains_key(PAUSED_BY_US),
-            paused: annotations.get(PAUSED).is_some_and(|value| !unpaused(value)),
+            paused: annotations
+                .get(PAUSED)
+                .is_some_and(|value| !unpaused(value)),
             pinned_at_zero: annotations.get(PAUSED_REPLICAS).map(|value| value == "0"),
         }
     }
@@ -132,7 +153,11 @@ impl ScaledObject {
 
     pub(crate) fn state(&self, adopt: bool) -> elasti_core::Keda {
         use elasti_core::Keda;
-        match (self.marked || (adopt && self.paused_as_by_kubeelasti()), self.paused, self.pinned_at_zero) {
+        match (
+            self.marked || (adopt && self.paused_as_by_kubeelasti()),
+            self.paused,
+            self.pinned_at_zero,
+        ) {
             (true, _, Some(true)) => Keda::Pinned,
             (_, _, Some(_)) => Keda::PinnedByUser,
             (true, _, None) => Keda::Paused,
@@ -165,7 +190,11 @@ impl Hpa {
         let target = &object.spec.as_ref()?["scaleTargetRef"];
         Some(Self {
             name: object.name_any(),
-            target: Self::key(&Key::of(&object.metadata), target["kind"].as_str()?, target["name"].as_str()?),
+            target: Self::key(
+                &Key::of(&object.metadata),
+                target["kind"].as_str()?,
+                target["name"].as_str()?,
+            ),
         })
     }
 }
@@ -190,31 +219,52 @@ pub(crate) struct Kinds {
 
 impl Kinds {
     pub(crate) fn new(scope: Scope) -> Self {
-        Self { scope, workloads: RefCell::default(), scaled_objects: RefCell::default(), hpas: RefCell::default() }
+        Self {
+            scope,
+            workloads: RefCell::default(),
+            scaled_objects: RefCell::default(),
+            hpas: RefCell::default(),
+        }
     }
 
     /// The watch for a normalised kind.
     pub(crate) fn workloads(&self, api_version: &str, kind: &str) -> Rc<Kind<Workload>> {
         let (mut watches, name) = (self.workloads.borrow_mut(), format!("{api_version} {kind}"));
         watches.retain(|_, watch| watch.strong_count() > 0);
-        watches.get(&name).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let gvk = api_version.parse().unwrap_or_else(|_| GroupVersion::gv("", api_version)).with_kind(kind);
-            let known = KNOWN.iter().find(|known| (known.0, known.1) == (api_version, kind));
-            let resource = known.map(|(.., plural)| ApiResource::from_gvk_with_plural(&gvk, plural));
-            let watch = self.start(resource.ok_or(gvk), Workload::reduce);
-            watches.insert(name, Rc::downgrade(&watch));
-            watch
-        })
+        watches
+            .get(&name)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let gvk = api_version
+                    .parse()
+                    .unwrap_or_else(|_| GroupVersion::gv("", api_version))
+                    .with_kind(kind);
+                let known = KNOWN
+                    .iter()
+                    .find(|known| (known.0, known.1) == (api_version, kind));
+                let resource =
+                    known.map(|(.., plural)| ApiResource::from_gvk_with_plural(&gvk, plural));
+                let watch = self.start(resource.ok_or(gvk), Workload::reduce);
+                watches.insert(name, Rc::downgrade(&watch));
+                watch
+            })
     }
 
     pub(crate) fn scaled_objects(&self) -> Rc<Kind<ScaledObject>> {
         shared(&self.scaled_objects, || {
-            self.start(Ok(ScaledObject::resource()), |object| Some(ScaledObject::reduce(object)))
+            self.start(Ok(ScaledObject::resource()), |object| {
+                Some(ScaledObject::reduce(object))
+            })
         })
     }
 
     pub(crate) fn hpas(&self) -> Rc<Kind<Hpa>> {
-        shared(&self.hpas, || self.start(Ok(ApiResource::erase::<HorizontalPodAutoscaler>(&())), Hpa::reduce))
+        shared(&self.hpas, || {
+            self.start(
+                Ok(ApiResource::erase::<HorizontalPodAutoscaler>(&())),
+                Hpa::reduce,
+            )
+        })
     }
 
     fn start<V: Item, Spec, Status>(
@@ -237,7 +287,12 @@ impl Kinds {
                 follow(client, cell.get_or_init(|| resource).clone(), feed, reduce).await;
             }
         });
-        Rc::new(Kind { feed, resource, transparent, _watch: watch })
+        Rc::new(Kind {
+            feed,
+            resource,
+            transparent,
+            _watch: watch,
+        })
     }
 }
 
@@ -248,21 +303,29 @@ fn shared<T>(slot: &RefCell<Weak<T>>, start: impl FnOnce() -> Rc<T>) -> Rc<T> {
 }
 
 /// Waits until the API server has the kind, with a scale subresource.
-async fn discover<V: Item>(client: &kube::Client, gvk: &GroupVersionKind, feed: &Feed<V>) -> ApiResource {
+async fn discover<V: Item>(
+    client: &kube::Client,
+    gvk: &GroupVersionKind,
+    feed: &Feed<V>,
+) -> ApiResource {
     let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(10));
     loop {
-        let fault = match timeout(Duration::from_secs(10), discovery::pinned_kind(client, gvk)).await {
-            Ok(Ok((resource, abilities))) => {
-                let scales = abilities.subresources.iter().any(|(subresource, _)| subresource.plural == "scale");
-                if scales && abilities.scope == discovery::Scope::Namespaced {
-                    return resource;
+        let fault =
+            match timeout(Duration::from_secs(10), discovery::pinned_kind(client, gvk)).await {
+                Ok(Ok((resource, abilities))) => {
+                    let scales = abilities
+                        .subresources
+                        .iter()
+                        .any(|(subresource, _)| subresource.plural == "scale");
+                    if scales && abilities.scope == discovery::Scope::Namespaced {
+                        return resource;
+                    }
+                    Fault::Absent
                 }
-                Fault::Absent
-            }
-            Ok(Err(kube::Error::Discovery(_))) => Fault::Absent,
-            Ok(Err(error)) => Fault::of(&error),
-            Err(_) => Fault::Other("the API server did not answer".into()),
-        };
+                Ok(Err(kube::Error::Discovery(_))) => Fault::Absent,
+                Ok(Err(error)) => Fault::of(&error),
+                Err(_) => Fault::Other("the API server did not answer".into()),
+            };
         for source in feed.sources() {
             feed.fail(&source, fault.clone());
         }

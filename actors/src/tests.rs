@@ -33,7 +33,13 @@ pub(crate) fn looked(uid: &str) {
 }
 
 fn lives(uid: &str) -> Vec<Instant> {
-    LIVES.with_borrow(|lives| lives.iter().filter(|life| life.0 == uid).map(|life| life.1).collect())
+    LIVES.with_borrow(|lives| {
+        lives
+            .iter()
+            .filter(|life| life.0 == uid)
+            .map(|life| life.1)
+            .collect()
+    })
 }
 
 pub(crate) fn install_tls() {
@@ -44,9 +50,11 @@ pub(crate) fn install_tls() {
 type Object = Lean<Value, Value>;
 
 fn object(name: &str, uid: &str) -> Object {
-    let spec =
-        json!({"service": name, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}});
-    serde_json::from_value(json!({"metadata": {"namespace": "shop", "name": name, "uid": uid}, "spec": spec})).unwrap()
+    let spec = json!({"service": name, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}});
+    serde_json::from_value(
+        json!({"metadata": {"namespace": "shop", "name": name, "uid": uid}, "spec": spec}),
+    )
+    .unwrap()
 }
 
 struct Rig(Rc<Shared>);
@@ -58,16 +66,32 @@ impl Rig {
         let silent = tower::service_fn(|_: hyper::Request<Body>| {
             std::future::pending::<Result<hyper::Response<Body>, Infallible>>()
         });
-        let scope = Scope { client: kube::Client::new(silent, "shop"), namespaces: Vec::new() };
+        let scope = Scope {
+            client: kube::Client::new(silent, "shop"),
+            namespaces: Vec::new(),
+        };
         let config = Config::new("elasti");
         let work = async {
             let rig = Self(
-                Shared::new(&scope, scope.client.clone(), config, (Feed::new(&[]), Feed::new(&[]), Feed::new(&[])))
-                    .unwrap(),
+                Shared::new(
+                    &scope,
+                    scope.client.clone(),
+                    config,
+                    (Feed::new(&[]), Feed::new(&[]), Feed::new(&[])),
+                )
+                .unwrap(),
             );
             spawn_local(Registry::run(rig.0.clone()));
-            let listed = objects.iter().map(|(name, uid)| Event::InitApply(object(name, uid)));
-            rig.watch([Event::Init].into_iter().chain(listed).chain([Event::InitDone])).await;
+            let listed = objects
+                .iter()
+                .map(|(name, uid)| Event::InitApply(object(name, uid)));
+            rig.watch(
+                [Event::Init]
+                    .into_iter()
+                    .chain(listed)
+                    .chain([Event::InitDone]),
+            )
+            .await;
             test(rig).await;
         };
         LocalSet::new().run_until(work).await;
@@ -75,7 +99,14 @@ impl Rig {
 
     async fn watch(&self, events: impl IntoIterator<Item = Event<Object>>) {
         let events = futures_util::stream::iter(events.into_iter().map(Ok));
-        apply(events, &self.0.elasti_services, "", &Watch::start("test"), |object| Some(Es::reduce(object))).await;
+        apply(
+            events,
+            &self.0.elasti_services,
+            "",
+            &Watch::start("test"),
+            |object| Some(Es::reduce(object)),
+        )
+        .await;
         sleep(Duration::from_millis(1)).await;
     }
 
@@ -89,7 +120,10 @@ impl Rig {
 async fn a_panic_restarts_that_actor_alone_with_a_growing_pause() {
     Rig::run(&[("web", "bad"), ("other", "good")], async |rig| {
         sleep(Duration::from_secs(200)).await;
-        let pauses: Vec<_> = lives("bad").windows(2).map(|pair| (pair[1] - pair[0]).as_millis()).collect();
+        let pauses: Vec<_> = lives("bad")
+            .windows(2)
+            .map(|pair| (pair[1] - pair[0]).as_millis())
+            .collect();
         assert!(pauses.len() > 12);
         for (restart, pause) in pauses.iter().enumerate() {
             let full = (100 << restart).min(30_000);
@@ -122,7 +156,14 @@ async fn a_recreated_object_gets_one_fresh_actor_at_once() {
         .await;
         assert!(!lives("new").is_empty() && !lives("fixed").is_empty());
         sleep(Duration::from_secs(60)).await;
-        assert_eq!((rig.actors("running"), rig.actors("pausing"), lives("bad").len()), (1, 1, 1));
+        assert_eq!(
+            (
+                rig.actors("running"),
+                rig.actors("pausing"),
+                lives("bad").len()
+            ),
+            (1, 1, 1)
+        );
     })
     .await;
 }
@@ -130,9 +171,23 @@ async fn a_recreated_object_gets_one_fresh_actor_at_once() {
 #[tokio::test(start_paused = true)]
 async fn a_deletion_missed_in_a_gap_retires_the_actor_once_a_listing_ends() {
     Rig::run(&[("gone", "one"), ("kept", "two")], async |rig| {
-        rig.watch([Event::Init, Event::InitApply(object("gone", "one")), Event::Init]).await;
-        assert_eq!((rig.actors("gone"), rig.actors("kept")), (1, 1), "a listing that fails removes nothing");
-        rig.watch([Event::Init, Event::InitApply(object("kept", "two")), Event::InitDone]).await;
+        rig.watch([
+            Event::Init,
+            Event::InitApply(object("gone", "one")),
+            Event::Init,
+        ])
+        .await;
+        assert_eq!(
+            (rig.actors("gone"), rig.actors("kept")),
+            (1, 1),
+            "a listing that fails removes nothing"
+        );
+        rig.watch([
+            Event::Init,
+            Event::InitApply(object("kept", "two")),
+            Event::InitDone,
+        ])
+        .await;
         assert_eq!((rig.actors("gone"), rig.actors("kept")), (0, 1));
     })
     .await;

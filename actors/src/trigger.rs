@@ -24,7 +24,11 @@ pub(crate) struct Reading {
 
 impl Reading {
     pub(crate) fn unknown(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { verdict: Verdict::Unknown, reason, message: message.into() }
+        Self {
+            verdict: Verdict::Unknown,
+            reason,
+            message: message.into(),
+        }
     }
 
     pub(crate) fn verdict_name(&self) -> &'static str {

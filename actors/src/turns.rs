@@ -35,17 +35,28 @@ pub(crate) struct Turns {
 
 impl Turns {
     pub(crate) fn new() -> Self {
-        Self { lanes: WIDTHS.map(|width| Arc::new(Semaphore::new(width))), next_bulk: Instant::now().into() }
+        Self {
+            lanes: WIDTHS.map(|width| Arc::new(Semaphore::new(width))),
+            next_bulk: Instant::now().into(),
+        }
     }
 
     /// A turn, if one can be had without waiting.
     pub(crate) fn try_take(&self, lane: Lane) -> Option<Turn> {
-        self.lanes[lane as usize].clone().try_acquire_owned().ok().filter(|_| lane != Lane::Bulk)
+        self.lanes[lane as usize]
+            .clone()
+            .try_acquire_owned()
+            .ok()
+            .filter(|_| lane != Lane::Bulk)
     }
 
     /// Waits for a turn. Each lane is served in order.
     pub(crate) async fn take(&self, lane: Lane) -> Turn {
-        let turn = self.lanes[lane as usize].clone().acquire_owned().await.expect("it is never closed");
+        let turn = self.lanes[lane as usize]
+            .clone()
+            .acquire_owned()
+            .await
+            .expect("it is never closed");
         if lane == Lane::Bulk {
             // A timer that fires late is made up for, but an idle spell earns no burst.
             let due = self.next_bulk.get().max(Instant::now() - BULK_PAUSE);
@@ -64,7 +75,11 @@ mod tests {
     #[test]
     fn a_full_lane_holds_up_no_other() {
         let turns = Turns::new();
-        let fill = |lane| std::iter::from_fn(|| turns.try_take(lane)).take(1000).collect::<Vec<_>>();
+        let fill = |lane| {
+            std::iter::from_fn(|| turns.try_take(lane))
+                .take(1000)
+                .collect::<Vec<_>>()
+        };
         let taken = [Lane::Routine, Lane::Wake, Lane::Caller].map(fill);
         assert_eq!(taken.each_ref().map(Vec::len), [8, 8, 64]);
     }

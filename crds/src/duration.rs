@@ -4,13 +4,17 @@ use std::time::Duration;
 
 /// The text is not a positive Go duration.
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a positive duration; write it with the units h, m, s or ms, as in 90s or 1h30m (a day is 24h)")]
+#[error(
+    "{0:?} is not a positive duration; write it with the units h, m, s or ms, as in 90s or 1h30m (a day is 24h)"
+)]
 pub struct Error(String);
 
 /// Reads a positive duration such as `1h30m`.
 pub fn parse(text: &str) -> Result<Duration, Error> {
     match text.trim().parse::<kube::core::Duration>() {
-        Ok(parsed) if !parsed.is_negative() && !Duration::from(parsed).is_zero() => Ok(parsed.into()),
+        Ok(parsed) if !parsed.is_negative() && !Duration::from(parsed).is_zero() => {
+            Ok(parsed.into())
+        }
         _ => Err(Error(text.chars().take(40).collect())),
     }
 }
@@ -18,9 +22,24 @@ pub fn parse(text: &str) -> Result<Duration, Error> {
 /// Seconds in their two largest units, as kubectl shows an age.
 pub fn brief(seconds: i64) -> String {
     let seconds = seconds.max(0);
-    let parts = [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
-    let shown = parts.iter().skip_while(|(count, _)| *count == 0).take(2).filter(|(count, _)| *count > 0);
-    if seconds == 0 { "0s".into() } else { shown.map(|(count, unit)| format!("{count}{unit}")).collect() }
+    let parts = [
+        (seconds / 86_400, 'd'),
+        (seconds / 3600 % 24, 'h'),
+        (seconds / 60 % 60, 'm'),
+        (seconds % 60, 's'),
+    ];
+    let shown = parts
+        .iter()
+        .skip_while(|(count, _)| *count == 0)
+        .take(2)
+        .filter(|(count, _)| *count > 0);
+    if seconds == 0 {
+        "0s".into()
+    } else {
+        shown
+            .map(|(count, unit)| format!("{count}{unit}"))
+            .collect()
+    }
 }
 
 #[cfg(test)]
@@ -29,19 +48,37 @@ mod tests {
 
     #[test]
     fn go_durations_are_read() {
-        for (text, seconds) in [("30m", 1800), ("1h30m", 5400), ("1.5h30m", 7200), (".5h", 1800), ("24h\n", 86400)] {
+        for (text, seconds) in [
+            ("30m", 1800),
+            ("1h30m", 5400),
+            ("1.5h30m", 7200),
+            (".5h", 1800),
+            ("24h\n", 86400),
+        ] {
             assert_eq!(parse(text).unwrap(), Duration::from_secs(seconds), "{text}");
         }
     }
 
     #[test]
     fn an_age_has_two_units_at_most() {
-        assert_eq!([-1, 59, 900, 3601, 90_061].map(brief), ["0s", "59s", "15m", "1h", "1d1h"]);
+        assert_eq!(
+            [-1, 59, 900, 3601, 90_061].map(brief),
+            ["0s", "59s", "15m", "1h", "1d1h"]
+        );
     }
 
     #[test]
     fn anything_else_is_refused() {
-        for text in ["", "invalid", "-1h", "0h", "1d", "30", "1,5h", "99999999999999999999999h"] {
+        for text in [
+            "",
+            "invalid",
+            "-1h",
+            "0h",
+            "1d",
+            "30",
+            "1,5h",
+            "99999999999999999999999h",
+        ] {
             assert!(parse(text).is_err(), "{text}");
         }
     }

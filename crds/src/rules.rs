@@ -44,7 +44,10 @@ pub struct PathMatch {
 
 /// The ways to compare a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[expect(missing_docs, reason = "comments on variants would turn the schema's enum into a oneOf")]
+#[expect(
+    missing_docs,
+    reason = "comments on variants would turn the schema's enum into a oneOf"
+)]
 pub enum PathMatchType {
     Exact,
     PathPrefix,
@@ -81,7 +84,10 @@ pub struct QueryMatch {
 
 /// The ways to compare a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[expect(missing_docs, reason = "comments on variants would turn the schema's enum into a oneOf")]
+#[expect(
+    missing_docs,
+    reason = "comments on variants would turn the schema's enum into a oneOf"
+)]
 pub enum ValueMatchType {
     Exact,
     RegularExpression,

@@ -91,7 +91,10 @@ fn schemaless(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
 /// The kinds of trigger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[expect(missing_docs, reason = "comments on variants would turn the schema's enum into a oneOf")]
+#[expect(
+    missing_docs,
+    reason = "comments on variants would turn the schema's enum into a oneOf"
+)]
 pub enum TriggerType {
     Prometheus,
     Traffic,
@@ -112,7 +115,8 @@ pub struct Autoscaler {
     pub latency: Option<Box<Latency>>,
 }
 
-const AUTOSCALER_ADVICE: &str = "give name with the types hpa and keda, and latency with the type latency";
+const AUTOSCALER_ADVICE: &str =
+    "give name with the types hpa and keda, and latency with the type latency";
 
 /// Adds a replica while the pods answer a probe slowly, and removes one while they answer fast.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -137,7 +141,10 @@ pub struct Latency {
 /// The kinds of autoscaler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[expect(missing_docs, reason = "comments on variants would turn the schema's enum into a oneOf")]
+#[expect(
+    missing_docs,
+    reason = "comments on variants would turn the schema's enum into a oneOf"
+)]
 pub enum AutoscalerType {
     Hpa,
     Keda,
@@ -179,8 +186,10 @@ pub struct Wake {
     pub waiting_page: Option<bool>,
 }
 
-const TIMEOUT_RULE: &str = "self.matches('^([0-9]*[.]?[0-9]+(h|m|s|ms))+$') && duration(self) > duration('0s')";
-const TIMEOUT_ADVICE: &str = "write a positive duration with the units h, m, s or ms, as in 90s or 10m (a day is 24h)";
+const TIMEOUT_RULE: &str =
+    "self.matches('^([0-9]*[.]?[0-9]+(h|m|s|ms))+$') && duration(self) > duration('0s')";
+const TIMEOUT_ADVICE: &str =
+    "write a positive duration with the units h, m, s or ms, as in 90s or 10m (a day is 24h)";
 
 impl ElastiServiceSpec {
     /// `minTargetReplicas`, or its default.
@@ -191,7 +200,11 @@ impl ElastiServiceSpec {
     /// `cooldownPeriod`, or its default.
     pub fn cooldown(&self) -> std::time::Duration {
         std::time::Duration::from_secs(
-            self.cooldown_period.filter(|&seconds| seconds > 0).unwrap_or(900).unsigned_abs().into(),
+            self.cooldown_period
+                .filter(|&seconds| seconds > 0)
+                .unwrap_or(900)
+                .unsigned_abs()
+                .into(),
         )
     }
 }

@@ -58,7 +58,10 @@ pub struct ElastiServiceStatus {
 
 /// Where a workload is in its cycle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[expect(missing_docs, reason = "comments on variants would turn the schema's enum into a oneOf")]
+#[expect(
+    missing_docs,
+    reason = "comments on variants would turn the schema's enum into a oneOf"
+)]
 pub enum Phase {
     Awake,
     Settling,
@@ -157,7 +160,10 @@ pub struct PodProbe {
 /// The kinds of probe that can be run from outside a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
-#[expect(missing_docs, reason = "comments on variants would turn the schema's enum into a oneOf")]
+#[expect(
+    missing_docs,
+    reason = "comments on variants would turn the schema's enum into a oneOf"
+)]
 pub enum ProbeProtocol {
     Http,
     Https,

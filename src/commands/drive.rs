@@ -57,28 +57,74 @@ pub async fn wake(place: &Place, flags: WakeFlags) -> Result<(), Error> {
         .checked_add(flags.hold.unwrap_or(BRIEF_HOLD))
         .map_err(|_| Error::Failed("--for is too long".into()))?;
     // Only an explicit --for shortens a hold.
-    let until = format!("{:.0}", hold(&es).filter(|_| flags.hold.is_none()).map_or(asked, |held| held.max(asked)));
-    annotate(&session, &flags.name, json!({AWAKE_UNTIL: until, SLEEP_ASKED: null})).await?;
-    follow(&session, &flags.name, Phase::Awake, flags.timeout, &["Unmanaged", "NoTarget"]).await?;
-    flags
-        .hold
-        .inspect(|_| say(format_args!("It is kept awake until {until}; `elasti sleep {}` ends that.", flags.name)));
+    let until = format!(
+        "{:.0}",
+        hold(&es)
+            .filter(|_| flags.hold.is_none())
+            .map_or(asked, |held| held.max(asked))
+    );
+    annotate(
+        &session,
+        &flags.name,
+        json!({AWAKE_UNTIL: until, SLEEP_ASKED: null}),
+    )
+    .await?;
+    follow(
+        &session,
+        &flags.name,
+        Phase::Awake,
+        flags.timeout,
+        &["Unmanaged", "NoTarget"],
+    )
+    .await?;
+    flags.hold.inspect(|_| {
+        say(format_args!(
+            "It is kept awake until {until}; `elasti sleep {}` ends that.",
+            flags.name
+        ))
+    });
     Ok(())
 }
 
 pub async fn sleep(place: &Place, flags: SleepFlags) -> Result<(), Error> {
     let session = place.connect().await?;
     session.elasti_service(&flags.name).await?;
-    annotate(&session, &flags.name, json!({AWAKE_UNTIL: null, SLEEP_ASKED: format!("{:.3}", Timestamp::now())}))
-        .await?;
-    let outcome = follow(&session, &flags.name, Phase::Asleep, flags.timeout, &OBSTACLES).await;
-    outcome.and(annotate(&session, &flags.name, json!({SLEEP_ASKED: null})).await.map(drop))
+    annotate(
+        &session,
+        &flags.name,
+        json!({AWAKE_UNTIL: null, SLEEP_ASKED: format!("{:.3}", Timestamp::now())}),
+    )
+    .await?;
+    let outcome = follow(
+        &session,
+        &flags.name,
+        Phase::Asleep,
+        flags.timeout,
+        &OBSTACLES,
+    )
+    .await;
+    outcome.and(
+        annotate(&session, &flags.name, json!({SLEEP_ASKED: null}))
+            .await
+            .map(drop),
+    )
 }
 
-async fn annotate(session: &Session, name: &str, annotations: Value) -> Result<ElastiService, Error> {
-    let params = PatchParams { field_manager: Some("elasti".into()), ..PatchParams::default() };
+async fn annotate(
+    session: &Session,
+    name: &str,
+    annotations: Value,
+) -> Result<ElastiService, Error> {
+    let params = PatchParams {
+        field_manager: Some("elasti".into()),
+        ..PatchParams::default()
+    };
     let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-    call("annotate the ElastiService", session.elasti_services().patch(name, &params, &patch)).await
+    call(
+        "annotate the ElastiService",
+        session.elasti_services().patch(name, &params, &patch),
+    )
+    .await
 }
 
 /// Prints each step until the phase is `goal`, or one of `obstacles` is the reason why it is not.
@@ -92,10 +138,16 @@ async fn follow(
     let (began, mut said) = (Instant::now(), String::new());
     loop {
         let summary = Summary::new(&session.elasti_service(name).await?, None);
-        let (colour, words) = (summary.colour(), plain(summary.problem.as_ref().unwrap_or(&summary.message)));
+        let (colour, words) = (
+            summary.colour(),
+            plain(summary.problem.as_ref().unwrap_or(&summary.message)),
+        );
         let line = format!("{colour}{}{colour:#}: {words}", summary.phase_name());
         if said != line {
-            say(format_args!("{:5.1}s  {line}", began.elapsed().as_secs_f64()));
+            say(format_args!(
+                "{:5.1}s  {line}",
+                began.elapsed().as_secs_f64()
+            ));
             said = line;
         }
         if summary.phase == Some(goal) {

@@ -13,8 +13,17 @@ use kube::{
 use serde_json::json;
 use std::{collections::HashMap, pin::pin, time::Duration};
 
-const HEADINGS: [&str; 9] =
-    ["NAMESPACE", "NAME", "PHASE", "SINCE", "REPLICAS", "NEXT SLEEP", "ASLEEP", "READY", "REASON"];
+const HEADINGS: [&str; 9] = [
+    "NAMESPACE",
+    "NAME",
+    "PHASE",
+    "SINCE",
+    "REPLICAS",
+    "NEXT SLEEP",
+    "ASLEEP",
+    "READY",
+    "REASON",
+];
 
 #[derive(Args)]
 pub struct Flags {
@@ -37,22 +46,44 @@ pub async fn run(place: &Place, flags: Flags) -> Result<(), Error> {
         true => Api::all(session.client.clone()),
         false => Api::namespaced(session.client.clone(), &session.namespace),
     };
-    let selector = flags.name.as_ref().map(|name| format!("metadata.name={name}"));
-    let params = ListParams { field_selector: selector.clone(), ..ListParams::default() };
+    let selector = flags
+        .name
+        .as_ref()
+        .map(|name| format!("metadata.name={name}"));
+    let params = ListParams {
+        field_selector: selector.clone(),
+        ..ListParams::default()
+    };
     let listed = call("list ElastiServices", api.list(&params)).await?.items;
-    let rows: Vec<Summary> = stream::iter(&listed).map(|es| summarise(&session, es)).buffered(16).collect().await;
-    if let Some(name) = flags.name.as_ref().filter(|_| rows.is_empty() && !flags.watch) {
+    let rows: Vec<Summary> = stream::iter(&listed)
+        .map(|es| summarise(&session, es))
+        .buffered(16)
+        .collect()
+        .await;
+    if let Some(name) = flags
+        .name
+        .as_ref()
+        .filter(|_| rows.is_empty() && !flags.watch)
+    {
         session.elasti_service(name).await?;
     }
     let table = Table::new(&rows, flags.all_namespaces);
-    let print = |row: &Summary| flags.output.map_or_else(|| table.row(row), |format| format.print(row));
+    let print = |row: &Summary| {
+        flags
+            .output
+            .map_or_else(|| table.row(row), |format| format.print(row))
+    };
     match flags.output {
-        Some(format) if !flags.watch && flags.name.is_none() => format.print(&json!({"items": rows})),
+        Some(format) if !flags.watch && flags.name.is_none() => {
+            format.print(&json!({"items": rows}))
+        }
         None if rows.is_empty() && !flags.watch => {
             eprintln!("No ElastiServices found. `elasti init SERVICE` writes one.")
         }
         format => {
-            format.is_none().then(|| table.line(HEADINGS.map(String::from), None));
+            format
+                .is_none()
+                .then(|| table.line(HEADINGS.map(String::from), None));
             rows.iter().for_each(print);
         }
     }
@@ -61,15 +92,27 @@ pub async fn run(place: &Place, flags: Flags) -> Result<(), Error> {
         return if unready == 0 {
             Ok(())
         } else {
-            Err(Error::Unmet(format!("{unready} not ready; `elasti why NAME` gives the fix")))
+            Err(Error::Unmet(format!(
+                "{unready} not ready; `elasti why NAME` gives the fix"
+            )))
         };
     }
     let news = |row: &Summary| {
-        ((row.namespace.clone(), row.name.clone()), (row.phase, row.replicas, row.ready, row.reason.clone()))
+        (
+            (row.namespace.clone(), row.name.clone()),
+            (row.phase, row.replicas, row.ready, row.reason.clone()),
+        )
     };
     let mut shown: HashMap<_, _> = rows.iter().map(news).collect();
     let mut changes = pin!(
-        watcher(api, watcher::Config { field_selector: selector, ..watcher::Config::default() }).applied_objects()
+        watcher(
+            api,
+            watcher::Config {
+                field_selector: selector,
+                ..watcher::Config::default()
+            }
+        )
+        .applied_objects()
     );
     while let Some(change) = changes.next().await {
         match change {
@@ -92,10 +135,21 @@ async fn summarise(session: &Session, es: &DeserializeGuard<ElastiService>) -> S
     match &es.0 {
         Ok(es) => Summary::read(session, es).await,
         Err(invalid) => {
-            let blank = Summary::new(&ElastiService::new(&es.name_any(), Default::default()), None);
-            let (namespace, message) =
-                (es.namespace().unwrap_or_default(), format!("it cannot be read: {}", invalid.error));
-            Summary { namespace, reason: "Unreadable".into(), problem: Some(message.clone()), message, ..blank }
+            let blank = Summary::new(
+                &ElastiService::new(&es.name_any(), Default::default()),
+                None,
+            );
+            let (namespace, message) = (
+                es.namespace().unwrap_or_default(),
+                format!("it cannot be read: {}", invalid.error),
+            );
+            Summary {
+                namespace,
+                reason: "Unreadable".into(),
+                problem: Some(message.clone()),
+                message,
+                ..blank
+            }
         }
     }
 }
@@ -110,9 +164,15 @@ impl Table {
         // Wide enough for any phase or time that a watch may bring.
         let mut widths = [9, 4, 9, 6, 8, 10, 6, 5, 0];
         rows.iter().for_each(|row| {
-            widths.iter_mut().zip(cells(row)).for_each(|(width, cell)| *width = cell.len().max(*width))
+            widths
+                .iter_mut()
+                .zip(cells(row))
+                .for_each(|(width, cell)| *width = cell.len().max(*width))
         });
-        Self { widths, first: usize::from(!namespaces) }
+        Self {
+            widths,
+            first: usize::from(!namespaces),
+        }
     }
 
     fn row(&self, row: &Summary) {
@@ -128,7 +188,14 @@ impl Table {
             };
             format!("{style}{text:<width$}{style:#}", width = self.widths[index])
         };
-        say(cells.iter().enumerate().skip(self.first).map(cell).collect::<Vec<_>>().join("  ").trim_end());
+        say(cells
+            .iter()
+            .enumerate()
+            .skip(self.first)
+            .map(cell)
+            .collect::<Vec<_>>()
+            .join("  ")
+            .trim_end());
     }
 }
 
@@ -140,7 +207,8 @@ fn cells(row: &Summary) -> [String; HEADINGS.len()] {
         row.age(),
         row.replicas.map(|replicas| replicas.to_string()),
         row.sleeps_in(),
-        row.asleep_share.map(|share| format!("{:.0}%", share * 100.0)),
+        row.asleep_share
+            .map(|share| format!("{:.0}%", share * 100.0)),
         Some(if row.ready { "True" } else { "False" }.into()),
         Some(plain(&row.reason)),
     ]

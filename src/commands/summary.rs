@@ -39,23 +39,45 @@ fn time<S: Serializer>(time: &Option<Timestamp>, serializer: S) -> Result<S::Ok,
 }
 
 pub fn condition<'a>(es: &'a ElastiService, type_: &str) -> Option<&'a Condition> {
-    es.status.as_ref()?.conditions.iter().find(|condition| condition.type_ == type_)
+    es.status
+        .as_ref()?
+        .conditions
+        .iter()
+        .find(|condition| condition.type_ == type_)
 }
 
 /// The time until which it is held awake, if that is still to come.
 pub fn hold(es: &ElastiService) -> Option<Timestamp> {
-    es.annotations().get(AWAKE_UNTIL)?.trim().parse().ok().filter(|until| *until > Timestamp::now())
+    es.annotations()
+        .get(AWAKE_UNTIL)?
+        .trim()
+        .parse()
+        .ok()
+        .filter(|until| *until > Timestamp::now())
 }
 
 impl Summary {
     pub fn new(es: &ElastiService, replicas: Option<i32>) -> Self {
         let (status, now) = (es.status.clone().unwrap_or_default(), Timestamp::now());
-        let (since, ready, asleep) =
-            (status.phase_since.map(|time| time.0), condition(es, "Ready"), condition(es, "Asleep"));
+        let (since, ready, asleep) = (
+            status.phase_since.map(|time| time.0),
+            condition(es, "Ready"),
+            condition(es, "Asleep"),
+        );
         let reason = asleep.map_or("Unseen", |condition| &condition.reason);
-        let idle = status.triggers.iter().all(|trigger| trigger.verdict == "Idle") && !status.triggers.is_empty();
-        let verdicts = status.triggers.iter().filter_map(|trigger| Some(trigger.since.as_ref()?.0));
-        let ended_hold = es.annotations().get(AWAKE_UNTIL).and_then(|until| until.trim().parse().ok());
+        let idle = status
+            .triggers
+            .iter()
+            .all(|trigger| trigger.verdict == "Idle")
+            && !status.triggers.is_empty();
+        let verdicts = status
+            .triggers
+            .iter()
+            .filter_map(|trigger| Some(trigger.since.as_ref()?.0));
+        let ended_hold = es
+            .annotations()
+            .get(AWAKE_UNTIL)
+            .and_then(|until| until.trim().parse().ok());
         let quiet = verdicts
             .chain(since)
             .chain(ended_hold)
@@ -65,9 +87,11 @@ impl Summary {
             .filter(|_| status.phase == Some(Phase::Asleep))
             .map_or(0, |since| now.duration_since(since).as_secs());
         let share = |start: Timestamp| {
-            (status.asleep_seconds.unwrap_or(0) + sleeping) as f64 / now.duration_since(start).as_secs().max(1) as f64
+            (status.asleep_seconds.unwrap_or(0) + sleeping) as f64
+                / now.duration_since(start).as_secs().max(1) as f64
         };
-        let unseen = "no operator has looked at it; check that Elasti is running and serves this namespace";
+        let unseen =
+            "no operator has looked at it; check that Elasti is running and serves this namespace";
         Self {
             namespace: es.namespace().unwrap_or_default(),
             name: es.name_any(),
@@ -79,11 +103,15 @@ impl Summary {
                 Some(Phase::Settling) => since,
                 _ => quiet.and_then(|quiet| quiet.checked_add(es.spec.cooldown()).ok()),
             },
-            asleep_share: status.managed_since.map(|start| (share(start.0).clamp(0.0, 1.0) * 1000.0).round() / 1000.0),
+            asleep_share: status
+                .managed_since
+                .map(|start| (share(start.0).clamp(0.0, 1.0) * 1000.0).round() / 1000.0),
             ready: ready.is_some_and(|condition| condition.status == "True"),
             reason: reason.into(),
             message: asleep.map_or(unseen, |condition| &condition.message).into(),
-            problem: ready.map_or(Some(unseen.into()), |it| (it.status != "True").then(|| it.message.clone())),
+            problem: ready.map_or(Some(unseen.into()), |it| {
+                (it.status != "True").then(|| it.message.clone())
+            }),
         }
     }
 
@@ -91,8 +119,18 @@ impl Summary {
     pub(super) async fn read(session: &Session, es: &ElastiService) -> Self {
         let replicas = async {
             let target = &es.status.as_ref()?.managed.as_ref()?.scale_target_ref;
-            let kind = ApiResource::from_gvk(&target.api_version.parse::<GroupVersion>().ok()?.with_kind(&target.kind));
-            let api = Api::<DynamicObject>::namespaced_with(session.client.clone(), &es.namespace()?, &kind);
+            let kind = ApiResource::from_gvk(
+                &target
+                    .api_version
+                    .parse::<GroupVersion>()
+                    .ok()?
+                    .with_kind(&target.kind),
+            );
+            let api = Api::<DynamicObject>::namespaced_with(
+                session.client.clone(),
+                &es.namespace()?,
+                &kind,
+            );
             Some(
                 super::call("", api.get_scale(&target.name))
                     .await
@@ -106,7 +144,8 @@ impl Summary {
     }
 
     pub fn phase_name(&self) -> String {
-        self.phase.map_or("Unmanaged".into(), |phase| format!("{phase:?}"))
+        self.phase
+            .map_or("Unmanaged".into(), |phase| format!("{phase:?}"))
     }
 
     pub fn colour(&self) -> Style {
@@ -120,13 +159,16 @@ impl Summary {
     }
 
     pub fn age(&self) -> Option<String> {
-        self.since.map(|since| duration::brief(Timestamp::now().duration_since(since).as_secs()))
+        self.since
+            .map(|since| duration::brief(Timestamp::now().duration_since(since).as_secs()))
     }
 
     pub fn sleeps_in(&self) -> Option<String> {
-        self.next_sleep.map(|time| match time.duration_since(Timestamp::now()).as_secs() {
-            ..=0 => "soon".into(),
-            seconds => format!("in {}", duration::brief(seconds)),
-        })
+        self.next_sleep.map(
+            |time| match time.duration_since(Timestamp::now()).as_secs() {
+                ..=0 => "soon".into(),
+                seconds => format!("in {}", duration::brief(seconds)),
+            },
+        )
     }
 }

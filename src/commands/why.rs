@@ -44,19 +44,36 @@ pub async fn run(place: &Place, flags: Flags) -> Result<(), Error> {
     let session = place.connect().await?;
     let es = session.elasti_service(&flags.name).await?;
     let explanation = explain(&es, Summary::read(&session, &es).await);
-    flags.output.map_or_else(|| print(&explanation), |format| format.print(&explanation));
-    if explanation.summary.ready { Ok(()) } else { Err(Error::Unmet(format!("{} is not ready", flags.name))) }
+    flags
+        .output
+        .map_or_else(|| print(&explanation), |format| format.print(&explanation));
+    if explanation.summary.ready {
+        Ok(())
+    } else {
+        Err(Error::Unmet(format!("{} is not ready", flags.name)))
+    }
 }
 
 fn explain(es: &ElastiService, summary: Summary) -> Explanation {
     let status = es.status.clone().unwrap_or_default();
-    let outdated = status.observed_generation.is_some_and(|seen| Some(seen) != es.metadata.generation);
+    let outdated = status
+        .observed_generation
+        .is_some_and(|seen| Some(seen) != es.metadata.generation);
     let trigger = |(index, trigger): (usize, &elasti_crds::Trigger)| {
-        let query =
-            trigger.metadata.as_object().into_iter().flatten().find(|(key, _)| key.eq_ignore_ascii_case("query"));
-        let read = status.triggers.get(index).filter(|_| !outdated).map(|it| [&*it.verdict, &it.reason, &it.message]);
-        let [verdict, reason, message] =
-            read.unwrap_or(["Unknown", "Unread", "it has not been read yet"]).map(String::from);
+        let query = trigger
+            .metadata
+            .as_object()
+            .into_iter()
+            .flatten()
+            .find(|(key, _)| key.eq_ignore_ascii_case("query"));
+        let read = status
+            .triggers
+            .get(index)
+            .filter(|_| !outdated)
+            .map(|it| [&*it.verdict, &it.reason, &it.message]);
+        let [verdict, reason, message] = read
+            .unwrap_or(["Unknown", "Unread", "it has not been read yet"])
+            .map(String::from);
         Trigger {
             type_: trigger.type_,
             query: query.and_then(|(_, query)| query.as_str()).map(Into::into),
@@ -75,15 +92,46 @@ fn explain(es: &ElastiService, summary: Summary) -> Explanation {
 }
 
 fn print(explanation: &Explanation) {
-    let (summary, red, yellow) = (&explanation.summary, AnsiColor::Red.on_default(), AnsiColor::Yellow.on_default());
-    let (colour, age) = (summary.colour(), summary.age().map(|age| format!(", since {age} ago")).unwrap_or_default());
-    say(format_args!("{}/{} is {colour}{}{colour:#}{age}.", summary.namespace, summary.name, summary.phase_name()));
+    let (summary, red, yellow) = (
+        &explanation.summary,
+        AnsiColor::Red.on_default(),
+        AnsiColor::Yellow.on_default(),
+    );
+    let (colour, age) = (
+        summary.colour(),
+        summary
+            .age()
+            .map(|age| format!(", since {age} ago"))
+            .unwrap_or_default(),
+    );
+    say(format_args!(
+        "{}/{} is {colour}{}{colour:#}{age}.",
+        summary.namespace,
+        summary.name,
+        summary.phase_name()
+    ));
     // A trigger's part of the message is shown under the trigger.
-    say(format_args!("Because: {}", plain(summary.message.split("; spec.triggers").next().unwrap_or_default())));
+    say(format_args!(
+        "Because: {}",
+        plain(
+            summary
+                .message
+                .split("; spec.triggers")
+                .next()
+                .unwrap_or_default()
+        )
+    ));
     for (index, trigger) in explanation.triggers.iter().enumerate() {
         let type_ = format!("{:?}", trigger.type_).to_lowercase();
-        say(format_args!("  Trigger {} ({type_}) is {}", index + 1, plain(&trigger.verdict)));
-        trigger.query.iter().for_each(|query| say(format_args!("    query:   {}", plain(query))));
+        say(format_args!(
+            "  Trigger {} ({type_}) is {}",
+            index + 1,
+            plain(&trigger.verdict)
+        ));
+        trigger
+            .query
+            .iter()
+            .for_each(|query| say(format_args!("    query:   {}", plain(query))));
         say(format_args!("    reading: {}", plain(&trigger.message)));
     }
     if let Some(when) = summary.sleeps_in() {
@@ -92,8 +140,16 @@ fn print(explanation: &Explanation) {
             duration::brief(explanation.cooldown_seconds as i64)
         ));
     }
-    summary.problem.iter().for_each(|problem| say(format_args!("{red}To fix:{red:#} {}", plain(problem))));
-    explanation.warning.iter().for_each(|warning| say(format_args!("{yellow}Warning:{yellow:#} {}", plain(warning))));
+    summary
+        .problem
+        .iter()
+        .for_each(|problem| say(format_args!("{red}To fix:{red:#} {}", plain(problem))));
+    explanation.warning.iter().for_each(|warning| {
+        say(format_args!(
+            "{yellow}Warning:{yellow:#} {}",
+            plain(warning)
+        ))
+    });
     if explanation.outdated {
         say(format_args!(
             "{yellow}Warning:{yellow:#} the spec has changed since; if this lasts, check that the operator is running"

@@ -36,7 +36,11 @@ pub struct Flags {
     #[arg(long, env = "ELASTI_RESOLVER_NAMESPACE")]
     resolver_namespace: Option<String>,
     /// The Service that selects the resolvers
-    #[arg(long, env = "ELASTI_RESOLVER_SERVICE_NAME", default_value = "elasti-resolver-service")]
+    #[arg(
+        long,
+        env = "ELASTI_RESOLVER_SERVICE_NAME",
+        default_value = "elasti-resolver-service"
+    )]
     resolver_service: String,
     /// The resolvers' admin port
     #[arg(long, env = "ELASTI_RESOLVER_PORT", default_value_t = 8013)]
@@ -60,13 +64,25 @@ pub struct Flags {
     #[arg(long, env = "PRIVATE_SERVICES", value_parser = BoolishValueParser::new())]
     private_services: bool,
     /// The Prometheus for triggers that name none
-    #[arg(long, env = "PROMETHEUS_TRIGGER_SERVER_ADDRESS", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "PROMETHEUS_TRIGGER_SERVER_ADDRESS",
+        hide_env_values = true
+    )]
     prometheus_address: Option<String>,
     /// The Authorization header for it, and for the allowed servers
-    #[arg(long, env = "PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER", hide_env_values = true)]
+    #[arg(
+        long,
+        env = "PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER",
+        hide_env_values = true
+    )]
     prometheus_authorization: Option<String>,
     /// The only other servers that triggers may name, as host or host:port, separated by commas
-    #[arg(long, env = "PROMETHEUS_TRIGGER_ALLOWED_SERVER_ADDRESSES", value_delimiter = ',')]
+    #[arg(
+        long,
+        env = "PROMETHEUS_TRIGGER_ALLOWED_SERVER_ADDRESSES",
+        value_delimiter = ','
+    )]
     prometheus_allowed: Vec<String>,
     /// PEM certificates to trust for Prometheus, beside the public roots
     #[arg(long, env = "PROMETHEUS_TRIGGER_CA_FILE")]
@@ -83,9 +99,12 @@ pub struct Flags {
 }
 
 fn range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
-    let ends =
-        text.split_once('-').and_then(|(first, last)| Some((first.trim().parse().ok()?, last.trim().parse().ok()?)));
-    let range = ends.map(|(first, last)| first..=last).filter(|range| !range.is_empty() && *range.start() >= 1024);
+    let ends = text
+        .split_once('-')
+        .and_then(|(first, last)| Some((first.trim().parse().ok()?, last.trim().parse().ok()?)));
+    let range = ends
+        .map(|(first, last)| first..=last)
+        .filter(|range| !range.is_empty() && *range.start() >= 1024);
     range.ok_or("write two ports from 1024 up, as in 10000-32767")
 }
 
@@ -100,7 +119,10 @@ impl Flags {
     }
 
     pub fn config(&self, default_namespace: &str) -> Config {
-        let namespace = self.operator_namespace.as_deref().unwrap_or(default_namespace);
+        let namespace = self
+            .operator_namespace
+            .as_deref()
+            .unwrap_or(default_namespace);
         // KubeElasti falls back too, and one of its charts passes a bare 30.
         let polling_interval = duration::parse(&self.polling_interval).unwrap_or_else(|error| {
             tracing::warn!("POLLING_INTERVAL {error}; using 30s");
@@ -108,7 +130,10 @@ impl Flags {
         });
         Config {
             namespace: namespace.into(),
-            resolver_service: Key::new(self.resolver_namespace.as_deref().unwrap_or(namespace), &self.resolver_service),
+            resolver_service: Key::new(
+                self.resolver_namespace.as_deref().unwrap_or(namespace),
+                &self.resolver_service,
+            ),
             resolver_port: self.resolver_port,
             ports: self.resolver_port_range.clone(),
             polling_interval,

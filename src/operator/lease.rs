@@ -4,7 +4,9 @@
 //! and the leader from before it sent that change, over a shorter span.
 
 use elasti_actors::metrics;
-use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp};
+use k8s_openapi::{
+    api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime, jiff::Timestamp,
+};
 use kube::{Api, Client, api::PostParams, core::ObjectMeta};
 use prometheus::IntGauge;
 use std::{
@@ -23,8 +25,12 @@ const RENEW_EVERY: Duration = Duration::from_secs(2);
 const ASK_EVERY: Duration = Duration::from_millis(500);
 const DEADLINE: Duration = Duration::from_secs(3);
 
-static LEADING: LazyLock<IntGauge> =
-    LazyLock::new(|| metrics::register(IntGauge::new("elasti_leader", "1 on the operator that holds the Lease.")));
+static LEADING: LazyLock<IntGauge> = LazyLock::new(|| {
+    metrics::register(IntGauge::new(
+        "elasti_leader",
+        "1 on the operator that holds the Lease.",
+    ))
+});
 
 pub struct Election {
     leases: Api<Lease>,
@@ -98,7 +104,11 @@ impl Election {
 
     /// Frees the Lease if it is ours, so that a standby need not wait for it to lapse.
     pub async fn resign(&self) {
-        let _ = timeout(DEADLINE, vacate(&self.leases, |holder| holder == self.identity)).await;
+        let _ = timeout(
+            DEADLINE,
+            vacate(&self.leases, |holder| holder == self.identity),
+        )
+        .await;
     }
 
     async fn attempt(&self, may_take_over: bool) -> Attempt {
@@ -113,29 +123,53 @@ impl Election {
 
     /// Writes our name into the Lease, or returns the name that has to stay.
     async fn swap(&self, may_take_over: bool) -> kube::Result<Option<String>> {
-        let blank = || Lease { metadata: ObjectMeta { name: Some(NAME.into()), ..ObjectMeta::default() }, spec: None };
+        let blank = || Lease {
+            metadata: ObjectMeta {
+                name: Some(NAME.into()),
+                ..ObjectMeta::default()
+            },
+            spec: None,
+        };
         let mut lease = self.leases.get_opt(NAME).await?.unwrap_or_else(blank);
         if self.seen.borrow().0 != lease.metadata.resource_version {
-            self.seen.replace((lease.metadata.resource_version.clone(), Instant::now()));
+            self.seen
+                .replace((lease.metadata.resource_version.clone(), Instant::now()));
         }
-        let (spec, now) = (lease.spec.get_or_insert_default(), Some(MicroTime(Timestamp::now())));
-        let holder = spec.holder_identity.replace(self.identity.clone()).unwrap_or_default();
+        let (spec, now) = (
+            lease.spec.get_or_insert_default(),
+            Some(MicroTime(Timestamp::now())),
+        );
+        let holder = spec
+            .holder_identity
+            .replace(self.identity.clone())
+            .unwrap_or_default();
         if holder != self.identity {
-            let duration =
-                spec.lease_duration_seconds.map_or(DURATION, |it| Duration::from_secs(it.unsigned_abs().into()));
+            let duration = spec
+                .lease_duration_seconds
+                .map_or(DURATION, |it| Duration::from_secs(it.unsigned_abs().into()));
             let unchanged = self.seen.borrow().1.elapsed();
             // A Lease that someone has deleted is its holder's to put back, for as long as its term may still run.
-            let deleted = lease.metadata.uid.is_none() && may_take_over && self.witnessed.get() && unchanged < DURATION;
+            let deleted = lease.metadata.uid.is_none()
+                && may_take_over
+                && self.witnessed.get()
+                && unchanged < DURATION;
             if deleted || (!holder.is_empty() && (!may_take_over || unchanged < duration)) {
                 self.witnessed.set(true);
                 return Ok(Some(holder));
             }
             spec.acquire_time = now.clone();
-            spec.lease_transitions = Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1)));
+            spec.lease_transitions = Some(
+                spec.lease_transitions
+                    .map_or(0, |count| count.saturating_add(1)),
+            );
         }
         (spec.renew_time, spec.lease_duration_seconds) = (now, Some(DURATION.as_secs() as i32));
         match lease.metadata.uid {
-            Some(_) => self.leases.replace(NAME, &PostParams::default(), &lease).await?,
+            Some(_) => {
+                self.leases
+                    .replace(NAME, &PostParams::default(), &lease)
+                    .await?
+            }
             None => self.leases.create(&PostParams::default(), &lease).await?,
         };
         Ok(None)
@@ -144,8 +178,15 @@ impl Election {
 
 /// Frees the Lease, if its holder is known to have stopped.
 pub async fn vacate(leases: &Api<Lease>, stopped: impl Fn(&str) -> bool) -> kube::Result<()> {
-    let Some(mut lease) = leases.get_opt(NAME).await? else { return Ok(()) };
-    if lease.spec.as_mut().and_then(|spec| spec.holder_identity.take()).is_some_and(|holder| stopped(&holder)) {
+    let Some(mut lease) = leases.get_opt(NAME).await? else {
+        return Ok(());
+    };
+    if lease
+        .spec
+        .as_mut()
+        .and_then(|spec| spec.holder_identity.take())
+        .is_some_and(|holder| stopped(&holder))
+    {
         leases.replace(NAME, &PostParams::default(), &lease).await?;
     }
     Ok(())

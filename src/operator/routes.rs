@@ -39,9 +39,16 @@ async fn wake(operator: &Operator, client: &Client, request: Request<Incoming>) 
     if request.method() != Method::POST {
         return admin::text(StatusCode::METHOD_NOT_ALLOWED, "Invalid request method");
     }
-    let body =
-        timeout(DEADLINE, Limited::new(request.into_body(), BODY_BYTES).collect()).await.ok().and_then(Result::ok);
-    let Some(call) = body.and_then(|body| serde_json::from_slice::<WakeCall>(&body.to_bytes()).ok()) else {
+    let body = timeout(
+        DEADLINE,
+        Limited::new(request.into_body(), BODY_BYTES).collect(),
+    )
+    .await
+    .ok()
+    .and_then(Result::ok);
+    let Some(call) =
+        body.and_then(|body| serde_json::from_slice::<WakeCall>(&body.to_bytes()).ok())
+    else {
         return admin::text(StatusCode::BAD_REQUEST, "Invalid request body");
     };
     if let Some(why) = super::unready(operator) {
@@ -49,18 +56,38 @@ async fn wake(operator: &Operator, client: &Client, request: Request<Incoming>) 
     }
     let mut named = operator.elasti_services().all();
     named.retain(|(key, es)| {
-        key.namespace() == call.namespace && es.spec.as_ref().is_ok_and(|spec| spec.service == call.svc)
+        key.namespace() == call.namespace
+            && es.spec.as_ref().is_ok_and(|spec| spec.service == call.svc)
     });
-    let Some((key, es)) = named.iter().min_by_key(|(_, es)| (es.status.managed.is_none(), es.created)) else {
-        return admin::text(StatusCode::NOT_FOUND, "no ElastiService names that Service; check svc and namespace");
+    let Some((key, es)) = named
+        .iter()
+        .min_by_key(|(_, es)| (es.status.managed.is_none(), es.created))
+    else {
+        return admin::text(
+            StatusCode::NOT_FOUND,
+            "no ElastiService names that Service; check svc and namespace",
+        );
     };
     let now = Timestamp::now();
     // A flood of calls then costs one write in twenty seconds, and never shortens a longer hold.
     if es.awake_until.is_none_or(|until| until < now + HOLD / 2) {
-        let patch = Patch::Merge(json!({"metadata": {"annotations": {AWAKE_UNTIL: format!("{:.0}", now + HOLD)}}}));
-        let api = Api::<PartialObjectMeta<ElastiService>>::namespaced(client.clone(), key.namespace());
-        if !matches!(timeout(DEADLINE, api.patch(key.name(), &PatchParams::default(), &patch)).await, Ok(Ok(_))) {
-            return admin::text(StatusCode::SERVICE_UNAVAILABLE, "the API server did not take the wake; call again");
+        let patch = Patch::Merge(
+            json!({"metadata": {"annotations": {AWAKE_UNTIL: format!("{:.0}", now + HOLD)}}}),
+        );
+        let api =
+            Api::<PartialObjectMeta<ElastiService>>::namespaced(client.clone(), key.namespace());
+        if !matches!(
+            timeout(
+                DEADLINE,
+                api.patch(key.name(), &PatchParams::default(), &patch)
+            )
+            .await,
+            Ok(Ok(_))
+        ) {
+            return admin::text(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the API server did not take the wake; call again",
+            );
         }
     }
     admin::json(&json!({"message": "Request received successfully!"}))

@@ -27,16 +27,35 @@ pub struct Load {
 
 impl Load {
     /// An accepted connection: its task, and the kernel's socket.
-    pub const CONNECTION: Self = Self { held: 0, open: 0, bytes: 4 << 10, sockets: 1 };
-    pub const OPEN: Self = Self { held: 0, open: 1, bytes: 0, sockets: 0 };
+    pub const CONNECTION: Self = Self {
+        held: 0,
+        open: 0,
+        bytes: 4 << 10,
+        sockets: 1,
+    };
+    pub const OPEN: Self = Self {
+        held: 0,
+        open: 1,
+        bytes: 0,
+        sockets: 0,
+    };
 
     pub fn held(bytes: usize) -> Self {
-        Self { held: 1, bytes, ..Self::default() }
+        Self {
+            held: 1,
+            bytes,
+            ..Self::default()
+        }
     }
 
     fn combine(self, other: Self, op: impl Fn(usize, usize) -> usize) -> Self {
         let (held, open) = (op(self.held, other.held), op(self.open, other.open));
-        Self { held, open, bytes: op(self.bytes, other.bytes), sockets: op(self.sockets, other.sockets) }
+        Self {
+            held,
+            open,
+            bytes: op(self.bytes, other.bytes),
+            sockets: op(self.sockets, other.sockets),
+        }
     }
 }
 
@@ -54,7 +73,11 @@ impl Budget {
             bytes: memory.saturating_sub(OWN_BYTES).max(memory / 4),
             sockets: files,
         };
-        Self { limits, used: Cell::default(), doors: Cell::default() }
+        Self {
+            limits,
+            used: Cell::default(),
+            doors: Cell::default(),
+        }
     }
 
     /// Everyone who is held or being forwarded.
@@ -69,19 +92,35 @@ impl Budget {
 
     fn admits(&self, own: Load, more: Load) -> bool {
         let fits = |field: fn(Load) -> usize, limit: usize| {
-            let (total, own) = (field(self.used.get()) + field(more), field(own) + field(more));
-            field(more) == 0 || total <= limit - limit / 8 || (total <= limit && own <= limit.div_ceil(64))
+            let (total, own) = (
+                field(self.used.get()) + field(more),
+                field(own) + field(more),
+            );
+            field(more) == 0
+                || total <= limit - limit / 8
+                || (total <= limit && own <= limit.div_ceil(64))
         };
         let (limits, doors) = (self.limits, self.doors.get());
-        let bytes = limits.bytes.saturating_sub(doors * DOOR_BYTES).max(limits.bytes / 8);
+        let bytes = limits
+            .bytes
+            .saturating_sub(doors * DOOR_BYTES)
+            .max(limits.bytes / 8);
         // A quarter of the files are left for dialling, or a full house could never be released.
         let sockets = limits.sockets.saturating_sub(doors) / 4 * 3;
         // A request is refused before its connection would be, so that it can be told why.
-        let crowded = more.held > 0 && !fits_with_margin(self.used.get().sockets, own.sockets, sockets);
+        let crowded =
+            more.held > 0 && !fits_with_margin(self.used.get().sockets, own.sockets, sockets);
         own.held + more.held <= PER_SERVICE
             && !crowded
             && fits(|load| load.held, limits.held)
-            && fits(|load| load.bytes, if more.held > 0 { bytes } else { bytes + bytes / 16 })
+            && fits(
+                |load| load.bytes,
+                if more.held > 0 {
+                    bytes
+                } else {
+                    bytes + bytes / 16
+                },
+            )
             && fits(|load| load.sockets, sockets)
     }
 }
@@ -99,19 +138,30 @@ pub struct Ticket {
 impl Ticket {
     /// Takes a share, if there is room.
     pub fn ask(route: &Rc<Route>, load: Load) -> Option<Self> {
-        route.hub.budget.admits(route.load.get(), load).then(|| Self::take(route, load))
+        route
+            .hub
+            .budget
+            .admits(route.load.get(), load)
+            .then(|| Self::take(route, load))
     }
 
     /// Takes a share for something that has been admitted already.
     pub fn take(route: &Rc<Route>, load: Load) -> Self {
-        let ticket = Self { route: route.clone(), load };
+        let ticket = Self {
+            route: route.clone(),
+            load,
+        };
         ticket.account(|a, b| a + b);
         ticket
     }
 
     fn account(&self, op: impl Fn(usize, usize) -> usize + Copy) {
         let (route, before) = (&self.route, self.route.load.get());
-        route.hub.budget.used.update(|used| used.combine(self.load, op));
+        route
+            .hub
+            .budget
+            .used
+            .update(|used| used.combine(self.load, op));
         route.load.set(before.combine(self.load, op));
         if self.load.held + self.load.open > 0 {
             route.note_activity(before);
@@ -151,7 +201,11 @@ mod tests {
 
     #[test]
     fn a_flood_of_one_service_leaves_room_for_another_under_every_limit() {
-        for (queue, memory, files) in [(16, 80 << 20, 20_000), (50_000, 20 << 20, 20_000), (50_000, 80 << 20, 1024)] {
+        for (queue, memory, files) in [
+            (16, 80 << 20, 20_000),
+            (50_000, 20 << 20, 20_000),
+            (50_000, 80 << 20, 1024),
+        ] {
             let budget = Budget::new(queue, memory, files);
             assert!(flood(&budget, 500) < PER_SERVICE);
             assert!(flood(&budget, 500) > 0, "{queue} {memory} {files}");

@@ -35,14 +35,22 @@ pub enum Opening {
 
 impl Opening {
     pub fn declared(app_protocol: Option<&str>, name: &str) -> Self {
-        let read =
-            |text: &str| match text.trim_start_matches("kubernetes.io/").split('-').next()?.to_lowercase().as_str() {
-                "http" | "http2" | "h2c" | "grpc" | "ws" => Some(Self::Http),
-                "https" | "tls" | "wss" => Some(Self::Tls),
-                "tcp" => Some(Self::Opaque),
-                _ => None,
-            };
-        app_protocol.and_then(read).or(read(name)).unwrap_or(Self::Undeclared)
+        let read = |text: &str| match text
+            .trim_start_matches("kubernetes.io/")
+            .split('-')
+            .next()?
+            .to_lowercase()
+            .as_str()
+        {
+            "http" | "http2" | "h2c" | "grpc" | "ws" => Some(Self::Http),
+            "https" | "tls" | "wss" => Some(Self::Tls),
+            "tcp" => Some(Self::Opaque),
+            _ => None,
+        };
+        app_protocol
+            .and_then(read)
+            .or(read(name))
+            .unwrap_or(Self::Undeclared)
     }
 }
 
@@ -73,7 +81,13 @@ pub async fn accept(listener: TcpListener, door: Rc<Door>) {
         match Ticket::ask(&door.route, Load::CONNECTION) {
             Some(_ticket) => {
                 let address = peer.ip().to_canonical();
-                spawn_local(serve(Caller { door: door.clone(), stream, address, inbox: Vec::new(), _ticket }));
+                spawn_local(serve(Caller {
+                    door: door.clone(),
+                    stream,
+                    address,
+                    inbox: Vec::new(),
+                    _ticket,
+                }));
             }
             None => turn_away(&stream, door.opening.get()),
         }
@@ -85,7 +99,9 @@ fn turn_away(stream: &TcpStream, opening: Opening) {
     let (socket, reply) = (socket2::SockRef::from(stream), Refusal::Full.reply());
     let mut start = [0; HEAD_READ];
     let length = (&*socket).read(&mut start).unwrap_or(0);
-    if sniff(&start[..length]).map_or(opening == Opening::Http, |protocol| protocol == Protocol::Http1) {
+    if sniff(&start[..length]).map_or(opening == Opening::Http, |protocol| {
+        protocol == Protocol::Http1
+    }) {
         let _ = socket.send(&http1::encode(&reply, true, false));
     }
 }
@@ -93,7 +109,12 @@ fn turn_away(stream: &TcpStream, opening: Opening) {
 /// Each protocol gets a task of its own size, so that a held connection pays only for what it uses.
 async fn serve(mut caller: Caller) {
     let opening = caller.door.opening.get();
-    let mut deadline = Instant::now() + if opening == Opening::Undeclared { SNIFF } else { SILENCE };
+    let mut deadline = Instant::now()
+        + if opening == Opening::Undeclared {
+            SNIFF
+        } else {
+            SILENCE
+        };
     let protocol = loop {
         match sniff(&caller.inbox) {
             _ if opening == Opening::Opaque => break Protocol::Opaque,
@@ -102,11 +123,20 @@ async fn serve(mut caller: Caller) {
             None if !caller.inbox.is_empty() => deadline = deadline.min(Instant::now() + SNIFF),
             None => {}
         }
-        match timeout_at(deadline, fill(&mut caller.inbox, &mut caller.stream, HEAD_READ)).await {
+        match timeout_at(
+            deadline,
+            fill(&mut caller.inbox, &mut caller.stream, HEAD_READ),
+        )
+        .await
+        {
             Ok(Ok(1..)) => {}
             Err(_) if opening == Opening::Undeclared => break Protocol::Opaque,
             Ok(Ok(0)) | Err(_) if !caller.inbox.is_empty() => {
-                break if opening == Opening::Http { Protocol::Http1 } else { Protocol::Opaque };
+                break if opening == Opening::Http {
+                    Protocol::Http1
+                } else {
+                    Protocol::Opaque
+                };
             }
             _ => return,
         }
@@ -128,7 +158,9 @@ fn sniff(start: &[u8]) -> Option<Protocol> {
     match request.parse(start) {
         _ if PREFACE.starts_with(start) => None,
         _ if request.version.is_some()
-            || (request.method.is_some() && start.len() > 4 * HEAD_READ && request.path.is_none()) =>
+            || (request.method.is_some()
+                && start.len() > 4 * HEAD_READ
+                && request.path.is_none()) =>
         {
             Some(Protocol::Http1)
         }
@@ -144,7 +176,10 @@ mod tests {
     #[test]
     fn first_bytes_tell_the_protocols_apart() {
         for (start, protocol) in [
-            (&b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"[..], Some(Protocol::Http1)),
+            (
+                &b"GET / HTTP/1.1\r\nHost: a\r\n\r\n"[..],
+                Some(Protocol::Http1),
+            ),
             (b"PROPFIND /a HTTP/1.0\r\n", Some(Protocol::Http1)),
             (b"PRI * HTTP/2.0\r\n\r\nSM", Some(Protocol::H2)),
             (b"PRI * HTTP/2.", None),
@@ -160,7 +195,10 @@ mod tests {
 
     #[test]
     fn app_protocol_outranks_the_name() {
-        assert_eq!(Opening::declared(Some("kubernetes.io/h2c"), "tcp"), Opening::Http);
+        assert_eq!(
+            Opening::declared(Some("kubernetes.io/h2c"), "tcp"),
+            Opening::Http
+        );
         assert_eq!(Opening::declared(Some("mysql"), "tcp-db"), Opening::Opaque);
         assert_eq!(Opening::declared(None, "httpd"), Opening::Undeclared);
     }

@@ -124,15 +124,26 @@ impl Door {
     }
 
     pub fn lead_to(&self, addresses: Vec<SocketAddr>, app_protocol: Option<&str>) {
-        self.opening.set(Opening::declared(app_protocol, &self.name));
+        self.opening
+            .set(Opening::declared(app_protocol, &self.name));
         let old = self.backends.take();
-        old.iter().for_each(|backend| backend.listed.set(addresses.contains(&backend.address)));
+        old.iter()
+            .for_each(|backend| backend.listed.set(addresses.contains(&backend.address)));
         let fresh = |address| {
-            Rc::new(Backend { address, listed: Cell::new(true), places: [Instant::now(); UNANSWERED].map(Cell::new) })
+            Rc::new(Backend {
+                address,
+                listed: Cell::new(true),
+                places: [Instant::now(); UNANSWERED].map(Cell::new),
+            })
         };
-        let backend =
-            |address| old.iter().find(|old| old.address == address).cloned().unwrap_or_else(|| fresh(address));
-        self.backends.replace(addresses.into_iter().map(backend).collect());
+        let backend = |address| {
+            old.iter()
+                .find(|old| old.address == address)
+                .cloned()
+                .unwrap_or_else(|| fresh(address))
+        };
+        self.backends
+            .replace(addresses.into_iter().map(backend).collect());
         self.vacancy.notify_one();
     }
 
@@ -141,7 +152,11 @@ impl Door {
     }
 
     pub fn addresses(&self) -> Vec<SocketAddr> {
-        self.backends.borrow().iter().map(|backend| backend.address).collect()
+        self.backends
+            .borrow()
+            .iter()
+            .map(|backend| backend.address)
+            .collect()
     }
 
     /// Holds a caller until `ready` gives a way to a pod. `bytes` is the memory that it takes meanwhile.
@@ -158,12 +173,21 @@ impl Door {
         }
         let outcome = timeout_at(began + patience, ready).await;
         metrics::held_for(began.elapsed());
-        outcome.map_err(|_| if page { self.hold_for_page() } else { Refusal::Timeout })
+        outcome.map_err(|_| {
+            if page {
+                self.hold_for_page()
+            } else {
+                Refusal::Timeout
+            }
+        })
     }
 
     fn patience(&self, browser: bool) -> (Duration, bool) {
         let settings = self.route.settings();
-        let page = browser && settings.waiting_page && !self.leads_anywhere() && PAGE_DELAY < settings.timeout;
+        let page = browser
+            && settings.waiting_page
+            && !self.leads_anywhere()
+            && PAGE_DELAY < settings.timeout;
         (if page { PAGE_DELAY } else { settings.timeout }, page)
     }
 
@@ -191,8 +215,16 @@ impl Door {
                 }
                 Err(error) => {
                     tracing::debug!(service = %self.route.service, address = %place.backend.address, %error, "cannot connect");
-                    let rest = if error.kind() == io::ErrorKind::TimedOut { DIAL } else { REST };
-                    place.backend.places.iter().for_each(|place| place.set(Instant::now() + rest));
+                    let rest = if error.kind() == io::ErrorKind::TimedOut {
+                        DIAL
+                    } else {
+                        REST
+                    };
+                    place
+                        .backend
+                        .places
+                        .iter()
+                        .for_each(|place| place.set(Instant::now() + rest));
                 }
             }
         }
@@ -203,7 +235,9 @@ impl Door {
         loop {
             match self.vacant() {
                 Ok(place) => return place,
-                Err(Some(soonest)) => drop(Box::pin(timeout_at(soonest, self.vacancy.notified())).await),
+                Err(Some(soonest)) => {
+                    drop(Box::pin(timeout_at(soonest, self.vacancy.notified())).await)
+                }
                 Err(None) => self.vacancy.notified().await,
             }
         }
@@ -213,7 +247,8 @@ impl Door {
     fn vacant(self: &Rc<Self>) -> Result<Place, Option<Instant>> {
         let (backends, now) = (self.backends.borrow(), Instant::now());
         for _ in 0..backends.len() {
-            let backend = &backends[self.next.replace(self.next.get().wrapping_add(1)) % backends.len()];
+            let backend =
+                &backends[self.next.replace(self.next.get().wrapping_add(1)) % backends.len()];
             if let Some(index) = backend.places.iter().position(|place| place.get() <= now) {
                 backend.places[index].set(now + DIAL);
                 return Ok(Place {
@@ -224,7 +259,11 @@ impl Door {
                 });
             }
         }
-        Err(backends.iter().flat_map(|backend| &backend.places).map(Cell::get).min())
+        Err(backends
+            .iter()
+            .flat_map(|backend| &backend.places)
+            .map(Cell::get)
+            .min())
     }
 }
 

@@ -17,7 +17,9 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
-use std::{cell::Cell, convert::Infallible, io::Cursor, net::IpAddr, pin::pin, rc::Rc, time::Duration};
+use std::{
+    cell::Cell, convert::Infallible, io::Cursor, net::IpAddr, pin::pin, rc::Rc, time::Duration,
+};
 use tokio::{
     io::AsyncReadExt,
     sync::Mutex,
@@ -56,7 +58,13 @@ struct Session {
 
 pub async fn serve(mut caller: Caller) {
     let route = caller.door.route.clone();
-    let Some(_room) = Ticket::ask(&route, Load { bytes: CONNECTION_BYTES, ..Load::default() }) else {
+    let Some(_room) = Ticket::ask(
+        &route,
+        Load {
+            bytes: CONNECTION_BYTES,
+            ..Load::default()
+        },
+    ) else {
         return drop(Refusal::Full.reply());
     };
     let session = Rc::new(Session {
@@ -66,7 +74,10 @@ pub async fn serve(mut caller: Caller) {
         used: Cell::new(false),
     });
     let (from, to) = caller.stream.split();
-    let io = TokioIo::new(tokio::io::join(Cursor::new(std::mem::take(&mut caller.inbox)).chain(from), to));
+    let io = TokioIo::new(tokio::io::join(
+        Cursor::new(std::mem::take(&mut caller.inbox)).chain(from),
+        to,
+    ));
     let mut builder = server::Builder::new(Local);
     builder
         .timer(TokioTimer::new())
@@ -77,7 +88,8 @@ pub async fn serve(mut caller: Caller) {
         .initial_stream_window_size(WINDOWS.0)
         .initial_connection_window_size(WINDOWS.1)
         .max_send_buf_size(WINDOWS.0 as usize);
-    let mut connection = pin!(builder.serve_connection(io, service_fn(|request| session.clone().answer(request))));
+    let mut connection =
+        pin!(builder.serve_connection(io, service_fn(|request| session.clone().answer(request))));
     // A client that is sent away before its first request may come straight back, for as long as the slices overlap.
     let unwanted = async {
         while !(session.door.closed.get() || (session.used.get() && route.sends_away())) {
@@ -99,17 +111,37 @@ impl Session {
     async fn answer(
         self: Rc<Self>,
         request: Request<Incoming>,
-    ) -> Result<Response<impl Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>>>, Infallible>
-    {
-        let (route, began, is_head) = (&self.door.route, Instant::now(), request.method() == Method::HEAD);
+    ) -> Result<
+        Response<impl Body<Data = Bytes, Error: Into<Box<dyn std::error::Error + Send + Sync>>>>,
+        Infallible,
+    > {
+        let (route, began, is_head) = (
+            &self.door.route,
+            Instant::now(),
+            request.method() == Method::HEAD,
+        );
         if !self.used.replace(true) && route.sends_away() {
             route.changed.notify_waiters();
         }
         let rule = route.settings().rules().and_then(|rules| {
-            let mut headers: Vec<_> =
-                request.headers().iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
-            headers.extend(request.uri().authority().map(|authority| ("host", authority.as_str().as_bytes())));
-            rules.answer(request.method().as_str(), request.uri().path_and_query()?.as_str(), &headers).map(Reply::from)
+            let mut headers: Vec<_> = request
+                .headers()
+                .iter()
+                .map(|(name, value)| (name.as_str(), value.as_bytes()))
+                .collect();
+            headers.extend(
+                request
+                    .uri()
+                    .authority()
+                    .map(|authority| ("host", authority.as_str().as_bytes())),
+            );
+            rules
+                .answer(
+                    request.method().as_str(),
+                    request.uri().path_and_query()?.as_str(),
+                    &headers,
+                )
+                .map(Reply::from)
         });
         let outcome = match rule {
             Some(reply) => Err(reply),
@@ -117,20 +149,41 @@ impl Session {
         };
         let response = match outcome {
             // The ticket lasts as long as the body, so that a stream counts as activity until it ends.
-            Ok((response, open)) => response.map(|body| Either::Left(body.map_err(move |error| (error, &open).0))),
+            Ok((response, open)) => {
+                response.map(|body| Either::Left(body.map_err(move |error| (error, &open).0)))
+            }
             Err(reply) => local(reply, is_head).map(Either::Right),
         };
-        route.series.answered(response.status().as_u16(), began.elapsed());
+        route
+            .series
+            .answered(response.status().as_u16(), began.elapsed());
         Ok(response)
     }
 
-    async fn forward(&self, mut request: Request<Incoming>) -> Result<(Response<Incoming>, Ticket), Refusal> {
+    async fn forward(
+        &self,
+        mut request: Request<Incoming>,
+    ) -> Result<(Response<Incoming>, Ticket), Refusal> {
         let header = |name| request.headers().get(name).map(HeaderValue::as_bytes);
-        let browser = is_navigation(request.method().as_str(), header("sec-fetch-mode"), header("accept"));
-        let bytes = STREAM_BYTES + if request.body().is_end_stream() { 0 } else { WINDOWS.0 as usize };
+        let browser = is_navigation(
+            request.method().as_str(),
+            header("sec-fetch-mode"),
+            header("accept"),
+        );
+        let bytes = STREAM_BYTES
+            + if request.body().is_end_stream() {
+                0
+            } else {
+                WINDOWS.0 as usize
+            };
         self.add_forwarded(&mut request);
         for _ in 0..3 {
-            let live = self.link.try_lock().ok().and_then(|link| link.clone()).filter(usable);
+            let live = self
+                .link
+                .try_lock()
+                .ok()
+                .and_then(|link| link.clone())
+                .filter(usable);
             let (mut sender, place) = match live {
                 Some(link) => link,
                 None => self.door.hold(bytes, browser, self.connect()).await??,
@@ -155,18 +208,32 @@ impl Session {
         }
         let Upstream { stream, place } = self.door.connect().await;
         let mut builder = client::Builder::new(Local);
-        builder.initial_stream_window_size(WINDOWS.0).initial_connection_window_size(WINDOWS.1);
-        builder.max_header_list_size(HEAD_BYTES).max_send_buf_size(WINDOWS.0 as usize);
-        let (sender, connection) = builder.handshake(TokioIo::new(stream)).await.map_err(|_| Refusal::BadGateway)?;
+        builder
+            .initial_stream_window_size(WINDOWS.0)
+            .initial_connection_window_size(WINDOWS.1);
+        builder
+            .max_header_list_size(HEAD_BYTES)
+            .max_send_buf_size(WINDOWS.0 as usize);
+        let (sender, connection) = builder
+            .handshake(TokioIo::new(stream))
+            .await
+            .map_err(|_| Refusal::BadGateway)?;
         spawn_local(connection);
         Ok(link.insert((sender, Rc::new(place))).clone())
     }
 
     fn add_forwarded(&self, request: &mut Request<Incoming>) {
-        let host = request.uri().authority().and_then(|authority| HeaderValue::from_str(authority.as_str()).ok());
+        let host = request
+            .uri()
+            .authority()
+            .and_then(|authority| HeaderValue::from_str(authority.as_str()).ok());
         let (headers, address) = (request.headers_mut(), self.address.to_string());
-        let chain: Vec<&[u8]> =
-            headers.get_all("x-forwarded-for").iter().map(HeaderValue::as_bytes).chain([address.as_bytes()]).collect();
+        let chain: Vec<&[u8]> = headers
+            .get_all("x-forwarded-for")
+            .iter()
+            .map(HeaderValue::as_bytes)
+            .chain([address.as_bytes()])
+            .collect();
         if let Ok(chain) = HeaderValue::from_bytes(&chain.join(&b", "[..])) {
             headers.insert("x-forwarded-for", chain);
         }
@@ -181,10 +248,16 @@ fn usable((sender, place): &Link) -> bool {
 }
 
 fn local(reply: Reply, head_only: bool) -> Response<Full<Bytes>> {
-    let mut response = Response::new(if head_only { Full::default() } else { Full::from(reply.body.into_owned()) });
+    let mut response = Response::new(if head_only {
+        Full::default()
+    } else {
+        Full::from(reply.body.into_owned())
+    });
     *response.status_mut() = StatusCode::from_u16(reply.status).unwrap_or_default();
     for (name, value) in reply.headers {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response
+            .headers_mut()
+            .insert(name, HeaderValue::from_static(value));
     }
     response
 }

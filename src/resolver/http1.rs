@@ -42,7 +42,11 @@ struct Session {
 }
 
 pub async fn serve(caller: Caller) {
-    let mut session = Session { caller, upstream: None, begun: false };
+    let mut session = Session {
+        caller,
+        upstream: None,
+        begun: false,
+    };
     while session.answer_one().await {}
     session.upstream = None;
     let Caller { stream, inbox, .. } = &mut session.caller;
@@ -61,26 +65,46 @@ impl Session {
         let mut request = match self.read_request().await {
             Ok(Some(read)) => read,
             Ok(None) => return false,
-            Err(refusal) => return Box::pin(self.reply(refusal.reply(), None, Instant::now())).await,
+            Err(refusal) => {
+                return Box::pin(self.reply(refusal.reply(), None, Instant::now())).await;
+            }
         };
         let began = Instant::now();
         if let Some(reply) = request.rule.take() {
             return Box::pin(self.reply(*reply, Some(&request), began)).await;
         }
         let quiet = |upstream: &Upstream| {
-            upstream.stream.try_read(&mut [0]).is_err_and(|it| it.kind() == std::io::ErrorKind::WouldBlock)
+            upstream
+                .stream
+                .try_read(&mut [0])
+                .is_err_and(|it| it.kind() == std::io::ErrorKind::WouldBlock)
         };
-        let reused = self.upstream.take().filter(|upstream| upstream.place.listed() && quiet(upstream));
+        let reused = self
+            .upstream
+            .take()
+            .filter(|upstream| upstream.place.listed() && quiet(upstream));
         let (fresh, held) = (
             reused.is_none(),
-            if let Some(upstream) = reused { Some(Ok(upstream)) } else { self.hold(&request).await },
+            if let Some(upstream) = reused {
+                Some(Ok(upstream))
+            } else {
+                self.hold(&request).await
+            },
         );
         let refusal = match held {
             None => return false,
             Some(Err(refusal)) => refusal,
             Some(Ok(mut upstream)) => {
                 let _open = Ticket::take(&self.caller.door.route, Load::OPEN);
-                match Box::pin(exchange(&mut self.caller, &mut upstream, &request, &mut self.begun, began)).await {
+                match Box::pin(exchange(
+                    &mut self.caller,
+                    &mut upstream,
+                    &request,
+                    &mut self.begun,
+                    began,
+                ))
+                .await
+                {
                     Ending::KeepAlive => return self.upstream.replace(upstream).is_none(),
                     Ending::Unanswered if fresh => Refusal::BadGateway,
                     // The pod closed a kept-alive connection. So do we, and the client knows what it may safely repeat.
@@ -101,17 +125,33 @@ impl Session {
         if self.caller.inbox.is_empty() && !self.await_request().await {
             return Ok(None);
         }
-        let (Caller { door, stream, inbox, .. }, mut deadline) = (&mut self.caller, None);
+        let (
+            Caller {
+                door,
+                stream,
+                inbox,
+                ..
+            },
+            mut deadline,
+        ) = (&mut self.caller, None);
         loop {
             if let Some(read) = Request::parse(inbox, door.route.settings().rules())? {
                 return Ok(Some(read));
             }
             // A large head takes memory before its request can be admitted.
-            let _room =
-                Ticket::ask(&door.route, Load { bytes: inbox.capacity(), ..Load::default() }).ok_or(Refusal::Full)?;
+            let _room = Ticket::ask(
+                &door.route,
+                Load {
+                    bytes: inbox.capacity(),
+                    ..Load::default()
+                },
+            )
+            .ok_or(Refusal::Full)?;
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + HEAD_TIME);
             if !matches!(
-                timeout_at(deadline, fill(inbox, stream, HEAD_READ)).await.map_err(|_| Refusal::HeadTooSlow)?,
+                timeout_at(deadline, fill(inbox, stream, HEAD_READ))
+                    .await
+                    .map_err(|_| Refusal::HeadTooSlow)?,
                 Ok(1..)
             ) {
                 return Ok(None);
@@ -120,7 +160,12 @@ impl Session {
     }
 
     async fn await_request(&mut self) -> bool {
-        let Caller { door, stream, inbox, .. } = &mut self.caller;
+        let Caller {
+            door,
+            stream,
+            inbox,
+            ..
+        } = &mut self.caller;
         if self.upstream.is_some() {
             match timeout(POD_IDLE, fill(inbox, stream, HEAD_READ)).await {
                 Ok(read) => return matches!(read, Ok(1..)),
@@ -143,7 +188,15 @@ impl Session {
     /// Waits for a pod. Nothing means that the caller has hung up.
     async fn hold(&mut self, request: &Request) -> Option<Result<Upstream, Refusal>> {
         self.caller.inbox.shrink_to_fit();
-        let (Caller { door, stream, inbox, .. }, begun) = (&self.caller, &mut self.begun);
+        let (
+            Caller {
+                door,
+                stream,
+                inbox,
+                ..
+            },
+            begun,
+        ) = (&self.caller, &mut self.begun);
         let upload = match request.framing {
             Framing::Length(length) => length.min(UNREAD_BYTES as u64) as usize,
             _ => UNREAD_BYTES,
@@ -167,22 +220,41 @@ impl Session {
     async fn reply(&mut self, reply: Reply, request: Option<&Request>, began: Instant) -> bool {
         let route = &self.caller.door.route;
         route.series.answered(reply.status, began.elapsed());
-        let kept = request.filter(|request| request.keep_alive && request.framing.done() && !route.sends_away());
-        self.caller.inbox.drain(..kept.map_or(0, |request| request.length));
-        let bytes = encode(&reply, kept.is_none(), request.is_some_and(|request| request.is_head));
+        let kept = request
+            .filter(|request| request.keep_alive && request.framing.done() && !route.sends_away());
+        self.caller
+            .inbox
+            .drain(..kept.map_or(0, |request| request.length));
+        let bytes = encode(
+            &reply,
+            kept.is_none(),
+            request.is_some_and(|request| request.is_head),
+        );
         let unsent = &bytes[usize::from(std::mem::take(&mut self.begun))..];
-        matches!(timeout(HEAD_TIME, self.caller.stream.write_all(unsent)).await, Ok(Ok(()))) && kept.is_some()
+        matches!(
+            timeout(HEAD_TIME, self.caller.stream.write_all(unsent)).await,
+            Ok(Ok(()))
+        ) && kept.is_some()
     }
 }
 
 /// A reply as it goes on the wire.
 pub fn encode(reply: &Reply, close: bool, head_only: bool) -> Vec<u8> {
-    let phrase =
-        StatusCode::from_u16(reply.status).ok().and_then(|status| status.canonical_reason()).unwrap_or_default();
+    let phrase = StatusCode::from_u16(reply.status)
+        .ok()
+        .and_then(|status| status.canonical_reason())
+        .unwrap_or_default();
     let length = reply.body.len().to_string();
-    let framing = [("connection", if close { "close" } else { "keep-alive" }), ("content-length", &length)];
+    let framing = [
+        ("connection", if close { "close" } else { "keep-alive" }),
+        ("content-length", &length),
+    ];
     let mut bytes = format!("HTTP/1.1 {} {phrase}\r\n", reply.status).into_bytes();
-    for (name, value) in reply.headers.iter().chain(&framing[..if reply.status == 204 { 1 } else { 2 }]) {
+    for (name, value) in reply
+        .headers
+        .iter()
+        .chain(&framing[..if reply.status == 204 { 1 } else { 2 }])
+    {
         let _ = write!(bytes, "{name}: {value}\r\n");
     }
     let _ = write!(bytes, "\r\n{}", if head_only { "" } else { &reply.body });

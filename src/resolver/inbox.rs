@@ -25,10 +25,12 @@ pub fn fill(
     poll_fn(move |context: &mut Context| {
         let read = SCRATCH.with_borrow_mut(|scratch| {
             let mut buffer = ReadBuf::new(&mut scratch[..limit]);
-            Pin::new(&mut *from).poll_read(context, &mut buffer).map_ok(|()| {
-                inbox.extend_from_slice(buffer.filled());
-                buffer.filled().len()
-            })
+            Pin::new(&mut *from)
+                .poll_read(context, &mut buffer)
+                .map_ok(|()| {
+                    inbox.extend_from_slice(buffer.filled());
+                    buffer.filled().len()
+                })
         });
         if matches!(read, Poll::Pending) && inbox.is_empty() && inbox.capacity() > 1024 {
             *inbox = Vec::new();

@@ -25,10 +25,18 @@ struct Metrics {
 
 static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     let extractions = ["cache-hit", "cache-miss", "error"];
-    let routed =
-        counters("elasti_resolver_host_extraction_count", "Connections routed.", &["extractionType"], &extractions);
-    let reports =
-        counters("elasti_resolver_operator_rpc_count", "Reports of held callers to the operator.", &["error"], &[]);
+    let routed = counters(
+        "elasti_resolver_host_extraction_count",
+        "Connections routed.",
+        &["extractionType"],
+        &extractions,
+    );
+    let reports = counters(
+        "elasti_resolver_operator_rpc_count",
+        "Reports of held callers to the operator.",
+        &["error"],
+        &[],
+    );
     let causes = ["overflow", "timeout", "down", "bad_request", "bad_gateway"];
     Metrics {
         requests: histograms(
@@ -37,7 +45,11 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
             &["source", "namespace", "status"],
             COARSE,
         ),
-        queued: gauges("elasti_resolver_queued_count", "Callers being held.", &["source", "namespace"]),
+        queued: gauges(
+            "elasti_resolver_queued_count",
+            "Callers being held.",
+            &["source", "namespace"],
+        ),
         switches: counters(
             "elasti_resolver_traffic_switch_count",
             "Switches to and from the resolver.",
@@ -46,7 +58,12 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         ),
         routed: routed.with_label_values(&[extractions[0]]),
         reports: reports.with_label_values(&[""]),
-        refusals: counters("elasti_resolver_refusals_total", "Callers turned away.", &["cause"], &causes),
+        refusals: counters(
+            "elasti_resolver_refusals_total",
+            "Callers turned away.",
+            &["cause"],
+            &causes,
+        ),
         hold_seconds: histogram(
             "elasti_resolver_hold_seconds",
             "The time for which callers were held.",
@@ -85,7 +102,11 @@ pub struct Series {
 
 impl Series {
     pub fn new(service: Key) -> Self {
-        Self { service, queued: OnceCell::new(), requests: RefCell::default() }
+        Self {
+            service,
+            queued: OnceCell::new(),
+            requests: RefCell::default(),
+        }
     }
 
     fn labels<'a>(&'a self, last: &'a str) -> [&'a str; 3] {
@@ -93,23 +114,37 @@ impl Series {
     }
 
     pub fn held(&self, callers: usize) {
-        self.queued.get_or_init(|| METRICS.queued.with_label_values(&self.labels("")[..2])).set(callers as i64);
+        self.queued
+            .get_or_init(|| METRICS.queued.with_label_values(&self.labels("")[..2]))
+            .set(callers as i64);
     }
 
     pub fn answered(&self, status: u16, after: Duration) {
-        let phrase = StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason()).unwrap_or("Other");
+        let phrase = StatusCode::from_u16(status)
+            .ok()
+            .and_then(|status| status.canonical_reason())
+            .unwrap_or("Other");
         let mut requests = self.requests.borrow_mut();
-        let index = requests.iter().position(|(known, _)| *known == phrase).unwrap_or_else(|| {
-            requests.push((phrase, METRICS.requests.with_label_values(&self.labels(phrase))));
-            requests.len() - 1
-        });
+        let index = requests
+            .iter()
+            .position(|(known, _)| *known == phrase)
+            .unwrap_or_else(|| {
+                requests.push((
+                    phrase,
+                    METRICS.requests.with_label_values(&self.labels(phrase)),
+                ));
+                requests.len() - 1
+            });
         requests[index].1.observe(after.as_secs_f64());
     }
 
     pub fn switched(&self, from: Option<Phase>, to: Option<Phase>) {
         let proxied = |phase| matches!(phase, Some(Phase::Asleep | Phase::Waking));
         if from.is_some() && proxied(from) != proxied(to) {
-            METRICS.switches.with_label_values(&self.labels(if proxied(to) { "enabled" } else { "disabled" })).inc();
+            METRICS
+                .switches
+                .with_label_values(&self.labels(if proxied(to) { "enabled" } else { "disabled" }))
+                .inc();
         }
     }
 }
@@ -118,7 +153,8 @@ impl Drop for Series {
     fn drop(&mut self) {
         // Removing a series that was never made is an error that does not matter.
         let _ = METRICS.queued.remove_label_values(&self.labels("")[..2]);
-        let _ = ["enabled", "disabled"].map(|state| METRICS.switches.remove_label_values(&self.labels(state)));
+        let _ = ["enabled", "disabled"]
+            .map(|state| METRICS.switches.remove_label_values(&self.labels(state)));
         for (phrase, _) in self.requests.take() {
             let _ = METRICS.requests.remove_label_values(&self.labels(phrase));
         }

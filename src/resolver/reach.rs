@@ -28,22 +28,39 @@ impl Reach {
     }
 
     pub fn follow(&self, route: &Rc<Route>, settings: &Settings) {
-        let doors = if settings.phase() == Some(Phase::Settling) { route.live_doors() } else { Vec::new() };
-        let addresses: Vec<_> =
-            doors.iter().flat_map(|door| door.addresses().into_iter().take(PODS_PER_PORT)).collect();
+        let doors = if settings.phase() == Some(Phase::Settling) {
+            route.live_doors()
+        } else {
+            Vec::new()
+        };
+        let addresses: Vec<_> = doors
+            .iter()
+            .flat_map(|door| door.addresses().into_iter().take(PODS_PER_PORT))
+            .collect();
         if addresses.is_empty() {
             self.check.take();
             if self.verdict.take().is_some() {
                 route.hub.outboxes.post(route, false);
             }
-        } else if self.check.borrow().as_ref().is_none_or(|(checked, _)| *checked != addresses) {
-            let (route, dials) = (Rc::downgrade(route), join_all(addresses.iter().map(|&address| dial(address))));
+        } else if self
+            .check
+            .borrow()
+            .as_ref()
+            .is_none_or(|(checked, _)| *checked != addresses)
+        {
+            let (route, dials) = (
+                Rc::downgrade(route),
+                join_all(addresses.iter().map(|&address| dial(address))),
+            );
             let check = Task::spawn(async move {
                 let outcomes = dials.await;
                 // A Service may have a port that nothing listens on, but a refusal of them all is a firewall's.
                 let refused = |error: &std::io::Error| error.kind() == ErrorKind::ConnectionRefused;
                 let reachable = outcomes.iter().any(Result::is_ok)
-                    && outcomes.iter().filter_map(|it| it.as_ref().err()).all(refused);
+                    && outcomes
+                        .iter()
+                        .filter_map(|it| it.as_ref().err())
+                        .all(refused);
                 if let Some(route) = route.upgrade() {
                     route.reach.verdict.set(Some(reachable));
                     route.hub.outboxes.post(&route, true);

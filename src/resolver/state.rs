@@ -40,8 +40,12 @@ impl Outboxes {
         if queued == self.used.get() && !urgent {
             return;
         }
-        for (index, outbox) in
-            self.slots.borrow().iter().enumerate().filter_map(|(index, slot)| Some((index, slot.upgrade()?)))
+        for (index, outbox) in self
+            .slots
+            .borrow()
+            .iter()
+            .enumerate()
+            .filter_map(|(index, slot)| Some((index, slot.upgrade()?)))
         {
             // A caller who is waiting goes ahead of a backlog, even if that reports the route twice.
             let mut keys = outbox.keys.borrow_mut();
@@ -59,16 +63,34 @@ impl Outboxes {
 
     /// Sends a line now.
     pub fn hurry(&self) {
-        self.slots.borrow().iter().filter_map(Weak::upgrade).for_each(|outbox| outbox.bell.notify_one());
+        self.slots
+            .borrow()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|outbox| outbox.bell.notify_one());
     }
 
     /// Takes a free slot. With none, the peer that has most loses its oldest, so no one can shut the operator out.
     fn open(&self, peer: IpAddr) -> (usize, Rc<Outbox>) {
-        let outbox = Rc::new(Outbox { peer, opened: Instant::now(), keys: RefCell::default(), bell: Notify::new() });
+        let outbox = Rc::new(Outbox {
+            peer,
+            opened: Instant::now(),
+            keys: RefCell::default(),
+            bell: Notify::new(),
+        });
         let mut slots = self.slots.borrow_mut();
         let live: Vec<_> = slots.iter().map(Weak::upgrade).collect();
-        let streams_of = |peer| live.iter().flatten().filter(|other| other.peer == peer).count();
-        let claim = |index: &usize| live[*index].as_ref().map(|it| (STREAMS - streams_of(it.peer), it.opened));
+        let streams_of = |peer| {
+            live.iter()
+                .flatten()
+                .filter(|other| other.peer == peer)
+                .count()
+        };
+        let claim = |index: &usize| {
+            live[*index]
+                .as_ref()
+                .map(|it| (STREAMS - streams_of(it.peer), it.opened))
+        };
         let index = (0..STREAMS).min_by_key(claim).unwrap_or_default();
         slots[index] = Rc::downgrade(&outbox);
         self.used.update(|used| used | 1 << index);
@@ -80,31 +102,51 @@ pub fn stream(table: Rc<Table>, peer: IpAddr) -> impl Stream<Item = Bytes> {
     let (index, outbox) = table.hub.outboxes.open(peer);
     let mut routes = table.routes();
     routes.sort_by_key(|route| !route.busy());
-    routes.iter().for_each(|route| route.queued.update(|queued| queued | 1 << index));
-    outbox.keys.replace(routes.iter().map(|route| route.key.clone()).collect());
+    routes
+        .iter()
+        .for_each(|route| route.queued.update(|queued| queued | 1 << index));
+    outbox
+        .keys
+        .replace(routes.iter().map(|route| route.key.clone()).collect());
     outbox.bell.notify_one();
-    stream::unfold((table, outbox, false), move |(table, outbox, mut complete)| async move {
-        let _ = timeout(BEAT, outbox.bell.notified()).await;
-        if !std::ptr::eq(table.hub.outboxes.slots.borrow()[index].as_ptr(), &*outbox) {
-            return None;
-        }
-        let keys: Vec<Key> =
-            std::iter::from_fn(|| outbox.keys.borrow_mut().pop_front()).take(SERVICES_PER_BEAT).collect();
-        match outbox.keys.borrow().is_empty() {
-            true => complete |= table.synced(),
-            false => outbox.bell.notify_one(),
-        }
-        let services = keys.iter().map(|key| report(&table, key, index)).collect();
-        let (draining, taking_over) = (table.hub.draining.get(), table.hub.taking_over.get());
-        let mut line = serde_json::to_vec(&Beat { complete, draining, taking_over, services }).ok()?;
-        line.push(b'\n');
-        Some((line.into(), (table, outbox, complete)))
-    })
+    stream::unfold(
+        (table, outbox, false),
+        move |(table, outbox, mut complete)| async move {
+            let _ = timeout(BEAT, outbox.bell.notified()).await;
+            if !std::ptr::eq(table.hub.outboxes.slots.borrow()[index].as_ptr(), &*outbox) {
+                return None;
+            }
+            let keys: Vec<Key> = std::iter::from_fn(|| outbox.keys.borrow_mut().pop_front())
+                .take(SERVICES_PER_BEAT)
+                .collect();
+            match outbox.keys.borrow().is_empty() {
+                true => complete |= table.synced(),
+                false => outbox.bell.notify_one(),
+            }
+            let services = keys.iter().map(|key| report(&table, key, index)).collect();
+            let (draining, taking_over) = (table.hub.draining.get(), table.hub.taking_over.get());
+            let mut line = serde_json::to_vec(&Beat {
+                complete,
+                draining,
+                taking_over,
+                services,
+            })
+            .ok()?;
+            line.push(b'\n');
+            Some((line.into(), (table, outbox, complete)))
+        },
+    )
 }
 
 fn report(table: &Table, key: &Key, stream: usize) -> Report {
-    let blank = Report { namespace: key.namespace().into(), name: key.name().into(), ..Report::default() };
-    let Some(route) = table.route(key) else { return blank };
+    let blank = Report {
+        namespace: key.namespace().into(),
+        name: key.name().into(),
+        ..Report::default()
+    };
+    let Some(route) = table.route(key) else {
+        return blank;
+    };
     route.queued.update(|queued| queued & !(1 << stream));
     let load = route.load.get();
     if load.held > 0 {
@@ -115,7 +157,10 @@ fn report(table: &Table, key: &Key, stream: usize) -> Report {
         ports: route.ports(),
         held: load.held as u32,
         open: load.open as u32,
-        idle_millis: route.last_activity.get().map(|last| last.elapsed().as_millis() as u64),
+        idle_millis: route
+            .last_activity
+            .get()
+            .map(|last| last.elapsed().as_millis() as u64),
         reachable: route.reach.verdict(),
         ..blank
     }

@@ -88,7 +88,9 @@ impl Table {
         while !(hub.elasti_services.synced() && hub.services.synced() && hub.slices.synced()) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
-        self.changed.borrow_mut().extend(hub.elasti_services.all().into_iter().map(|(key, _)| key));
+        self.changed
+            .borrow_mut()
+            .extend(hub.elasti_services.all().into_iter().map(|(key, _)| key));
         loop {
             let mut keys: Vec<Key> = self.changed.take().into_iter().collect();
             if ticked.elapsed() >= TICK {
@@ -99,7 +101,9 @@ impl Table {
             // Of two that record one port, the older gets it.
             keys.sort_by_cached_key(|key| hub.elasti_services.get(key).map(|es| es.created));
             for batch in keys.chunks(64) {
-                batch.iter().for_each(|key| self.update(key, &mut listeners));
+                batch
+                    .iter()
+                    .for_each(|key| self.update(key, &mut listeners));
                 yield_now().await;
             }
             hub.budget.doors.set(listeners.open.len());
@@ -111,18 +115,31 @@ impl Table {
     }
 
     fn update(&self, key: &Key, listeners: &mut Listeners) {
-        let es = self.hub.elasti_services.get(key).filter(|es| es.status.managed.is_some());
-        let service =
-            es.as_ref().and_then(|es| es.status.managed.as_ref()).map(|managed| key.sibling(&managed.service));
+        let es = self
+            .hub
+            .elasti_services
+            .get(key)
+            .filter(|es| es.status.managed.is_some());
+        let service = es
+            .as_ref()
+            .and_then(|es| es.status.managed.as_ref())
+            .map(|managed| key.sibling(&managed.service));
         let was_blocked = listeners.blocked.remove(key);
-        if let Some(old) = self.route(key).filter(|route| Some(&route.service) != service.as_ref()) {
+        if let Some(old) = self
+            .route(key)
+            .filter(|route| Some(&route.service) != service.as_ref())
+        {
             // It stays in the table while its doors linger, in case the status was only lost for a moment.
             old.configure(None);
-            old.live_doors().iter().for_each(|door| listeners.retire(door));
+            old.live_doors()
+                .iter()
+                .for_each(|door| listeners.retire(door));
             self.hub.outboxes.post(&old, false);
             self.forget_if_unused(&old);
         }
-        let (Some(es), Some(service)) = (es, service) else { return };
+        let (Some(es), Some(service)) = (es, service) else {
+            return;
+        };
         let route = self
             .route(key)
             .filter(|route| route.service == service)
@@ -130,9 +147,16 @@ impl Table {
         self.routes.borrow_mut().insert(key.clone(), route.clone());
         let before = route.ports();
         let recorded = |door: &Door| {
-            es.status.ports.iter().any(|port| port.resolver_port == door.port && *port.name == *door.name)
+            es.status
+                .ports
+                .iter()
+                .any(|port| port.resolver_port == door.port && *port.name == *door.name)
         };
-        route.live_doors().iter().filter(|door| !recorded(door)).for_each(|door| listeners.retire(door));
+        route
+            .live_doors()
+            .iter()
+            .filter(|door| !recorded(door))
+            .for_each(|door| listeners.retire(door));
         for port in &es.status.ports {
             if let Err(error) = listeners.open(&route, &port.name, port.resolver_port) {
                 listeners.blocked.insert(key.clone());
@@ -148,9 +172,15 @@ impl Table {
     }
 
     fn close_lapsed(&self, listeners: &mut Listeners) {
-        while let Some((time, port)) = listeners.closing.pop_front_if(|(time, _)| *time <= Instant::now()) {
-            if let Some(route) =
-                listeners.open.get(&port).filter(|it| it.closes == Some(time)).map(|it| it.door.route.clone())
+        while let Some((time, port)) = listeners
+            .closing
+            .pop_front_if(|(time, _)| *time <= Instant::now())
+        {
+            if let Some(route) = listeners
+                .open
+                .get(&port)
+                .filter(|it| it.closes == Some(time))
+                .map(|it| it.door.route.clone())
             {
                 listeners.open.remove(&port);
                 self.forget_if_unused(&route);
@@ -159,8 +189,13 @@ impl Table {
     }
 
     fn forget_if_unused(&self, route: &Rc<Route>) {
-        let unused = route.settings().es.is_none() && route.live_doors().iter().all(|door| door.closed.get());
-        if unused && self.route(&route.key).is_some_and(|listed| Rc::ptr_eq(&listed, route)) {
+        let unused = route.settings().es.is_none()
+            && route.live_doors().iter().all(|door| door.closed.get());
+        if unused
+            && self
+                .route(&route.key)
+                .is_some_and(|listed| Rc::ptr_eq(&listed, route))
+        {
             self.routes.borrow_mut().remove(&route.key);
         }
     }
@@ -175,21 +210,34 @@ impl Listeners {
                 Ok(())
             }
             // Even a retired port is left to linger: what still arrives on it is meant for its former Service.
-            Some(other) => Err(std::io::Error::other(format!("it still belongs to {}", other.door.route.key))),
+            Some(other) => Err(std::io::Error::other(format!(
+                "it still belongs to {}",
+                other.door.route.key
+            ))),
             None => {
                 let (listener, door) = (process::listen(port)?, Door::new(route, name, port));
                 let _accept = Task::spawn(connection::accept(listener, door.clone()));
-                self.open.insert(port, Entrance { door, closes: None, _accept });
+                self.open.insert(
+                    port,
+                    Entrance {
+                        door,
+                        closes: None,
+                        _accept,
+                    },
+                );
                 Ok(())
             }
         }
     }
 
     fn retire(&mut self, door: &Rc<Door>) {
-        if let Some(entrance) =
-            self.open.get_mut(&door.port).filter(|it| Rc::ptr_eq(&it.door, door) && !door.retired.replace(true))
+        if let Some(entrance) = self
+            .open
+            .get_mut(&door.port)
+            .filter(|it| Rc::ptr_eq(&it.door, door) && !door.retired.replace(true))
         {
-            self.closing.push_back((*entrance.closes.insert(Instant::now() + LINGER), door.port));
+            self.closing
+                .push_back((*entrance.closes.insert(Instant::now() + LINGER), door.port));
         }
     }
 }

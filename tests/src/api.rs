@@ -5,7 +5,10 @@ use futures_util::{AsyncBufReadExt, Stream, StreamExt};
 use hyper::Request;
 
 const GROUPS: [(&str, &[&str]); 12] = [
-    ("admissionregistration.k8s.io/v1", &["ValidatingWebhookConfiguration"]),
+    (
+        "admissionregistration.k8s.io/v1",
+        &["ValidatingWebhookConfiguration"],
+    ),
     ("apps/v1", &["Deployment", "StatefulSet", "ReplicaSet"]),
     ("elasti.truefoundry.com/v1alpha1", &["ElastiService"]),
     ("discovery.k8s.io/v1", &["EndpointSlice"]),
@@ -16,7 +19,10 @@ const GROUPS: [(&str, &[&str]); 12] = [
     ("argoproj.io/v1alpha1", &["Rollout"]),
     ("example.com/v1", &["Widget"]),
     ("apiextensions.k8s.io/v1", &["CustomResourceDefinition"]),
-    ("rbac.authorization.k8s.io/v1", &["Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"]),
+    (
+        "rbac.authorization.k8s.io/v1",
+        &["Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"],
+    ),
 ];
 
 /// One namespace, or, if it is empty, the cluster.
@@ -27,41 +33,85 @@ pub struct Api {
 }
 
 fn version(kind: &str) -> &'static str {
-    GROUPS.iter().find(|(_, kinds)| kinds.contains(&kind)).map_or("v1", |(version, _)| version)
+    GROUPS
+        .iter()
+        .find(|(_, kinds)| kinds.contains(&kind))
+        .map_or("v1", |(version, _)| version)
 }
 
 impl Api {
     pub async fn new(namespace: &str) -> Self {
-        assert!(std::env::var_os("ELASTI_TAG").is_some(), "this needs the local cluster; start it with tests/run");
+        assert!(
+            std::env::var_os("ELASTI_TAG").is_some(),
+            "this needs the local cluster; start it with tests/run"
+        );
         #[expect(deprecated, reason = "it is the provider that the program uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let mut config = kube::Config::infer().await.unwrap();
         config.default_retry = false;
-        Self { client: config.try_into().unwrap(), namespace: namespace.into() }
+        Self {
+            client: config.try_into().unwrap(),
+            namespace: namespace.into(),
+        }
     }
 
     pub fn within(&self, namespace: &str) -> Self {
-        Self { client: self.client.clone(), namespace: namespace.into() }
+        Self {
+            client: self.client.clone(),
+            namespace: namespace.into(),
+        }
     }
 
     /// `rest` is a name, perhaps with a subresource, or a query.
     fn path(&self, kind: &str, rest: &str) -> String {
         let root = if version(kind) == "v1" { "api" } else { "apis" };
-        let scope = if self.namespace.is_empty() { String::new() } else { format!("namespaces/{}/", self.namespace) };
+        let scope = if self.namespace.is_empty() {
+            String::new()
+        } else {
+            format!("namespaces/{}/", self.namespace)
+        };
         let plural = kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" };
-        format!("/{root}/{}/{scope}{plural}{}{rest}", version(kind), if rest.starts_with('?') { "" } else { "/" })
+        format!(
+            "/{root}/{}/{scope}{plural}{}{rest}",
+            version(kind),
+            if rest.starts_with('?') { "" } else { "/" }
+        )
     }
 
-    async fn call(&self, method: &str, path: String, media: &str, body: &Value) -> Result<Value, String> {
-        let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
-        let request = Request::builder().method(method).uri(&path).header("content-type", media).body(body).unwrap();
+    async fn call(
+        &self,
+        method: &str,
+        path: String,
+        media: &str,
+        body: &Value,
+    ) -> Result<Value, String> {
+        let body = if body.is_null() {
+            Vec::new()
+        } else {
+            body.to_string().into_bytes()
+        };
+        let request = Request::builder()
+            .method(method)
+            .uri(&path)
+            .header("content-type", media)
+            .body(body)
+            .unwrap();
         let answer = tokio::time::timeout(seconds(30), self.client.request(request)).await;
-        answer.map_err(|_| format!("{path} timed out"))?.map_err(|error| format!("{path}: {error}"))
+        answer
+            .map_err(|_| format!("{path} timed out"))?
+            .map_err(|error| format!("{path}: {error}"))
     }
 
     /// An object, or null if it cannot be had.
     pub async fn get(&self, kind: &str, name: &str) -> Value {
-        self.call("GET", self.path(kind, name), "application/json", &Value::Null).await.unwrap_or_default()
+        self.call(
+            "GET",
+            self.path(kind, name),
+            "application/json",
+            &Value::Null,
+        )
+        .await
+        .unwrap_or_default()
     }
 
     pub async fn list(&self, kind: &str, labels: &str) -> Vec<Value> {
@@ -70,16 +120,26 @@ impl Api {
 
     /// Every version of the objects that `query` selects, from now on, beginning with those that exist.
     pub async fn watch(&self, kind: &str, query: &str) -> impl Stream<Item = Value> + use<> {
-        let request =
-            Request::get(self.path(kind, &format!("?watch=1&resourceVersion=0&{query}"))).body(Vec::new()).unwrap();
+        let request = Request::get(self.path(kind, &format!("?watch=1&resourceVersion=0&{query}")))
+            .body(Vec::new())
+            .unwrap();
         let lines = self.client.request_stream(request).await.unwrap().lines();
         lines.map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap()["object"].take())
     }
 
-    pub async fn try_apply(&self, kind: &str, name: &str, mut object: Value) -> Result<Value, String> {
-        merge(&mut object, json!({"apiVersion": version(kind), "kind": kind, "metadata": {"name": name}}));
+    pub async fn try_apply(
+        &self,
+        kind: &str,
+        name: &str,
+        mut object: Value,
+    ) -> Result<Value, String> {
+        merge(
+            &mut object,
+            json!({"apiVersion": version(kind), "kind": kind, "metadata": {"name": name}}),
+        );
         let path = self.path(kind, &format!("{name}?fieldManager=test&force=true"));
-        self.call("PATCH", path, "application/apply-patch+yaml", &object).await
+        self.call("PATCH", path, "application/apply-patch+yaml", &object)
+            .await
     }
 
     pub async fn apply(&self, kind: &str, name: &str, object: Value) -> Value {
@@ -87,18 +147,43 @@ impl Api {
     }
 
     pub async fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {
-        self.call("PATCH", self.path(kind, name), "application/merge-patch+json", &patch).await.unwrap()
+        self.call(
+            "PATCH",
+            self.path(kind, name),
+            "application/merge-patch+json",
+            &patch,
+        )
+        .await
+        .unwrap()
     }
 
     /// Deletes an object if it exists, without waiting.
     pub async fn delete(&self, kind: &str, name: &str) {
-        let _ = self.call("DELETE", self.path(kind, name), "application/json", &Value::Null).await;
+        let _ = self
+            .call(
+                "DELETE",
+                self.path(kind, name),
+                "application/json",
+                &Value::Null,
+            )
+            .await;
     }
 
     /// Waits until an object does not exist.
     pub async fn gone(&self, kind: &str, name: &str) {
         let missing = |error: String| error.contains("NotFound");
-        let look = async || self.call("GET", self.path(kind, name), "application/json", &Value::Null).await;
-        until(&format!("{kind} {name} to go"), async || look().await.is_err_and(missing)).await;
+        let look = async || {
+            self.call(
+                "GET",
+                self.path(kind, name),
+                "application/json",
+                &Value::Null,
+            )
+            .await
+        };
+        until(&format!("{kind} {name} to go"), async || {
+            look().await.is_err_and(missing)
+        })
+        .await;
     }
 }

@@ -77,13 +77,18 @@ impl App {
     }
 
     pub fn container(mut self, patch: Value) -> Self {
-        merge(&mut self.workload["template"]["spec"]["containers"][0], patch);
+        merge(
+            &mut self.workload["template"]["spec"]["containers"][0],
+            patch,
+        );
         self
     }
 
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {
         let env = &mut self.workload["template"]["spec"]["containers"][0]["env"];
-        env.as_array_mut().unwrap().push(json!({"name": name, "value": value.to_string()}));
+        env.as_array_mut()
+            .unwrap()
+            .push(json!({"name": name, "value": value.to_string()}));
         self
     }
 
@@ -112,26 +117,48 @@ impl App {
     }
 
     fn gate(&self) -> String {
-        format!("{}.{}.test/{}", self.api.namespace, std::process::id(), self.name)
+        format!(
+            "{}.{}.test/{}",
+            self.api.namespace,
+            std::process::id(),
+            self.name
+        )
     }
 
     pub async fn unblock(&self) {
-        self.api.within("").patch("Node", "node", json!({"metadata": {"labels": {self.gate(): "open"}}})).await;
+        self.api
+            .within("")
+            .patch(
+                "Node",
+                "node",
+                json!({"metadata": {"labels": {self.gate(): "open"}}}),
+            )
+            .await;
     }
 
     pub async fn create_workload(&self, replicas: u32) {
         let mut spec = self.workload.clone();
         spec["replicas"] = replicas.into();
-        self.api.apply(self.kind, &self.name, json!({"spec": spec})).await;
+        self.api
+            .apply(self.kind, &self.name, json!({"spec": spec}))
+            .await;
     }
 
     pub async fn create_service(&mut self) {
-        let service = self.api.apply("Service", &self.name, json!({"spec": self.service})).await;
-        self.ips = list(&service["spec"]["clusterIPs"]).iter().filter_map(|ip| text(ip).parse().ok()).collect();
+        let service = self
+            .api
+            .apply("Service", &self.name, json!({"spec": self.service}))
+            .await;
+        self.ips = list(&service["spec"]["clusterIPs"])
+            .iter()
+            .filter_map(|ip| text(ip).parse().ok())
+            .collect();
     }
 
     pub async fn create_elasti_service(&self) {
-        self.api.apply("ElastiService", &self.name, json!({"spec": self.spec})).await;
+        self.api
+            .apply("ElastiService", &self.name, json!({"spec": self.spec}))
+            .await;
     }
 
     pub async fn create(mut self, replicas: u32) -> Self {
@@ -159,10 +186,19 @@ impl App {
     pub async fn serving(&mut self) {
         self.create_workload(1).await;
         self.create_service().await;
-        until("its pod", async || tokio::net::TcpStream::connect(self.address(80)).await.is_ok()).await;
+        until("its pod", async || {
+            tokio::net::TcpStream::connect(self.address(80))
+                .await
+                .is_ok()
+        })
+        .await;
         // A try from before kube-proxy knew the Service is tracked for two minutes, and would misroute a later
         // connection from the same port.
-        node::try_run(&format!("conntrack -D -p tcp --state SYN_SENT -d {}", self.ips[0]), b"").await;
+        node::try_run(
+            &format!("conntrack -D -p tcp --state SYN_SENT -d {}", self.ips[0]),
+            b"",
+        )
+        .await;
     }
 
     pub fn address(&self, port: u16) -> SocketAddr {
@@ -186,7 +222,9 @@ impl App {
     }
 
     pub async fn edit(&self, spec: Value) {
-        self.api.patch("ElastiService", &self.name, json!({"spec": spec})).await;
+        self.api
+            .patch("ElastiService", &self.name, json!({"spec": spec}))
+            .await;
     }
 
     pub async fn status(&self) -> Value {
@@ -198,15 +236,24 @@ impl App {
     }
 
     pub async fn reaches(&self, phase: &str) {
-        until(&format!("{} to be {phase}", self.name), async || self.is(phase).await).await;
+        until(&format!("{} to be {phase}", self.name), async || {
+            self.is(phase).await
+        })
+        .await;
     }
 
     /// Waits for a condition to have a reason, and returns its message.
     pub async fn says(&self, type_: &str, reason: &str) -> String {
-        eventually(&format!("{type_} of {} to be {reason}", self.name), async || {
-            let conditions = list(&self.status().await["conditions"]);
-            conditions.iter().find(|it| it["type"] == type_ && it["reason"] == reason).map(|it| text(&it["message"]))
-        })
+        eventually(
+            &format!("{type_} of {} to be {reason}", self.name),
+            async || {
+                let conditions = list(&self.status().await["conditions"]);
+                conditions
+                    .iter()
+                    .find(|it| it["type"] == type_ && it["reason"] == reason)
+                    .map(|it| text(&it["message"]))
+            },
+        )
         .await
     }
 
@@ -218,21 +265,38 @@ impl App {
         );
         eventually(&format!("a {reason} Event"), async || {
             let events = list(&self.api.get("Event", &query).await["items"]);
-            (!events.is_empty()).then(|| events.iter().map(|event| text(&event["message"]) + "\n").collect())
+            (!events.is_empty()).then(|| {
+                events
+                    .iter()
+                    .map(|event| text(&event["message"]) + "\n")
+                    .collect()
+            })
         })
         .await
     }
 
     pub async fn replicas(&self) -> i64 {
-        self.api.get(self.kind, &self.name).await["spec"]["replicas"].as_i64().unwrap_or(-1)
+        self.api.get(self.kind, &self.name).await["spec"]["replicas"]
+            .as_i64()
+            .unwrap_or(-1)
     }
 
     pub async fn has_replicas(&self, count: i64) {
-        until(&format!("{} to have {count} replicas", self.name), async || self.replicas().await == count).await;
+        until(
+            &format!("{} to have {count} replicas", self.name),
+            async || self.replicas().await == count,
+        )
+        .await;
     }
 
     pub async fn scale(&self, replicas: u32) {
-        self.api.patch(self.kind, &self.name, json!({"spec": {"replicas": replicas}})).await;
+        self.api
+            .patch(
+                self.kind,
+                &self.name,
+                json!({"spec": {"replicas": replicas}}),
+            )
+            .await;
     }
 
     pub async fn pods(&self) -> Vec<Value> {
@@ -249,7 +313,9 @@ impl App {
     pub async fn sleeps(&self) {
         until(&format!("{} to sleep", self.name), async || {
             let status = self.status().await;
-            status["phase"] == "Asleep" && self.pods().await.is_empty() && self.routed(&status).await
+            status["phase"] == "Asleep"
+                && self.pods().await.is_empty()
+                && self.routed(&status).await
         })
         .await;
     }
@@ -262,19 +328,32 @@ impl App {
                 slice["ports"][0]["port"].as_u64().unwrap() as u16,
             )
         };
-        let ours = slices
-            .iter()
-            .flat_map(|slice| list(&slice["endpoints"]).into_iter().map(|endpoint| address(slice, &endpoint)));
-        let whole = !slices.is_empty() && slices.len() == list(&status["ports"]).len() * self.ips.len();
+        let ours = slices.iter().flat_map(|slice| {
+            list(&slice["endpoints"])
+                .into_iter()
+                .map(|endpoint| address(slice, &endpoint))
+        });
+        let whole =
+            !slices.is_empty() && slices.len() == list(&status["ports"]).len() * self.ips.len();
         whole && self.destinations().await == ours.collect()
     }
 
     /// Where kube-proxy sends its Service's connections.
     pub async fn destinations(&self) -> BTreeSet<SocketAddr> {
-        let (mut found, service) = (BTreeSet::new(), format!("{}/{}", self.api.namespace, self.name));
+        let (mut found, service) = (
+            BTreeSet::new(),
+            format!("{}/{}", self.api.namespace, self.name),
+        );
         for ip in &self.ips {
-            let rules = node::run(if ip.is_ipv6() { "ip6tables-save -t nat" } else { "iptables-save -t nat" }).await;
-            let comments = rules.lines().filter_map(|rule| rule.split('"').nth(1)?.split_once(" -> "));
+            let rules = node::run(if ip.is_ipv6() {
+                "ip6tables-save -t nat"
+            } else {
+                "iptables-save -t nat"
+            })
+            .await;
+            let comments = rules
+                .lines()
+                .filter_map(|rule| rule.split('"').nth(1)?.split_once(" -> "));
             found.extend(
                 comments
                     .filter(|(port, _)| port.split(':').next() == Some(&service))
@@ -296,7 +375,11 @@ impl App {
         until("our slices to go", async || self.slices().await.is_empty()).await;
         let mut streak = 0;
         until("direct traffic", async || {
-            streak = if net::proxied(&self.ask().await) { 0 } else { streak + 1 };
+            streak = if net::proxied(&self.ask().await) {
+                0
+            } else {
+                streak + 1
+            };
             streak == 8
         })
         .await;

@@ -69,7 +69,9 @@ listen hook
     std::fs::copy(format!("{folder}/tls.key"), format!("{folder}/tls.crt.key")).unwrap();
     std::fs::write(format!("{folder}/review"), review.to_string()).unwrap();
     std::fs::write(format!("{folder}/config"), config).unwrap();
-    let server = node::command(&format!("haproxy -q -db -f {folder}/config")).spawn().unwrap();
+    let server = node::command(&format!("haproxy -q -db -f {folder}/config"))
+        .spawn()
+        .unwrap();
     let hook = json!({
         "name": "refuse.example.com",
         "clientConfig": {"url": "https://localhost:18443/", "caBundle": run(&format!("base64 -w0 {folder}/tls.crt")).await},
@@ -79,7 +81,13 @@ listen hook
         "sideEffects": "None",
         "failurePolicy": "Ignore",
     });
-    lab.within("").apply("ValidatingWebhookConfiguration", "refuse", json!({"webhooks": [hook]})).await;
+    lab.within("")
+        .apply(
+            "ValidatingWebhookConfiguration",
+            "refuse",
+            json!({"webhooks": [hook]}),
+        )
+        .await;
     sleep(seconds(1)).await;
     server
 }
@@ -95,7 +103,8 @@ impl Fault {
                 Process::of_pod(&pod).unwrap().signal(Signal::KILL);
                 meanwhile().await;
                 until("a restart", async || {
-                    home.get("Pod", &pod).await["status"]["containerStatuses"][0]["restartCount"] != 0
+                    home.get("Pod", &pod).await["status"]["containerStatuses"][0]["restartCount"]
+                        != 0
                 })
                 .await;
                 // Killing it again later would meet the kubelet's back-off.
@@ -107,50 +116,83 @@ impl Fault {
                 meanwhile().await;
                 until("the standby to lead", async || lab.leader().await != leader).await;
                 drop(frozen);
-                until("the former leader to exit", async || Process::of_pod(&leader) != Some(process)).await;
+                until("the former leader to exit", async || {
+                    Process::of_pod(&leader) != Some(process)
+                })
+                .await;
                 home.delete("Pod", &leader).await;
             }
             DeleteOperators => {
-                run(&format!("kubectl delete pods -n {HOME} -l control-plane --wait=false")).await;
+                run(&format!(
+                    "kubectl delete pods -n {HOME} -l control-plane --wait=false"
+                ))
+                .await;
                 meanwhile().await;
             }
             RollResolvers => {
                 let mark = json!({"annotations": {"rolled": fastrand::u64(..).to_string()}});
-                home.patch("Deployment", RESOLVER, json!({"spec": {"template": {"metadata": mark}}})).await;
+                home.patch(
+                    "Deployment",
+                    RESOLVER,
+                    json!({"spec": {"template": {"metadata": mark}}}),
+                )
+                .await;
                 meanwhile().await;
             }
             ScaleResolvers => {
-                home.patch("Deployment", RESOLVER, json!({"spec": {"replicas": 1}})).await;
+                home.patch("Deployment", RESOLVER, json!({"spec": {"replicas": 1}}))
+                    .await;
                 meanwhile().await;
-                home.patch("Deployment", RESOLVER, json!({"spec": {"replicas": 2}})).await;
+                home.patch("Deployment", RESOLVER, json!({"spec": {"replicas": 2}}))
+                    .await;
             }
             Upgrade => {
                 tokio::join!(
-                    lab.upgrade(json!({"global": {"podAnnotations": {"upgrade": fastrand::u32(..)}}})),
+                    lab.upgrade(
+                        json!({"global": {"podAnnotations": {"upgrade": fastrand::u32(..)}}})
+                    ),
                     meanwhile()
                 );
             }
             StopApiServer(time) => {
                 let server = Process::named("kube-apiserver").unwrap();
-                let keeper = Process(server.read("stat").split(' ').nth(3).unwrap().parse().unwrap()).freeze();
+                let keeper = Process(
+                    server
+                        .read("stat")
+                        .split(' ')
+                        .nth(3)
+                        .unwrap()
+                        .parse()
+                        .unwrap(),
+                )
+                .freeze();
                 server.signal(Signal::KILL);
                 tokio::join!(meanwhile(), sleep(seconds(time)));
                 drop(keeper);
-                until("the API server", async || node::try_run("kubectl get --raw /readyz", b"").await.code == 0).await;
+                until("the API server", async || {
+                    node::try_run("kubectl get --raw /readyz", b"").await.code == 0
+                })
+                .await;
             }
             Refuse(code) => {
                 let _webhook = refuse(lab, code).await;
                 meanwhile().await;
                 sleep(seconds(5)).await;
-                cluster.delete("ValidatingWebhookConfiguration", "refuse").await;
+                cluster
+                    .delete("ValidatingWebhookConfiguration", "refuse")
+                    .await;
             }
             Forbid => {
                 let name = "elasti-operator-operator-additional-access-binding";
                 let subjects = cluster.get("ClusterRoleBinding", name).await["subjects"].take();
-                cluster.patch("ClusterRoleBinding", name, json!({"subjects": []})).await;
+                cluster
+                    .patch("ClusterRoleBinding", name, json!({"subjects": []}))
+                    .await;
                 meanwhile().await;
                 sleep(seconds(6)).await;
-                cluster.patch("ClusterRoleBinding", name, json!({"subjects": subjects})).await;
+                cluster
+                    .patch("ClusterRoleBinding", name, json!({"subjects": subjects}))
+                    .await;
             }
             HangPrometheus => {
                 let _frozen = Process::named("prometheus").unwrap().freeze();
@@ -174,7 +216,8 @@ impl Fault {
             }
             DeleteSlices => {
                 for slice in lab.list("EndpointSlice", OUR_SLICES).await {
-                    lab.delete("EndpointSlice", &text(&slice["metadata"]["name"])).await;
+                    lab.delete("EndpointSlice", &text(&slice["metadata"]["name"]))
+                        .await;
                 }
                 meanwhile().await;
             }
@@ -202,7 +245,10 @@ impl Fleet {
             called("busy", "vector(1)", false, 50..150),
             lab.app("sleeper").asleep()
         );
-        Self { called: vec![kept, seldom, busy], sleeper }
+        Self {
+            called: vec![kept, seldom, busy],
+            sleeper,
+        }
     }
 
     /// Asserts that a caller who comes during the fault is answered, that no other is lost, and that all converges.
@@ -222,10 +268,26 @@ impl Fleet {
         }
         // Only a connection to a killed process may fail, and it fails as a connection, not with an answer.
         failures.retain(|failure| fault != KillResolver || !failure.contains("reqwest::Error"));
-        assert!(failures.is_empty(), "{fault:?} lost requests: {failures:#?}");
-        assert_eq!(self.called[2].0.replicas().await, 1, "{fault:?} put a busy workload to sleep");
+        assert!(
+            failures.is_empty(),
+            "{fault:?} lost requests: {failures:#?}"
+        );
+        assert_eq!(
+            self.called[2].0.replicas().await,
+            1,
+            "{fault:?} put a busy workload to sleep"
+        );
         self.sleeper.ask().await;
-        tokio::join!(self.sleeper.put_to_sleep(), self.called[0].0.has_replicas(0));
-        assert_eq!(net::metric(&lab.scrape(OPERATOR, "/metrics").await, "elasti_actor_restarts_total"), 0.0);
+        tokio::join!(
+            self.sleeper.put_to_sleep(),
+            self.called[0].0.has_replicas(0)
+        );
+        assert_eq!(
+            net::metric(
+                &lab.scrape(OPERATOR, "/metrics").await,
+                "elasti_actor_restarts_total"
+            ),
+            0.0
+        );
     }
 }

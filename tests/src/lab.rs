@@ -58,7 +58,12 @@ impl Lab {
         loop {
             let turn = STANDARD.read().await;
             if *turn {
-                return Self { api, _turn: Ok(turn) }.with_namespace().await;
+                return Self {
+                    api,
+                    _turn: Ok(turn),
+                }
+                .with_namespace()
+                .await;
             }
             drop(turn);
             let mut turn = STANDARD.write().await;
@@ -76,10 +81,21 @@ impl Lab {
         let leaving = |namespace: &Value| namespace["status"]["phase"] == "Terminating";
         let all = async || api.within("").list("ElastiService", "").await;
         until("earlier tests' objects to go", async || {
-            all().await.is_empty() || !api.within("").list("Namespace", "").await.iter().any(leaving)
+            all().await.is_empty()
+                || !api
+                    .within("")
+                    .list("Namespace", "")
+                    .await
+                    .iter()
+                    .any(leaving)
         })
         .await;
-        let lab = Self { api, _turn: Err(turn) }.with_namespace().await;
+        let lab = Self {
+            api,
+            _turn: Err(turn),
+        }
+        .with_namespace()
+        .await;
         lab.upgrade(changes).await;
         lab
     }
@@ -93,7 +109,13 @@ impl Lab {
         self.within("").delete("Namespace", name).await;
         self.within("").gone("Namespace", name).await;
         self.within("").apply("Namespace", name, json!({})).await;
-        until("a service account", async || self.within(name).get("ServiceAccount", "default").await.is_object()).await;
+        until("a service account", async || {
+            self.within(name)
+                .get("ServiceAccount", "default")
+                .await
+                .is_object()
+        })
+        .await;
         self.within(name)
     }
 
@@ -107,9 +129,13 @@ impl Lab {
 
     /// The pods of the operator or the resolver that are not terminating.
     pub async fn pods_of(&self, deployment: &str) -> Vec<Value> {
-        let mut pods = self.home().list("Pod", "app.kubernetes.io/name=elasti").await;
+        let mut pods = self
+            .home()
+            .list("Pod", "app.kubernetes.io/name=elasti")
+            .await;
         pods.retain(|pod| {
-            text(&pod["metadata"]["name"]).starts_with(deployment) && pod["metadata"]["deletionTimestamp"].is_null()
+            text(&pod["metadata"]["name"]).starts_with(deployment)
+                && pod["metadata"]["deletionTimestamp"].is_null()
         });
         pods
     }
@@ -135,7 +161,12 @@ impl Lab {
     pub async fn scrape(&self, deployment: &str, path: &str) -> String {
         let mut pages = String::new();
         for pod in self.pods_of(deployment).await {
-            pages += &net::get(format!("http://{}:8013{path}", text(&pod["status"]["podIP"]))).await.1;
+            pages += &net::get(format!(
+                "http://{}:8013{path}",
+                text(&pod["status"]["podIP"])
+            ))
+            .await
+            .1;
         }
         pages
     }
@@ -153,14 +184,23 @@ impl Lab {
 
 async fn install(api: &Api, changes: Value) {
     static UNDER_WAY: AtomicBool = AtomicBool::new(false);
-    assert!(!UNDER_WAY.swap(true, Ordering::Relaxed), "an earlier installation failed");
+    assert!(
+        !UNDER_WAY.swap(true, Ordering::Relaxed),
+        "an earlier installation failed"
+    );
     run("kubectl apply -f tests/manifests/prometheus.yaml -f tests/manifests/crds.yaml").await;
-    let upgrade =
-        format!("helm upgrade --install elasti charts/elasti -n {HOME} --create-namespace --force-conflicts -f -");
+    let upgrade = format!(
+        "helm upgrade --install elasti charts/elasti -n {HOME} --create-namespace --force-conflicts -f -"
+    );
     feed(&upgrade, &values(changes)).await;
     healthy(api).await;
     let up = async || {
-        net::get(format!("{PROMETHEUS}/api/v1/query?query=up{{container='prometheus'}}")).await.1.contains("\"1\"")
+        net::get(format!(
+            "{PROMETHEUS}/api/v1/query?query=up{{container='prometheus'}}"
+        ))
+        .await
+        .1
+        .contains("\"1\"")
     };
     until("Prometheus", up).await;
     UNDER_WAY.store(false, Ordering::Relaxed);
@@ -171,25 +211,40 @@ async fn healthy(api: &Api) {
     for name in [OPERATOR, RESOLVER] {
         let whole = async || {
             let deployment = home.get("Deployment", name).await;
-            let (status, replicas) = (&deployment["status"], deployment["spec"]["replicas"].as_u64()?);
-            let counts = ["replicas", "updatedReplicas", "readyReplicas"].iter().all(|count| status[count] == replicas);
-            (counts && status["observedGeneration"] == deployment["metadata"]["generation"]).then_some(replicas)
+            let (status, replicas) = (
+                &deployment["status"],
+                deployment["spec"]["replicas"].as_u64()?,
+            );
+            let counts = ["replicas", "updatedReplicas", "readyReplicas"]
+                .iter()
+                .all(|count| status[count] == replicas);
+            (counts && status["observedGeneration"] == deployment["metadata"]["generation"])
+                .then_some(replicas)
         };
         wanted.push(eventually(name, whole).await);
     }
     until("the leader to hear every resolver", async || {
-        let pods = home.list("Pod", "app.kubernetes.io/name=elasti,pod-template-hash").await;
+        let pods = home
+            .list("Pod", "app.kubernetes.io/name=elasti,pod-template-hash")
+            .await;
         let mut pages = String::new();
-        for pod in pods.iter().filter(|pod| pod["metadata"]["labels"]["control-plane"].is_string()) {
+        for pod in pods
+            .iter()
+            .filter(|pod| pod["metadata"]["labels"]["control-plane"].is_string())
+        {
             pages += &net::send(
                 net::client(false)
-                    .get(format!("http://{}:8013/metrics", text(&pod["status"]["podIP"])))
+                    .get(format!(
+                        "http://{}:8013/metrics",
+                        text(&pod["status"]["podIP"])
+                    ))
                     .timeout(seconds(5)),
             )
             .await
             .1;
         }
-        pods.len() as u64 == wanted[0] + wanted[1] && net::metric(&pages, "elasti_resolvers ") == wanted[1] as f64
+        pods.len() as u64 == wanted[0] + wanted[1]
+            && net::metric(&pages, "elasti_resolvers ") == wanted[1] as f64
     })
     .await;
 }
@@ -204,10 +259,11 @@ impl Drop for Lab {
                 .map(|it| String::from_utf8_lossy(&it.stdout).into_owned())
         };
         if std::thread::panicking() {
-            let statuses =
-                "custom-columns=NAME:.metadata.name,PHASE:.status.phase,CONDITIONS:.status.conditions[*].message";
-            let logs =
-                kubectl(format!("logs -n {HOME} -l app.kubernetes.io/name=elasti --tail 2000")).unwrap_or_default();
+            let statuses = "custom-columns=NAME:.metadata.name,PHASE:.status.phase,CONDITIONS:.status.conditions[*].message";
+            let logs = kubectl(format!(
+                "logs -n {HOME} -l app.kubernetes.io/name=elasti --tail 2000"
+            ))
+            .unwrap_or_default();
             let logs: Vec<_> = logs
                 .lines()
                 .filter(|line| line.contains(&format!("\"{namespace}/")) || line.contains("ERROR"))

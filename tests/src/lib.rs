@@ -1,5 +1,9 @@
 //! What the cluster tests and the benchmarks share. All of it runs on the node, under `tests/cluster exec`.
-#![expect(missing_docs, clippy::unwrap_used, reason = "test support, in which a panic is the report")]
+#![expect(
+    missing_docs,
+    clippy::unwrap_used,
+    reason = "test support, in which a panic is the report"
+)]
 
 pub mod api;
 pub mod app;

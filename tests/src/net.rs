@@ -13,8 +13,15 @@ use tokio::{
 
 /// It opens a connection for each request, unless `keep_alive` is set.
 pub fn client(keep_alive: bool) -> reqwest::Client {
-    let builder = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
-    builder.pool_max_idle_per_host(usize::from(keep_alive)).read_timeout(PATIENCE * 2).build().unwrap()
+    let builder = reqwest::Client::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .redirect(reqwest::redirect::Policy::none());
+    builder
+        .pool_max_idle_per_host(usize::from(keep_alive))
+        .read_timeout(PATIENCE * 2)
+        .build()
+        .unwrap()
 }
 
 /// The status and body, or 0 and the error.
@@ -23,7 +30,9 @@ pub async fn send(request: reqwest::RequestBuilder) -> (u16, String) {
         let response = request.send().await?;
         Ok::<_, reqwest::Error>((response.status().as_u16(), response.text().await?))
     };
-    answer.await.unwrap_or_else(|error| (0, format!("{error:?}")))
+    answer
+        .await
+        .unwrap_or_else(|error| (0, format!("{error:?}")))
 }
 
 pub async fn get(url: impl AsRef<str>) -> (u16, String) {
@@ -68,7 +77,10 @@ impl Wire {
     pub async fn read_to(&mut self, end: &str) -> String {
         let (mut bytes, mut buffer) = (Vec::new(), vec![0; if end.is_empty() { 4096 } else { 1 }]);
         while end.is_empty() || !bytes.ends_with(end.as_bytes()) {
-            match tokio::time::timeout(PATIENCE, self.0.read(&mut buffer)).await.expect("an answer") {
+            match tokio::time::timeout(PATIENCE, self.0.read(&mut buffer))
+                .await
+                .expect("an answer")
+            {
                 Ok(length @ 1..) => bytes.extend(&buffer[..length]),
                 _ => break,
             }
@@ -88,15 +100,26 @@ pub struct Traffic {
 impl Traffic {
     /// An answer is good only if `app` gave it. The pauses are in milliseconds.
     pub fn start(app: &App, keep_alive: bool, pauses: std::ops::Range<u64>) -> Self {
-        let (tally, (stop, mut stopped)) = (Arc::new(Mutex::new((0, Vec::new()))), tokio::sync::oneshot::channel());
-        let (client, url, name, shared) =
-            (client(keep_alive), app.url("/"), format!("\"app\":\"{}\"", app.name), tally.clone());
+        let (tally, (stop, mut stopped)) = (
+            Arc::new(Mutex::new((0, Vec::new()))),
+            tokio::sync::oneshot::channel(),
+        );
+        let (client, url, name, shared) = (
+            client(keep_alive),
+            app.url("/"),
+            format!("\"app\":\"{}\"", app.name),
+            tally.clone(),
+        );
         let task = tokio::spawn(async move {
             let mut random = fastrand::Rng::with_seed(url.bytes().map(u64::from).sum());
             loop {
                 match send(client.get(&url)).await {
                     (200, body) if body.contains(&name) => shared.lock().unwrap().0 += 1,
-                    (status, body) => shared.lock().unwrap().1.push(format!("{} {name} {status} {body}", node::now())),
+                    (status, body) => shared
+                        .lock()
+                        .unwrap()
+                        .1
+                        .push(format!("{} {name} {status} {body}", node::now())),
                 }
                 tokio::select! {
                     () = sleep(millis(random.u64(pauses.clone()))) => {}
@@ -110,7 +133,10 @@ impl Traffic {
     /// Waits for one more good answer, and then takes the failures so far.
     pub async fn failures(&self) -> Vec<String> {
         let before = self.tally.lock().unwrap().0;
-        until("another answer", async || self.tally.lock().unwrap().0 > before).await;
+        until("another answer", async || {
+            self.tally.lock().unwrap().0 > before
+        })
+        .await;
         std::mem::take(&mut self.tally.lock().unwrap().1)
     }
 
@@ -119,6 +145,9 @@ impl Traffic {
         drop(self.stop);
         self.task.await.unwrap();
         let (answered, failures) = std::mem::take(&mut *self.tally.lock().unwrap());
-        assert!(answered > 0 && failures.is_empty(), "{answered} answered, and these failed: {failures:#?}");
+        assert!(
+            answered > 0 && failures.is_empty(),
+            "{answered} answered, and these failed: {failures:#?}"
+        );
     }
 }

@@ -18,7 +18,9 @@ pub fn elasti() -> String {
 
 /// An empty folder that goes with the cluster.
 pub fn scratch(name: &str) -> PathBuf {
-    let path = PathBuf::from(std::env::var("CLUSTER_DIR").unwrap()).join("scratch").join(name);
+    let path = PathBuf::from(std::env::var("CLUSTER_DIR").unwrap())
+        .join("scratch")
+        .join(name);
     let _ = fs::remove_dir_all(&path);
     fs::create_dir_all(&path).unwrap();
     path
@@ -33,11 +35,24 @@ pub struct Ran {
 
 /// Runs a command, whose words are separated by spaces, in the project's root.
 pub async fn try_run(line: &str, input: &[u8]) -> Ran {
-    let mut child = command(line).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = command(line)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let _ = child.stdin.take().unwrap().write_all(input).await;
-    let output = tokio::time::timeout(PATIENCE * 3, child.wait_with_output()).await.expect(line).unwrap();
-    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-    Ran { code: output.status.code().unwrap_or(-1), out, err }
+    let output = tokio::time::timeout(PATIENCE * 3, child.wait_with_output())
+        .await
+        .expect(line)
+        .unwrap();
+    let [out, err] =
+        [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+    Ran {
+        code: output.status.code().unwrap_or(-1),
+        out,
+        err,
+    }
 }
 
 /// Runs a command that has to succeed, and returns its output.
@@ -55,18 +70,31 @@ pub async fn run(line: &str) -> String {
 pub fn command(line: &str) -> Command {
     let mut words = line.split_whitespace();
     let mut command = Command::new(words.next().unwrap());
-    command.args(words).current_dir(project("")).kill_on_drop(true);
+    command
+        .args(words)
+        .current_dir(project(""))
+        .kill_on_drop(true);
     command
 }
 
 /// Makes a self-signed certificate, stores it as the Secret `tls`, and returns the folder that has its files.
 pub async fn certificate(api: &api::Api, host: &str) -> String {
-    let (namespace, folder) = (&api.namespace, scratch(&format!("{}-tls", api.namespace)).display().to_string());
-    let names = format!("-subj /CN=test -addext subjectAltName=DNS:{host} -addext basicConstraints=CA:FALSE");
+    let (namespace, folder) = (
+        &api.namespace,
+        scratch(&format!("{}-tls", api.namespace))
+            .display()
+            .to_string(),
+    );
+    let names = format!(
+        "-subj /CN=test -addext subjectAltName=DNS:{host} -addext basicConstraints=CA:FALSE"
+    );
     run(&format!("openssl req -x509 -newkey rsa:2048 -nodes {names} -keyout {folder}/tls.key -out {folder}/tls.crt"))
         .await;
     api.delete("Secret", "tls").await;
-    run(&format!("kubectl create secret generic tls -n {namespace} --from-file {folder}")).await;
+    run(&format!(
+        "kubectl create secret generic tls -n {namespace} --from-file {folder}"
+    ))
+    .await;
     folder
 }
 
@@ -81,10 +109,21 @@ pub fn received(write: &Value) -> Timestamp {
 
 /// The writes that Elasti has sent since a time, from the API server's audit log.
 pub fn audit(since: Timestamp) -> Vec<Value> {
-    let log = fs::read_to_string(format!("{}/log/audit.log", std::env::var("CLUSTER_DIR").unwrap())).unwrap();
-    let newest_first = log.lines().rev().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let ended_since = |write: &Value| text(&write["stageTimestamp"]).parse::<Timestamp>().unwrap() >= since;
-    newest_first.take_while(ended_since).filter(|write| received(write) >= since).collect()
+    let log = fs::read_to_string(format!(
+        "{}/log/audit.log",
+        std::env::var("CLUSTER_DIR").unwrap()
+    ))
+    .unwrap();
+    let newest_first = log
+        .lines()
+        .rev()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let ended_since =
+        |write: &Value| text(&write["stageTimestamp"]).parse::<Timestamp>().unwrap() >= since;
+    newest_first
+        .take_while(ended_since)
+        .filter(|write| received(write) >= since)
+        .collect()
 }
 
 /// One of the cluster's processes.
@@ -103,8 +142,11 @@ impl Process {
     }
 
     fn find(file: &str, entry: &str) -> Option<Self> {
-        let pids = fs::read_dir("/proc").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
-        pids.map(Self).find(|process| process.read(file).split(['\0', '\n']).any(|it| it == entry))
+        let pids = fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        pids.map(Self)
+            .find(|process| process.read(file).split(['\0', '\n']).any(|it| it == entry))
     }
 
     pub fn read(self, file: &str) -> String {
@@ -121,13 +163,25 @@ impl Process {
     pub fn memory(self, field: &str) -> u64 {
         self.read("status")
             .lines()
-            .find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse().ok())
+            .find_map(|line| {
+                line.strip_prefix(field)?
+                    .split_whitespace()
+                    .nth(1)?
+                    .parse()
+                    .ok()
+            })
             .unwrap()
     }
 
     /// The processor time that its main thread has had, in seconds.
     pub fn cpu(self) -> f64 {
-        self.read("schedstat").split(' ').next().unwrap().parse::<f64>().unwrap() / 1e9
+        self.read("schedstat")
+            .split(' ')
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+            / 1e9
     }
 
     /// Stops it until the guard is dropped.

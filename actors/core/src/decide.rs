@@ -38,7 +38,9 @@ pub fn decide(policy: &Policy, facts: &Facts, state: &State, now: Time) -> Plan 
             plan.state = State::new(None, false, now);
             plan.step_if(facts.published, Step::Withdraw);
         }
-        (Duty::Manage, Target::Replicas(replicas)) => manage(&mut plan, policy, facts, replicas, endpoint, now),
+        (Duty::Manage, Target::Replicas(replicas)) => {
+            manage(&mut plan, policy, facts, replicas, endpoint, now)
+        }
     }
     plan
 }
@@ -49,15 +51,28 @@ fn has_endpoint(plan: &mut Plan, facts: &Facts, now: Time) -> bool {
         plan.state.doomed = (facts.endpoints.clone(), None);
         return false;
     }
-    plan.state.doomed.0.retain(|pod| facts.endpoints.contains(pod));
+    plan.state
+        .doomed
+        .0
+        .retain(|pod| facts.endpoints.contains(pod));
     let until = *plan.state.doomed.1.get_or_insert(now + DOOM);
     if plan.state.doomed.0.is_empty() || plan.passed(until, now) {
         plan.state.doomed = (Vec::new(), None);
     }
-    facts.endpoints.iter().any(|pod| !plan.state.doomed.0.contains(pod))
+    facts
+        .endpoints
+        .iter()
+        .any(|pod| !plan.state.doomed.0.contains(pod))
 }
 
-fn manage(plan: &mut Plan, policy: &Policy, facts: &Facts, replicas: i32, endpoint: bool, now: Time) {
+fn manage(
+    plan: &mut Plan,
+    policy: &Policy,
+    facts: &Facts,
+    replicas: i32,
+    endpoint: bool,
+    now: Time,
+) {
     plan.state.leaving_since = None;
     let verdict = track_triggers(plan, policy, facts, now);
     let demand = demand(plan, facts, verdict, now);
@@ -72,7 +87,10 @@ fn manage(plan: &mut Plan, policy: &Policy, facts: &Facts, replicas: i32, endpoi
     if arrived || demand.is_some() || facts.open {
         plan.state.quiet_since = now;
     }
-    plan.state.quiet_since = plan.state.quiet_since.max(facts.last_activity.unwrap_or_default().min(now));
+    plan.state.quiet_since = plan
+        .state
+        .quiet_since
+        .max(facts.last_activity.unwrap_or_default().min(now));
     track_reach(plan, facts, before, now);
     track_fight(&mut plan.state, replicas, demand, now);
 
@@ -80,7 +98,11 @@ fn manage(plan: &mut Plan, policy: &Policy, facts: &Facts, replicas: i32, endpoi
         Phase::Asleep => Some(Reason::AtZero),
         _ => demand.or_else(|| hindrance(plan, policy, facts, verdict, now)),
     };
-    let phase = if up == Phase::Awake && hindrance.is_none() { Phase::Settling } else { up };
+    let phase = if up == Phase::Awake && hindrance.is_none() {
+        Phase::Settling
+    } else {
+        up
+    };
     if (before, phase) == (Some(Phase::Settling), Phase::Awake) {
         plan.state.quiet_since = now;
     }
@@ -88,9 +110,15 @@ fn manage(plan: &mut Plan, policy: &Policy, facts: &Facts, replicas: i32, endpoi
     plan.reason = plan.state.wake.or(hindrance).unwrap_or(Reason::Idle);
 
     let publish = wants_slices(plan, facts, phase, now);
-    let covered = publish && facts.published && !facts.drifted && matches!(facts.resolvers, Resolvers::Listening(_));
+    let covered = publish
+        && facts.published
+        && !facts.drifted
+        && matches!(facts.resolvers, Resolvers::Listening(_));
     plan.state.published_since = covered.then(|| plan.state.published_since.unwrap_or(now));
-    plan.settled = plan.state.published_since.is_some_and(|since| plan.passed(since + policy.settle, now));
+    plan.settled = plan
+        .state
+        .published_since
+        .is_some_and(|since| plan.passed(since + policy.settle, now));
 
     // A wake goes first, so that no other write's delay or failure can hold it up.
     if phase == Phase::Asleep {
@@ -101,9 +129,15 @@ fn manage(plan: &mut Plan, policy: &Policy, facts: &Facts, replicas: i32, endpoi
         plan.steps.push(Step::ScaleToZero);
         plan.reason = Reason::Idle;
     } else {
-        plan.step_if(matches!(facts.keda, Keda::Paused | Keda::Pinned), Step::ResumeKeda);
+        plan.step_if(
+            matches!(facts.keda, Keda::Paused | Keda::Pinned),
+            Step::ResumeKeda,
+        );
         let pinned = facts.keda == Keda::PinnedByUser && !facts.held;
-        plan.step_if(replicas < policy.min_replicas && !pinned, Step::ScaleUp(policy.min_replicas));
+        plan.step_if(
+            replicas < policy.min_replicas && !pinned,
+            Step::ScaleUp(policy.min_replicas),
+        );
     }
     plan.step_if(!facts.finalizer, Step::AddFinalizer);
     plan.step_if(publish && facts.drifted, Step::Publish);
@@ -112,10 +146,13 @@ fn manage(plan: &mut Plan, policy: &Policy, facts: &Facts, replicas: i32, endpoi
 
 /// Follows the run of idle readings, and returns the verdict that holds now.
 fn track_triggers(plan: &mut Plan, policy: &Policy, facts: &Facts, now: Time) -> Verdict {
-    let current =
-        facts.reading.filter(|&(_, at)| policy.has_triggers && !plan.passed(at + policy.reading_lifetime, now));
+    let current = facts
+        .reading
+        .filter(|&(_, at)| policy.has_triggers && !plan.passed(at + policy.reading_lifetime, now));
     plan.state.idle = match (current, plan.state.idle) {
-        (Some((Verdict::Idle, at)), Some((first, latest))) if at <= latest + policy.reading_lifetime => {
+        (Some((Verdict::Idle, at)), Some((first, latest)))
+            if at <= latest + policy.reading_lifetime =>
+        {
             Some((first, at))
         }
         (Some((Verdict::Idle, at)), _) => Some((at, at)),
@@ -143,7 +180,11 @@ fn track_fight(state: &mut State, replicas: i32, demand: Option<Reason>, now: Ti
             state.slept_at = Some(now);
         }
     } else if let Some(slept_at) = state.slept_at.take() {
-        state.undone = if demand.is_none() && now < slept_at + UNDO { state.undone + 1 } else { 0 };
+        state.undone = if demand.is_none() && now < slept_at + UNDO {
+            state.undone + 1
+        } else {
+            0
+        };
     }
 }
 
@@ -151,7 +192,10 @@ fn track_fight(state: &mut State, replicas: i32, demand: Option<Reason>, now: Ti
 fn demand(plan: &mut Plan, facts: &Facts, verdict: Verdict, now: Time) -> Option<Reason> {
     let alone = facts.resolvers == Resolvers::None && facts.service == Service::Usable;
     plan.state.no_resolver_since = alone.then(|| plan.state.no_resolver_since.unwrap_or(now));
-    let stranded = plan.state.no_resolver_since.is_some_and(|since| plan.passed(since + RESOLVER_GRACE, now));
+    let stranded = plan
+        .state
+        .no_resolver_since
+        .is_some_and(|since| plan.passed(since + RESOLVER_GRACE, now));
     (facts.held.then_some(Reason::Request))
         .or((facts.service == Service::Unsupported).then_some(Reason::Unsupported))
         .or(facts.keep_awake.map(Reason::KeepAwake))
@@ -160,7 +204,13 @@ fn demand(plan: &mut Plan, facts: &Facts, verdict: Verdict, now: Time) -> Option
 }
 
 /// Why a workload that nothing wants still may not sleep.
-fn hindrance(plan: &mut Plan, policy: &Policy, facts: &Facts, verdict: Verdict, now: Time) -> Option<Reason> {
+fn hindrance(
+    plan: &mut Plan,
+    policy: &Policy,
+    facts: &Facts,
+    verdict: Verdict,
+    now: Time,
+) -> Option<Reason> {
     if facts.service == Service::Missing {
         return Some(Reason::NoService);
     }
@@ -179,15 +229,29 @@ fn cooldown(plan: &mut Plan, policy: &Policy, verdict: Verdict, now: Time) -> Op
     if !policy.has_triggers {
         return Some(Reason::NoTriggers);
     }
-    let (Verdict::Idle, Some((first, latest))) = (verdict, plan.state.idle) else { return Some(Reason::Unknown) };
-    let truce = plan.state.undone.checked_sub(FIGHT).map(|rounds| TRUCE * (1 << rounds.min(5)));
+    let (Verdict::Idle, Some((first, latest))) = (verdict, plan.state.idle) else {
+        return Some(Reason::Unknown);
+    };
+    let truce = plan
+        .state
+        .undone
+        .checked_sub(FIGHT)
+        .map(|rounds| TRUCE * (1 << rounds.min(5)));
     let due = first.max(plan.state.quiet_since) + policy.cooldown + truce.unwrap_or_default();
     let over = plan.passed(due, now);
     // Only a reading from after the cooldown speaks for all of it.
     plan.wants_reading = over && latest < due;
     if !over || latest < due {
-        let waiting = if truce.is_some() { Reason::Fight } else { Reason::Cooldown };
-        return Some(if plan.state.unreachable { Reason::Unreachable } else { waiting });
+        let waiting = if truce.is_some() {
+            Reason::Fight
+        } else {
+            Reason::Cooldown
+        };
+        return Some(if plan.state.unreachable {
+            Reason::Unreachable
+        } else {
+            waiting
+        });
     }
     None
 }
@@ -197,11 +261,17 @@ fn enter(plan: &mut Plan, phase: Phase, replicas: i32, demand: Option<Reason>, n
     match (state.phase, phase) {
         (Some(Phase::Waking), Phase::Waking) => {}
         (before, Phase::Waking) => state.outage = before != Some(Phase::Asleep) && replicas > 0,
-        (Some(Phase::Waking | Phase::Asleep), Phase::Awake) => state.overlap_until = Some(now + OVERLAP),
+        (Some(Phase::Waking | Phase::Asleep), Phase::Awake) => {
+            state.overlap_until = Some(now + OVERLAP)
+        }
         _ => {}
     }
     if phase == Phase::Waking {
-        let otherwise = if state.outage { Reason::Outage } else { demand.unwrap_or(Reason::ScaledUp) };
+        let otherwise = if state.outage {
+            Reason::Outage
+        } else {
+            demand.unwrap_or(Reason::ScaledUp)
+        };
         state.wake.get_or_insert(otherwise);
     } else {
         (state.wake, state.outage) = (None, false);
@@ -210,8 +280,10 @@ fn enter(plan: &mut Plan, phase: Phase, replicas: i32, demand: Option<Reason>, n
 }
 
 fn wants_slices(plan: &mut Plan, facts: &Facts, phase: Phase, now: Time) -> bool {
-    plan.state.overlap_until =
-        plan.state.overlap_until.filter(|&until| phase == Phase::Awake && !plan.passed(until, now));
+    plan.state.overlap_until = plan
+        .state
+        .overlap_until
+        .filter(|&until| phase == Phase::Awake && !plan.passed(until, now));
     facts.service == Service::Usable
         && match phase {
             Phase::Awake => facts.published && plan.state.overlap_until.is_some(),

@@ -63,7 +63,13 @@ impl Scaler {
     }
 
     /// The replicas to change to, if any.
-    pub fn resize(&mut self, bounds: &Bounds, replicas: i32, ready: usize, now: Time) -> Option<i32> {
+    pub fn resize(
+        &mut self,
+        bounds: &Bounds,
+        replicas: i32,
+        ready: usize,
+        now: Time,
+    ) -> Option<i32> {
         let (before, since) = *self.size.get_or_insert(((replicas, ready), now));
         if before != (replicas, ready) {
             self.changed(before.0, replicas, now);
@@ -74,7 +80,9 @@ impl Scaler {
             return Some(bounds.max_replicas);
         }
         let latency = self.latency();
-        self.fast_since = latency.filter(|&it| it < bounds.down_below).map(|_| self.fast_since.unwrap_or(now));
+        self.fast_since = latency
+            .filter(|&it| it < bounds.down_below)
+            .map(|_| self.fast_since.unwrap_or(now));
         let (latency, whole) = (latency?, ready >= replicas as usize);
         if latency > bounds.up_above {
             let rested = now >= since + if whole { UP_AFTER } else { START_TIME };
@@ -93,12 +101,15 @@ impl Scaler {
 
     fn changed(&mut self, from: i32, to: i32, now: Time) {
         match self.removal {
-            Some((before, _, at)) if to > from && to == before && now < at + REGRET && !self.regretted => {
+            Some((before, _, at))
+                if to > from && to == before && now < at + REGRET && !self.regretted =>
+            {
                 (self.mistakes, self.regretted) = (self.mistakes + 1, true);
             }
             earlier if to < from => {
                 self.mistakes *= u32::from(earlier.is_some_and(|(before, ..)| before == from));
-                (self.removal, self.regretted) = (self.latency().map(|latency| (from, latency, now)), false);
+                (self.removal, self.regretted) =
+                    (self.latency().map(|latency| (from, latency, now)), false);
             }
             _ => {}
         }
@@ -125,9 +136,16 @@ mod tests {
         seconds: u64,
         latency: impl Fn(u64, usize) -> Option<u64>,
     ) -> Vec<(u64, i32)> {
-        let (mut scaler, mut changes, mut ready) = (Scaler::default(), Vec::<(u64, i32)>::new(), replicas as usize);
+        let (mut scaler, mut changes, mut ready) = (
+            Scaler::default(),
+            Vec::<(u64, i32)>::new(),
+            replicas as usize,
+        );
         for now in 0..seconds {
-            if changes.last().is_some_and(|&(at, to)| now == at + 5 || (to as usize) < ready) {
+            if changes
+                .last()
+                .is_some_and(|&(at, to)| now == at + 5 || (to as usize) < ready)
+            {
                 ready = replicas as usize;
             }
             scaler.record(latency(now, ready).map(Duration::from_millis));
@@ -154,19 +172,29 @@ mod tests {
 
     #[test]
     fn it_waits_for_each_change_to_take_effect() {
-        let changes = run(BOUNDS, 1, 400, |now, ready| Some(if now < 80 && ready < 3 { 900 } else { 5 }));
+        let changes = run(BOUNDS, 1, 400, |now, ready| {
+            Some(if now < 80 && ready < 3 { 900 } else { 5 })
+        });
         assert_eq!(changes, [(15, 2), (35, 3), (103, 2), (167, 1)]);
     }
 
     #[test]
     fn a_mistaken_removal_is_tried_again_once_the_load_has_fallen() {
-        let changes = run(BOUNDS, 2, 700, |now, ready| Some(if now >= 600 { 5 } else { [900, 40][ready - 1] }));
-        assert_eq!(changes.iter().map(|change| change.1).collect::<Vec<_>>(), [1, 2, 1]);
+        let changes = run(BOUNDS, 2, 700, |now, ready| {
+            Some(if now >= 600 { 5 } else { [900, 40][ready - 1] })
+        });
+        assert_eq!(
+            changes.iter().map(|change| change.1).collect::<Vec<_>>(),
+            [1, 2, 1]
+        );
         assert!(changes[2].0 >= 600);
     }
 
     #[test]
     fn unknown_changes_nothing() {
-        assert_eq!(run(BOUNDS, 3, 600, |now, _| (now % 3 == 0).then_some(900)), []);
+        assert_eq!(
+            run(BOUNDS, 3, 600, |now, _| (now % 3 == 0).then_some(900)),
+            []
+        );
     }
 }

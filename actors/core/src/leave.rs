@@ -13,7 +13,10 @@ pub(crate) fn leave(plan: &mut Plan, policy: &Policy, facts: &Facts, endpoint: b
     let since = *plan.state.leaving_since.get_or_insert(now);
     let patient = !plan.passed(since + PATIENCE, now);
 
-    plan.step_if(matches!(facts.keda, Keda::Paused | Keda::Pinned), Step::ResumeKeda);
+    plan.step_if(
+        matches!(facts.keda, Keda::Paused | Keda::Pinned),
+        Step::ResumeKeda,
+    );
     let down = facts.target == Target::Replicas(0) && facts.keda != Keda::PinnedByUser;
     plan.step_if(down, Step::ScaleUp(policy.min_replicas));
     let restored = plan.steps.is_empty();
@@ -22,10 +25,19 @@ pub(crate) fn leave(plan: &mut Plan, policy: &Policy, facts: &Facts, endpoint: b
         plan.state.overlap_until = Some(now + OVERLAP);
     }
     if let Target::Replicas(_) = facts.target {
-        plan.state.phase = Some(if endpoint { Phase::Awake } else { Phase::Waking });
+        plan.state.phase = Some(if endpoint {
+            Phase::Awake
+        } else {
+            Phase::Waking
+        });
     }
-    let overlapping = facts.published && plan.state.overlap_until.is_some_and(|until| !plan.passed(until, now));
-    let expected = facts.published && facts.service == Service::Usable && facts.target != Target::Missing;
+    let overlapping = facts.published
+        && plan
+            .state
+            .overlap_until
+            .is_some_and(|until| !plan.passed(until, now));
+    let expected =
+        facts.published && facts.service == Service::Usable && facts.target != Target::Missing;
     let waiting = facts.target == Target::Unknown || overlapping || (expected && !endpoint);
     if !restored || (waiting && patient) {
         plan.step_if(expected && facts.drifted, Step::Publish);

@@ -172,7 +172,10 @@ impl Plan {
     /// Whether `deadline` has come. If not, the caller is asked to look again when it does.
     pub(crate) fn passed(&mut self, deadline: Time, now: Time) -> bool {
         if now < deadline {
-            self.look_again = Some(self.look_again.map_or(deadline, |other| other.min(deadline)));
+            self.look_again = Some(
+                self.look_again
+                    .map_or(deadline, |other| other.min(deadline)),
+            );
         }
         now >= deadline
     }

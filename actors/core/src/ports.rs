@@ -31,8 +31,15 @@ impl Rotation {
 
     /// Resumes from a stored cursor.
     pub fn new(range: RangeInclusive<u16>, stored: Option<u16>) -> Self {
-        let cursor = stored.filter(|port| range.contains(port)).unwrap_or(*range.start());
-        Self { range, used: HashSet::new(), cursor, credit: 0 }
+        let cursor = stored
+            .filter(|port| range.contains(port))
+            .unwrap_or(*range.start());
+        Self {
+            range,
+            used: HashSet::new(),
+            cursor,
+            credit: 0,
+        }
     }
 
     /// Moves to a stored cursor that was read after the ports in use were adopted.
@@ -78,11 +85,13 @@ impl Rotation {
 
     fn block(&self) -> u16 {
         // A block near the size of the range would bring a restart round to the ports just used.
-        u16::try_from(self.range.len() / 8).map_or(Self::BLOCK, |eighth| eighth.clamp(1, Self::BLOCK))
+        u16::try_from(self.range.len() / 8)
+            .map_or(Self::BLOCK, |eighth| eighth.clamp(1, Self::BLOCK))
     }
 
     fn after(&self, port: u16, steps: u16) -> u16 {
-        let offset = (usize::from(port - self.range.start()) + usize::from(steps)) % self.range.len();
+        let offset =
+            (usize::from(port - self.range.start()) + usize::from(steps)) % self.range.len();
         self.range.start() + offset as u16
     }
 }
@@ -121,7 +130,12 @@ mod tests {
     #[test]
     fn every_port_is_given_once_and_then_none() {
         let (mut rotation, mut stored) = (Rotation::new(14998..=15102, Some(15102)), None);
-        assert!(rotation.adopt(14999) && !rotation.adopt(14999) && !rotation.adopt(15001) && !rotation.adopt(80));
+        assert!(
+            rotation.adopt(14999)
+                && !rotation.adopt(14999)
+                && !rotation.adopt(15001)
+                && !rotation.adopt(80)
+        );
         let given: Vec<_> = std::iter::from_fn(|| take(&mut rotation, &mut stored)).collect();
         assert_eq!(given, [15102, 14998, 15101]);
         rotation.free(14999);

@@ -9,7 +9,11 @@ use std::time::Duration;
 use world::{Event, World};
 
 pub(crate) fn seeded() -> ProptestConfig {
-    ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 proptest! {
@@ -59,14 +63,27 @@ fn a_sleep_that_keeps_being_undone_is_put_off() {
         rounds.unwrap()
     };
     let rounds = [(); 5].map(|()| rounds_until_asleep(&mut world));
-    assert!(rounds[2] < 10 && (20..30).contains(&rounds[3]) && rounds[4] > 40, "{rounds:?}");
+    assert!(
+        rounds[2] < 10 && (20..30).contains(&rounds[3]) && rounds[4] > 40,
+        "{rounds:?}"
+    );
 }
 
 #[test]
 fn a_request_to_sleep_skips_the_cooldown_but_not_a_caller() {
-    let (policy, mut facts) = (Policy { has_triggers: false, ..world::POLICY }, World::new(false, false).facts());
+    let (policy, mut facts) = (
+        Policy {
+            has_triggers: false,
+            ..world::POLICY
+        },
+        World::new(false, false).facts(),
+    );
     let state = State::new(Some(Phase::Awake), false, Time::ZERO);
-    let phase = |facts: &Facts| decide(&policy, facts, &state, Time::from_secs(5)).state.phase;
+    let phase = |facts: &Facts| {
+        decide(&policy, facts, &state, Time::from_secs(5))
+            .state
+            .phase
+    };
     assert_eq!(phase(&facts), Some(Phase::Awake));
     facts.sleep_asked = true;
     assert_eq!(phase(&facts), Some(Phase::Settling));

@@ -38,9 +38,11 @@ impl Meter {
             Some(last) if last.at < counter.at && last.bytes <= counter.bytes => {
                 let span = (counter.at - last.at).as_secs_f64();
                 // The span may have caught one more try than it has room for.
-                let tries = |probe: &Probe| (span / probe.period.as_secs_f64().max(1.0)).floor() as u64 + 1;
+                let tries =
+                    |probe: &Probe| (span / probe.period.as_secs_f64().max(1.0)).floor() as u64 + 1;
                 let expected: u64 = probes.iter().map(|probe| tries(probe) * probe.bytes).sum();
-                self.rate = Some((counter.bytes - last.bytes).saturating_sub(expected) as f64 / span);
+                self.rate =
+                    Some((counter.bytes - last.bytes).saturating_sub(expected) as f64 / span);
             }
             _ => self.rate = None,
         }
@@ -52,8 +54,19 @@ impl Meter {
 pub fn judge(rates: &[Option<f64>], threshold: f64) -> (Verdict, f64) {
     let total = rates.iter().flatten().fold(0.0, |sum, rate| sum + rate);
     let complete = !rates.is_empty() && rates.iter().all(Option::is_some);
-    let otherwise = if complete { Verdict::Idle } else { Verdict::Unknown };
-    (if total >= threshold { Verdict::Busy } else { otherwise }, total)
+    let otherwise = if complete {
+        Verdict::Idle
+    } else {
+        Verdict::Unknown
+    };
+    (
+        if total >= threshold {
+            Verdict::Busy
+        } else {
+            otherwise
+        },
+        total,
+    )
 }
 
 #[cfg(test)]
@@ -62,7 +75,10 @@ mod tests {
     use proptest::prelude::*;
 
     fn counter(millis: u64, bytes: u64) -> Counter {
-        Counter { at: Duration::from_millis(millis), bytes }
+        Counter {
+            at: Duration::from_millis(millis),
+            bytes,
+        }
     }
 
     proptest! {
@@ -85,8 +101,23 @@ mod tests {
         let rates = [(0, 900), (1000, 900), (1000, 900), (2000, 10), (3000, 20)]
             .map(|(at, bytes)| meter.read(counter(at, bytes), &[]));
         assert_eq!(rates, [None, Some(0.0), Some(0.0), None, Some(10.0)]);
-        let verdicts = [&[][..], &[Some(0.0), None], &[Some(100.0), None], &[Some(40.0); 2], &[Some(50.0); 2]]
-            .map(|rates| judge(rates, 100.0).0);
-        assert_eq!(verdicts, [Verdict::Unknown, Verdict::Unknown, Verdict::Busy, Verdict::Idle, Verdict::Busy]);
+        let verdicts = [
+            &[][..],
+            &[Some(0.0), None],
+            &[Some(100.0), None],
+            &[Some(40.0); 2],
+            &[Some(50.0); 2],
+        ]
+        .map(|rates| judge(rates, 100.0).0);
+        assert_eq!(
+            verdicts,
+            [
+                Verdict::Unknown,
+                Verdict::Unknown,
+                Verdict::Busy,
+                Verdict::Idle,
+                Verdict::Busy
+            ]
+        );
     }
 }

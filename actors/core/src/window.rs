@@ -24,7 +24,9 @@ pub enum Error {
          with ranges that ascend, as in \"0 22 * * 1-5\""
     )]
     Schedule(String),
-    #[error("spec.enabledPeriod.{0} names the unknown time zone {1:?}; use an IANA name, as in Europe/Oslo")]
+    #[error(
+        "spec.enabledPeriod.{0} names the unknown time zone {1:?}; use an IANA name, as in Europe/Oslo"
+    )]
     Zone(&'static str, String),
     #[error("spec.enabledPeriod has one time zone in schedule and another in timeZone; remove one")]
     TwoZones,
@@ -34,9 +36,13 @@ impl Window {
     /// Reads a schedule, which may begin with `CRON_TZ=` or `TZ=`. Empty texts take the defaults.
     pub fn new(schedule: &str, zone: &str, length: Duration) -> Result<Self, Error> {
         let mut fields: Vec<&str> = schedule.split_whitespace().collect();
-        let prefix = fields.first().and_then(|first| first.strip_prefix("CRON_TZ=").or(first.strip_prefix("TZ=")));
+        let prefix = fields
+            .first()
+            .and_then(|first| first.strip_prefix("CRON_TZ=").or(first.strip_prefix("TZ=")));
         let (field, zone) = match (prefix, zone.trim()) {
-            (Some(prefix), zone) if zone.is_empty() || zone.eq_ignore_ascii_case(prefix) => ("schedule", prefix),
+            (Some(prefix), zone) if zone.is_empty() || zone.eq_ignore_ascii_case(prefix) => {
+                ("schedule", prefix)
+            }
             (Some(_), _) => return Err(Error::TwoZones),
             (None, zone) => ("timeZone", zone),
         };
@@ -47,18 +53,34 @@ impl Window {
         if fields.is_empty() {
             fields = vec!["0", "0", "*", "*", "*"];
         }
-        let parser = CronParser::builder().seconds(Seconds::Disallowed).year(Year::Disallowed).build();
-        let cron = expand(&fields[usize::from(prefix.is_some())..]).and_then(|pattern| parser.parse(&pattern).ok());
-        Ok(Self { cron: cron.ok_or_else(|| Error::Schedule(schedule.into()))?, zone, length })
+        let parser = CronParser::builder()
+            .seconds(Seconds::Disallowed)
+            .year(Year::Disallowed)
+            .build();
+        let cron = expand(&fields[usize::from(prefix.is_some())..])
+            .and_then(|pattern| parser.parse(&pattern).ok());
+        Ok(Self {
+            cron: cron.ok_or_else(|| Error::Schedule(schedule.into()))?,
+            zone,
+            length,
+        })
     }
 
     /// Whether `now` is inside a period, and the first time at which that could change.
     pub fn at(&self, now: Timestamp) -> (bool, Option<Timestamp>) {
         // The first period that has not ended is the first to start after `now - length`.
-        let earliest = now.checked_sub(self.length).unwrap_or(Timestamp::UNIX_EPOCH).max(Timestamp::UNIX_EPOCH);
-        let earliest =
-            Timestamp::from_second(earliest.as_second()).unwrap_or(earliest).to_zoned_datetime(self.zone.clone());
-        match self.cron.find_next_occurrence(&earliest, false).map(|start| start.timestamp()) {
+        let earliest = now
+            .checked_sub(self.length)
+            .unwrap_or(Timestamp::UNIX_EPOCH)
+            .max(Timestamp::UNIX_EPOCH);
+        let earliest = Timestamp::from_second(earliest.as_second())
+            .unwrap_or(earliest)
+            .to_zoned_datetime(self.zone.clone());
+        match self
+            .cron
+            .find_next_occurrence(&earliest, false)
+            .map(|start| start.timestamp())
+        {
             Ok(start) if start <= now => (true, start.checked_add(self.length).ok()),
             Ok(start) => (false, Some(start)),
             Err(_) => (false, None),
@@ -68,34 +90,59 @@ impl Window {
 
 /// Rewrites the fields as plain lists, where the two libraries agree. It also refuses croner's extensions.
 fn expand(fields: &[&str]) -> Option<String> {
-    const MONTHS: &[&str] = &["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"];
+    const MONTHS: &[&str] = &[
+        "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
+    ];
     const DAYS: &[&str] = &["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
-    const LIMITS: [(usize, usize, &[&str]); 5] =
-        [(0, 59, &[]), (0, 23, &[]), (1, 31, &[]), (1, 12, MONTHS), (0, 6, DAYS)];
+    const LIMITS: [(usize, usize, &[&str]); 5] = [
+        (0, 59, &[]),
+        (0, 23, &[]),
+        (1, 31, &[]),
+        (1, 12, MONTHS),
+        (0, 6, DAYS),
+    ];
     let fields: [&str; 5] = fields.try_into().ok()?;
-    let lists = fields.into_iter().zip(LIMITS).map(|(field, (min, max, names))| {
-        let number = |text: &str| {
-            let named = names.iter().position(|name| name.eq_ignore_ascii_case(text)).map(|index| index + min);
-            named.or(text.parse().ok()).filter(|value| (min..=max).contains(value))
-        };
-        let (mut values, mut any) = (Vec::new(), false);
-        for item in field.split(',').filter(|item| !item.is_empty()) {
-            let (range, step) = match item.split_once('/') {
-                Some((range, step)) => (range, Some(step.parse().ok().filter(|&step: &usize| step > 0)?)),
-                None => (item, None),
+    let lists = fields
+        .into_iter()
+        .zip(LIMITS)
+        .map(|(field, (min, max, names))| {
+            let number = |text: &str| {
+                let named = names
+                    .iter()
+                    .position(|name| name.eq_ignore_ascii_case(text))
+                    .map(|index| index + min);
+                named
+                    .or(text.parse().ok())
+                    .filter(|value| (min..=max).contains(value))
             };
-            let (first, last) = match range.split_once('-') {
-                _ if matches!(range, "*" | "?") => (min, max),
-                Some((first, last)) => (number(first)?, number(last)?),
-                None => (number(range)?, if step.is_some() { max } else { number(range)? }),
-            };
-            (first <= last).then_some(())?;
-            // Day and weekday are ORed unless one of them is unrestricted, which `*/2` is not.
-            any |= matches!(range, "*" | "?") && step.unwrap_or(1) == 1;
-            values.extend((first..=last).step_by(step.unwrap_or(1)).map(|value| value.to_string()));
-        }
-        (!values.is_empty()).then(|| if any { "*".into() } else { values.join(",") })
-    });
+            let (mut values, mut any) = (Vec::new(), false);
+            for item in field.split(',').filter(|item| !item.is_empty()) {
+                let (range, step) = match item.split_once('/') {
+                    Some((range, step)) => (
+                        range,
+                        Some(step.parse().ok().filter(|&step: &usize| step > 0)?),
+                    ),
+                    None => (item, None),
+                };
+                let (first, last) = match range.split_once('-') {
+                    _ if matches!(range, "*" | "?") => (min, max),
+                    Some((first, last)) => (number(first)?, number(last)?),
+                    None => (
+                        number(range)?,
+                        if step.is_some() { max } else { number(range)? },
+                    ),
+                };
+                (first <= last).then_some(())?;
+                // Day and weekday are ORed unless one of them is unrestricted, which `*/2` is not.
+                any |= matches!(range, "*" | "?") && step.unwrap_or(1) == 1;
+                values.extend(
+                    (first..=last)
+                        .step_by(step.unwrap_or(1))
+                        .map(|value| value.to_string()),
+                );
+            }
+            (!values.is_empty()).then(|| if any { "*".into() } else { values.join(",") })
+        });
     Some(lists.collect::<Option<Vec<String>>>()?.join(" "))
 }
 
@@ -142,15 +189,25 @@ mod tests {
             ("CRON_TZ=Asia/Tokyo 0 9 * * *", 1, "15T00:30:00", true),
             ("TZ=Asia/Tokyo 0 9 * * *\n", 1, "15T09:30:00", false),
         ] {
-            assert_eq!(window(schedule, "", hours).unwrap().at(january(time)).0, inside, "{schedule} at {time}");
+            assert_eq!(
+                window(schedule, "", hours).unwrap().at(january(time)).0,
+                inside,
+                "{schedule} at {time}"
+            );
         }
     }
 
     #[test]
     fn the_next_change_is_in_the_given_zone() {
         let nights = window("0 22 * * *", "Europe/Oslo", 8).unwrap();
-        assert_eq!(nights.at(january("15T12:00:00")), (false, Some(january("15T21:00:00"))));
-        assert_eq!(nights.at(january("15T21:00:00")), (true, Some(january("16T05:00:00"))));
+        assert_eq!(
+            nights.at(january("15T12:00:00")),
+            (false, Some(january("15T21:00:00")))
+        );
+        assert_eq!(
+            nights.at(january("15T21:00:00")),
+            (true, Some(january("16T05:00:00")))
+        );
     }
 
     #[test]
@@ -168,9 +225,18 @@ mod tests {
             "*/0 * * * *",
             "TZ=UTC",
         ] {
-            assert!(matches!(window(schedule, "", 1), Err(Error::Schedule(_))), "{schedule}");
+            assert!(
+                matches!(window(schedule, "", 1), Err(Error::Schedule(_))),
+                "{schedule}"
+            );
         }
-        assert!(matches!(window("", "Oslo", 1), Err(Error::Zone("timeZone", _))));
-        assert!(matches!(window("TZ=UTC 0 0 * * *", "Europe/Oslo", 1), Err(Error::TwoZones)));
+        assert!(matches!(
+            window("", "Oslo", 1),
+            Err(Error::Zone("timeZone", _))
+        ));
+        assert!(matches!(
+            window("TZ=UTC 0 0 * * *", "Europe/Oslo", 1),
+            Err(Error::TwoZones)
+        ));
     }
 }

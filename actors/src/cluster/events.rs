@@ -26,7 +26,10 @@ impl Events {
                     cluster.client.clone(),
                     event.metadata.namespace.as_deref().unwrap_or_default(),
                 );
-                if let Err(error) = cluster.call(api.create(&PostParams::default(), &event)).await {
+                if let Err(error) = cluster
+                    .call(api.create(&PostParams::default(), &event))
+                    .await
+                {
                     tracing::debug!(%error, "cannot write an Event");
                 }
             }

@@ -22,7 +22,12 @@ pub(crate) enum Pause {
 
 impl Cluster {
     /// The precondition keeps us from marking, or undoing, a pause that a user has just made.
-    pub(crate) async fn pause(&self, key: &Key, version: u64, pause: Pause) -> Result<ScaledObject, Error> {
+    pub(crate) async fn pause(
+        &self,
+        key: &Key,
+        version: u64,
+        pause: Pause,
+    ) -> Result<ScaledObject, Error> {
         let (paused, replicas) = match pause {
             Pause::Off => (None, None),
             Pause::On => (Some("true"), None),
@@ -30,8 +35,13 @@ impl Cluster {
         };
         let patch = json!({"metadata": {"resourceVersion": version.to_string(),
             "annotations": {PAUSED: paused, PAUSED_BY_US: paused, PAUSED_REPLICAS: replicas}}});
-        let api: Api<Lean<IgnoredAny, IgnoredAny>> =
-            Api::namespaced_with(self.client.clone(), key.namespace(), &ScaledObject::resource());
-        self.call(api.patch(key.name(), &patching(), &Patch::Merge(patch))).await.map(ScaledObject::reduce)
+        let api: Api<Lean<IgnoredAny, IgnoredAny>> = Api::namespaced_with(
+            self.client.clone(),
+            key.namespace(),
+            &ScaledObject::resource(),
+        );
+        self.call(api.patch(key.name(), &patching(), &Patch::Merge(patch)))
+            .await
+            .map(ScaledObject::reduce)
     }
 }

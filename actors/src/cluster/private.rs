@@ -22,7 +22,9 @@ fn selector(service: &Service) -> BTreeMap<&str, &str> {
 }
 
 pub(crate) fn private_service_matches(private: &Service, public: &Service) -> bool {
-    private.cluster_ip_only && private.ports == public.ports && selector(private) == selector(public)
+    private.cluster_ip_only
+        && private.ports == public.ports
+        && selector(private) == selector(public)
 }
 
 impl Cluster {
@@ -36,8 +38,11 @@ impl Cluster {
         existing: Option<u64>,
     ) -> Result<(), Error> {
         let port = |port: &ServicePort| json!({"name": port.name, "port": port.port, "targetPort": port.target, "appProtocol": port.app_protocol});
-        let families: Vec<_> =
-            public.addresses.iter().map(|address| if address.is_ipv6() { "IPv6" } else { "IPv4" }).collect();
+        let families: Vec<_> = public
+            .addresses
+            .iter()
+            .map(|address| if address.is_ipv6() { "IPv6" } else { "IPv4" })
+            .collect();
         let service: v1::Service = serde_json::from_value(json!({
             "metadata": {"name": name, "ownerReferences": owned_by(key, uid), "resourceVersion": existing.map(|it| it.to_string())},
             "spec": {
@@ -49,15 +54,27 @@ impl Cluster {
             },
         }))
         .expect("it has the shape of a Service");
-        let (api, params) = (self.services(key), PostParams { field_manager: Some(MANAGER.into()), dry_run: false });
+        let (api, params) = (
+            self.services(key),
+            PostParams {
+                field_manager: Some(MANAGER.into()),
+                dry_run: false,
+            },
+        );
         match existing {
-            Some(_) => self.call(api.replace(name, &params, &service)).await.map(drop),
+            Some(_) => self
+                .call(api.replace(name, &params, &service))
+                .await
+                .map(drop),
             None => self.call(api.create(&params, &service)).await.map(drop),
         }
     }
 
     pub(crate) async fn delete_private_service(&self, key: &Key, name: &str) -> Result<(), Error> {
-        deleted(self.call(self.services(key).delete(name, &DeleteParams::default())).await)
+        deleted(
+            self.call(self.services(key).delete(name, &DeleteParams::default()))
+                .await,
+        )
     }
 
     fn services(&self, key: &Key) -> Api<v1::Service> {

@@ -19,13 +19,18 @@ pub(crate) struct Scale {
 
 impl From<v1::Scale> for Scale {
     fn from(scale: v1::Scale) -> Self {
-        Self { version: version(&scale.metadata), replicas: scale.spec.and_then(|spec| spec.replicas).unwrap_or(0) }
+        Self {
+            version: version(&scale.metadata),
+            replicas: scale.spec.and_then(|spec| spec.replicas).unwrap_or(0),
+        }
     }
 }
 
 impl Cluster {
     pub(crate) async fn read_scale(&self, kind: &ApiResource, key: &Key) -> Result<Scale, Error> {
-        self.call(self.workloads(kind, key).get_scale(key.name())).await.map(Scale::from)
+        self.call(self.workloads(kind, key).get_scale(key.name()))
+            .await
+            .map(Scale::from)
     }
 
     /// Sets the replicas, unless the workload has been written since `seen`.
@@ -37,9 +42,13 @@ impl Cluster {
         replicas: i32,
     ) -> Result<Scale, Error> {
         let patch = json!({"metadata": {"resourceVersion": seen.version.to_string()}, "spec": {"replicas": replicas}});
-        self.call(self.workloads(kind, key).patch_scale(key.name(), &patching(), &Patch::Merge(patch)))
-            .await
-            .map(Scale::from)
+        self.call(self.workloads(kind, key).patch_scale(
+            key.name(),
+            &patching(),
+            &Patch::Merge(patch),
+        ))
+        .await
+        .map(Scale::from)
     }
 
     /// Raises the replicas to at least `replicas`. It does not depend on the watch, which may be behind.
@@ -50,7 +59,10 @@ impl Cluster {
         mut seen: Scale,
         replicas: i32,
     ) -> Result<Scale, Error> {
-        let express = Self { client: self.express.clone(), ..self.clone() };
+        let express = Self {
+            client: self.express.clone(),
+            ..self.clone()
+        };
         for _ in 0..3 {
             match express.scale(kind, key, seen, replicas).await {
                 Err(Error::Conflict) => seen = express.read_scale(kind, key).await?,

@@ -63,13 +63,26 @@ impl Cluster {
             "endpoints": wanted.endpoints.iter().map(endpoint).collect::<Vec<_>>(),
         }))
         .expect("it has the shape of a slice");
-        let stored = self.call(self.slices(key).patch(&wanted.name, &applying(), &Patch::Apply(slice))).await?;
-        Slice::reduce(stored).filter(|slice| wanted.is(slice, uid)).ok_or(Error::Altered)
+        let stored = self
+            .call(
+                self.slices(key)
+                    .patch(&wanted.name, &applying(), &Patch::Apply(slice)),
+            )
+            .await?;
+        Slice::reduce(stored)
+            .filter(|slice| wanted.is(slice, uid))
+            .ok_or(Error::Altered)
     }
 
     pub(crate) async fn delete_slice(&self, key: &Key, name: &str) -> Result<(), Error> {
         // A slice has no grace period. The chart's admission policy takes this as a sign of intent.
-        deleted(self.call(self.slices(key).delete(name, &DeleteParams::default().grace_period(0))).await)
+        deleted(
+            self.call(
+                self.slices(key)
+                    .delete(name, &DeleteParams::default().grace_period(0)),
+            )
+            .await,
+        )
     }
 
     fn slices(&self, key: &Key) -> Api<Lean<IgnoredAny, IgnoredAny>> {

@@ -2,7 +2,9 @@
 
 use super::{Feed, Item, Lean, Scope, follow, version};
 use crate::http::brief;
-use elasti_crds::{AWAKE_UNTIL, ElastiService, ElastiServiceSpec, ElastiServiceStatus, FINALIZER, SLEEP_ASKED};
+use elasti_crds::{
+    AWAKE_UNTIL, ElastiService, ElastiServiceSpec, ElastiServiceStatus, FINALIZER, SLEEP_ASKED,
+};
 use k8s_openapi::jiff::Timestamp;
 use kube::{ResourceExt, core::ApiResource};
 use serde_json::Value;
@@ -41,17 +43,33 @@ impl Es {
     pub(crate) fn reduce(object: Lean<Value, Value>) -> Self {
         Self {
             uid: object.uid().unwrap_or_default().into(),
-            created: object.creation_timestamp().map_or(0, |time| time.0.as_second()),
+            created: object
+                .creation_timestamp()
+                .map_or(0, |time| time.0.as_second()),
             generation: object.metadata.generation.unwrap_or_default(),
             version: version(&object.metadata),
             deleting: object.metadata.deletion_timestamp.is_some(),
-            finalizer: object.finalizers().iter().position(|name| name == FINALIZER),
+            finalizer: object
+                .finalizers()
+                .iter()
+                .position(|name| name == FINALIZER),
             has_finalizers: !object.finalizers().is_empty(),
-            awake_until: object.annotations().get(AWAKE_UNTIL).and_then(|time| time.trim().parse().ok()),
-            sleep_asked: object.annotations().get(SLEEP_ASKED).and_then(|time| time.trim().parse().ok()),
-            status: object.status.and_then(|status| serde_json::from_value(status).ok()).unwrap_or_default(),
+            awake_until: object
+                .annotations()
+                .get(AWAKE_UNTIL)
+                .and_then(|time| time.trim().parse().ok()),
+            sleep_asked: object
+                .annotations()
+                .get(SLEEP_ASKED)
+                .and_then(|time| time.trim().parse().ok()),
+            status: object
+                .status
+                .and_then(|status| serde_json::from_value(status).ok())
+                .unwrap_or_default(),
             spec: match object.spec {
-                Some(spec) => serde_json::from_value(spec).map_err(|error| brief(&error.to_string())),
+                Some(spec) => {
+                    serde_json::from_value(spec).map_err(|error| brief(&error.to_string()))
+                }
                 None => Err("it is missing".into()),
             },
         }
@@ -66,8 +84,11 @@ impl Es {
 /// Starts watching ElastiServices.
 pub fn elasti_services(scope: &Scope) -> Rc<Feed<Es>> {
     let feed = Feed::new(&scope.namespaces);
-    tokio::task::spawn_local(follow(scope.client.clone(), Es::resource(), feed.clone(), |object| {
-        Some(Es::reduce(object))
-    }));
+    tokio::task::spawn_local(follow(
+        scope.client.clone(),
+        Es::resource(),
+        feed.clone(),
+        |object| Some(Es::reduce(object)),
+    ));
     feed
 }

@@ -75,13 +75,22 @@ pub struct Feed<V> {
 impl<V: Item> Feed<V> {
     /// An empty feed with one source for each namespace, or, given none, a single source.
     pub fn new(namespaces: &[String]) -> Rc<Self> {
-        let sources = if namespaces.is_empty() { &[String::new()] } else { namespaces };
+        let sources = if namespaces.is_empty() {
+            &[String::new()]
+        } else {
+            namespaces
+        };
         Rc::new(Self {
             items: RefCell::default(),
             groups: RefCell::default(),
             subscribers: RefCell::default(),
             observers: RefCell::default(),
-            health: RefCell::new(sources.iter().map(|source| (source.clone(), Health::default())).collect()),
+            health: RefCell::new(
+                sources
+                    .iter()
+                    .map(|source| (source.clone(), Health::default()))
+                    .collect(),
+            ),
             listing: Cell::default(),
             muted: Cell::default(),
         })
@@ -94,7 +103,11 @@ impl<V: Item> Feed<V> {
             .entry(key.clone())
             .or_insert_with(|| Vec::with_capacity(1))
             .push(listener.clone());
-        Subscription { feed: self.clone(), key, listener }
+        Subscription {
+            feed: self.clone(),
+            key,
+            listener,
+        }
     }
 
     /// Tells `listener` of changes to every key, for good.
@@ -109,30 +122,49 @@ impl<V: Item> Feed<V> {
 
     /// The items in a group.
     pub fn members(&self, group: &Key) -> Vec<Rc<V>> {
-        self.groups.borrow().get(group).into_iter().flatten().filter_map(|key| self.get(key)).collect()
+        self.groups
+            .borrow()
+            .get(group)
+            .into_iter()
+            .flatten()
+            .filter_map(|key| self.get(key))
+            .collect()
     }
 
     /// Every item.
     pub fn all(&self) -> Vec<(Key, Rc<V>)> {
-        self.items.borrow().iter().map(|(key, (item, _))| (key.clone(), item.clone())).collect()
+        self.items
+            .borrow()
+            .iter()
+            .map(|(key, (item, _))| (key.clone(), item.clone()))
+            .collect()
     }
 
     /// The health of the source for a namespace.
     pub fn health(&self, namespace: &str) -> Health {
         let health = self.health.borrow();
-        health.get("").or(health.get(namespace)).cloned().unwrap_or_default()
+        health
+            .get("")
+            .or(health.get(namespace))
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// Whether everything has been read, but for namespaces that refuse us: one of those must not stop the rest.
     pub fn synced(&self) -> bool {
         let health = self.health.borrow();
         health.values().any(|source| source.synced)
-            && health.values().all(|source| source.synced || source.fault == Some(Fault::Forbidden))
+            && health
+                .values()
+                .all(|source| source.synced || source.fault == Some(Fault::Forbidden))
     }
 
     /// Whether the API server says that it does not know the kind.
     pub fn absent(&self) -> bool {
-        self.health.borrow().values().any(|source| source.fault == Some(Fault::Absent))
+        self.health
+            .borrow()
+            .values()
+            .any(|source| source.fault == Some(Fault::Absent))
     }
 
     #[cfg(test)]
@@ -148,19 +180,28 @@ impl<V: Item> Feed<V> {
     pub(crate) fn set(&self, key: Key, item: Option<V>) {
         let (old, new) = {
             let mut items = self.items.borrow_mut();
-            if let Some((_, listing)) = items.get_mut(&key).filter(|(old, _)| Some(&**old) == item.as_ref()) {
+            if let Some((_, listing)) = items
+                .get_mut(&key)
+                .filter(|(old, _)| Some(&**old) == item.as_ref())
+            {
                 *listing = self.listing.get();
                 return;
             }
             match item.map(Rc::new) {
-                Some(item) => (items.insert(key.clone(), (item.clone(), self.listing.get())), Some(item)),
+                Some(item) => (
+                    items.insert(key.clone(), (item.clone(), self.listing.get())),
+                    Some(item),
+                ),
                 None => (items.remove(&key), None),
             }
         };
         if old.is_none() && new.is_none() {
             return;
         }
-        let (left, joined) = (old.as_ref().and_then(|(old, _)| old.group()), new.as_ref().and_then(|new| new.group()));
+        let (left, joined) = (
+            old.as_ref().and_then(|(old, _)| old.group()),
+            new.as_ref().and_then(|new| new.group()),
+        );
         if left != joined {
             self.regroup(&key, left, joined);
             left.into_iter().for_each(|group| self.notify(group));
@@ -170,14 +211,18 @@ impl<V: Item> Feed<V> {
 
     fn regroup(&self, key: &Key, left: Option<&Key>, joined: Option<&Key>) {
         let mut groups = self.groups.borrow_mut();
-        if let Some((group, members)) = left.and_then(|group| Some((group, groups.get_mut(group)?))) {
+        if let Some((group, members)) = left.and_then(|group| Some((group, groups.get_mut(group)?)))
+        {
             members.retain(|member| member != key);
             if members.is_empty() {
                 groups.remove(group);
             }
         }
         if let Some(group) = joined {
-            groups.entry(group.clone()).or_insert_with(|| Vec::with_capacity(1)).push(key.clone());
+            groups
+                .entry(group.clone())
+                .or_insert_with(|| Vec::with_capacity(1))
+                .push(key.clone());
         }
     }
 
@@ -189,8 +234,16 @@ impl<V: Item> Feed<V> {
 
     /// Removes what a listing did not contain: a watch never reports a deletion that happened during a gap.
     pub(crate) fn end_listing(&self, source: &str, listing: u64) {
-        self.remove_where(|key, seen| seen < listing && (source.is_empty() || source == key.namespace()));
-        self.health.borrow_mut().insert(source.into(), Health { synced: true, ..Health::default() });
+        self.remove_where(|key, seen| {
+            seen < listing && (source.is_empty() || source == key.namespace())
+        });
+        self.health.borrow_mut().insert(
+            source.into(),
+            Health {
+                synced: true,
+                ..Health::default()
+            },
+        );
         self.notify_all();
     }
 
@@ -200,18 +253,27 @@ impl<V: Item> Feed<V> {
     }
 
     fn remove_where(&self, doomed: impl Fn(&Key, u64) -> bool) {
-        let keys: Vec<Key> =
-            self.items.borrow().iter().filter(|(key, item)| doomed(key, item.1)).map(|(key, _)| key.clone()).collect();
+        let keys: Vec<Key> = self
+            .items
+            .borrow()
+            .iter()
+            .filter(|(key, item)| doomed(key, item.1))
+            .map(|(key, _)| key.clone())
+            .collect();
         keys.into_iter().for_each(|key| self.set(key, None));
     }
 
     /// Records a failure, and returns whether it is news.
     pub(crate) fn fail(&self, source: &str, fault: Fault) -> bool {
-        let news = self.health.borrow_mut().get_mut(source).is_some_and(|health| {
-            let was_current = health.current();
-            health.failed_at = Some(Instant::now());
-            health.fault.replace(fault.clone()) != Some(fault) || was_current
-        });
+        let news = self
+            .health
+            .borrow_mut()
+            .get_mut(source)
+            .is_some_and(|health| {
+                let was_current = health.current();
+                health.failed_at = Some(Instant::now());
+                health.fault.replace(fault.clone()) != Some(fault) || was_current
+            });
         if news {
             self.notify_all();
         }
@@ -223,7 +285,10 @@ impl<V: Item> Feed<V> {
         for (key, listeners) in self.subscribers.borrow().iter() {
             listeners.iter().for_each(|listener| listener.changed(key));
         }
-        self.observers.borrow().iter().for_each(|listener| listener.changed(&Key::new("", "")));
+        self.observers
+            .borrow()
+            .iter()
+            .for_each(|listener| listener.changed(&Key::new("", "")));
     }
 
     /// Tells every subscriber to look again, a few at a time, so that a wake never queues behind them all.
@@ -248,7 +313,12 @@ impl<V: Item> Feed<V> {
             return;
         }
         let (subscribers, observers) = (self.subscribers.borrow(), self.observers.borrow());
-        subscribers.get(key).into_iter().flatten().chain(observers.iter()).for_each(|listener| listener.changed(key));
+        subscribers
+            .get(key)
+            .into_iter()
+            .flatten()
+            .chain(observers.iter())
+            .for_each(|listener| listener.changed(key));
     }
 }
 
@@ -279,8 +349,13 @@ impl<V: Item> Subscription<V> {
 impl<V: Item> Drop for Subscription<V> {
     fn drop(&mut self) {
         let mut subscribers = self.feed.subscribers.borrow_mut();
-        let Some(listeners) = subscribers.get_mut(&self.key) else { return };
-        if let Some(index) = listeners.iter().position(|listener| Rc::ptr_eq(listener, &self.listener)) {
+        let Some(listeners) = subscribers.get_mut(&self.key) else {
+            return;
+        };
+        if let Some(index) = listeners
+            .iter()
+            .position(|listener| Rc::ptr_eq(listener, &self.listener))
+        {
             listeners.swap_remove(index);
         }
         if listeners.is_empty() {

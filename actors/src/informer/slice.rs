@@ -67,14 +67,24 @@ impl Slice {
 
     pub(crate) fn reduce(slice: Lean<IgnoredAny, IgnoredAny>) -> Option<Self> {
         let (name, service) = (slice.name_any(), slice.labels().get(names::SERVICE_LABEL)?);
-        let owner = match (slice.labels().get(names::MANAGED_BY_LABEL).map(String::as_str), owner(&slice.metadata)) {
+        let owner = match (
+            slice
+                .labels()
+                .get(names::MANAGED_BY_LABEL)
+                .map(String::as_str),
+            owner(&slice.metadata),
+        ) {
             (Some("endpointslice-controller.k8s.io"), _) => Owner::Kubernetes,
             (Some(names::MANAGED_BY), uid) => Owner::Elasti(uid.unwrap_or_default()),
             (None, _) if names::is_kubeelasti_slice(&name, service) => Owner::KubeElasti,
             _ => return None,
         };
         let port = |port: v1::EndpointPort| {
-            let number = port.port?.try_into().ok().filter(|_| port.protocol.is_none_or(|it| it == "TCP"))?;
+            let number = port
+                .port?
+                .try_into()
+                .ok()
+                .filter(|_| port.protocol.is_none_or(|it| it == "TCP"))?;
             Some((port.name.unwrap_or_default().into(), number))
         };
         Some(Self {
@@ -83,7 +93,12 @@ impl Slice {
             service: Key::new(&slice.namespace()?, service),
             version: version(&slice.metadata),
             ports: slice.ports.into_iter().flatten().filter_map(port).collect(),
-            endpoints: slice.endpoints.into_iter().flatten().filter_map(Endpoint::reduce).collect(),
+            endpoints: slice
+                .endpoints
+                .into_iter()
+                .flatten()
+                .filter_map(Endpoint::reduce)
+                .collect(),
         })
     }
 }
@@ -94,9 +109,16 @@ impl Endpoint {
         let terminating = conditions.terminating.unwrap_or(false);
         Some(Self {
             address: endpoint.addresses.first()?.parse().ok()?,
-            ready: conditions.ready.unwrap_or(true) && conditions.serving.unwrap_or(true) && !terminating,
+            ready: conditions.ready.unwrap_or(true)
+                && conditions.serving.unwrap_or(true)
+                && !terminating,
             terminating,
-            pod: endpoint.target_ref.and_then(|pod| Some(Pod { name: pod.name?.into(), uid: pod.uid?.into() })),
+            pod: endpoint.target_ref.and_then(|pod| {
+                Some(Pod {
+                    name: pod.name?.into(),
+                    uid: pod.uid?.into(),
+                })
+            }),
             node: endpoint.node_name.map(Into::into),
         })
     }
@@ -105,6 +127,11 @@ impl Endpoint {
 /// Starts watching EndpointSlices. They are known by the key of their Service.
 pub fn slices(scope: &Scope) -> Rc<Feed<Slice>> {
     let feed = Feed::new(&scope.namespaces);
-    tokio::task::spawn_local(follow(scope.client.clone(), Slice::resource(), feed.clone(), Slice::reduce));
+    tokio::task::spawn_local(follow(
+        scope.client.clone(),
+        Slice::resource(),
+        feed.clone(),
+        Slice::reduce,
+    ));
     feed
 }

@@ -45,24 +45,37 @@ pub(crate) struct Backoff {
 
 impl Backoff {
     pub(crate) const fn new(first: Duration, limit: Duration) -> Self {
-        Self { first, limit, failures: 0 }
+        Self {
+            first,
+            limit,
+            failures: 0,
+        }
     }
 
     pub(crate) fn next(&mut self) -> Duration {
-        let delay = self.first.saturating_mul(1 << self.failures.min(20)).min(self.limit);
+        let delay = self
+            .first
+            .saturating_mul(1 << self.failures.min(20))
+            .min(self.limit);
         self.failures = self.failures.saturating_add(1);
         delay.mul_f64(1.0 - fastrand::f64() / 5.0)
     }
 }
 
 /// Watches a kind in each of the feed's namespaces, for ever. Objects that `reduce` turns down are not kept.
-pub(crate) async fn follow<K, V>(client: Client, kind: K::DynamicType, feed: Rc<Feed<V>>, reduce: fn(K) -> Option<V>)
-where
+pub(crate) async fn follow<K, V>(
+    client: Client,
+    kind: K::DynamicType,
+    feed: Rc<Feed<V>>,
+    reduce: fn(K) -> Option<V>,
+) where
     K: Resource<Scope = DynamicResourceScope> + Clone + Debug + DeserializeOwned + Send + 'static,
     V: Item,
 {
     let plural = K::plural(&kind);
-    let config = watcher::Config::default().timeout(WATCH_SECONDS).page_size(PAGE_SIZE);
+    let config = watcher::Config::default()
+        .timeout(WATCH_SECONDS)
+        .page_size(PAGE_SIZE);
     join_all(feed.sources().iter().map(async |source| {
         let api: Api<K> = match source.as_str() {
             "" => Api::all_with(client.clone(), &kind),
@@ -70,7 +83,14 @@ where
         };
         let meter = metrics::Watch::start(&plural);
         loop {
-            apply(watcher::watcher(api.clone(), config.clone()), &feed, source, &meter, reduce).await;
+            apply(
+                watcher::watcher(api.clone(), config.clone()),
+                &feed,
+                source,
+                &meter,
+                reduce,
+            )
+            .await;
         }
     }))
     .await;
@@ -102,7 +122,9 @@ pub(crate) async fn apply<K: Resource, V: Item>(
                 meter.event();
                 feed.set(Key::of(object.meta()), None);
             }
-            Some(Ok(Event::InitDone)) => feed.end_listing(source, listing.take().unwrap_or_default()),
+            Some(Ok(Event::InitDone)) => {
+                feed.end_listing(source, listing.take().unwrap_or_default())
+            }
             Some(Err(error)) => {
                 meter.error();
                 let fault = fault(&error);
@@ -126,7 +148,9 @@ pub(crate) async fn apply<K: Resource, V: Item>(
 
 fn fault(error: &watcher::Error) -> Fault {
     match error {
-        watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error) => Fault::of(error),
+        watcher::Error::InitialListFailed(error) | watcher::Error::WatchStartFailed(error) => {
+            Fault::of(error)
+        }
         other => Fault::Other(root_cause(other).into()),
     }
 }

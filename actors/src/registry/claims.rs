@@ -40,7 +40,10 @@ pub(super) struct Claims {
 fn claims(key: &Key, managed: Option<&Managed>) -> Box<[Claim]> {
     let both = |managed: &Managed| {
         let target = &managed.scale_target_ref;
-        [("Service".into(), key.sibling(&managed.service)), (target.kind.as_str().into(), key.sibling(&target.name))]
+        [
+            ("Service".into(), key.sibling(&managed.service)),
+            (target.kind.as_str().into(), key.sibling(&target.name)),
+        ]
     };
     managed.into_iter().flat_map(both).collect()
 }
@@ -52,22 +55,52 @@ impl Claims {
         let new = es.map(|es| Claimant {
             uid: es.uid.clone(),
             created: es.created,
-            arrival: self.claimants.get(key).filter(|old| old.uid == es.uid).map_or(self.arrivals, |old| old.arrival),
-            wants: claims(key, es.spec.as_ref().ok().filter(|_| !es.deleting).map(named_by).as_ref()),
+            arrival: self
+                .claimants
+                .get(key)
+                .filter(|old| old.uid == es.uid)
+                .map_or(self.arrivals, |old| old.arrival),
+            wants: claims(
+                key,
+                es.spec
+                    .as_ref()
+                    .ok()
+                    .filter(|_| !es.deleting)
+                    .map(named_by)
+                    .as_ref(),
+            ),
             holds: claims(key, es.status.managed.as_ref()),
         });
         let mut affected = Vec::new();
         if self.claimants.get(key) == new.as_ref() {
             return affected;
         }
-        for claim in self.claimants.remove(key).into_iter().flat_map(|old| [old.wants, old.holds]).flatten() {
-            let others: Vec<Key> =
-                self.interested.remove(&claim).into_iter().flatten().filter(|other| other != key).collect();
+        for claim in self
+            .claimants
+            .remove(key)
+            .into_iter()
+            .flat_map(|old| [old.wants, old.holds])
+            .flatten()
+        {
+            let others: Vec<Key> = self
+                .interested
+                .remove(&claim)
+                .into_iter()
+                .flatten()
+                .filter(|other| other != key)
+                .collect();
             affected.extend_from_slice(&others);
-            self.interested.extend((!others.is_empty()).then_some((claim, others)));
+            self.interested
+                .extend((!others.is_empty()).then_some((claim, others)));
         }
-        for claim in new.iter().flat_map(|new| new.wants.iter().chain(&new.holds)) {
-            let all = self.interested.entry(claim.clone()).or_insert_with(|| Vec::with_capacity(1));
+        for claim in new
+            .iter()
+            .flat_map(|new| new.wants.iter().chain(&new.holds))
+        {
+            let all = self
+                .interested
+                .entry(claim.clone())
+                .or_insert_with(|| Vec::with_capacity(1));
             if !all.contains(key) {
                 affected.extend_from_slice(all);
                 all.push(key.clone());
@@ -79,20 +112,33 @@ impl Claims {
 
     /// The ElastiServices that name or hold a Service.
     pub(super) fn on_service(&self, service: &Key) -> Vec<Key> {
-        self.interested.get(&("Service".into(), service.clone())).cloned().unwrap_or_default()
+        self.interested
+            .get(&("Service".into(), service.clone()))
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub(super) fn rival(&self, key: &Key) -> Option<Rival> {
         let own = self.claimants.get(key)?;
         own.wants.iter().find_map(|claim| {
-            let rank = |claimant: &Claimant| (claimant.created, !claimant.holds.contains(claim), claimant.arrival);
+            let rank = |claimant: &Claimant| {
+                (
+                    claimant.created,
+                    !claimant.holds.contains(claim),
+                    claimant.arrival,
+                )
+            };
             let others = || {
-                self.interested[claim].iter().filter(|other| *other != key).map(|other| (other, &self.claimants[other]))
+                self.interested[claim]
+                    .iter()
+                    .filter(|other| *other != key)
+                    .map(|other| (other, &self.claimants[other]))
             };
             let older = others()
                 .filter(|(_, it)| it.wants.contains(claim) && rank(it) < rank(own))
                 .min_by_key(|(_, it)| rank(it));
-            let holder = others().find(|(_, other)| other.holds.contains(claim) && !own.holds.contains(claim));
+            let holder = others()
+                .find(|(_, other)| other.holds.contains(claim) && !own.holds.contains(claim));
             let (other, _) = older.or(holder)?;
             Some(Rival {
                 name: other.name().into(),

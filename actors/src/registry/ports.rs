@@ -35,8 +35,17 @@ struct Grant {
 
 impl Ports {
     pub(super) fn new(range: RangeInclusive<u16>) -> Self {
-        let (rotation, grants, waiting) = (Rotation::new(range, None), HashMap::new(), BTreeSet::new());
-        Self { rotation, grants, waiting, retry: false, resumed: false, storing: false, failure: None }
+        let (rotation, grants, waiting) =
+            (Rotation::new(range, None), HashMap::new(), BTreeSet::new());
+        Self {
+            rotation,
+            grants,
+            waiting,
+            retry: false,
+            resumed: false,
+            storing: false,
+            failure: None,
+        }
     }
 
     /// Adopts the ports that a newly seen ElastiService records, and frees those of one that has gone.
@@ -48,21 +57,43 @@ impl Ports {
         let old = self.grants.remove(key).map(|grant| grant.ports);
         self.free(old.unwrap_or_default());
         if let Some(es) = es {
-            let service = es.status.managed.as_ref().map(|managed| key.sibling(&managed.service));
-            let ports =
-                es.status.ports.iter().filter(|port| self.rotation.adopt(port.resolver_port)).cloned().collect();
-            self.grants.insert(key.clone(), Grant { uid: es.uid.clone(), service, ports });
+            let service = es
+                .status
+                .managed
+                .as_ref()
+                .map(|managed| key.sibling(&managed.service));
+            let ports = es
+                .status
+                .ports
+                .iter()
+                .filter(|port| self.rotation.adopt(port.resolver_port))
+                .cloned()
+                .collect();
+            self.grants.insert(
+                key.clone(),
+                Grant {
+                    uid: es.uid.clone(),
+                    service,
+                    ports,
+                },
+            );
         }
     }
 
     fn free(&mut self, ports: Vec<PortStatus>) {
         self.retry |= !ports.is_empty();
-        ports.iter().for_each(|port| self.rotation.free(port.resolver_port));
+        ports
+            .iter()
+            .for_each(|port| self.rotation.free(port.resolver_port));
     }
 
     /// Those who were waiting, if they may now have better luck.
     pub(super) fn next_in_line(&mut self) -> BTreeSet<Key> {
-        if take(&mut self.retry) { take(&mut self.waiting) } else { BTreeSet::new() }
+        if take(&mut self.retry) {
+            take(&mut self.waiting)
+        } else {
+            BTreeSet::new()
+        }
     }
 }
 
@@ -75,20 +106,29 @@ impl Registry {
         context: &mut Context<Self>,
     ) -> (Vec<PortStatus>, Option<Rc<str>>) {
         let ports = &mut self.ports;
-        let Some(grant) = ports.grants.get_mut(key) else { return (Vec::new(), None) };
+        let Some(grant) = ports.grants.get_mut(key) else {
+            return (Vec::new(), None);
+        };
         let same = grant.service.as_ref() == service;
         if same && !self.shared.services.health(key.namespace()).synced {
             return (grant.ports.clone(), None);
         }
-        let found = service.and_then(|service| self.shared.services.get(service)).filter(|it| it.unsupported.is_none());
+        let found = service
+            .and_then(|service| self.shared.services.get(service))
+            .filter(|it| it.unsupported.is_none());
         let (mut old, mut shortage) = (take(&mut grant.ports), None);
         for port in found.iter().flat_map(|service| &service.ports) {
             // Slices match a Service's ports by name, so a port that keeps its name keeps its resolver port.
-            let kept = old.iter().position(|old| same && *old.name == *port.name).map(|index| old.swap_remove(index));
+            let kept = old
+                .iter()
+                .position(|old| same && *old.name == *port.name)
+                .map(|index| old.swap_remove(index));
             match kept.map_or_else(|| ports.rotation.take(), |kept| Ok(kept.resolver_port)) {
-                Ok(resolver_port) => {
-                    grant.ports.push(PortStatus { name: port.name.to_string(), port: port.port, resolver_port })
-                }
+                Ok(resolver_port) => grant.ports.push(PortStatus {
+                    name: port.name.to_string(),
+                    port: port.port,
+                    resolver_port,
+                }),
                 Err(error) => shortage = Some(error),
             }
         }
@@ -118,10 +158,19 @@ impl Registry {
         if std::mem::replace(&mut self.ports.storing, true) {
             return;
         }
-        let (shared, next) = (self.shared.clone(), self.ports.resumed.then(|| self.ports.rotation.reservation()));
+        let (shared, next) = (
+            self.shared.clone(),
+            self.ports
+                .resumed
+                .then(|| self.ports.rotation.reservation()),
+        );
         let work = async move {
             let outcome = match next {
-                Some(cursor) => shared.cluster.write_cursor(&shared.config.namespace, cursor).await.map(|()| None),
+                Some(cursor) => shared
+                    .cluster
+                    .write_cursor(&shared.config.namespace, cursor)
+                    .await
+                    .map(|()| None),
                 None => shared.cluster.read_cursor(&shared.config.namespace).await,
             };
             if let Err(error) = &outcome {
@@ -140,10 +189,15 @@ impl Registry {
                     ports.resumed = true;
                 }
                 Err(error) => {
-                    ports.failure = Some(format!("the operator cannot keep its port cursor in a Lease: {error}").into())
+                    ports.failure = Some(
+                        format!("the operator cannot keep its port cursor in a Lease: {error}")
+                            .into(),
+                    )
                 }
             }
-            take(&mut ports.waiting).iter().for_each(|key| registry.changes[0].changed(key));
+            take(&mut ports.waiting)
+                .iter()
+                .for_each(|key| registry.changes[0].changed(key));
         }));
     }
 }

@@ -54,11 +54,21 @@ impl Message for Report {
 impl Registry {
     /// Starts or retires an actor so that there is one for the object that now has this name, if any has.
     pub(super) fn supervise(&mut self, key: &Key, context: &mut Context<Self>) {
-        let uid = self.shared.elasti_services.get(key).map(|es| es.uid.clone());
-        if let Some(slot) = self.slots.get_mut(key).filter(|slot| Some(&slot.uid) != uid.as_ref()) {
+        let uid = self
+            .shared
+            .elasti_services
+            .get(key)
+            .map(|es| es.uid.clone());
+        if let Some(slot) = self
+            .slots
+            .get_mut(key)
+            .filter(|slot| Some(&slot.uid) != uid.as_ref())
+        {
             match &slot.life {
                 Life::Running(address, _) => {
-                    address.do_send(Retire { _stamp: Stamp::new("retire") });
+                    address.do_send(Retire {
+                        _stamp: Stamp::new("retire"),
+                    });
                     slot.life = Life::Retiring;
                 }
                 Life::Retiring => {}
@@ -85,33 +95,53 @@ impl Registry {
             // Caught here, the actor is dropped after the unwinding, when a second panic would not abort the process.
             let life = spawn_local(AssertUnwindSafe(own.into_future(actor)).catch_unwind());
             let report = reporter(context, key, &slot.uid);
-            spawn_local(async move { report(News::Exited { panicked: !matches!(life.await, Ok(Ok(()))) }) });
+            spawn_local(async move {
+                report(News::Exited {
+                    panicked: !matches!(life.await, Ok(Ok(()))),
+                })
+            });
         }
     }
 }
 
 fn reporter(context: &Context<Registry>, key: &Key, uid: &Arc<str>) -> impl FnOnce(News) + use<> {
     let (registry, key, uid) = (context.address(), key.clone(), uid.clone());
-    move |news| registry.do_send(Report { key, uid, news, _stamp: Stamp::new("supervise") })
+    move |news| {
+        registry.do_send(Report {
+            key,
+            uid,
+            news,
+            _stamp: Stamp::new("supervise"),
+        })
+    }
 }
 
 impl Handler<Report> for Registry {
     type Result = ();
 
     fn handle(&mut self, Report { key, uid, news, .. }: Report, context: &mut Context<Self>) {
-        let Some(slot) = self.slots.get_mut(&key).filter(|slot| slot.uid == uid) else { return };
+        let Some(slot) = self.slots.get_mut(&key).filter(|slot| slot.uid == uid) else {
+            return;
+        };
         match (news, &slot.life) {
             (News::Exited { panicked }, Life::Running(_, since)) => {
                 if since.elapsed() >= HEALTHY {
                     slot.backoff.failures = 0;
                 }
-                let (delay, cause) = (slot.backoff.next(), if panicked { "panic" } else { "stopped" });
+                let (delay, cause) = (
+                    slot.backoff.next(),
+                    if panicked { "panic" } else { "stopped" },
+                );
                 METRICS.restarts.with_label_values(&[cause]).inc();
                 tracing::error!(elastiservice = %key, cause, ?delay, "an actor ended unasked; restarting it");
                 let report = reporter(context, &key, &uid);
-                slot.life = Life::BackingOff { _timer: Task::spawn(sleep(delay).map(|()| report(News::Rested))) };
+                slot.life = Life::BackingOff {
+                    _timer: Task::spawn(sleep(delay).map(|()| report(News::Rested))),
+                };
             }
-            (News::Exited { .. }, Life::Retiring) | (News::Rested, Life::BackingOff { .. }) => slot.life = Life::Due,
+            (News::Exited { .. }, Life::Retiring) | (News::Rested, Life::BackingOff { .. }) => {
+                slot.life = Life::Due
+            }
             _ => {}
         }
         self.supervise(&key, context);

@@ -34,17 +34,33 @@ impl Probing {
         let field = |name: &str, text: &str| {
             duration::parse(text).map_err(|error| format!("spec.autoscaler.latency.{name} {error}"))
         };
-        let (up_above, down_below) =
-            (field("scaleUpAbove", &spec.scale_up_above)?, field("scaleDownBelow", &spec.scale_down_below)?);
+        let (up_above, down_below) = (
+            field("scaleUpAbove", &spec.scale_up_above)?,
+            field("scaleDownBelow", &spec.scale_down_below)?,
+        );
         if down_below >= up_above || up_above >= LONGEST_PROBE {
             return Err("spec.autoscaler.latency needs scaleDownBelow below scaleUpAbove, and both below 30s".into());
         }
         if spec.max_replicas < min_replicas {
-            return Err("spec.autoscaler.latency.maxReplicas is below spec.minTargetReplicas; raise it".into());
+            return Err(
+                "spec.autoscaler.latency.maxReplicas is below spec.minTargetReplicas; raise it"
+                    .into(),
+            );
         }
-        let path = spec.path.as_deref().unwrap_or_default().trim().trim_start_matches('/').into();
+        let path = spec
+            .path
+            .as_deref()
+            .unwrap_or_default()
+            .trim()
+            .trim_start_matches('/')
+            .into();
         Ok(Self {
-            bounds: Bounds { up_above, down_below, min_replicas, max_replicas: spec.max_replicas },
+            bounds: Bounds {
+                up_above,
+                down_below,
+                min_replicas,
+                max_replicas: spec.max_replicas,
+            },
             path,
             port: spec.port.clone(),
         })
@@ -54,7 +70,9 @@ impl Probing {
         match &self.port {
             None => true,
             Some(IntOrString::Int(number)) => *number == i32::from(port.port),
-            Some(IntOrString::String(name)) => **name == *port.name || *name == port.port.to_string(),
+            Some(IntOrString::String(name)) => {
+                **name == *port.name || *name == port.port.to_string()
+            }
         }
     }
 }
@@ -74,19 +92,31 @@ pub(super) struct Autoscaler {
 
 impl ServiceActor {
     pub(super) fn autoscale(&mut self, sight: &Sight, context: &mut Context<Self>) {
-        let target =
-            self.view.as_ref().filter(|_| sight.facts.duty == Duty::Manage).map(|view| &view.managed.scale_target_ref);
-        let wanted =
-            target.map(|target| Hpa::key(&self.key, &target.kind, &target.name)).zip(sight.settings.probing.as_ref());
-        let outdated = self.autoscaler.take_if(|it| wanted.as_ref().is_none_or(|(key, _)| *key != it.hpas.1));
+        let target = self
+            .view
+            .as_ref()
+            .filter(|_| sight.facts.duty == Duty::Manage)
+            .map(|view| &view.managed.scale_target_ref);
+        let wanted = target
+            .map(|target| Hpa::key(&self.key, &target.kind, &target.name))
+            .zip(sight.settings.probing.as_ref());
+        let outdated = self
+            .autoscaler
+            .take_if(|it| wanted.as_ref().is_none_or(|(key, _)| *key != it.hpas.1));
         if let Some(handle) = outdated.and_then(|it| it.running) {
             context.cancel_future(handle);
         }
-        let Some((key, Ok(probing))) = wanted else { return };
+        let Some((key, Ok(probing))) = wanted else {
+            return;
+        };
         let (now, shared) = (Instant::now(), self.shared.clone());
         let own = self.autoscaler.get_or_insert_with(|| {
             let kind = shared.kinds.hpas();
-            let hpas = (kind.feed.subscribe(key.clone(), self.bell.clone()), key, kind);
+            let hpas = (
+                kind.feed.subscribe(key.clone(), self.bell.clone()),
+                key,
+                kind,
+            );
             Box::new(Autoscaler {
                 scaler: Scaler::default(),
                 wants: None,
@@ -97,7 +127,10 @@ impl ServiceActor {
                 running: None,
             })
         });
-        let port = sight.service.as_ref().and_then(|service| service.ports.iter().find(|port| probing.names(port)));
+        let port = sight
+            .service
+            .as_ref()
+            .and_then(|service| service.ports.iter().find(|port| probing.names(port)));
         own.wants = None;
         own.trouble = match (own.hpas.0.members().first(), port) {
             (Some(hpa), _) => {
@@ -116,7 +149,8 @@ impl ServiceActor {
         let active = own.trouble.is_none()
             && own.hpas.0.health().synced
             && matches!(self.state.phase, Some(Phase::Awake | Phase::Settling));
-        let (Some(port), Target::Replicas(replicas), true) = (port, sight.facts.target, active) else {
+        let (Some(port), Target::Replicas(replicas), true) = (port, sight.facts.target, active)
+        else {
             (own.scaler, own.failure) = Default::default();
             return;
         };
@@ -141,7 +175,10 @@ impl ServiceActor {
             return self.look_at(due, context);
         }
         fastrand::shuffle(&mut pods);
-        let (path, limit) = (probing.path.clone(), (probing.bounds.up_above * 2).clamp(PERIOD, LONGEST_PROBE));
+        let (path, limit) = (
+            probing.path.clone(),
+            (probing.bounds.up_above * 2).clamp(PERIOD, LONGEST_PROBE),
+        );
         let round = async move {
             join_all(
                 pods.iter()
@@ -151,31 +188,51 @@ impl ServiceActor {
             .await
         };
         own.due = now + PERIOD;
-        own.running = Some(context.spawn(wrap_future(round).map(|probes, actor: &mut Self, _| {
-            if let Some(own) = &mut actor.autoscaler {
-                let round = median(probes.iter().map(|probe| probe.as_ref().ok().copied()));
-                let cause = probes.into_iter().find_map(Result::err).filter(|_| round.is_none());
-                own.failure =
-                    cause.map(|cause| own.failure.take().map_or((cause, 1), |(first, rounds)| (first, rounds + 1)));
-                own.scaler.record(round);
-                own.running = None;
-            }
-            actor.bell.ring();
-        })));
+        own.running = Some(
+            context.spawn(wrap_future(round).map(|probes, actor: &mut Self, _| {
+                if let Some(own) = &mut actor.autoscaler {
+                    let round = median(probes.iter().map(|probe| probe.as_ref().ok().copied()));
+                    let cause = probes
+                        .into_iter()
+                        .find_map(Result::err)
+                        .filter(|_| round.is_none());
+                    own.failure = cause.map(|cause| {
+                        own.failure
+                            .take()
+                            .map_or((cause, 1), |(first, rounds)| (first, rounds + 1))
+                    });
+                    own.scaler.record(round);
+                    own.running = None;
+                }
+                actor.bell.ring();
+            })),
+        );
     }
 }
 
 /// One address for each ready pod, in the Service's first family.
 fn ready_pods(sight: &Sight, port: &ServicePort) -> Vec<SocketAddr> {
-    let ipv6 =
-        sight.service.as_ref().and_then(|service| service.addresses.first()).is_some_and(|address| address.is_ipv6());
+    let ipv6 = sight
+        .service
+        .as_ref()
+        .and_then(|service| service.addresses.first())
+        .is_some_and(|address| address.is_ipv6());
     let mut pods = Vec::new();
-    for slice in sight.slices.iter().filter(|slice| slice.owner == Owner::Kubernetes) {
-        let ready = slice.endpoints.iter().filter(|endpoint| endpoint.ready && endpoint.address.is_ipv6() == ipv6);
-        pods.extend(
-            ready
-                .filter_map(|it| Some(SocketAddr::new(it.address, slice.ports.iter().find(|it| it.0 == port.name)?.1))),
-        );
+    for slice in sight
+        .slices
+        .iter()
+        .filter(|slice| slice.owner == Owner::Kubernetes)
+    {
+        let ready = slice
+            .endpoints
+            .iter()
+            .filter(|endpoint| endpoint.ready && endpoint.address.is_ipv6() == ipv6);
+        pods.extend(ready.filter_map(|it| {
+            Some(SocketAddr::new(
+                it.address,
+                slice.ports.iter().find(|it| it.0 == port.name)?.1,
+            ))
+        }));
     }
     pods
 }
@@ -187,6 +244,9 @@ async fn probe(client: &reqwest::Client, url: String, limit: Duration) -> Result
         Err(_) => Ok(limit),
         Ok(Ok(response)) if response.status().as_u16() < 400 => Ok(began.elapsed()),
         Ok(Ok(response)) => Err(format!("the answer is HTTP {}", response.status().as_u16())),
-        Ok(Err(error)) => Err(format!("it fails with {}", crate::http::root_cause(&error.without_url()))),
+        Ok(Err(error)) => Err(format!(
+            "it fails with {}",
+            crate::http::root_cause(&error.without_url())
+        )),
     }
 }

@@ -47,14 +47,22 @@ pub(super) enum Drift<'a> {
 impl Sight {
     pub(super) fn drift(&self) -> Option<Drift<'_>> {
         let wanted = self.wanted.as_ref()?;
-        let missing = wanted.iter().find(|wanted| !self.ours.iter().any(|slice| wanted.is(slice, &self.es.uid)));
-        let surplus = self.ours.iter().find(|slice| !wanted.iter().any(|wanted| *wanted.name == *slice.name));
+        let missing = wanted
+            .iter()
+            .find(|wanted| !self.ours.iter().any(|slice| wanted.is(slice, &self.es.uid)));
+        let surplus = self
+            .ours
+            .iter()
+            .find(|slice| !wanted.iter().any(|wanted| *wanted.name == *slice.name));
         missing.map(Drift::Put).or(surplus.map(Drift::Delete))
     }
 
     /// The endpoints in the slices that Kubernetes' own controller writes.
     pub(super) fn own_endpoints(&self) -> impl Iterator<Item = &Endpoint> {
-        self.slices.iter().filter(|slice| slice.owner == Owner::Kubernetes).flat_map(|slice| &slice.endpoints)
+        self.slices
+            .iter()
+            .filter(|slice| slice.owner == Owner::Kubernetes)
+            .flat_map(|slice| &slice.endpoints)
     }
 }
 
@@ -78,33 +86,66 @@ impl ServiceActor {
             finalizer: es.finalizer.is_some(),
             held: sightings.iter().any(|sighting| sighting.held),
             open: sightings.iter().any(|sighting| sighting.open),
-            last_activity: sightings.iter().filter_map(|it| it.last_activity).max().map(|at| self.shared.time(at)),
+            last_activity: sightings
+                .iter()
+                .filter_map(|it| it.last_activity)
+                .max()
+                .map(|at| self.shared.time(at)),
             keep_awake: self.keep_awake(&es, &settings, context),
             sleep_asked: self.sleep_asked(&es),
             ..Facts::default()
         };
         let (slices, ours, ports) = Default::default();
-        let mut sight = Sight { es, settings, assignment, facts, service: None, slices, ours, wanted: None, ports };
-        let Some(view) = &mut self.view else { return Some(sight) };
+        let mut sight = Sight {
+            es,
+            settings,
+            assignment,
+            facts,
+            service: None,
+            slices,
+            ours,
+            wanted: None,
+            ports,
+        };
+        let Some(view) = &mut self.view else {
+            return Some(sight);
+        };
         if !view.ready() {
             return None;
         }
         let (current, unconfirmed);
         (current, (sight.slices, unconfirmed)) = (view.current(), view.all_slices());
-        (sight.service, sight.facts.target, sight.facts.keda) = (view.service.get(), view.target(), view.keda());
+        (sight.service, sight.facts.target, sight.facts.keda) =
+            (view.service.get(), view.target(), view.keda());
         if sight.facts.target == Target::Replicas(0) {
             self.poller.drop_traffic(&sight.settings);
         }
-        sight.facts.reading = self.poller.verdict().map(|(verdict, at)| (verdict, self.shared.time(at)));
-        if sight.assignment.service.as_ref().is_some_and(|service| service.name() == view.managed.service) {
+        sight.facts.reading = self
+            .poller
+            .verdict()
+            .map(|(verdict, at)| (verdict, self.shared.time(at)));
+        if sight
+            .assignment
+            .service
+            .as_ref()
+            .is_some_and(|service| service.name() == view.managed.service)
+        {
             sight.ports.clone_from(&sight.assignment.ports);
         }
         // Whoever holds the Service also clears away slices that an earlier holder left.
         let ours = |slice: &&Rc<Slice>| matches!(&slice.owner, Owner::Elasti(uid) if duty == Duty::Manage || uid.is_empty() || **uid == *self.uid);
         sight.ours = sight.slices.iter().filter(ours).cloned().collect();
         sight.facts.published = !sight.ours.is_empty();
-        let identify = |it: &Endpoint| it.pod.as_ref().map_or_else(|| fingerprint(it.address), fingerprint);
-        sight.facts.endpoints = sight.own_endpoints().filter(|endpoint| endpoint.ready).map(identify).collect();
+        let identify = |it: &Endpoint| {
+            it.pod
+                .as_ref()
+                .map_or_else(|| fingerprint(it.address), fingerprint)
+        };
+        sight.facts.endpoints = sight
+            .own_endpoints()
+            .filter(|endpoint| endpoint.ready)
+            .map(identify)
+            .collect();
         sight.facts.service = match &sight.service {
             None => elasti_core::Service::Missing,
             Some(service) if service.unsupported.is_some() => elasti_core::Service::Unsupported,
@@ -118,34 +159,72 @@ impl ServiceActor {
         Some(sight)
     }
 
-    fn observe_resolvers(&self, sight: &mut Sight, name: &str, sightings: &[Rc<Sighting>], current: bool) {
+    fn observe_resolvers(
+        &self,
+        sight: &mut Sight,
+        name: &str,
+        sightings: &[Rc<Sighting>],
+        current: bool,
+    ) {
         let roster = self.shared.resolvers.roster();
-        let Some(service) = sight.service.clone().filter(|_| roster.known) else { return };
-        let sighting =
-            |resolver: &Resolver| sightings.iter().find(|it| resolver.usable && *it.resolver == resolver.pod);
+        let Some(service) = sight.service.clone().filter(|_| roster.known) else {
+            return;
+        };
+        let sighting = |resolver: &Resolver| {
+            sightings
+                .iter()
+                .find(|it| resolver.usable && *it.resolver == resolver.pod)
+        };
         let mut wanted = Vec::new();
-        for (port, family) in
-            sight.ports.iter().flat_map(|port| service.addresses.iter().map(move |it| (port, it.is_ipv6())))
+        for (port, family) in sight
+            .ports
+            .iter()
+            .flat_map(|port| service.addresses.iter().map(move |it| (port, it.is_ipv6())))
         {
             let name = names::slice(name, port.resolver_port, family);
             let endpoint = |resolver: &Resolver| {
-                let address = *resolver.addresses.iter().find(|address| address.is_ipv6() == family)?;
+                let address = *resolver
+                    .addresses
+                    .iter()
+                    .find(|address| address.is_ipv6() == family)?;
                 let pod = self.shared.config.target_ref.then(|| resolver.pod.clone());
-                Some(Endpoint { address, ready: true, terminating: false, pod, node: resolver.node.clone() })
+                Some(Endpoint {
+                    address,
+                    ready: true,
+                    terminating: false,
+                    pod,
+                    node: resolver.node.clone(),
+                })
             };
-            let listens =
-                |it: &&Resolver| sighting(it).is_some_and(|sighting| sighting.ports.contains(&port.resolver_port));
-            let mut endpoints: Vec<_> = roster.resolvers.iter().filter(listens).filter_map(endpoint).collect();
+            let listens = |it: &&Resolver| {
+                sighting(it).is_some_and(|sighting| sighting.ports.contains(&port.resolver_port))
+            };
+            let mut endpoints: Vec<_> = roster
+                .resolvers
+                .iter()
+                .filter(listens)
+                .filter_map(endpoint)
+                .collect();
             if endpoints.is_empty() {
                 // A resolver that is draining, or that we cannot hear, is better than none for as long as it exists.
-                let published =
-                    sight.ours.iter().filter(|slice| *slice.name == name).flat_map(|slice| &slice.endpoints);
+                let published = sight
+                    .ours
+                    .iter()
+                    .filter(|slice| *slice.name == name)
+                    .flat_map(|slice| &slice.endpoints);
                 let published: Vec<_> = published.map(|endpoint| endpoint.address).collect();
-                endpoints =
-                    roster.resolvers.iter().filter_map(endpoint).filter(|it| published.contains(&it.address)).collect();
+                endpoints = roster
+                    .resolvers
+                    .iter()
+                    .filter_map(endpoint)
+                    .filter(|it| published.contains(&it.address))
+                    .collect();
             }
-            let app_protocol =
-                service.ports.iter().find(|it| *it.name == *port.name).and_then(|it| it.app_protocol.clone());
+            let app_protocol = service
+                .ports
+                .iter()
+                .find(|it| *it.name == *port.name)
+                .and_then(|it| it.app_protocol.clone());
             let port = (port.name.as_str().into(), port.resolver_port);
             wanted.extend((!endpoints.is_empty()).then_some(WantedSlice {
                 name,
@@ -161,12 +240,15 @@ impl ServiceActor {
         let serves = |resolver: &Resolver| {
             let granted = |name: &str| sight.ports.iter().find(|port| port.name == name);
             let sighting = sighting(resolver)?;
-            let ports = service
-                .ports
-                .iter()
-                .all(|port| granted(&port.name).is_some_and(|it| sighting.ports.contains(&it.resolver_port)));
-            let families =
-                service.addresses.iter().all(|it| resolver.addresses.iter().any(|own| own.is_ipv6() == it.is_ipv6()));
+            let ports = service.ports.iter().all(|port| {
+                granted(&port.name).is_some_and(|it| sighting.ports.contains(&it.resolver_port))
+            });
+            let families = service.addresses.iter().all(|it| {
+                resolver
+                    .addresses
+                    .iter()
+                    .any(|own| own.is_ipv6() == it.is_ipv6())
+            });
             (ports && families).then_some(sighting.reachable)
         };
         let reach: Vec<Option<bool>> = roster.resolvers.iter().filter_map(serves).collect();
@@ -174,7 +256,9 @@ impl ServiceActor {
         let untold = sight.ports != sight.es.status.ports && self.chores.untroubled();
         sight.facts.resolvers = match reach.as_slice() {
             _ if !current => Resolvers::Unknown,
-            [] if untold && roster.resolvers.iter().any(|resolver| resolver.usable) => Resolvers::Unknown,
+            [] if untold && roster.resolvers.iter().any(|resolver| resolver.usable) => {
+                Resolvers::Unknown
+            }
             [] => Resolvers::None,
             all if all.contains(&Some(false)) => Resolvers::Listening(Reach::No),
             all if all.contains(&None) => Resolvers::Listening(Reach::Unchecked),
@@ -186,15 +270,31 @@ impl ServiceActor {
     pub(super) fn slices_still_serve(&self, sight: &Sight) -> bool {
         let (roster, sightings) = (self.shared.resolvers.roster(), self.sightings.members());
         let listens = |endpoint: &Endpoint, port: &u16| {
-            let resolver = roster.resolvers.iter().find(|it| it.addresses.contains(&endpoint.address));
-            resolver.is_some_and(|one| sightings.iter().any(|it| *it.resolver == one.pod && it.ports.contains(port)))
+            let resolver = roster
+                .resolvers
+                .iter()
+                .find(|it| it.addresses.contains(&endpoint.address));
+            resolver.is_some_and(|one| {
+                sightings
+                    .iter()
+                    .any(|it| *it.resolver == one.pod && it.ports.contains(port))
+            })
         };
         let serves = |wanted: &WantedSlice| {
-            let slice = sight.ours.iter().find(|slice| wanted.is_but_for_endpoints(slice, &self.uid));
+            let slice = sight
+                .ours
+                .iter()
+                .find(|slice| wanted.is_but_for_endpoints(slice, &self.uid));
             let endpoints = slice.map_or(&[][..], |slice| &slice.endpoints);
-            !endpoints.is_empty() && endpoints.iter().all(|it| it.ready && listens(it, &wanted.port.1))
+            !endpoints.is_empty()
+                && endpoints
+                    .iter()
+                    .all(|it| it.ready && listens(it, &wanted.port.1))
         };
-        sight.wanted.as_ref().is_some_and(|wanted| wanted.len() == sight.ours.len() && wanted.iter().all(serves))
+        sight
+            .wanted
+            .as_ref()
+            .is_some_and(|wanted| wanted.len() == sight.ours.len() && wanted.iter().all(serves))
     }
 
     /// A request is good for one sleep. The clock that dated it is a user's, and may be off either way.
@@ -203,15 +303,31 @@ impl ServiceActor {
             self.slept_for = es.sleep_asked;
         }
         es.sleep_asked.is_some_and(|at| {
-            Some(at) != self.slept_for && Timestamp::now().duration_since(at).unsigned_abs() < SLEEP_REQUEST
+            Some(at) != self.slept_for
+                && Timestamp::now().duration_since(at).unsigned_abs() < SLEEP_REQUEST
         })
     }
 
-    fn keep_awake(&mut self, es: &Es, settings: &Settings, context: &mut Context<Self>) -> Option<KeepAwake> {
+    fn keep_awake(
+        &mut self,
+        es: &Es,
+        settings: &Settings,
+        context: &mut Context<Self>,
+    ) -> Option<KeepAwake> {
         let now = jiff::Timestamp::now();
-        let (inside, change) = settings.window.as_ref().map_or((true, None), |window| window.at(now));
-        let hold = es.awake_until.map(|until| until.as_millisecond()).filter(|&until| until > now.as_millisecond());
-        if let Some(next) = hold.into_iter().chain(change.map(|change| change.as_millisecond())).min() {
+        let (inside, change) = settings
+            .window
+            .as_ref()
+            .map_or((true, None), |window| window.at(now));
+        let hold = es
+            .awake_until
+            .map(|until| until.as_millisecond())
+            .filter(|&until| until > now.as_millisecond());
+        if let Some(next) = hold
+            .into_iter()
+            .chain(change.map(|change| change.as_millisecond()))
+            .min()
+        {
             let wait = Duration::from_millis((next - now.as_millisecond()).unsigned_abs() + 1);
             self.look_at(Instant::now() + wait.min(LONGEST_ALARM), context);
         }

@@ -8,7 +8,9 @@ use crate::{
     trigger::{Trigger, traffic_threshold},
 };
 use elasti_core::{Policy, window::Window};
-use elasti_crds::{AutoscalerType, ElastiServiceSpec, EnabledPeriod, Managed, TriggerType, duration, rules::Rules};
+use elasti_crds::{
+    AutoscalerType, ElastiServiceSpec, EnabledPeriod, Managed, TriggerType, duration, rules::Rules,
+};
 use std::time::Duration;
 
 const MAX_TRIGGERS: usize = 16;
@@ -39,11 +41,15 @@ pub(super) enum Source {
 
 /// The objects that a spec names.
 pub(crate) fn named_by(spec: &ElastiServiceSpec) -> Managed {
-    let keda = spec.autoscaler.as_ref().filter(|autoscaler| autoscaler.type_ == AutoscalerType::Keda);
+    let keda = spec
+        .autoscaler
+        .as_ref()
+        .filter(|autoscaler| autoscaler.type_ == AutoscalerType::Keda);
     Managed {
         service: spec.service.trim().into(),
         scale_target_ref: normalise(&spec.scale_target_ref),
-        scaled_object: keda.map(|autoscaler| autoscaler.name.as_deref().unwrap_or_default().trim().into()),
+        scaled_object: keda
+            .map(|autoscaler| autoscaler.name.as_deref().unwrap_or_default().trim().into()),
     }
 }
 
@@ -59,25 +65,44 @@ impl Settings {
                     .map(|threshold| Source::Traffic { threshold });
             }
             let trigger = Trigger::parse(&path, &trigger.metadata, &mut warnings)?;
-            shared.prometheus.admit(&trigger).map_err(|error| format!("{path}.serverAddress {error}"))?;
+            shared
+                .prometheus
+                .admit(&trigger)
+                .map_err(|error| format!("{path}.serverAddress {error}"))?;
             Ok(Source::Prometheus(trigger.into()))
         };
-        let triggers: Vec<_> = spec.triggers.iter().take(MAX_TRIGGERS).enumerate().map(trigger).collect();
+        let triggers: Vec<_> = spec
+            .triggers
+            .iter()
+            .take(MAX_TRIGGERS)
+            .enumerate()
+            .map(trigger)
+            .collect();
         if triggers.is_empty() && spec.enabled_period.is_some() {
             warnings.push("spec.enabledPeriod does nothing without a trigger; add one".into());
         }
-        let window = spec.enabled_period.as_ref().filter(|_| !triggers.is_empty()).map(window).transpose();
-        let fault = (es.spec.as_ref().err().map(|error| format!("spec cannot be read: {error}")))
-            .or((spec.triggers.len() > MAX_TRIGGERS)
-                .then(|| format!("spec.triggers has more than {MAX_TRIGGERS}; combine some")))
-            .or(window.as_ref().err().cloned());
+        let window = spec
+            .enabled_period
+            .as_ref()
+            .filter(|_| !triggers.is_empty())
+            .map(window)
+            .transpose();
+        let fault = (es
+            .spec
+            .as_ref()
+            .err()
+            .map(|error| format!("spec cannot be read: {error}")))
+        .or((spec.triggers.len() > MAX_TRIGGERS)
+            .then(|| format!("spec.triggers has more than {MAX_TRIGGERS}; combine some")))
+        .or(window.as_ref().err().cloned());
         let latency = spec
             .autoscaler
             .as_ref()
             .filter(|it| it.type_ == AutoscalerType::Latency)
             .and_then(|it| it.latency.as_ref());
         Self {
-            probing: latency.map(|latency| Probing::new(latency, spec.min_replicas()).map(Box::new)),
+            probing: latency
+                .map(|latency| Probing::new(latency, spec.min_replicas()).map(Box::new)),
             generation: es.generation,
             named: es.spec.as_ref().ok().map(named_by),
             policy: Policy {
@@ -89,7 +114,11 @@ impl Settings {
             },
             triggers,
             window: window.ok().flatten().map(Box::new),
-            early_release: spec.wake.as_ref().and_then(|wake| wake.early_release).unwrap_or(true),
+            early_release: spec
+                .wake
+                .as_ref()
+                .and_then(|wake| wake.early_release)
+                .unwrap_or(true),
             fault,
             warnings,
         }
@@ -97,9 +126,16 @@ impl Settings {
 }
 
 fn window(period: &EnabledPeriod) -> Result<Window, String> {
-    let length = period.duration.as_deref().filter(|text| !text.trim().is_empty()).unwrap_or("24h");
-    let length = duration::parse(length).map_err(|error| format!("spec.enabledPeriod.duration {error}"))?;
-    let (schedule, zone) =
-        (period.schedule.as_deref().unwrap_or_default(), period.time_zone.as_deref().unwrap_or_default());
+    let length = period
+        .duration
+        .as_deref()
+        .filter(|text| !text.trim().is_empty())
+        .unwrap_or("24h");
+    let length =
+        duration::parse(length).map_err(|error| format!("spec.enabledPeriod.duration {error}"))?;
+    let (schedule, zone) = (
+        period.schedule.as_deref().unwrap_or_default(),
+        period.time_zone.as_deref().unwrap_or_default(),
+    );
     Window::new(schedule, zone, length).map_err(|error| crate::http::brief(&error.to_string()))
 }

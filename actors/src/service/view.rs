@@ -31,13 +31,22 @@ pub(super) struct View {
 }
 
 impl View {
-    pub(super) fn new(shared: &Shared, key: &Key, managed: Managed, inherited: bool, bell: Rc<dyn Listener>) -> Self {
+    pub(super) fn new(
+        shared: &Shared,
+        key: &Key,
+        managed: Managed,
+        inherited: bool,
+        bell: Rc<dyn Listener>,
+    ) -> Self {
         let (service, target) = (key.sibling(&managed.service), &managed.scale_target_ref);
         let kind = shared.kinds.workloads(&target.api_version, &target.kind);
         Self {
             inherited,
             service: shared.services.subscribe(service.clone(), bell.clone()),
-            private: shared.services.subscribe(key.sibling(&names::private_service(&managed.service)), bell.clone()),
+            private: shared.services.subscribe(
+                key.sibling(&names::private_service(&managed.service)),
+                bell.clone(),
+            ),
             slices: shared.slices.subscribe(service, bell.clone()),
             workload: kind.feed.subscribe(key.sibling(&target.name), bell.clone()),
             kind,
@@ -54,8 +63,14 @@ impl View {
 
     /// Whether every subscription has been read, or, for a kind that may not be installed, has failed.
     pub(super) fn ready(&self) -> bool {
-        let keda = self.keda.as_ref().is_none_or(|(keda, _)| keda.health().tried());
-        self.service.health().synced && self.slices.health().synced && self.workload.health().tried() && keda
+        let keda = self
+            .keda
+            .as_ref()
+            .is_none_or(|(keda, _)| keda.health().tried());
+        self.service.health().synced
+            && self.slices.health().synced
+            && self.workload.health().tried()
+            && keda
     }
 
     /// Whether the watches that a sleep depends on are up to date.
@@ -65,15 +80,23 @@ impl View {
 
     pub(super) fn scale(&self) -> Option<Scale> {
         let workload = self.workload.get()?;
-        let watched = Scale { version: workload.version, replicas: workload.replicas };
-        let known = self.known_scale.filter(|known| !self.kind.transparent || known.version > watched.version);
+        let watched = Scale {
+            version: workload.version,
+            replicas: workload.replicas,
+        };
+        let known = self
+            .known_scale
+            .filter(|known| !self.kind.transparent || known.version > watched.version);
         known.or(self.kind.transparent.then_some(watched))
     }
 
     /// Whether the workload has changed, and only its scale subresource can say how.
     pub(super) fn scale_outdated(&self) -> bool {
         let workload = self.workload.get().filter(|_| !self.kind.transparent);
-        workload.is_some_and(|workload| self.known_scale.is_none_or(|known| known.version < workload.version))
+        workload.is_some_and(|workload| {
+            self.known_scale
+                .is_none_or(|known| known.version < workload.version)
+        })
     }
 
     pub(super) fn target(&self) -> Target {
@@ -88,12 +111,19 @@ impl View {
 
     pub(super) fn scaled_object(&self) -> Option<Rc<ScaledObject>> {
         let watched = self.keda.as_ref()?.0.get()?;
-        Some(self.written_pause.clone().filter(|written| written.version > watched.version).unwrap_or(watched))
+        Some(
+            self.written_pause
+                .clone()
+                .filter(|written| written.version > watched.version)
+                .unwrap_or(watched),
+        )
     }
 
     pub(super) fn keda(&mut self) -> Keda {
         let object = self.scaled_object();
-        self.inherited &= object.as_ref().is_none_or(|object| object.paused_as_by_kubeelasti());
+        self.inherited &= object
+            .as_ref()
+            .is_none_or(|object| object.paused_as_by_kubeelasti());
         match (&self.keda, object) {
             (None, _) => Keda::Inert,
             (_, None) => Keda::Unknown,
@@ -107,7 +137,8 @@ impl View {
     }
 
     pub(super) fn wrote_slice(&mut self, slice: Rc<Slice>, deleted: bool) {
-        self.written_slices.retain(|(earlier, ..)| earlier.name != slice.name);
+        self.written_slices
+            .retain(|(earlier, ..)| earlier.name != slice.name);
         self.written_slices.push((slice, deleted, Instant::now()));
     }
 
@@ -115,8 +146,15 @@ impl View {
     pub(super) fn all_slices(&mut self) -> (Vec<Rc<Slice>>, Option<Instant>) {
         let (mut slices, current) = (self.slices.members(), self.current());
         self.written_slices.retain(|(written, deleted, at)| {
-            let seen = slices.iter().find(|slice| slice.name == written.name).map(|slice| slice.version);
-            let confirmed = if *deleted { seen > Some(written.version) } else { seen >= Some(written.version) };
+            let seen = slices
+                .iter()
+                .find(|slice| slice.name == written.name)
+                .map(|slice| slice.version);
+            let confirmed = if *deleted {
+                seen > Some(written.version)
+            } else {
+                seen >= Some(written.version)
+            };
             !confirmed && (!current || at.elapsed() < SLICE_LAG)
         });
         self.written_slices.shrink_to_fit();
@@ -124,6 +162,12 @@ impl View {
             slices.retain(|slice| slice.name != written.name);
             slices.extend((!deleted).then(|| written.clone()));
         }
-        (slices, self.written_slices.first().filter(|_| current).map(|(.., at)| *at + SLICE_LAG))
+        (
+            slices,
+            self.written_slices
+                .first()
+                .filter(|_| current)
+                .map(|(.., at)| *at + SLICE_LAG),
+        )
     }
 }

@@ -11,7 +11,11 @@ const ALLOW_LIST: &str = "elastiController.manager.env.prometheusTriggerAllowedS
 /// Reads a base address. The error leaves the text out, since it may hold a password.
 pub(super) fn parse(text: &str) -> Result<Url, &'static str> {
     let text = text.trim().trim_end_matches('/');
-    let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
+    let url = if text.contains("://") {
+        Url::parse(text)
+    } else {
+        Url::parse(&format!("http://{text}"))
+    };
     url.ok()
         .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
         .ok_or("is not an HTTP address; write it as in http://prometheus.monitoring:9090")
@@ -31,10 +35,14 @@ pub(super) fn trust(url: &Url, default: Option<&Url>, allowed: &[String]) -> Res
     let host = url.host_str().unwrap_or_default();
     let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
     let literal = host.trim_matches(['[', ']']);
-    let listed =
-        |entry: &String| [host, literal, &with_port].iter().any(|name| entry.trim().eq_ignore_ascii_case(name));
+    let listed = |entry: &String| {
+        [host, literal, &with_port]
+            .iter()
+            .any(|name| entry.trim().eq_ignore_ascii_case(name))
+    };
     // The path counts too: on a shared gateway another path is another server.
-    let is_default = default.is_some_and(|default| default.origin() == url.origin() && default.path() == url.path());
+    let is_default = default
+        .is_some_and(|default| default.origin() == url.origin() && default.path() == url.path());
     if is_default || allowed.iter().any(listed) {
         Ok(Trust::Named)
     } else if !allowed.is_empty() {
@@ -59,7 +67,11 @@ fn is_special(address: IpAddr) -> bool {
     const EC2_METADATA: Ipv6Addr = Ipv6Addr::new(0xfd00, 0xec2, 0, 0, 0, 0, 0, 0x254);
     match address.to_canonical() {
         IpAddr::V4(v4) => {
-            v4.is_loopback() || v4.octets()[0] == 0 || v4.is_link_local() || v4.is_multicast() || v4.is_broadcast()
+            v4.is_loopback()
+                || v4.octets()[0] == 0
+                || v4.is_link_local()
+                || v4.is_multicast()
+                || v4.is_broadcast()
         }
         IpAddr::V6(v6) => {
             v6.is_loopback()
@@ -92,12 +104,20 @@ mod tests {
 
     fn judge(address: &str, allowed: &[&str]) -> Option<Trust> {
         let allowed: Vec<String> = allowed.iter().map(|entry| entry.to_string()).collect();
-        trust(&parse(address).unwrap(), Some(&parse("https://prom.example/main").unwrap()), &allowed).ok()
+        trust(
+            &parse(address).unwrap(),
+            Some(&parse("https://prom.example/main").unwrap()),
+            &allowed,
+        )
+        .ok()
     }
 
     #[test]
     fn only_what_the_administrator_named_gets_the_credential() {
-        assert_eq!(judge("https://PROM.example:443/main/", &["other"]), Some(Trust::Named));
+        assert_eq!(
+            judge("https://PROM.example:443/main/", &["other"]),
+            Some(Trust::Named)
+        );
         for address in [
             "http://prom.example/main",
             "https://prom.example/else",
@@ -141,7 +161,11 @@ mod tests {
 
     #[tokio::test]
     async fn a_name_is_refused_by_what_it_resolves_to() {
-        let error = Guard.resolve("localhost".parse().unwrap()).await.err().unwrap();
+        let error = Guard
+            .resolve("localhost".parse().unwrap())
+            .await
+            .err()
+            .unwrap();
         assert!(error.to_string().contains("loopback"));
     }
 }

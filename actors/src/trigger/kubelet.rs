@@ -50,16 +50,23 @@ pub(crate) struct Kubelets {
 
 impl Kubelets {
     pub(crate) fn new(period: Duration, verify: bool) -> Result<Self, SetupError> {
-        let roots =
-            std::fs::read(format!("{ACCOUNT}/ca.crt")).ok().and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
-        let builder =
-            http::pod_client().tls_certs_only(roots.unwrap_or_default()).tls_danger_accept_invalid_certs(!verify);
+        let roots = std::fs::read(format!("{ACCOUNT}/ca.crt"))
+            .ok()
+            .and_then(|pem| Certificate::from_pem_bundle(&pem).ok());
+        let builder = http::pod_client()
+            .tls_certs_only(roots.unwrap_or_default())
+            .tls_danger_accept_invalid_certs(!verify);
         let client = builder
             .timeout(DEADLINE)
             .pool_max_idle_per_host(0)
             .build()
             .map_err(|error| SetupError(root_cause(&error)))?;
-        Ok(Self { client, period, turns: Rc::new(Semaphore::new(CALLS)), calls: RefCell::default() })
+        Ok(Self {
+            client,
+            period,
+            turns: Rc::new(Semaphore::new(CALLS)),
+            calls: RefCell::default(),
+        })
     }
 
     pub(super) fn counters(&self, cluster: &Cluster, node: &str) -> Call {
@@ -68,8 +75,14 @@ impl Kubelets {
         let fresh = |(at, _): &(Instant, Call)| at.elapsed() < self.period.mul_f64(0.98);
         if !calls.get(node).is_some_and(fresh) {
             calls.retain(|_, call| fresh(call));
-            let call =
-                ask(self.client.clone(), cluster.clone(), self.turns.clone(), node.into()).boxed_local().shared();
+            let call = ask(
+                self.client.clone(),
+                cluster.clone(),
+                self.turns.clone(),
+                node.into(),
+            )
+            .boxed_local()
+            .shared();
             calls.insert(node.into(), (Instant::now(), call));
         }
         calls[node].1.clone()
@@ -87,22 +100,33 @@ async fn ask(client: Client, cluster: Cluster, turns: Rc<Semaphore>, node: Strin
             }
             _ => "check that the operator may connect to the kubelet's port",
         };
-        Reading::unknown("KubeletUnreachable", format!("the kubelet of node {node} cannot be read: {cause}; {fix}"))
+        Reading::unknown(
+            "KubeletUnreachable",
+            format!("the kubelet of node {node} cannot be read: {cause}; {fix}"),
+        )
     };
-    let _turn =
-        timeout(DEADLINE, turns.acquire()).await.map_err(|_| failed("earlier calls are still waiting".into()))?;
-    let address = cluster.kubelet_address(&node).await.map_err(|error| failed(error.to_string()))?;
+    let _turn = timeout(DEADLINE, turns.acquire())
+        .await
+        .map_err(|_| failed("earlier calls are still waiting".into()))?;
+    let address = cluster
+        .kubelet_address(&node)
+        .await
+        .map_err(|error| failed(error.to_string()))?;
     // The file is replaced as the token is renewed.
     let token = std::fs::read_to_string(format!("{ACCOUNT}/token"))
         .map_err(|error| failed(format!("there is no token: {error}")))?;
     METRICS.kubelet_calls.inc();
-    let request = client.get(format!("https://{address}/stats/summary")).bearer_auth(token.trim());
+    let request = client
+        .get(format!("https://{address}/stats/summary"))
+        .bearer_auth(token.trim());
     let body = async { http::body(request.send().await?.error_for_status()?, REPLY_BYTES).await };
     let body = body
         .await
         .map_err(|error| failed(root_cause(&error.without_url())))?
         .ok_or_else(|| failed("its reply is over 8 MiB".into()))?;
-    parse(&body).map(Rc::new).ok_or_else(|| failed("its reply is not a summary".into()))
+    parse(&body)
+        .map(Rc::new)
+        .ok_or_else(|| failed("its reply is not a summary".into()))
 }
 
 fn parse(body: &[u8]) -> Option<Counters> {
@@ -131,13 +155,31 @@ fn parse(body: &[u8]) -> Option<Counters> {
     let counter = |pod: Pod| {
         let network = pod.network?;
         // The default interface is eth0. A pod that has none by that name is counted on all of its own.
-        let bytes =
-            network.rx_bytes.or(network.interfaces.iter().filter_map(|it| it.rx_bytes).reduce(u64::saturating_add))?;
+        let bytes = network.rx_bytes.or(network
+            .interfaces
+            .iter()
+            .filter_map(|it| it.rx_bytes)
+            .reduce(u64::saturating_add))?;
         let at: Timestamp = network.time?.parse().ok()?;
         let fresh = Timestamp::now().duration_since(at).unsigned_abs() < STALE;
-        fresh.then(|| (pod.pod_ref.uid, Counter { at: at.as_duration().unsigned_abs(), bytes }))
+        fresh.then(|| {
+            (
+                pod.pod_ref.uid,
+                Counter {
+                    at: at.as_duration().unsigned_abs(),
+                    bytes,
+                },
+            )
+        })
     };
-    Some(Counters(serde_json::from_slice::<Summary>(body).ok()?.pods.into_iter().filter_map(counter).collect()))
+    Some(Counters(
+        serde_json::from_slice::<Summary>(body)
+            .ok()?
+            .pods
+            .into_iter()
+            .filter_map(counter)
+            .collect(),
+    ))
 }
 
 #[cfg(test)]
@@ -156,8 +198,8 @@ mod tests {
             {"podRef": {"uid": "starting"}},
         ]});
         let counters = parse(summary.to_string().as_bytes()).unwrap();
-        let bytes =
-            ["plain", "renamed", "stale", "uncounted", "starting"].map(|uid| counters.of(uid).map(|it| it.bytes));
+        let bytes = ["plain", "renamed", "stale", "uncounted", "starting"]
+            .map(|uid| counters.of(uid).map(|it| it.bytes));
         assert_eq!(bytes, [Some(5), Some(3), None, None, None]);
     }
 }

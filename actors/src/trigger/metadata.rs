@@ -8,7 +8,14 @@ use reqwest::{
 };
 use serde_json::Value;
 
-const KEYS: [&str; 6] = ["query", "threshold", "serverAddress", "uptimeFilter", "uptimeCheck", "headers"];
+const KEYS: [&str; 6] = [
+    "query",
+    "threshold",
+    "serverAddress",
+    "uptimeFilter",
+    "uptimeCheck",
+    "headers",
+];
 
 /// A Prometheus trigger.
 #[derive(Clone, Debug, PartialEq)]
@@ -23,20 +30,31 @@ pub(crate) struct Trigger {
 
 impl Trigger {
     /// Errors and warnings begin with `path`, the place of the metadata in the object.
-    pub(crate) fn parse(path: &str, metadata: &Value, warnings: &mut Vec<String>) -> Result<Self, String> {
+    pub(crate) fn parse(
+        path: &str,
+        metadata: &Value,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self, String> {
         let values = settings(path, metadata, KEYS, warnings)?;
         let text = |index: usize| text(path, KEYS[index], values[index]);
-        let query = text(0)?.ok_or_else(|| format!("{path}.query is missing; give PromQL that returns one number"))?;
+        let query = text(0)?.ok_or_else(|| {
+            format!("{path}.query is missing; give PromQL that returns one number")
+        })?;
         let threshold = match text(1)? {
             Some(text) => threshold(path, &text)?,
             None => {
-                warnings.push(format!("{path}.threshold is missing and so 0, which no count or rate is below; set it"));
+                warnings.push(format!(
+                    "{path}.threshold is missing and so 0, which no count or rate is below; set it"
+                ));
                 0.0
             }
         };
         let server = text(2)?.map(|text| address::parse(&text)).transpose();
         let filter = text(3)?.unwrap_or_else(|| r#"container="prometheus""#.into());
-        let filter = filter.strip_prefix('{').and_then(|inner| inner.strip_suffix('}')).unwrap_or(&filter);
+        let filter = filter
+            .strip_prefix('{')
+            .and_then(|inner| inner.strip_suffix('}'))
+            .unwrap_or(&filter);
         let check = match text(4)?.map(|text| text.to_lowercase()).as_deref() {
             None | Some("true") => true,
             Some("false") => false,
@@ -53,13 +71,20 @@ impl Trigger {
 }
 
 /// The threshold of a traffic trigger.
-pub(crate) fn traffic_threshold(path: &str, metadata: &Value, warnings: &mut Vec<String>) -> Result<f64, String> {
+pub(crate) fn traffic_threshold(
+    path: &str,
+    metadata: &Value,
+    warnings: &mut Vec<String>,
+) -> Result<f64, String> {
     let [value] = settings(path, metadata, ["threshold"], warnings)?;
-    let number = text(path, "threshold", value)?.map_or(Ok(100.0), |text| threshold(path, &text))?;
+    let number =
+        text(path, "threshold", value)?.map_or(Ok(100.0), |text| threshold(path, &text))?;
     if number > 0.0 {
         Ok(number)
     } else {
-        Err(format!("{path}.threshold must be above 0, or nothing could be below it"))
+        Err(format!(
+            "{path}.threshold must be above 0, or nothing could be below it"
+        ))
     }
 }
 
@@ -71,19 +96,35 @@ fn settings<'a, const N: usize>(
     warnings: &mut Vec<String>,
 ) -> Result<[Option<&'a Value>; N], String> {
     let mut values = [None; N];
-    for (key, value) in metadata.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+    for (key, value) in metadata
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(_, value)| !value.is_null())
+    {
         let key = brief(key);
-        let distance = |known: &str| strsim::damerau_levenshtein(&key.to_lowercase(), &known.to_lowercase());
-        let (index, nearest) =
-            keys.into_iter().enumerate().min_by_key(|(_, known)| distance(known)).unwrap_or_default();
+        let distance =
+            |known: &str| strsim::damerau_levenshtein(&key.to_lowercase(), &known.to_lowercase());
+        let (index, nearest) = keys
+            .into_iter()
+            .enumerate()
+            .min_by_key(|(_, known)| distance(known))
+            .unwrap_or_default();
         match distance(nearest) {
             0 if values[index].replace(value).is_some() => {
                 return Err(format!("{path} has {nearest} twice; remove one"));
             }
             0 => {}
-            1 | 2 => return Err(format!("{path}.{key} is not a setting; did you mean {nearest}?")),
+            1 | 2 => {
+                return Err(format!(
+                    "{path}.{key} is not a setting; did you mean {nearest}?"
+                ));
+            }
             // KubeElasti ignores what it does not know, so manifests that have such keys must keep working.
-            _ => warnings.push(format!("{path}.{key} is ignored; the settings are {}", keys.join(", "))),
+            _ => warnings.push(format!(
+                "{path}.{key} is ignored; the settings are {}",
+                keys.join(", ")
+            )),
         }
     }
     Ok(values)
@@ -92,21 +133,32 @@ fn settings<'a, const N: usize>(
 fn text(path: &str, key: &str, value: Option<&Value>) -> Result<Option<String>, String> {
     match value {
         None => Ok(None),
-        Some(Value::String(text)) => Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty())),
+        Some(Value::String(text)) => {
+            Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
+        }
         Some(value @ (Value::Number(_) | Value::Bool(_))) => Ok(Some(value.to_string())),
-        Some(_) => Err(format!("{path}.{key} is a list or map; write it as quoted text")),
+        Some(_) => Err(format!(
+            "{path}.{key} is a list or map; write it as quoted text"
+        )),
     }
 }
 
 fn threshold(path: &str, text: &str) -> Result<f64, String> {
     let advice = "write it with a decimal point and no unit, as in 0.5";
     let number = text.parse().ok().filter(|number: &f64| number.is_finite());
-    number.ok_or_else(|| format!("{path}.threshold {:?} is not a number; {advice}", brief(text)))
+    number.ok_or_else(|| {
+        format!(
+            "{path}.threshold {:?} is not a number; {advice}",
+            brief(text)
+        )
+    })
 }
 
 /// Never repeats a value, which may be a credential.
 fn headers(value: Option<&Value>) -> Result<HeaderMap, String> {
-    let Some(value) = value else { return Ok(HeaderMap::new()) };
+    let Some(value) = value else {
+        return Ok(HeaderMap::new());
+    };
     let header = |(name, value): (&String, &Value)| {
         let text = match value {
             Value::String(text) => Some(text.trim().to_owned()),
@@ -141,8 +193,13 @@ mod tests {
 
     #[test]
     fn every_spelling_of_one_trigger_reads_the_same() {
-        let plain = parse(json!({"query": "up", "threshold": "0.5", "serverAddress": "http://prom:9090"})).unwrap();
-        assert_eq!((plain.threshold, plain.uptime_filter.as_deref()), (0.5, Some(r#"container="prometheus""#)));
+        let plain =
+            parse(json!({"query": "up", "threshold": "0.5", "serverAddress": "http://prom:9090"}))
+                .unwrap();
+        assert_eq!(
+            (plain.threshold, plain.uptime_filter.as_deref()),
+            (0.5, Some(r#"container="prometheus""#))
+        );
         for variant in [
             json!({"query": "up\n", "threshold": 0.5, "serverAddress": "http://prom:9090/\n"}),
             json!({"Query": "up\r\n", "threshold": " .5 ", "serveraddress": "prom:9090", "headers": null}),
@@ -160,13 +217,28 @@ mod tests {
                 json!({"query": "up", "threshold": "0,5"}),
                 "metadata.threshold \"0,5\" is not a number; write it with a decimal point",
             ),
-            (json!({"query": "up", "threshold": "NaN"}), "is not a number"),
-            (json!({"query": "up", "treshold": 1}), "metadata.treshold is not a setting; did you mean threshold?"),
-            (json!({"query": "up", "server_address": "x"}), "did you mean serverAddress?"),
+            (
+                json!({"query": "up", "threshold": "NaN"}),
+                "is not a number",
+            ),
+            (
+                json!({"query": "up", "treshold": 1}),
+                "metadata.treshold is not a setting; did you mean threshold?",
+            ),
+            (
+                json!({"query": "up", "server_address": "x"}),
+                "did you mean serverAddress?",
+            ),
             (json!({"query": "up", "Query": "down"}), "has query twice"),
-            (json!({"query": {"job": "a"}}), "metadata.query is a list or map"),
+            (
+                json!({"query": {"job": "a"}}),
+                "metadata.query is a list or map",
+            ),
             (json!("up"), "metadata.query is missing"),
-            (json!({"query": "up", "serverAddress": "ftp://prom"}), "metadata.serverAddress"),
+            (
+                json!({"query": "up", "serverAddress": "ftp://prom"}),
+                "metadata.serverAddress",
+            ),
         ] {
             let error = parse(metadata).unwrap_err();
             assert!(error.contains(message), "{error}");
@@ -176,9 +248,18 @@ mod tests {
     #[test]
     fn a_foreign_key_only_warns_and_a_bad_header_is_not_repeated() {
         let mut warnings = Vec::new();
-        Trigger::parse("m", &json!({"query": "up", "threshold": 1, "metricName": "x"}), &mut warnings).unwrap();
+        Trigger::parse(
+            "m",
+            &json!({"query": "up", "threshold": 1, "metricName": "x"}),
+            &mut warnings,
+        )
+        .unwrap();
         assert!(warnings[0].starts_with("m.metricName is ignored"));
-        let error = parse(json!({"query": "up", "headers": {"Authorization": "hunter2\nx"}})).unwrap_err();
-        assert!(error.contains("authorization") && !error.contains("hunter2"), "{error}");
+        let error =
+            parse(json!({"query": "up", "headers": {"Authorization": "hunter2\nx"}})).unwrap_err();
+        assert!(
+            error.contains("authorization") && !error.contains("hunter2"),
+            "{error}"
+        );
     }
 }

@@ -74,24 +74,50 @@ impl Prometheus {
                         .filter(|roots| !roots.is_empty())
                         .ok_or("it holds no PEM certificate".into())
                 })
-                .map_err(|error| SetupError(format!("PROMETHEUS_TRIGGER_CA_FILE {}: {error}", path.display())))?,
+                .map_err(|error| {
+                    SetupError(format!(
+                        "PROMETHEUS_TRIGGER_CA_FILE {}: {error}",
+                        path.display()
+                    ))
+                })?,
         };
         let build = |builder: reqwest::ClientBuilder| {
-            builder.timeout(DEADLINE).build().map_err(|error| SetupError(root_cause(&error)))
+            builder
+                .timeout(DEADLINE)
+                .build()
+                .map_err(|error| SetupError(root_cause(&error)))
         };
         let given = |setting: &Option<String>| {
-            setting.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
+            setting
+                .as_deref()
+                .map(str::trim)
+                .filter(|text| !text.is_empty())
+                .map(str::to_owned)
         };
-        let mut authorization =
-            (given(&config.authorization).map(HeaderValue::try_from).transpose()).map_err(|_| {
-                SetupError("PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER must be one line, as in `Bearer <token>`".into())
-            })?;
-        authorization.iter_mut().for_each(|value| value.set_sensitive(true));
+        let mut authorization = (given(&config.authorization)
+            .map(HeaderValue::try_from)
+            .transpose())
+        .map_err(|_| {
+            SetupError(
+                "PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER must be one line, as in `Bearer <token>`"
+                    .into(),
+            )
+        })?;
+        authorization
+            .iter_mut()
+            .for_each(|value| value.set_sensitive(true));
         Ok(Self {
-            default: (given(&config.address).map(|text| address::parse(&text)).transpose())
-                .map_err(|error| SetupError(format!("PROMETHEUS_TRIGGER_SERVER_ADDRESS {error}")))?,
+            default: (given(&config.address)
+                .map(|text| address::parse(&text))
+                .transpose())
+            .map_err(|error| SetupError(format!("PROMETHEUS_TRIGGER_SERVER_ADDRESS {error}")))?,
             authorization,
-            allowed: config.allowed.iter().filter(|entry| !entry.trim().is_empty()).cloned().collect(),
+            allowed: config
+                .allowed
+                .iter()
+                .filter(|entry| !entry.trim().is_empty())
+                .cloned()
+                .collect(),
             named: build(http::client(roots.clone()))?,
             guarded: build(http::client(roots).dns_resolver(Guard))?,
             turns: RefCell::default(),
@@ -104,7 +130,10 @@ impl Prometheus {
         let server = trigger.server.as_ref().or(self.default.as_ref()).ok_or(
             "is missing; set it, or the Helm value elastiController.manager.env.prometheusTriggerServerAddress",
         )?;
-        Ok((server, address::trust(server, self.default.as_ref(), &self.allowed)? == Trust::Named))
+        Ok((
+            server,
+            address::trust(server, self.default.as_ref(), &self.allowed)? == Trust::Named,
+        ))
     }
 
     pub(crate) async fn read(&self, trigger: &Trigger, cooldown: Duration) -> Reading {
@@ -115,7 +144,11 @@ impl Prometheus {
         // KubeElasti reads exactly -1 as busy.
         if value >= threshold || value == -1.0 {
             let message = format!("the query gave {value}, and the threshold is {threshold}");
-            return Reading { verdict: Verdict::Busy, reason: "AtOrAboveThreshold", message };
+            return Reading {
+                verdict: Verdict::Busy,
+                reason: "AtOrAboveThreshold",
+                message,
+            };
         }
         if let Some(filter) = &trigger.uptime_filter {
             match self.ask(trigger, uptime_query(filter, cooldown)).await {
@@ -145,40 +178,79 @@ impl Prometheus {
 
     /// Joins an identical call if one is in flight.
     async fn ask(&self, trigger: &Trigger, query: String) -> Answer {
-        let (server, named) = self.admit(trigger).map_err(|error| Reading::unknown("InvalidTrigger", error))?;
-        let headers = trigger.headers.iter().map(|(name, value)| (name.to_string(), value.clone())).collect();
+        let (server, named) = self
+            .admit(trigger)
+            .map_err(|error| Reading::unknown("InvalidTrigger", error))?;
+        let headers = trigger
+            .headers
+            .iter()
+            .map(|(name, value)| (name.to_string(), value.clone()))
+            .collect();
         let question = (server.clone(), query, headers);
-        let joined = self.in_flight.borrow().get(&question).and_then(WeakShared::upgrade);
+        let joined = self
+            .in_flight
+            .borrow()
+            .get(&question)
+            .and_then(WeakShared::upgrade);
         let answer = joined.unwrap_or_else(|| {
             let origin = server.origin().ascii_serialization();
             let request = self.request(server, named, &question.1, trigger.headers.clone());
-            let answer = call(request, self.turns(&origin), origin).boxed_local().shared();
-            self.in_flight.borrow_mut().extend(answer.downgrade().map(|weak| (question.clone(), weak)));
+            let answer = call(request, self.turns(&origin), origin)
+                .boxed_local()
+                .shared();
+            self.in_flight
+                .borrow_mut()
+                .extend(answer.downgrade().map(|weak| (question.clone(), weak)));
             answer
         });
         let _finished = Finished(self, &question);
         answer.await
     }
 
-    fn request(&self, server: &Url, named: bool, query: &str, mut headers: HeaderMap) -> RequestBuilder {
+    fn request(
+        &self,
+        server: &Url,
+        named: bool,
+        query: &str,
+        mut headers: HeaderMap,
+    ) -> RequestBuilder {
         let mut url = server.clone();
-        url.set_path(&format!("{}/api/v1/query", server.path().trim_end_matches('/')));
-        if let Some(credential) = self.authorization.as_ref().filter(|_| named && server.username().is_empty()) {
-            headers.entry(AUTHORIZATION).or_insert_with(|| credential.clone());
+        url.set_path(&format!(
+            "{}/api/v1/query",
+            server.path().trim_end_matches('/')
+        ));
+        if let Some(credential) = self
+            .authorization
+            .as_ref()
+            .filter(|_| named && server.username().is_empty())
+        {
+            headers
+                .entry(AUTHORIZATION)
+                .or_insert_with(|| credential.clone());
         }
-        let (client, parameters) = (if named { &self.named } else { &self.guarded }, [("query", query)]);
-        if query.len() > GET_BYTES { client.post(url).form(&parameters) } else { client.get(url).query(&parameters) }
-            .headers(headers)
+        let (client, parameters) = (
+            if named { &self.named } else { &self.guarded },
+            [("query", query)],
+        );
+        if query.len() > GET_BYTES {
+            client.post(url).form(&parameters)
+        } else {
+            client.get(url).query(&parameters)
+        }
+        .headers(headers)
     }
 
     fn turns(&self, origin: &str) -> Rc<Semaphore> {
         let mut servers = self.turns.borrow_mut();
-        servers.get(origin).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let turns = Rc::new(Semaphore::new(CALLS_PER_SERVER));
-            servers.retain(|_, turns| turns.strong_count() > 0);
-            servers.insert(origin.into(), Rc::downgrade(&turns));
-            turns
-        })
+        servers
+            .get(origin)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let turns = Rc::new(Semaphore::new(CALLS_PER_SERVER));
+                servers.retain(|_, turns| turns.strong_count() > 0);
+                servers.insert(origin.into(), Rc::downgrade(&turns));
+                turns
+            })
     }
 }
 
@@ -200,10 +272,14 @@ fn uptime_query(filter: &str, cooldown: Duration) -> String {
 
 async fn call(request: RequestBuilder, turns: Rc<Semaphore>, origin: String) -> Answer {
     let unreachable = |cause: String| {
-        Reading::unknown("Unreachable", format!("{origin} did not answer: {cause}; check serverAddress"))
+        Reading::unknown(
+            "Unreachable",
+            format!("{origin} did not answer: {cause}; check serverAddress"),
+        )
     };
-    let _turn =
-        timeout(DEADLINE, turns.acquire()).await.map_err(|_| unreachable("earlier calls are still waiting".into()))?;
+    let _turn = timeout(DEADLINE, turns.acquire())
+        .await
+        .map_err(|_| unreachable("earlier calls are still waiting".into()))?;
     let failed = |error: reqwest::Error| unreachable(root_cause(&error.without_url()));
     let response = request.send().await.map_err(failed)?;
     let status = response.status().as_u16();
@@ -221,10 +297,15 @@ async fn call(request: RequestBuilder, turns: Rc<Semaphore>, origin: String) -> 
 fn interpret(status: u16, body: &[u8]) -> Answer {
     let reply: Value = serde_json::from_slice(body).unwrap_or_default();
     let unknown = |reason, message: &str| Err(Reading::unknown(reason, message));
-    if let (Some("error"), Some(_), Some(error)) =
-        (reply["status"].as_str(), reply["errorType"].as_str(), reply["error"].as_str())
-    {
-        return unknown("QueryFailed", &format!("Prometheus refused the query: {}", brief(error)));
+    if let (Some("error"), Some(_), Some(error)) = (
+        reply["status"].as_str(),
+        reply["errorType"].as_str(),
+        reply["error"].as_str(),
+    ) {
+        return unknown(
+            "QueryFailed",
+            &format!("Prometheus refused the query: {}", brief(error)),
+        );
     }
     if status != 200 || reply["status"] != "success" {
         let advice = match status {
@@ -234,13 +315,22 @@ fn interpret(status: u16, body: &[u8]) -> Answer {
             }
             _ => "check serverAddress and its path prefix",
         };
-        return unknown("BadReply", &format!("the server answered HTTP {status} with no Prometheus result; {advice}"));
+        return unknown(
+            "BadReply",
+            &format!("the server answered HTTP {status} with no Prometheus result; {advice}"),
+        );
     }
     if let Some(warning) = reply["warnings"][0].as_str() {
-        return unknown("PartialResult", &format!("the result may be incomplete: {}", brief(warning)));
+        return unknown(
+            "PartialResult",
+            &format!("the result may be incomplete: {}", brief(warning)),
+        );
     }
     let result = &reply["data"]["result"];
-    let sample = match (reply["data"]["resultType"].as_str(), result.as_array().map(Vec::as_slice)) {
+    let sample = match (
+        reply["data"]["resultType"].as_str(),
+        result.as_array().map(Vec::as_slice),
+    ) {
         (Some("scalar"), _) => result,
         (Some("vector"), Some([series])) => &series["value"],
         (Some("vector"), Some([])) => {
@@ -250,13 +340,19 @@ fn interpret(status: u16, body: &[u8]) -> Answer {
             );
         }
         (Some("vector"), Some(_)) => {
-            return unknown("SeveralSeries", "the query gave several series; combine them with sum() or max()");
+            return unknown(
+                "SeveralSeries",
+                "the query gave several series; combine them with sum() or max()",
+            );
         }
         _ => &Value::Null,
     };
     match sample[1].as_str().and_then(|text| text.parse::<f64>().ok()) {
         Some(value) if value.is_finite() => Ok(value),
-        Some(value) => unknown("NotANumber", &format!("the query gave {value}; look for a division by zero")),
+        Some(value) => unknown(
+            "NotANumber",
+            &format!("the query gave {value}; look for a division by zero"),
+        ),
         None => unknown(
             "NotANumber",
             "the query gave a range, text or histogram; make it return one number, as sum(rate(…)) does",
@@ -279,7 +375,10 @@ mod tests {
 
     #[test]
     fn one_sample_or_a_scalar_is_a_number() {
-        for reply in [reply("vector", json!([sample("0.25")])), reply("scalar", json!([1.5, "0.25"]))] {
+        for reply in [
+            reply("vector", json!([sample("0.25")])),
+            reply("scalar", json!([1.5, "0.25"])),
+        ] {
             assert_eq!(interpret(200, reply.to_string().as_bytes()), Ok(0.25));
         }
     }
@@ -290,18 +389,34 @@ mod tests {
         warned["warnings"] = json!(["a store is down"]);
         for (status, reply, reason) in [
             (200, reply("vector", json!([])), "EmptyResult"),
-            (200, reply("vector", json!([sample("0"), sample("0")])), "SeveralSeries"),
+            (
+                200,
+                reply("vector", json!([sample("0"), sample("0")])),
+                "SeveralSeries",
+            ),
             (200, reply("vector", json!([sample("NaN")])), "NotANumber"),
             (200, reply("vector", json!([sample("-Inf")])), "NotANumber"),
-            (200, reply("matrix", json!([{"values": [[1, "0"]]}])), "NotANumber"),
+            (
+                200,
+                reply("matrix", json!([{"values": [[1, "0"]]}])),
+                "NotANumber",
+            ),
             (200, reply("string", json!([1, "0"])), "NotANumber"),
             (200, warned, "PartialResult"),
             (503, reply("vector", json!([sample("0")])), "BadReply"),
-            (400, json!({"status": "error", "errorType": "bad_data", "error": "parse error"}), "QueryFailed"),
+            (
+                400,
+                json!({"status": "error", "errorType": "bad_data", "error": "parse error"}),
+                "QueryFailed",
+            ),
             (200, json!({"error": "hunter2"}), "BadReply"),
         ] {
             let reading = interpret(status, reply.to_string().as_bytes()).unwrap_err();
-            assert_eq!((reading.verdict, reading.reason), (Verdict::Unknown, reason), "{reply}");
+            assert_eq!(
+                (reading.verdict, reading.reason),
+                (Verdict::Unknown, reason),
+                "{reply}"
+            );
             assert!(!reading.message.contains("hunter2"));
         }
     }
@@ -311,14 +426,23 @@ mod tests {
         use tokio::io::{AsyncReadExt, AsyncWriteExt};
         crate::tests::install_tls();
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let config =
-            PrometheusConfig { address: Some(listener.local_addr().unwrap().to_string()), ..Default::default() };
+        let config = PrometheusConfig {
+            address: Some(listener.local_addr().unwrap().to_string()),
+            ..Default::default()
+        };
         let prometheus = Prometheus::new(&config).unwrap();
-        let trigger = Trigger::parse("", &json!({"query": "up", "threshold": 1}), &mut Vec::new()).unwrap();
+        let trigger =
+            Trigger::parse("", &json!({"query": "up", "threshold": 1}), &mut Vec::new()).unwrap();
         let answer_once = async move {
-            let (mut socket, body) = (listener.accept().await.unwrap().0, reply("scalar", json!([1, "2"])));
+            let (mut socket, body) = (
+                listener.accept().await.unwrap().0,
+                reply("scalar", json!([1, "2"])),
+            );
             assert!(socket.read(&mut [0; 4096]).await.unwrap() > 0);
-            socket.write_all(format!("HTTP/1.0 200 OK\r\n\r\n{body}").as_bytes()).await.unwrap();
+            socket
+                .write_all(format!("HTTP/1.0 200 OK\r\n\r\n{body}").as_bytes())
+                .await
+                .unwrap();
         };
         let read = || prometheus.read(&trigger, DEADLINE);
         let (first, second, ()) = tokio::join!(read(), read(), answer_once);
@@ -330,8 +454,16 @@ mod tests {
 
     #[test]
     fn the_uptime_step_fits_its_range() {
-        for (cooldown, range) in [(1, "[1s:1s]"), (30, "[30s:15s]"), (900, "[900s:30s]"), (604_800, "[604800s:604s]")] {
-            assert!(uptime_query("job=\"a\"", Duration::from_secs(cooldown)).contains(range), "{cooldown}");
+        for (cooldown, range) in [
+            (1, "[1s:1s]"),
+            (30, "[30s:15s]"),
+            (900, "[900s:30s]"),
+            (604_800, "[604800s:604s]"),
+        ] {
+            assert!(
+                uptime_query("job=\"a\"", Duration::from_secs(cooldown)).contains(range),
+                "{cooldown}"
+            );
         }
     }
 }

@@ -54,7 +54,11 @@ impl Rules {
                 Ok(rule) => rules.push(rule),
                 Err(error) => {
                     let error = error.to_string();
-                    let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                    let cause = error
+                        .lines()
+                        .last()
+                        .unwrap_or_default()
+                        .trim_start_matches("error: ");
                     warnings
                         .push(format!("spec.probeResponse[{index}] is skipped; fix its regular expression: {cause}"));
                 }
@@ -73,7 +77,9 @@ impl Rules {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let path: Vec<u8> = percent_encoding::percent_decode_str(path).collect();
         let has_header = |(name, pattern): &(String, Pattern)| {
-            headers.iter().any(|(key, value)| key.eq_ignore_ascii_case(name) && pattern.matches(value))
+            headers
+                .iter()
+                .any(|(key, value)| key.eq_ignore_ascii_case(name) && pattern.matches(value))
         };
         let has_parameter = |(name, pattern): &(String, Pattern)| {
             form_urlencoded::parse(query.as_bytes())
@@ -91,20 +97,33 @@ impl Rules {
 
 impl Rule {
     fn compile(spec: &ProbeRule) -> Result<Self, regex::Error> {
-        let path = spec.path.as_ref().and_then(|path| path.value.as_deref()).unwrap_or("/");
+        let path = spec
+            .path
+            .as_ref()
+            .and_then(|path| path.value.as_deref())
+            .unwrap_or("/");
         let named = |name: &str, value: &str, type_| {
             let regex = type_ == Some(ValueMatchType::RegularExpression);
-            Ok((name.to_owned(), if regex { Pattern::regex(value)? } else { Pattern::Exact(value.into()) }))
+            Ok((
+                name.to_owned(),
+                if regex {
+                    Pattern::regex(value)?
+                } else {
+                    Pattern::Exact(value.into())
+                },
+            ))
         };
         let body = spec.response.body.clone();
-        let json =
-            body.trim_start().starts_with(['{', '[']) && serde_json::from_str::<serde::de::IgnoredAny>(&body).is_ok();
+        let json = body.trim_start().starts_with(['{', '['])
+            && serde_json::from_str::<serde::de::IgnoredAny>(&body).is_ok();
         Ok(Self {
             method: spec.method.clone(),
             path: match spec.path.as_ref().and_then(|path| path.type_) {
                 Some(PathMatchType::Exact) => Pattern::Exact(path.into()),
                 Some(PathMatchType::RegularExpression) => Pattern::regex(path)?,
-                Some(PathMatchType::PathPrefix) | None => Pattern::Segments(path.trim_end_matches('/').into()),
+                Some(PathMatchType::PathPrefix) | None => {
+                    Pattern::Segments(path.trim_end_matches('/').into())
+                }
             },
             headers: spec
                 .headers
@@ -118,14 +137,20 @@ impl Rule {
                 .collect::<Result<_, regex::Error>>()?,
             answer: Answer {
                 status: spec.response.status.unwrap_or(200),
-                content_type: if json { "application/json" } else { "text/plain; charset=utf-8" },
+                content_type: if json {
+                    "application/json"
+                } else {
+                    "text/plain; charset=utf-8"
+                },
                 body,
             },
         })
     }
 
     fn matches_everything(&self) -> bool {
-        let any_path = ["/", "/a", "/Z9/y.x"].iter().all(|path| self.path.matches(path.as_bytes()));
+        let any_path = ["/", "/a", "/Z9/y.x"]
+            .iter()
+            .all(|path| self.path.matches(path.as_bytes()));
         any_path && self.method.is_none() && self.headers.is_empty() && self.query.is_empty()
     }
 }
@@ -134,7 +159,11 @@ impl Pattern {
     fn regex(text: &str) -> Result<Self, regex::Error> {
         // Go's \w and \d are ASCII, and so are these without Unicode; \p classes need it.
         let build = |unicode| {
-            RegexBuilder::new(text).unicode(unicode).size_limit(REGEX_BYTES).dfa_size_limit(REGEX_BYTES).build()
+            RegexBuilder::new(text)
+                .unicode(unicode)
+                .size_limit(REGEX_BYTES)
+                .dfa_size_limit(REGEX_BYTES)
+                .build()
         };
         build(false).or_else(|_| build(true)).map(Self::Regex)
     }
@@ -142,9 +171,9 @@ impl Pattern {
     fn matches(&self, value: &[u8]) -> bool {
         match self {
             Self::Exact(wanted) => wanted.as_bytes() == value,
-            Self::Segments(prefix) => {
-                value.strip_prefix(prefix.as_bytes()).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
-            }
+            Self::Segments(prefix) => value
+                .strip_prefix(prefix.as_bytes())
+                .is_some_and(|rest| matches!(rest, [] | [b'/', ..])),
             Self::Regex(regex) => regex.is_match(value),
         }
     }
@@ -163,7 +192,10 @@ mod tests {
     }
 
     fn hit(rule: Value, target: &str, headers: &[(&str, &[u8])]) -> bool {
-        compile(json!([rule])).0.answer("GET", target, headers).is_some()
+        compile(json!([rule]))
+            .0
+            .answer("GET", target, headers)
+            .is_some()
     }
 
     #[test]
@@ -175,12 +207,21 @@ mod tests {
             ("PathPrefix", "/a b", "/a%20b?x=1", true),
             ("Exact", "/foo", "/foo?x", true),
             ("Exact", "/foo", "/foo/", false),
-            ("RegularExpression", r"health\w{1,64}", "/api/healthz/x", true),
+            (
+                "RegularExpression",
+                r"health\w{1,64}",
+                "/api/healthz/x",
+                true,
+            ),
             ("RegularExpression", "^/health$", "/api/health", false),
             ("RegularExpression", r"\p{Greek}", "/%CE%B1", true),
         ] {
             assert_eq!(
-                hit(json!({"path": {"type": type_, "value": value}}), target, &[]),
+                hit(
+                    json!({"path": {"type": type_, "value": value}}),
+                    target,
+                    &[]
+                ),
                 expected,
                 "{value} {target}"
             );
@@ -191,7 +232,11 @@ mod tests {
     fn every_condition_must_hold_and_any_repeated_value_may_match() {
         let rule = json!({"method": "GET", "headers": [{"name": "X-Probe", "value": "Yes"}],
             "queryParams": [{"name": "k", "value": "^a b$", "type": "RegularExpression"}]});
-        assert!(hit(rule.clone(), "/?k=z&k=a+b", &[("x-probe", b"no"), ("x-probe", b"Yes")]));
+        assert!(hit(
+            rule.clone(),
+            "/?k=z&k=a+b",
+            &[("x-probe", b"no"), ("x-probe", b"Yes")]
+        ));
         assert!(!hit(rule.clone(), "/?k=a+b", &[("x-probe", b"yes")]));
         assert!(!hit(rule, "/?K=a+b", &[("x-probe", b"Yes")]));
         assert!(!hit(json!({"method": "HEAD"}), "/", &[]));
@@ -203,7 +248,10 @@ mod tests {
         let (rules, warnings) = compile(json!([bad, {"path": {"value": "/a"}}, {}]));
         assert_eq!(rules.answer("GET", "/a", &[]).unwrap().body, "1");
         assert_eq!(rules.answer("GET", "/b", &[]).unwrap().body, "2");
-        assert!(warnings[0].contains("[0] is skipped") && warnings[0].contains("unclosed group"), "{warnings:?}");
+        assert!(
+            warnings[0].contains("[0] is skipped") && warnings[0].contains("unclosed group"),
+            "{warnings:?}"
+        );
         assert!(warnings[1].contains("[2] matches every request"));
         assert_eq!(warnings.len(), 2);
     }

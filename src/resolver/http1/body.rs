@@ -48,7 +48,9 @@ impl Framing {
                 }),
                 Self::Chunked(chunk) => {
                     used += 1;
-                    chunk.after(bytes[used - 1]).ok_or(io::ErrorKind::InvalidData)?
+                    chunk
+                        .after(bytes[used - 1])
+                        .ok_or(io::ErrorKind::InvalidData)?
                 }
             };
         }
@@ -61,10 +63,12 @@ impl Chunk {
         Some(Framing::Chunked(match (self, byte) {
             (Self::Size(Some(0)) | Self::Extension(0), b'\n') => Self::Trailer(true),
             (Self::Size(Some(size)) | Self::Extension(size), b'\n') => Self::Data(size),
-            (Self::Size(Some(size)), b'\r' | b';' | b' ' | b'\t') | (Self::Extension(size), _) => Self::Extension(size),
-            (Self::Size(size), _) => {
-                Self::Size(Some(size.unwrap_or(0).checked_mul(16)? + u64::from(char::from(byte).to_digit(16)?)))
+            (Self::Size(Some(size)), b'\r' | b';' | b' ' | b'\t') | (Self::Extension(size), _) => {
+                Self::Extension(size)
             }
+            (Self::Size(size), _) => Self::Size(Some(
+                size.unwrap_or(0).checked_mul(16)? + u64::from(char::from(byte).to_digit(16)?),
+            )),
             (Self::AfterData | Self::Trailer(_), b'\r') => self,
             (Self::AfterData, b'\n') => Self::Size(None),
             (Self::Trailer(true), b'\n') => return Some(Framing::Length(0)),
@@ -101,8 +105,17 @@ mod tests {
 
     #[test]
     fn a_broken_chunk_is_an_error() {
-        for body in ["\r\n", "x\r\n", "-1\r\n", "1\r\nab", "10000000000000000\r\n"] {
-            assert!({ Framing::CHUNKED }.advance(body.as_bytes()).is_err(), "{body:?}");
+        for body in [
+            "\r\n",
+            "x\r\n",
+            "-1\r\n",
+            "1\r\nab",
+            "10000000000000000\r\n",
+        ] {
+            assert!(
+                { Framing::CHUNKED }.advance(body.as_bytes()).is_err(),
+                "{body:?}"
+            );
         }
     }
 }

@@ -47,11 +47,25 @@ pub async fn exchange(
     begun: &mut bool,
     began: Instant,
 ) -> Ending {
-    let (head, route, mut answer) =
-        (request.forward(&mut caller.inbox, caller.address), &*caller.door.route, Vec::new());
-    let ((from_caller, to_caller), (from_pod, to_pod)) = (caller.stream.split(), upstream.stream.split());
-    let mut up = Flow { inbox: &mut caller.inbox, from: from_caller, to: to_pod, route };
-    let mut down = Flow { inbox: &mut answer, from: from_pod, to: to_caller, route };
+    let (head, route, mut answer) = (
+        request.forward(&mut caller.inbox, caller.address),
+        &*caller.door.route,
+        Vec::new(),
+    );
+    let ((from_caller, to_caller), (from_pod, to_pod)) =
+        (caller.stream.split(), upstream.stream.split());
+    let mut up = Flow {
+        inbox: &mut caller.inbox,
+        from: from_caller,
+        to: to_pod,
+        route,
+    };
+    let mut down = Flow {
+        inbox: &mut answer,
+        from: from_pod,
+        to: to_caller,
+        route,
+    };
     let (sent, upload_over) = (Cell::new(false), Notify::new());
     // It completes only if the caller is gone.
     let mut upload = pin!(async {
@@ -101,7 +115,14 @@ impl Flow<'_> {
             if framing.done() {
                 return Ok(());
             }
-            if fill(self.inbox, &mut self.from, self.route.hub.budget.read_size()).await? == 0 {
+            if fill(
+                self.inbox,
+                &mut self.from,
+                self.route.hub.budget.read_size(),
+            )
+            .await?
+                == 0
+            {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
         }
@@ -116,17 +137,28 @@ impl Flow<'_> {
         began: Instant,
     ) -> io::Result<Ending> {
         loop {
-            let parsed = if self.inbox.is_empty() { Ok(None) } else { Response::parse(self.inbox, request) };
+            let parsed = if self.inbox.is_empty() {
+                Ok(None)
+            } else {
+                Response::parse(self.inbox, request)
+            };
             let mut response = match parsed {
                 Ok(Some(response)) => response,
-                Ok(None) => match fill(self.inbox, &mut self.from, self.route.hub.budget.read_size()).await {
+                Ok(None) => match fill(
+                    self.inbox,
+                    &mut self.from,
+                    self.route.hub.budget.read_size(),
+                )
+                .await
+                {
                     Ok(1..) => continue,
                     _ => return Ok(Ending::Unanswered),
                 },
                 Err(_) => return Ok(Ending::Unanswered),
             };
             place.answered();
-            let tunnel = response.status == 101 || (request.is_connect && response.status / 100 == 2);
+            let tunnel =
+                response.status == 101 || (request.is_connect && response.status / 100 == 2);
             let interim = response.status < 200 && !tunnel;
             if !interim {
                 self.route.series.answered(response.status, began.elapsed());
@@ -144,7 +176,11 @@ impl Flow<'_> {
             self.relay(response.length, response.framing).await?;
             if !interim {
                 let clean = response.keep_alive && request.keep_alive && self.inbox.is_empty();
-                return Ok(if clean { Ending::KeepAlive } else { Ending::Close });
+                return Ok(if clean {
+                    Ending::KeepAlive
+                } else {
+                    Ending::Close
+                });
             }
         }
     }

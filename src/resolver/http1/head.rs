@@ -53,10 +53,17 @@ impl<'a> Fields<'a> {
         for Header { name, value } in headers {
             let mut items = value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
             if name.eq_ignore_ascii_case("content-length") {
-                let length = str::from_utf8(value).ok().filter(|it| !it.starts_with('+'))?.trim().parse().ok()?;
+                let length = str::from_utf8(value)
+                    .ok()
+                    .filter(|it| !it.starts_with('+'))?
+                    .trim()
+                    .parse()
+                    .ok()?;
                 (*fields.length.get_or_insert(length) == length).then_some(())?;
             } else if name.eq_ignore_ascii_case("transfer-encoding") {
-                fields.chunked = items.next_back().map(|coding| coding.eq_ignore_ascii_case(b"chunked"));
+                fields.chunked = items
+                    .next_back()
+                    .map(|coding| coding.eq_ignore_ascii_case(b"chunked"));
             } else if name.eq_ignore_ascii_case("connection") {
                 fields.connection.get_or_insert(value);
                 for option in items {
@@ -90,7 +97,12 @@ fn complete(parsed: httparse::Result<usize>, read: usize) -> Result<Option<usize
 
 /// Adds text before the blank line that ends a head, and returns the head's new length.
 fn append(bytes: &mut Vec<u8>, length: usize, text: &[u8]) -> usize {
-    let end = length - if bytes[..length].ends_with(b"\r\n") { 2 } else { 1 };
+    let end = length
+        - if bytes[..length].ends_with(b"\r\n") {
+            2
+        } else {
+            1
+        };
     replace(bytes, end..end, text);
     length + text.len()
 }
@@ -105,23 +117,42 @@ fn replace(bytes: &mut Vec<u8>, range: Range<usize>, text: &[u8]) {
 impl Request {
     /// Reads the head at the start of `bytes`, and finds the rule that answers it.
     pub fn parse(bytes: &[u8], rules: Option<&Rules>) -> Result<Option<Self>, Refusal> {
-        let (mut request, mut storage) =
-            (httparse::Request::new(&mut []), [const { MaybeUninit::uninit() }; MAX_FIELDS]);
-        let Some(length) = complete(request.parse_with_uninit_headers(bytes, &mut storage), bytes.len())? else {
+        let (mut request, mut storage) = (
+            httparse::Request::new(&mut []),
+            [const { MaybeUninit::uninit() }; MAX_FIELDS],
+        );
+        let Some(length) = complete(
+            request.parse_with_uninit_headers(bytes, &mut storage),
+            bytes.len(),
+        )?
+        else {
             return Ok(None);
         };
-        let (method, fields) =
-            (request.method.unwrap_or_default(), Fields::read(request.headers).ok_or(Refusal::Malformed)?);
+        let (method, fields) = (
+            request.method.unwrap_or_default(),
+            Fields::read(request.headers).ok_or(Refusal::Malformed)?,
+        );
         let framing = match (fields.chunked, fields.length) {
             (None, length) => Framing::Length(length.unwrap_or(0)),
             (Some(true), None) if request.version == Some(1) => Framing::CHUNKED,
             _ => return Err(Refusal::Malformed),
         };
-        let last =
-            |name: &str| request.headers.iter().rfind(|it| it.name.eq_ignore_ascii_case(name)).map(|it| it.value);
+        let last = |name: &str| {
+            request
+                .headers
+                .iter()
+                .rfind(|it| it.name.eq_ignore_ascii_case(name))
+                .map(|it| it.value)
+        };
         let rule = rules.and_then(|rules| {
-            let headers: Vec<_> = request.headers.iter().map(|header| (header.name, header.value)).collect();
-            rules.answer(method, request.path?, &headers).map(|answer| Box::new(answer.into()))
+            let headers: Vec<_> = request
+                .headers
+                .iter()
+                .map(|header| (header.name, header.value))
+                .collect();
+            rules
+                .answer(method, request.path?, &headers)
+                .map(|answer| Box::new(answer.into()))
         });
         let request = Self {
             length,
@@ -145,7 +176,9 @@ impl Request {
     pub fn forward(&self, bytes: &mut Vec<u8>, caller: IpAddr) -> usize {
         let (mut added, mut length) = (Vec::with_capacity(128), self.length);
         if let Some(host) = self.host.clone() {
-            [b"X-Forwarded-Host: ", &bytes[host], b"\r\n"].iter().for_each(|part| added.extend_from_slice(part));
+            [b"X-Forwarded-Host: ", &bytes[host], b"\r\n"]
+                .iter()
+                .for_each(|part| added.extend_from_slice(part));
         }
         match self.forwarded_for {
             Some(end) => {
@@ -162,15 +195,25 @@ impl Request {
 impl Response {
     /// Reads the head at the start of `bytes`. It is as lenient as clients are, since they get it unchanged.
     pub fn parse(bytes: &[u8], request: &Request) -> Result<Option<Self>, Refusal> {
-        let (mut response, mut storage) =
-            (httparse::Response::new(&mut []), [const { MaybeUninit::uninit() }; MAX_FIELDS]);
+        let (mut response, mut storage) = (
+            httparse::Response::new(&mut []),
+            [const { MaybeUninit::uninit() }; MAX_FIELDS],
+        );
         let mut config = ParserConfig::default();
-        config.allow_obsolete_multiline_headers_in_responses(true).allow_spaces_after_header_name_in_responses(true);
-        config.allow_multiple_spaces_in_response_status_delimiters(true).ignore_invalid_headers_in_responses(true);
+        config
+            .allow_obsolete_multiline_headers_in_responses(true)
+            .allow_spaces_after_header_name_in_responses(true);
+        config
+            .allow_multiple_spaces_in_response_status_delimiters(true)
+            .ignore_invalid_headers_in_responses(true);
         let parsed = config.parse_response_with_uninit_headers(&mut response, bytes, &mut storage);
-        let Some(length) = complete(parsed, bytes.len())? else { return Ok(None) };
-        let (status, fields) =
-            (response.code.unwrap_or_default(), Fields::read(response.headers).ok_or(Refusal::Malformed)?);
+        let Some(length) = complete(parsed, bytes.len())? else {
+            return Ok(None);
+        };
+        let (status, fields) = (
+            response.code.unwrap_or_default(),
+            Fields::read(response.headers).ok_or(Refusal::Malformed)?,
+        );
         let framing = match (fields.chunked, fields.length) {
             _ if request.is_head || matches!(status, 100..200 | 204 | 304) => Framing::Length(0),
             (Some(true), _) => Framing::CHUNKED,
@@ -178,8 +221,17 @@ impl Response {
             _ => Framing::UntilClose,
         };
         let keep_alive = fields.persists(response.version) && framing != Framing::UntilClose;
-        let connection = fields.connection.filter(|value| !value.is_empty()).map(|value| span(bytes, value));
-        Ok(Some(Self { length, status, framing, keep_alive, connection }))
+        let connection = fields
+            .connection
+            .filter(|value| !value.is_empty())
+            .map(|value| span(bytes, value));
+        Ok(Some(Self {
+            length,
+            status,
+            framing,
+            keep_alive,
+            connection,
+        }))
     }
 
     /// Makes it say `Connection: close`.
@@ -224,26 +276,41 @@ mod tests {
     #[test]
     fn forwarding_adds_to_a_head_and_replaces_nothing() {
         for (before, after) in [
-            ("Host: a\r\n", "Host: a\r\nX-Forwarded-Host: a\r\nX-Forwarded-For: 10.0.0.1\r\n"),
+            (
+                "Host: a\r\n",
+                "Host: a\r\nX-Forwarded-Host: a\r\nX-Forwarded-For: 10.0.0.1\r\n",
+            ),
             (
                 "x-forwarded-for: b\r\nHost: a\r\nX-FORWARDED-HOST: c\r\n",
                 "x-forwarded-for: b, 10.0.0.1\r\nHost: a\r\nX-FORWARDED-HOST: c\r\n",
             ),
         ] {
-            let [before, after] = [before, after].map(|fields| format!("GET / HTTP/1.1\r\n{fields}\r\nnext"));
+            let [before, after] =
+                [before, after].map(|fields| format!("GET / HTTP/1.1\r\n{fields}\r\nnext"));
             let mut bytes = before.clone().into_bytes();
-            let length = request(&before).unwrap().forward(&mut bytes, [10, 0, 0, 1].into());
-            assert_eq!((str::from_utf8(&bytes).unwrap(), &bytes[length..]), (after.as_str(), &b"next"[..]));
+            let length = request(&before)
+                .unwrap()
+                .forward(&mut bytes, [10, 0, 0, 1].into());
+            assert_eq!(
+                (str::from_utf8(&bytes).unwrap(), &bytes[length..]),
+                (after.as_str(), &b"next"[..])
+            );
         }
     }
 
     #[test]
     fn closing_replaces_a_keep_alive() {
         for fields in ["Connection: keep-alive\r\n", ""] {
-            let mut bytes = format!("HTTP/1.1 200 OK\r\nContent-Length: 1\r\n{fields}\r\nx").into_bytes();
-            let mut response = Response::parse(&bytes, &request("GET / HTTP/1.1\r\n\r\n").unwrap()).unwrap().unwrap();
+            let mut bytes =
+                format!("HTTP/1.1 200 OK\r\nContent-Length: 1\r\n{fields}\r\nx").into_bytes();
+            let mut response = Response::parse(&bytes, &request("GET / HTTP/1.1\r\n\r\n").unwrap())
+                .unwrap()
+                .unwrap();
             response.close(&mut bytes);
-            assert_eq!(bytes, b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nConnection: close\r\n\r\nx");
+            assert_eq!(
+                bytes,
+                b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nConnection: close\r\n\r\nx"
+            );
             assert_eq!(response.length, bytes.len() - 1);
         }
     }

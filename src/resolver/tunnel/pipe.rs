@@ -27,12 +27,17 @@ pub struct Pipe {
 impl Pipe {
     pub fn borrow() -> Option<Self> {
         let ends = SPARE.with_borrow_mut(Vec::pop).or_else(|| {
-            let ends = (BORROWED.get() < PIPES).then(|| pipe_with(PipeFlags::NONBLOCK | PipeFlags::CLOEXEC))?.ok()?;
+            let ends = (BORROWED.get() < PIPES)
+                .then(|| pipe_with(PipeFlags::NONBLOCK | PipeFlags::CLOEXEC))?
+                .ok()?;
             let _ = fcntl_setpipe_size(&ends.1, BYTES);
             Some(ends)
         })?;
         BORROWED.set(BORROWED.get() + 1);
-        Some(Self { ends: Some(ends), length: 0 })
+        Some(Self {
+            ends: Some(ends),
+            length: 0,
+        })
     }
 
     pub fn is_empty(&self) -> bool {

@@ -9,7 +9,11 @@ use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 async fn elasti(lab: &Lab, arguments: &str) -> Ran {
-    try_run(&format!("{} -n {} {arguments}", node::elasti(), lab.namespace), b"").await
+    try_run(
+        &format!("{} -n {} {arguments}", node::elasti(), lab.namespace),
+        b"",
+    )
+    .await
 }
 
 #[tokio::test]
@@ -17,18 +21,28 @@ async fn status_and_why_tell_what_is_wrong_and_the_fix() {
     let lab = Lab::shared("why").await;
     let (asleep, cooling) = tokio::join!(
         lab.app("asleep").asleep(),
-        lab.app("cooling").idle().spec(json!({"cooldownPeriod": 7200})).awake()
+        lab.app("cooling")
+            .idle()
+            .spec(json!({"cooldownPeriod": 7200}))
+            .awake()
     );
     cooling.edit(json!({"triggers": [{"type": "prometheus", "metadata": {"query": "vector(0)", "threshold": 1, "uptimeCheck": false}}]})).await;
     cooling.says("Asleep", "Cooldown").await;
     let table = elasti(&lab, "status").await;
-    let rows: Vec<Vec<&str>> = table.out.lines().map(|line| line.split_whitespace().collect()).collect();
+    let rows: Vec<Vec<&str>> = table
+        .out
+        .lines()
+        .map(|line| line.split_whitespace().collect())
+        .collect();
     assert_eq!(
         (table.code, &rows[1][..2], rows[1][3], rows[2][4]),
         (0, &["asleep", "Asleep"][..], "0", "in"),
         "{table:?}"
     );
-    assert!(!table.out.contains('\u{1b}') && (rows[2][5].starts_with("1h59m") || rows[2][5] == "2h"), "{table:?}");
+    assert!(
+        !table.out.contains('\u{1b}') && (rows[2][5].starts_with("1h59m") || rows[2][5] == "2h"),
+        "{table:?}"
+    );
 
     let mut watch = node::command(&format!("{} status asleep -n why --watch", node::elasti()))
         .stdout(Stdio::piped())
@@ -36,21 +50,48 @@ async fn status_and_why_tell_what_is_wrong_and_the_fix() {
         .unwrap();
     let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
     for phase in ["Asleep", "Awake"] {
-        while !tokio::time::timeout(PATIENCE, lines.next_line()).await.unwrap().unwrap().unwrap().contains(phase) {}
+        while !tokio::time::timeout(PATIENCE, lines.next_line())
+            .await
+            .unwrap()
+            .unwrap()
+            .unwrap()
+            .contains(phase)
+        {}
         asleep.ask().await;
     }
-    let all: Value = serde_json::from_str(&elasti(&lab, "status -A --context local -o json").await.out).unwrap();
-    let own =
-        list(&all["items"]).into_iter().find(|item| item["namespace"] == "why" && item["name"] == "asleep").unwrap();
-    assert!(own["asleepShare"].as_f64().unwrap() > 0.0 && own["replicas"] == 1, "{own}");
+    let all: Value =
+        serde_json::from_str(&elasti(&lab, "status -A --context local -o json").await.out).unwrap();
+    let own = list(&all["items"])
+        .into_iter()
+        .find(|item| item["namespace"] == "why" && item["name"] == "asleep")
+        .unwrap();
+    assert!(
+        own["asleepShare"].as_f64().unwrap() > 0.0 && own["replicas"] == 1,
+        "{own}"
+    );
 
-    lab.app("stuck").query("no_such_metric").awake().await.says("Ready", "TriggerUnknown").await;
+    lab.app("stuck")
+        .query("no_such_metric")
+        .awake()
+        .await
+        .says("Ready", "TriggerUnknown")
+        .await;
     let why = elasti(&lab, "why stuck").await;
-    for words in ["why/stuck is Awake", "(prometheus) is Unknown", "query:   no_such_metric", "To fix:", "or vector(0)"]
-    {
+    for words in [
+        "why/stuck is Awake",
+        "(prometheus) is Unknown",
+        "query:   no_such_metric",
+        "To fix:",
+        "or vector(0)",
+    ] {
         assert!(why.code == 3 && why.out.contains(words), "{why:?}");
     }
-    assert!(elasti(&lab, "why stuck -o yaml").await.out.contains("reason: EmptyResult"));
+    assert!(
+        elasti(&lab, "why stuck -o yaml")
+            .await
+            .out
+            .contains("reason: EmptyResult")
+    );
     for (arguments, code) in [
         ("why cooling", 0),
         ("status", 3),
@@ -68,26 +109,45 @@ async fn wake_holds_it_awake_and_sleep_ends_the_hold_under_the_users_own_rights(
     let lab = Lab::shared("drive").await;
     let app = lab.app("web").idle().asleep().await;
     let woken = elasti(&lab, "wake web --for 2h").await;
-    assert!(woken.code == 0 && woken.out.contains("Awake") && app.replicas().await == 1, "{woken:?}");
+    assert!(
+        woken.code == 0 && woken.out.contains("Awake") && app.replicas().await == 1,
+        "{woken:?}"
+    );
     // As a GitOps tool would.
     app.create_elasti_service().await;
     throughout(seconds(8), "it is held", async || app.is("Awake").await).await;
     app.edit(json!({"cooldownPeriod": 900})).await;
     let slept = elasti(&lab, "sleep web").await;
-    assert!(slept.code == 0 && slept.out.contains("Settling") && app.replicas().await == 0, "{slept:?}");
+    assert!(
+        slept.code == 0 && slept.out.contains("Settling") && app.replicas().await == 0,
+        "{slept:?}"
+    );
     assert!(lab.get("ElastiService", "web").await["metadata"]["annotations"].is_null());
 
-    app.edit(json!({"triggers": [app::trigger("vector(1)")]})).await;
+    app.edit(json!({"triggers": [app::trigger("vector(1)")]}))
+        .await;
     app.says("Asleep", "TriggerBusy").await;
     let refused = elasti(&lab, "sleep web").await;
-    assert!(refused.code == 3 && refused.err.contains("a trigger is busy"), "{refused:?}");
+    assert!(
+        refused.code == 3 && refused.err.contains("a trigger is busy"),
+        "{refused:?}"
+    );
 
-    let (config, token) =
-        (node::scratch("drive").join("kubeconfig"), run("kubectl create token default -n drive").await);
+    let (config, token) = (
+        node::scratch("drive").join("kubeconfig"),
+        run("kubectl create token default -n drive").await,
+    );
     std::fs::copy(std::env::var("KUBECONFIG").unwrap(), &config).unwrap();
-    run(&format!("kubectl --kubeconfig {} config set-credentials admin --token {token}", config.display())).await;
+    run(&format!(
+        "kubectl --kubeconfig {} config set-credentials admin --token {token}",
+        config.display()
+    ))
+    .await;
     let denied = elasti(&lab, &format!("wake web --kubeconfig {}", config.display())).await;
-    assert!(denied.code == 1 && denied.err.contains("forbidden"), "{denied:?}");
+    assert!(
+        denied.code == 1 && denied.err.contains("forbidden"),
+        "{denied:?}"
+    );
 }
 
 #[tokio::test]
@@ -114,7 +174,12 @@ async fn init_writes_a_manifest_that_works_and_warns_of_what_would_not() {
         [&spec["autoscaler"], &spec["minTargetReplicas"]],
         [&json!({"type": "keda", "name": "scaler"}), &json!(2)]
     );
-    assert!(["headless", "no preStop", "every 30 s"].iter().all(|words| ran.err.contains(words)), "{ran:?}");
+    assert!(
+        ["headless", "no preStop", "every 30 s"]
+            .iter()
+            .all(|words| ran.err.contains(words)),
+        "{ran:?}"
+    );
 
     let ran = elasti(&lab, "init careful").await;
     assert_eq!(ran.err, "");
@@ -128,10 +193,22 @@ async fn init_writes_a_manifest_that_works_and_warns_of_what_would_not() {
 async fn it_runs_as_a_kubectl_plugin_and_completes_in_a_shell() {
     let (_lab, folder) = (Lab::shared("plugin").await, node::scratch("plugin"));
     std::os::unix::fs::symlink(node::elasti(), folder.join("kubectl-elasti")).unwrap();
-    let help = feed("bash", &format!("PATH={}:$PATH kubectl elasti why --help", folder.display())).await;
+    let help = feed(
+        "bash",
+        &format!("PATH={}:$PATH kubectl elasti why --help", folder.display()),
+    )
+    .await;
     assert!(help.contains("Usage: kubectl elasti why"), "{help}");
-    let complete = "COMP_WORDS=(elasti wa); COMP_CWORD=1; _elasti elasti wa elasti; echo ${COMPREPLY[@]}";
-    assert_eq!(feed("bash", &format!("source <({} completions bash); {complete}", node::elasti())).await, "wake\n");
+    let complete =
+        "COMP_WORDS=(elasti wa); COMP_CWORD=1; _elasti elasti wa elasti; echo ${COMPREPLY[@]}";
+    assert_eq!(
+        feed(
+            "bash",
+            &format!("source <({} completions bash); {complete}", node::elasti())
+        )
+        .await,
+        "wake\n"
+    );
 }
 
 #[tokio::test]
@@ -139,23 +216,52 @@ async fn kubeelastis_wake_call_works_on_every_operator() {
     let lab = Lab::shared("wake-call").await;
     for (index, pod) in lab.pods_of(OPERATOR).await.iter().enumerate() {
         let app = lab.app(&format!("web-{index}")).asleep().await;
-        let url = format!("http://{}:8013/informer/incoming-request", text(&pod["status"]["podIP"]));
+        let url = format!(
+            "http://{}:8013/informer/incoming-request",
+            text(&pod["status"]["podIP"])
+        );
         let post = async |body: String| net::send(net::client(false).post(&url).body(body)).await;
-        let call = |service: &str| json!({"count": 1, "svc": service, "namespace": "wake-call"}).to_string();
-        assert_eq!(post(call(&app.name)).await, (200, r#"{"message":"Request received successfully!"}"#.into()));
+        let call = |service: &str| {
+            json!({"count": 1, "svc": service, "namespace": "wake-call"}).to_string()
+        };
+        assert_eq!(
+            post(call(&app.name)).await,
+            (
+                200,
+                r#"{"message":"Request received successfully!"}"#.into()
+            )
+        );
         app.has_replicas(1).await;
-        assert_eq!([post(call("nobody")).await.0, post("{".into()).await.0, net::get(&url).await.0], [404, 400, 405]);
+        assert_eq!(
+            [
+                post(call("nobody")).await.0,
+                post("{".into()).await.0,
+                net::get(&url).await.0
+            ],
+            [404, 400, 405]
+        );
     }
     // The resolver can write nothing and read no pod or Secret; the operator reads no Secret and runs nothing on a node.
     for (account, denied) in [
-        ("elasti-resolver", "patch elastiservices,list pods,get secrets"),
-        (OPERATOR, "get secrets,patch deployments,get nodes --subresource proxy"),
+        (
+            "elasti-resolver",
+            "patch elastiservices,list pods,get secrets",
+        ),
+        (
+            OPERATOR,
+            "get secrets,patch deployments,get nodes --subresource proxy",
+        ),
     ] {
         for action in denied.split(',') {
             assert_eq!(
-                try_run(&format!("kubectl auth can-i {action} --as system:serviceaccount:{HOME}:{account}"), b"")
-                    .await
-                    .out,
+                try_run(
+                    &format!(
+                        "kubectl auth can-i {action} --as system:serviceaccount:{HOME}:{account}"
+                    ),
+                    b""
+                )
+                .await
+                .out,
                 "no\n"
             );
         }
@@ -165,9 +271,22 @@ async fn kubeelastis_wake_call_works_on_every_operator() {
 #[tokio::test]
 async fn a_browser_is_shown_a_page_that_turns_into_the_app_while_others_are_held() {
     let lab = Lab::shared("waiting-page").await;
-    let app = lab.app("web").blocked().spec(json!({"wake": {"waitingPage": true}})).asleep().await;
-    let page = net::client(false).get(app.url("/page")).header("sec-fetch-mode", "navigate").send().await.unwrap();
-    assert_eq!((page.status().as_u16(), &page.headers()["cache-control"]), (503, &"no-store".parse().unwrap()));
+    let app = lab
+        .app("web")
+        .blocked()
+        .spec(json!({"wake": {"waitingPage": true}}))
+        .asleep()
+        .await;
+    let page = net::client(false)
+        .get(app.url("/page"))
+        .header("sec-fetch-mode", "navigate")
+        .send()
+        .await
+        .unwrap();
+    assert_eq!(
+        (page.status().as_u16(), &page.headers()["cache-control"]),
+        (503, &"no-store".parse().unwrap())
+    );
     assert!(page.headers().contains_key("retry-after"));
     app.has_replicas(1).await;
     let script = app.ask_later();
@@ -175,11 +294,17 @@ async fn a_browser_is_shown_a_page_that_turns_into_the_app_while_others_are_held
     // The cluster's tests run as root, and Chromium's sandbox refuses that.
     let folder = node::scratch("waiting-page").display().to_string();
     let quiet = "--headless --no-sandbox --disable-gpu --no-first-run --disable-background-networking --disable-component-update --no-proxy-server";
-    let line = format!("chromium {quiet} --user-data-dir={folder} --remote-debugging-port=19222 {}", app.url("/page"));
+    let line = format!(
+        "chromium {quiet} --user-data-dir={folder} --remote-debugging-port=19222 {}",
+        app.url("/page")
+    );
     let _browser = node::command(&line).stderr(Stdio::null()).spawn().unwrap();
     let shows = async |title: &str| {
         until(title, async || {
-            net::get("http://127.0.0.1:19222/json").await.1.contains(&format!("\"title\": \"{title}\""))
+            net::get("http://127.0.0.1:19222/json")
+                .await
+                .1
+                .contains(&format!("\"title\": \"{title}\""))
         })
         .await
     };

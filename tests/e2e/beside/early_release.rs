@@ -16,14 +16,21 @@ fn seldom_probed(lab: &Lab, name: &str, mut probe: Value) -> App {
 async fn callers_are_released_when_the_probe_passes_and_only_while_it_does() {
     let lab = Lab::shared("early").await;
     let app = seldom_probed(&lab, "web", json!({})).asleep().await;
-    assert_eq!(app.ask().await["ready"], true, "the pod was listening for six seconds before its probe passed");
+    assert_eq!(
+        app.ask().await["ready"],
+        true,
+        "the pod was listening for six seconds before its probe passed"
+    );
     assert!(app.is("Waking").await);
 
     let pod = text(&app.pods().await[0]["status"]["podIP"]);
     net::get(format!("http://{pod}:8080/ready/false")).await;
     sleep(seconds(2)).await;
     let caller = app.ask_later();
-    throughout(seconds(3), "the caller is held", async || !caller.is_finished()).await;
+    throughout(seconds(3), "the caller is held", async || {
+        !caller.is_finished()
+    })
+    .await;
     net::get(format!("http://{pod}:8080/ready/true")).await;
     assert!(caller.await.unwrap().1.contains("\"ready\":true"));
 }
@@ -32,7 +39,10 @@ async fn callers_are_released_when_the_probe_passes_and_only_while_it_does() {
 async fn a_tcp_probe_releases_callers_too() {
     let lab = Lab::shared("early-tcp").await;
     let probe = json!({"httpGet": null, "tcpSocket": {"port": "web"}});
-    let app = seldom_probed(&lab, "web", probe).env("START_MS", 6000).asleep().await;
+    let app = seldom_probed(&lab, "web", probe)
+        .env("START_MS", 6000)
+        .asleep()
+        .await;
     app.ask().await;
     assert!(app.is("Waking").await);
 }
@@ -43,13 +53,17 @@ async fn no_caller_reaches_a_pod_whose_probes_fail_or_cannot_be_judged() {
     let failing = json!({"httpGet": {"path": "/drop", "port": 8080}, "periodSeconds": 600});
     let sidecar = json!({"name": "sidecar", "image": "busybox:1.37", "args": ["sleep", "600"], "readinessProbe": {"tcpSocket": {"port": 1}}});
     let mut two = seldom_probed(&lab, "two-containers", json!({}));
-    two.workload["template"]["spec"]["containers"].as_array_mut().unwrap().push(sidecar);
+    two.workload["template"]["spec"]["containers"]
+        .as_array_mut()
+        .unwrap()
+        .push(sidecar);
     let apps = [
         two,
         seldom_probed(&lab, "turned-off", json!({})).spec(json!({"wake": {"earlyRelease": false}})),
         seldom_probed(&lab, "startup-fails", json!({})).container(json!({"startupProbe": failing})),
         seldom_probed(&lab, "delayed", json!({"initialDelaySeconds": 600})),
-        seldom_probed(&lab, "redirected", json!({"httpGet": {"path": "/moved"}})).env("START_MS", 4000),
+        seldom_probed(&lab, "redirected", json!({"httpGet": {"path": "/moved"}}))
+            .env("START_MS", 4000),
         seldom_probed(
             &lab,
             "credential",
@@ -61,11 +75,22 @@ async fn no_caller_reaches_a_pod_whose_probes_fail_or_cannot_be_judged() {
     let check = async |app: App| {
         let app = app.asleep().await;
         let caller = app.ask_later();
-        let pod =
-            eventually("an address", async || app.pods().await.first()?["status"]["podIP"].as_str().map(String::from))
-                .await;
-        until("the server", async || net::get(format!("http://{pod}:8080/ready")).await.0 == 200).await;
-        throughout(seconds(3), &format!("the caller of {} is held", app.name), async || !caller.is_finished()).await;
+        let pod = eventually("an address", async || {
+            app.pods().await.first()?["status"]["podIP"]
+                .as_str()
+                .map(String::from)
+        })
+        .await;
+        until("the server", async || {
+            net::get(format!("http://{pod}:8080/ready")).await.0 == 200
+        })
+        .await;
+        throughout(
+            seconds(3),
+            &format!("the caller of {} is held", app.name),
+            async || !caller.is_finished(),
+        )
+        .await;
         assert!(!app.status().await.to_string().contains("hunter2"));
     };
     join_all(apps.map(check)).await;

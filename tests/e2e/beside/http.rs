@@ -23,8 +23,10 @@ async fn requests_and_answers_pass_unchanged() {
     let mut chunked =
         open("POST /echo HTTP/1.1\r\nHost: web\r\nTE: trailers\r\nTransfer-Encoding: chunked\r\n\r\n3\r\none\r\n")
             .await;
-    let mut expecting =
-        open("POST /count HTTP/1.1\r\nHost: web\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n").await;
+    let mut expecting = open(
+        "POST /count HTTP/1.1\r\nHost: web\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n",
+    )
+    .await;
     let mut plain = open("GET /small HTTP/1.1\r\nHost: web\r\n\r\n").await;
     let mut head = open("HEAD /small HTTP/1.1\r\nHost: web\r\nConnection: close\r\n\r\n").await;
     app.has_replicas(1).await;
@@ -40,7 +42,12 @@ async fn requests_and_answers_pass_unchanged() {
     let old = old.read_to("").await;
     let seen: Value = serde_json::from_str(old.split_once("\r\n\r\n").unwrap().1).unwrap();
     assert_eq!(
-        [&seen["uri"], &seen["version"], &seen["headers"]["x-forwarded-proto"], &seen["headers"]["x-custom"]],
+        [
+            &seen["uri"],
+            &seen["version"],
+            &seen["headers"]["x-forwarded-proto"],
+            &seen["headers"]["x-custom"]
+        ],
         ["/a%20b?c=d", "HTTP/1.0", "https", "a, b"]
     );
     assert!(text(&seen["headers"]["x-forwarded-for"]).starts_with("192.0.2.1, 10."));
@@ -48,13 +55,27 @@ async fn requests_and_answers_pass_unchanged() {
     // The first piece comes back before the rest is sent, so neither direction is buffered.
     assert!(chunked.read_to("one\r\n").await.starts_with("HTTP/1.1 200"));
     chunked.send("3\r\ntwo\r\n0\r\n\r\n").await;
-    assert_eq!(chunked.read_to("\r\n\r\n").await, "3\r\ntwo\r\n0\r\nx-end: whole\r\n\r\n");
-    assert_eq!(expecting.read_to("\r\n\r\n").await, "HTTP/1.1 100 Continue\r\n\r\n");
+    assert_eq!(
+        chunked.read_to("\r\n\r\n").await,
+        "3\r\ntwo\r\n0\r\nx-end: whole\r\n\r\n"
+    );
+    assert_eq!(
+        expecting.read_to("\r\n\r\n").await,
+        "HTTP/1.1 100 Continue\r\n\r\n"
+    );
     expecting.send("hello").await;
-    assert!(expecting.read_to("\r\n\r\n5").await.starts_with("HTTP/1.1 200"));
+    assert!(
+        expecting
+            .read_to("\r\n\r\n5")
+            .await
+            .starts_with("HTTP/1.1 200")
+    );
     assert!(plain.read_to("hello\n").await.starts_with("HTTP/1.1 200"));
     let head = head.read_to("").await;
-    assert!(head.contains("content-length: 6\r\n") && head.ends_with("\r\n\r\n"), "{head}");
+    assert!(
+        head.contains("content-length: 6\r\n") && head.ends_with("\r\n\r\n"),
+        "{head}"
+    );
 }
 
 #[tokio::test]
@@ -65,7 +86,10 @@ async fn a_client_that_half_closes_while_held_still_gets_its_answer() {
     let mut wire = Wire::open(app.address(80), "GET /hostname HTTP/1.0\r\n\r\n").await;
     wire.0.shutdown().await.unwrap();
     let answer = wire.read_to("").await;
-    assert!(answer.starts_with("HTTP/1.1 200 OK\r\n") && answer.contains("\r\n\r\nweb-"), "{answer}");
+    assert!(
+        answer.starts_with("HTTP/1.1 200 OK\r\n") && answer.contains("\r\n\r\nweb-"),
+        "{answer}"
+    );
 }
 
 #[tokio::test]
@@ -78,13 +102,21 @@ async fn a_late_request_on_an_old_connection_is_served_and_then_sent_away() {
     app.api.patch("Deployment", "web", json!({"spec": app.clone().env("START_MS", 1500).container(json!({"readinessProbe": {"periodSeconds": 15}})).workload})).await;
     pipelined.send(&GET.repeat(3)).await;
     for _ in 0..3 {
-        assert!(pipelined.read_to("\"HTTP/1.1\"}").await.starts_with("HTTP/1.1 200"));
+        assert!(
+            pipelined
+                .read_to("\"HTTP/1.1\"}")
+                .await
+                .starts_with("HTTP/1.1 200")
+        );
     }
     app.goes_direct().await;
     for wire in [&mut early, &mut pipelined] {
         wire.send(GET).await;
         let answer = wire.read_to("").await;
-        assert!(answer.starts_with("HTTP/1.1 200") && answer.contains("Connection: close\r\n"), "{answer}");
+        assert!(
+            answer.starts_with("HTTP/1.1 200") && answer.contains("Connection: close\r\n"),
+            "{answer}"
+        );
     }
 }
 
@@ -95,7 +127,9 @@ async fn gigabytes_pass_both_ways_within_the_memory_limit() {
     let lab = Lab::shared("gigabytes").await;
     let app = lab.app("web").blocked().asleep().await;
     let before = lab.processes_of(RESOLVER).await;
-    let blocks = stream::repeat(&BLOCK[..]).take(SIZE / BLOCK.len()).map(Ok::<_, std::io::Error>);
+    let blocks = stream::repeat(&BLOCK[..])
+        .take(SIZE / BLOCK.len())
+        .map(Ok::<_, std::io::Error>);
     let upload = send(
         net::client(false)
             .post(app.url("/count"))
@@ -103,8 +137,15 @@ async fn gigabytes_pass_both_ways_within_the_memory_limit() {
             .body(reqwest::Body::wrap_stream(blocks)),
     );
     let download = async {
-        let response = net::client(false).get(app.url(&format!("/bytes/{SIZE}"))).send().await.unwrap();
-        response.bytes_stream().fold(0, async |count, bytes| count + bytes.unwrap().len()).await
+        let response = net::client(false)
+            .get(app.url(&format!("/bytes/{SIZE}")))
+            .send()
+            .await
+            .unwrap();
+        response
+            .bytes_stream()
+            .fold(0, async |count, bytes| count + bytes.unwrap().len())
+            .await
     };
     let unblock = async {
         app.has_replicas(1).await;
@@ -112,29 +153,59 @@ async fn gigabytes_pass_both_ways_within_the_memory_limit() {
     };
     let (uploaded, downloaded, ()) = tokio::join!(upload, download, unblock);
     assert_eq!((uploaded, downloaded), ((200, SIZE.to_string()), SIZE));
-    assert_eq!(lab.processes_of(RESOLVER).await, before, "no resolver was killed for its memory");
+    assert_eq!(
+        lab.processes_of(RESOLVER).await,
+        before,
+        "no resolver was killed for its memory"
+    );
 }
 
 #[tokio::test]
 async fn an_open_stream_or_websocket_keeps_it_awake() {
     let lab = Lab::shared("streams").await;
-    let (events, socket) = tokio::join!(lab.app("events").idle().asleep(), lab.app("socket").idle().asleep());
-    let mut stream = Wire::open(events.address(80), "GET /events HTTP/1.1\r\nHost: web\r\n\r\n").await;
+    let (events, socket) = tokio::join!(
+        lab.app("events").idle().asleep(),
+        lab.app("socket").idle().asleep()
+    );
+    let mut stream = Wire::open(
+        events.address(80),
+        "GET /events HTTP/1.1\r\nHost: web\r\n\r\n",
+    )
+    .await;
     let (mut websocket, _) =
-        tokio_tungstenite::connect_async(format!("ws://{}/socket", socket.address(80))).await.unwrap();
-    assert!(stream.read_to("data: 1\n").await.contains("text/event-stream"));
-    throughout(seconds(12), "both stay up", async || events.replicas().await + socket.replicas().await == 2).await;
+        tokio_tungstenite::connect_async(format!("ws://{}/socket", socket.address(80)))
+            .await
+            .unwrap();
+    assert!(
+        stream
+            .read_to("data: 1\n")
+            .await
+            .contains("text/event-stream")
+    );
+    throughout(seconds(12), "both stay up", async || {
+        events.replicas().await + socket.replicas().await == 2
+    })
+    .await;
     websocket.send("still there?".into()).await.unwrap();
-    assert_eq!(websocket.next().await.unwrap().unwrap().to_text().unwrap(), "still there?");
+    assert_eq!(
+        websocket.next().await.unwrap().unwrap().to_text().unwrap(),
+        "still there?"
+    );
     assert!(stream.read_to("data: 100\n").await.ends_with("data: 100\n"));
     drop((stream, websocket));
     tokio::join!(events.sleeps(), socket.sleeps());
 }
 
 #[tokio::test]
-async fn a_pod_that_is_ready_but_not_listening_is_waited_for_and_a_sent_request_is_never_replayed() {
+async fn a_pod_that_is_ready_but_not_listening_is_waited_for_and_a_sent_request_is_never_replayed()
+{
     let lab = Lab::shared("retries").await;
-    let app = lab.app("web").env("START_MS", 3000).container(json!({"readinessProbe": null})).asleep().await;
+    let app = lab
+        .app("web")
+        .env("START_MS", 3000)
+        .container(json!({"readinessProbe": null}))
+        .asleep()
+        .await;
     let (seen, dropped) = tokio::join!(app.ask(), send(net::client(false).post(app.url("/drop"))));
     assert!(proxied(&seen));
     assert_eq!(dropped.0, 502, "{dropped:?}");
@@ -149,30 +220,69 @@ async fn probe_rules_and_bare_connects_wake_nothing() {
         {"headers": [{"name": "USER-AGENT", "type": "RegularExpression", "value": "^ELB-"}], "response": {"status": 204, "body": "unsent"}},
         {"queryParams": [{"name": "probe", "value": "a b"}], "response": {"status": 503, "body": "asleep"}},
     ]);
-    let app = lab.app("web").spec(json!({"probeResponse": rules})).asleep().await;
+    let app = lab
+        .app("web")
+        .spec(json!({"probeResponse": rules}))
+        .asleep()
+        .await;
     let client = net::client(true);
     let _silent = Wire::open(app.address(80), "").await;
     drop(Wire::open(app.address(80), "").await);
-    assert_eq!(send(client.get(app.url("/health/live"))).await, (200, "{\"ok\":true}".into()));
     assert_eq!(
-        send(client.head(app.url("/")).header("user-agent", "ELB-HealthChecker/2.0")).await,
+        send(client.get(app.url("/health/live"))).await,
+        (200, "{\"ok\":true}".into())
+    );
+    assert_eq!(
+        send(
+            client
+                .head(app.url("/"))
+                .header("user-agent", "ELB-HealthChecker/2.0")
+        )
+        .await,
         (204, String::new())
     );
-    assert_eq!(send(client.get(app.url("/?probe=a+b"))).await, (503, "asleep".into()));
-    let h2 = node::run(&format!("curl -s --http2-prior-knowledge {}", app.url("/health"))).await;
+    assert_eq!(
+        send(client.get(app.url("/?probe=a+b"))).await,
+        (503, "asleep".into())
+    );
+    let h2 = node::run(&format!(
+        "curl -s --http2-prior-knowledge {}",
+        app.url("/health")
+    ))
+    .await;
     assert_eq!(h2, "{\"ok\":true}");
 
-    app.edit(json!({"probeResponse": [rules[0], {"response": {"body": "anything"}}]})).await;
-    assert!(app.says("Warning", "CheckSpec").await.contains("spec.probeResponse[1]"));
-    until("the new rule", async || net::get(app.url("/?probe=a+b")).await.1 == "anything").await;
-    throughout(seconds(3), "it stays asleep", async || app.replicas().await == 0).await;
+    app.edit(json!({"probeResponse": [rules[0], {"response": {"body": "anything"}}]}))
+        .await;
+    assert!(
+        app.says("Warning", "CheckSpec")
+            .await
+            .contains("spec.probeResponse[1]")
+    );
+    until("the new rule", async || {
+        net::get(app.url("/?probe=a+b")).await.1 == "anything"
+    })
+    .await;
+    throughout(seconds(3), "it stays asleep", async || {
+        app.replicas().await == 0
+    })
+    .await;
     app.edit(json!({"probeResponse": [rules[0]]})).await;
-    until("the rule to go", async || net::get(app.url("/healthy")).await.1.contains("\"app\":\"web\"")).await;
+    until("the rule to go", async || {
+        net::get(app.url("/healthy"))
+            .await
+            .1
+            .contains("\"app\":\"web\"")
+    })
+    .await;
 
     // An outage is not papered over.
     app.edit(json!({"wake": {"timeout": "1s"}})).await;
     app.goes_direct().await;
     net::get(app.url("/ready/false")).await;
     app.says("Asleep", "NoReadyPod").await;
-    until("the outage to show", async || net::get(app.url("/health")).await.0 == 503).await;
+    until("the outage to show", async || {
+        net::get(app.url("/health")).await.0 == 503
+    })
+    .await;
 }

@@ -12,21 +12,42 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 async fn h2c_streams_both_ways_with_trailers_and_is_sent_away_once_awake() {
     let lab = Lab::shared("h2c").await;
     let app = lab.app("web").port("anything", 8080).asleep().await;
-    let io = TokioIo::new(tokio::net::TcpStream::connect(app.address(80)).await.unwrap());
-    let (mut client, connection) = hyper::client::conn::http2::handshake(TokioExecutor::new(), io).await.unwrap();
+    let io = TokioIo::new(
+        tokio::net::TcpStream::connect(app.address(80))
+            .await
+            .unwrap(),
+    );
+    let (mut client, connection) = hyper::client::conn::http2::handshake(TokioExecutor::new(), io)
+        .await
+        .unwrap();
     let connection = tokio::spawn(connection);
     let (pieces, mut queue) = tokio::sync::mpsc::unbounded_channel();
     let body = StreamBody::new(stream::poll_fn(move |context| queue.poll_recv(context)));
-    let mut answer =
-        client.send_request(hyper::Request::post(app.url("/echo")).body(body).unwrap()).await.unwrap().into_body();
+    let mut answer = client
+        .send_request(hyper::Request::post(app.url("/echo")).body(body).unwrap())
+        .await
+        .unwrap()
+        .into_body();
     app.reaches("Awake").await;
     for piece in ["one", "two"] {
-        pieces.send(Ok::<_, std::io::Error>(Frame::data(Bytes::from(piece)))).unwrap();
-        assert_eq!(answer.frame().await.unwrap().unwrap().into_data().unwrap(), piece);
+        pieces
+            .send(Ok::<_, std::io::Error>(Frame::data(Bytes::from(piece))))
+            .unwrap();
+        assert_eq!(
+            answer.frame().await.unwrap().unwrap().into_data().unwrap(),
+            piece
+        );
     }
     drop(pieces);
-    assert_eq!(answer.collect().await.unwrap().trailers().unwrap()["x-end"], "whole");
-    tokio::time::timeout(PATIENCE, connection).await.expect("a GOAWAY").unwrap().unwrap();
+    assert_eq!(
+        answer.collect().await.unwrap().trailers().unwrap()["x-end"],
+        "whole"
+    );
+    tokio::time::timeout(PATIENCE, connection)
+        .await
+        .expect("a GOAWAY")
+        .unwrap()
+        .unwrap();
 }
 
 #[tokio::test]
@@ -36,20 +57,33 @@ async fn grpc_calls_and_streams_reach_etcd_before_kubernetes_has_it_as_ready() {
     // Kubernetes' first probe fails, and its next is ten minutes later.
     let late = json!({"image": "local/peers:test", "command": ["busybox", "sh", "-c", format!("busybox sleep 3; exec {etcd}")],
         "readinessProbe": {"httpGet": null, "grpc": {"port": 2379}, "periodSeconds": 600}});
-    let app = lab.app("etcd").container(late).port("grpc", 2379).asleep().await;
+    let app = lab
+        .app("etcd")
+        .container(late)
+        .port("grpc", 2379)
+        .asleep()
+        .await;
     let etcdctl = format!(
         "etcdctl --endpoints {} --dial-timeout 100s --command-timeout 100s --keepalive-timeout 100s",
         app.address(80)
     );
     assert_eq!(run(&format!("{etcdctl} put key one")).await, "OK\n");
-    let mut watch = node::command(&format!("{etcdctl} watch key --rev 1")).stdout(Stdio::piped()).spawn().unwrap();
+    let mut watch = node::command(&format!("{etcdctl} watch key --rev 1"))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
     let mut lines = BufReader::new(watch.stdout.take().unwrap()).lines();
     for (value, next) in [("one", "two"), ("two", "three")] {
         while lines.next_line().await.unwrap().unwrap() != value {}
         run(&format!("{etcdctl} put key {next}")).await;
     }
     // A gRPC error is a status in the trailers.
-    assert!(node::try_run(&format!("{etcdctl} get key --rev 99"), b"").await.err.contains("future revision"));
+    assert!(
+        node::try_run(&format!("{etcdctl} get key --rev 99"), b"")
+            .await
+            .err
+            .contains("future revision")
+    );
 }
 
 #[tokio::test]
@@ -83,15 +117,29 @@ async fn a_server_that_speaks_first_and_a_client_that_half_closes_both_work() {
         assert_eq!(wire.read_to("\r\n\r\n").await, "GET / HTTP/1.1\r\n\r\n");
     };
     let counted = async {
-        let app = lab.app("counter").port("tcp", 9000).blocked().asleep().await;
-        let (mut small, mut large) =
-            (Wire::open(app.address(80), "hello").await, Wire::open(app.address(80), "").await);
+        let app = lab
+            .app("counter")
+            .port("tcp", 9000)
+            .blocked()
+            .asleep()
+            .await;
+        let (mut small, mut large) = (
+            Wire::open(app.address(80), "hello").await,
+            Wire::open(app.address(80), "").await,
+        );
         small.0.shutdown().await.unwrap();
         app.has_replicas(1).await;
         app.unblock().await;
         large.send(&"x".repeat(30_000_000)).await;
         large.0.shutdown().await.unwrap();
-        assert_eq!([small.read_to("").await, large.read_to("").await], ["5 bytes", "30000000 bytes"]);
+        assert_eq!(
+            [small.read_to("").await, large.read_to("").await],
+            ["5 bytes", "30000000 bytes"]
+        );
     };
-    tokio::join!(greeted("declared", "tcp-mail"), greeted("undeclared", "mail"), counted);
+    tokio::join!(
+        greeted("declared", "tcp-mail"),
+        greeted("undeclared", "mail"),
+        counted
+    );
 }

@@ -10,25 +10,51 @@ use std::fs;
 /// A YAML file as other editors and systems save it.
 fn as_saved(text: &str) -> [Vec<u8>; 4] {
     let windows = text.replace('\n', "\r\n");
-    let wide = format!("\u{feff}{windows}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    [format!("\u{feff}{text}").into(), text.trim_end().replace('"', "'").into(), windows.into(), wide]
+    let wide = format!("\u{feff}{windows}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    [
+        format!("\u{feff}{text}").into(),
+        text.trim_end().replace('"', "'").into(),
+        windows.into(),
+        wide,
+    ]
 }
 
 /// Applies an example, and returns a handle on the workload of that name.
 async fn example(lab: &Lab, file: &str, name: &str) -> App {
-    run(&format!("kubectl apply -n {} -f examples/{file}.yaml", lab.namespace)).await;
+    run(&format!(
+        "kubectl apply -n {} -f examples/{file}.yaml",
+        lab.namespace
+    ))
+    .await;
     let mut app = lab.app(name);
-    app.ips = vec![text(&lab.get("Service", name).await["spec"]["clusterIP"]).parse().unwrap()];
+    app.ips = vec![
+        text(&lab.get("Service", name).await["spec"]["clusterIP"])
+            .parse()
+            .unwrap(),
+    ];
     app
 }
 
 #[tokio::test]
 async fn every_example_works_however_it_was_saved() {
     let lab = Lab::shared("examples").await;
-    let mut files: Vec<_> = fs::read_dir(project("examples")).unwrap().map(|file| file.unwrap().path()).collect();
+    let mut files: Vec<_> = fs::read_dir(project("examples"))
+        .unwrap()
+        .map(|file| file.unwrap().path())
+        .collect();
     files.sort();
-    let names: Vec<_> = files.iter().map(|file| file.file_stem().unwrap().to_str().unwrap()).collect();
-    assert_eq!(names, ["latency", "memcached", "prometheus", "web"], "each is used below");
+    let names: Vec<_> = files
+        .iter()
+        .map(|file| file.file_stem().unwrap().to_str().unwrap())
+        .collect();
+    assert_eq!(
+        names,
+        ["latency", "memcached", "prometheus", "web"],
+        "each is used below"
+    );
 
     let memcached = async {
         let app = example(&lab, "memcached", "memcached").await;
@@ -36,22 +62,35 @@ async fn every_example_works_however_it_was_saved() {
         let mut wire = net::Wire::open(app.address(11211), "set key 0 0 5\r\nvalue\r\n").await;
         assert_eq!(wire.read_to("\r\n").await, "STORED\r\n");
         until("direct traffic", async || app.slices().await.is_empty()).await;
-        assert_eq!(run(&format!("memccat --servers={} key", app.address(11211))).await, "value\n");
+        assert_eq!(
+            run(&format!("memccat --servers={} key", app.address(11211))).await,
+            "value\n"
+        );
     };
     let web = async {
         let app = example(&lab, "web", "web").await;
         app.put_to_sleep().await;
         assert_eq!(net::get(app.url("/")).await, (200, "Hello\n".into()));
         example(&lab, "latency", "web").await;
-        until("a latency", async || app.status().await["latency"].is_string()).await;
+        until("a latency", async || {
+            app.status().await["latency"].is_string()
+        })
+        .await;
         example(&lab, "prometheus", "web").await;
         // The example's cooldown may be longer than this Prometheus has been running.
-        let read = |reason: String| ["BelowThreshold", "UptimeCheckFailed"].contains(&reason.as_str());
-        until("a reading", async || read(text(&app.status().await["triggers"][0]["reason"]))).await;
+        let read =
+            |reason: String| ["BelowThreshold", "UptimeCheckFailed"].contains(&reason.as_str());
+        until("a reading", async || {
+            read(text(&app.status().await["triggers"][0]["reason"]))
+        })
+        .await;
     };
     tokio::join!(memcached, web);
 
-    let (folder, create) = (node::scratch("examples"), "kubectl create --dry-run=client -o json -f");
+    let (folder, create) = (
+        node::scratch("examples"),
+        "kubectl create --dry-run=client -o json -f",
+    );
     for file in files {
         let plain = run(&format!("{create} {}", file.display())).await;
         // A query's own quotes are not the file's to change.
@@ -84,9 +123,19 @@ elastiResolver:
 
 #[tokio::test]
 async fn the_packaged_chart_takes_kubeelastis_values_and_refuses_its_image() {
-    let (_lab, folder) = (Lab::shared("package").await, node::scratch("package").display().to_string());
+    let (_lab, folder) = (
+        Lab::shared("package").await,
+        node::scratch("package").display().to_string(),
+    );
     run(&format!("helm package charts/elasti -d {folder}")).await;
-    let package = fs::read_dir(&folder).unwrap().next().unwrap().unwrap().path().display().to_string();
+    let package = fs::read_dir(&folder)
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path()
+        .display()
+        .to_string();
     let template = format!("helm template prod {package} -n package -f -");
     let rendered = feed(&template, THEIR_VALUES).await;
     for words in [
@@ -103,10 +152,21 @@ async fn the_packaged_chart_takes_kubeelastis_values_and_refuses_its_image() {
         let ran = try_run(&template, &saved).await;
         assert!(ran.out == rendered, "{}", ran.err);
     }
-    let core = feed(&format!("{template} --set global.enableMonitoring=false --no-hooks"), THEIR_VALUES).await;
-    feed("kubectl apply --dry-run=server --server-side --force-conflicts -f -", &core).await;
-    let notes =
-        feed(&format!("helm upgrade elasti {package} -n {HOME} --dry-run=server -f -"), &values(json!({}))).await;
+    let core = feed(
+        &format!("{template} --set global.enableMonitoring=false --no-hooks"),
+        THEIR_VALUES,
+    )
+    .await;
+    feed(
+        "kubectl apply --dry-run=server --server-side --force-conflicts -f -",
+        &core,
+    )
+    .await;
+    let notes = feed(
+        &format!("helm upgrade elasti {package} -n {HOME} --dry-run=server -f -"),
+        &values(json!({})),
+    )
+    .await;
     assert!(notes.contains("elasti init SERVICE"));
 
     for (wrong, words) in [
@@ -114,9 +174,18 @@ async fn the_packaged_chart_takes_kubeelastis_values_and_refuses_its_image() {
             "elastiResolver: {proxy: {image: {repository: tfy-images/elasti-resolver}}}",
             "Remove elastiResolver.proxy.image",
         ),
-        ("elastiController: {manager: {image: {tag: 0.1.30}}}", "KubeElasti's image"),
-        ("elastiController: {replicas: two}", "elastiController/replicas"),
-        ("elastiController: {manager: {args: [--zap-devel]}}", "--leader-elect"),
+        (
+            "elastiController: {manager: {image: {tag: 0.1.30}}}",
+            "KubeElasti's image",
+        ),
+        (
+            "elastiController: {replicas: two}",
+            "elastiController/replicas",
+        ),
+        (
+            "elastiController: {manager: {args: [--zap-devel]}}",
+            "--leader-elect",
+        ),
     ] {
         let ran = try_run(&template, wrong.as_bytes()).await;
         assert!(ran.err.contains(words), "{ran:?}");
@@ -127,25 +196,44 @@ async fn the_packaged_chart_takes_kubeelastis_values_and_refuses_its_image() {
 async fn every_query_of_the_dashboard_and_the_alerts_finds_its_series() {
     let lab = Lab::shared("dashboard").await;
     let requests = json!({"resources": {"requests": {"cpu": "10m", "memory": "1Mi"}}});
-    let (_saving, stuck) =
-        tokio::join!(lab.app("saving").container(requests).asleep(), lab.app("stuck").blocked().asleep());
+    let (_saving, stuck) = tokio::join!(
+        lab.app("saving").container(requests).asleep(),
+        lab.app("stuck").blocked().asleep()
+    );
     let _caller = stuck.ask_later();
     let query = async |query: &str| {
-        let answer =
-            net::seen(net::client(false).get(format!("{PROMETHEUS}/api/v1/query")).query(&[("query", query)])).await;
-        text(&answer["data"]["result"][0]["value"][1]).parse::<f64>().ok()
+        let answer = net::seen(
+            net::client(false)
+                .get(format!("{PROMETHEUS}/api/v1/query"))
+                .query(&[("query", query)]),
+        )
+        .await;
+        text(&answer["data"]["result"][0]["value"][1])
+            .parse::<f64>()
+            .ok()
     };
     run("promtool check rules charts/elasti/files/alerts.yaml").await;
     let read = |file: &str| {
-        serde_saphyr::from_str::<Value>(&fs::read_to_string(project(&format!("charts/elasti/files/{file}"))).unwrap())
-            .unwrap()
+        serde_saphyr::from_str::<Value>(
+            &fs::read_to_string(project(&format!("charts/elasti/files/{file}"))).unwrap(),
+        )
+        .unwrap()
     };
-    let panels = list(&read("dashboard.json")["panels"]).into_iter().flat_map(|panel| list(&panel["targets"]));
-    for expression in panels.chain(list(&read("alerts.yaml")["groups"][0]["rules"])).map(|it| text(&it["expr"])) {
-        let expression =
-            expression.replace("$__rate_interval", "1m").replace("$__range_s", "300").replace("$__range", "5m");
+    let panels = list(&read("dashboard.json")["panels"])
+        .into_iter()
+        .flat_map(|panel| list(&panel["targets"]));
+    for expression in panels
+        .chain(list(&read("alerts.yaml")["groups"][0]["rules"]))
+        .map(|it| text(&it["expr"]))
+    {
+        let expression = expression
+            .replace("$__rate_interval", "1m")
+            .replace("$__range_s", "300")
+            .replace("$__range", "5m");
         // An alert that is not firing has no result, so its comparison is made to give one either way.
-        let expression = expression.replace(" == ", " == bool ").replace(" > ", " > bool ");
+        let expression = expression
+            .replace(" == ", " == bool ")
+            .replace(" > ", " > bool ");
         eventually(&expression, async || query(&expression).await).await;
     }
     let per_second = |total: &str| {
@@ -153,12 +241,17 @@ async fn every_query_of_the_dashboard_and_the_alerts_finds_its_series() {
             "sum({total}{{crd_name='dashboard/saving'}}) / sum(elasti_asleep_seconds_total{{crd_name='dashboard/saving'}})"
         )
     };
-    for (total, requested) in
-        [("elasti_saved_cpu_core_seconds_total", 0.01), ("elasti_saved_memory_byte_seconds_total", 1_048_576.0)]
-    {
+    for (total, requested) in [
+        ("elasti_saved_cpu_core_seconds_total", 0.01),
+        ("elasti_saved_memory_byte_seconds_total", 1_048_576.0),
+    ] {
         // The two totals are read a moment apart.
-        until(total, async || query(&per_second(total)).await.is_some_and(|it| (it / requested - 1.0).abs() < 0.01))
-            .await;
+        until(total, async || {
+            query(&per_second(total))
+                .await
+                .is_some_and(|it| (it / requested - 1.0).abs() < 0.01)
+        })
+        .await;
     }
     // The names that KubeElasti's dashboard asks for.
     lab.app("woken").asleep().await.ask().await;

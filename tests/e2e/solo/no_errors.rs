@@ -13,17 +13,26 @@ async fn all_traffic_is_answered_through_twenty_cycles() {
         let app = if by_hand { app } else { app.idle() }.awake().await;
         let (traffic, mut versions) = (
             Traffic::start(&app, keep_alive, pauses),
-            Box::pin(lab.watch("Deployment", &format!("fieldSelector=metadata.name={name}")).await),
+            Box::pin(
+                lab.watch("Deployment", &format!("fieldSelector=metadata.name={name}"))
+                    .await,
+            ),
         );
         for _ in 0..20 {
             if by_hand {
-                until("direct traffic", async || app.is("Awake").await && app.slices().await.is_empty()).await;
+                until("direct traffic", async || {
+                    app.is("Awake").await && app.slices().await.is_empty()
+                })
+                .await;
                 // Until it sees our slice, kube-proxy falls back on every terminating pod, even one that has just exited.
                 until("earlier pods to go", async || app.pods().await.len() == 1).await;
                 app.scale(0).await;
             }
             for replicas in [0, 1] {
-                while tokio::time::timeout(PATIENCE, versions.next()).await.expect(name).unwrap()["spec"]["replicas"]
+                while tokio::time::timeout(PATIENCE, versions.next())
+                    .await
+                    .expect(name)
+                    .unwrap()["spec"]["replicas"]
                     != replicas
                 {}
             }

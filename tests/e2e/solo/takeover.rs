@@ -19,16 +19,32 @@ async fn an_uninstall_hands_everything_back_and_kubeelastis_release_upgrades_in_
 
 async fn uninstall(lab: &Lab) {
     lab.apply("ScaledObject", "web", json!({})).await;
-    let app = lab.app("web").spec(json!({"autoscaler": {"type": "keda", "name": "web"}})).idle().awake().await;
+    let app = lab
+        .app("web")
+        .spec(json!({"autoscaler": {"type": "keda", "name": "web"}}))
+        .idle()
+        .awake()
+        .await;
     app.sleeps().await;
     run(&format!("helm uninstall elasti -n {HOME}")).await;
-    let (es, keda) = (lab.get("ElastiService", "web").await, lab.get("ScaledObject", "web").await);
+    let (es, keda) = (
+        lab.get("ElastiService", "web").await,
+        lab.get("ScaledObject", "web").await,
+    );
     assert!(
-        es["spec"].is_object() && es["metadata"]["finalizers"].is_null() && keda["metadata"]["annotations"].is_null(),
+        es["spec"].is_object()
+            && es["metadata"]["finalizers"].is_null()
+            && keda["metadata"]["annotations"].is_null(),
         "{es} {keda}"
     );
     app.goes_direct().await;
-    until("its pods to go", async || lab.home().list("Pod", "app.kubernetes.io/name=elasti").await.is_empty()).await;
+    until("its pods to go", async || {
+        lab.home()
+            .list("Pod", "app.kubernetes.io/name=elasti")
+            .await
+            .is_empty()
+    })
+    .await;
 }
 
 async fn start_without_the_crd(lab: &Lab) {
@@ -39,11 +55,22 @@ async fn start_without_the_crd(lab: &Lab) {
         .spawn()
         .unwrap();
     let unready = async || {
-        Some(net::get("http://127.0.0.1:18081/readyz").await).filter(|(_, why)| why.contains("CRD is not installed"))
+        Some(net::get("http://127.0.0.1:18081/readyz").await)
+            .filter(|(_, why)| why.contains("CRD is not installed"))
     };
-    assert!(eventually("the reason", unready).await.1.contains("kubectl apply"));
+    assert!(
+        eventually("the reason", unready)
+            .await
+            .1
+            .contains("kubectl apply")
+    );
     assert_eq!(net::get("http://127.0.0.1:18081/healthz").await.0, 200);
-    assert!(lab.within("").get("CustomResourceDefinition", CRD).await.is_null());
+    assert!(
+        lab.within("")
+            .get("CustomResourceDefinition", CRD)
+            .await
+            .is_null()
+    );
 }
 
 /// Leaves an app as KubeElasti 0.1.30 stores it. `hash` is the first ten digits of its name's SHA-256.
@@ -63,10 +90,20 @@ async fn stored(lab: &Lab, name: &str, hash: &str, their_resolver: Option<&str>)
         )
         .await;
     let status = json!({"mode": if asleep { "proxy" } else { "serve" }, "lastReconciledTime": "2026-01-05T09:00:00Z", "lastScaledUpTime": "2026-01-05T08:00:00.123456789Z"});
-    lab.patch("ElastiService", &format!("{name}/status"), json!({"status": status})).await;
+    lab.patch(
+        "ElastiService",
+        &format!("{name}/status"),
+        json!({"status": status}),
+    )
+    .await;
     let pause = json!({"autoscaling.keda.sh/paused": asleep.to_string(), "autoscaling.keda.sh/paused-replicas": asleep.then_some("0")});
     lab.apply("ScaledObject", name, json!({})).await;
-    lab.patch("ScaledObject", name, json!({"metadata": {"annotations": pause}})).await;
+    lab.patch(
+        "ScaledObject",
+        name,
+        json!({"metadata": {"annotations": pause}}),
+    )
+    .await;
     let owner = json!({"apiVersion": es["apiVersion"], "kind": es["kind"], "name": name, "uid": es["metadata"]["uid"], "controller": true, "blockOwnerDeletion": true});
     lab.apply(
         "Service",
@@ -77,28 +114,55 @@ async fn stored(lab: &Lab, name: &str, hash: &str, their_resolver: Option<&str>)
     if let Some(address) = their_resolver {
         let slice = json!({"metadata": {"labels": {"kubernetes.io/service-name": name}}, "addressType": "IPv4",
             "endpoints": [{"addresses": [address], "conditions": {}}], "ports": [{"name": "http", "protocol": "TCP", "port": 8012}]});
-        lab.apply("EndpointSlice", &format!("elasti-{name}-endpointslice-to-resolver-{hash}"), slice).await;
+        lab.apply(
+            "EndpointSlice",
+            &format!("elasti-{name}-endpointslice-to-resolver-{hash}"),
+            slice,
+        )
+        .await;
     }
     until("an answer", async || net::get(app.url("/")).await.0 == 200).await;
     app
 }
 
 async fn take_over(lab: &Lab) {
-    run(&format!("helm install elasti tests/kubeelasti -n {HOME} --wait")).await;
+    run(&format!(
+        "helm install elasti tests/kubeelasti -n {HOME} --wait"
+    ))
+    .await;
     let their_resolver = text(&lab.pods_of(RESOLVER).await[0]["status"]["podIP"]);
-    let holder = format!("{}_0000", text(&lab.pods_of(lab::OPERATOR).await[0]["metadata"]["name"]));
-    lab.home().apply("Lease", LEASE, json!({"spec": {"holderIdentity": holder, "leaseDurationSeconds": 600}})).await;
+    let holder = format!(
+        "{}_0000",
+        text(&lab.pods_of(lab::OPERATOR).await[0]["metadata"]["name"])
+    );
+    lab.home()
+        .apply(
+            "Lease",
+            LEASE,
+            json!({"spec": {"holderIdentity": holder, "leaseDurationSeconds": 600}}),
+        )
+        .await;
     let asleep = stored(lab, "asleep", "ea51ae6e54", Some(&their_resolver)).await;
     let untouched = stored(lab, "httpbin", "abbea20e59", Some(&their_resolver)).await;
     let awake = stored(lab, "awake", "f245940166", None).await;
 
     // Their resolver's stand-in answers as the sleeping app, so any gap between it and ours shows as a failure.
     let traffic = [&asleep, &awake].map(|app| Traffic::start(app, false, 20..60));
-    feed(&format!("helm upgrade elasti charts/elasti -n {HOME} -f -"), &values(json!({}))).await;
+    feed(
+        &format!("helm upgrade elasti charts/elasti -n {HOME} -f -"),
+        &values(json!({})),
+    )
+    .await;
     lab.healthy().await;
     until("their objects to go", async || {
-        let left = [lab.list("Service", "").await, lab.list("EndpointSlice", "").await].concat();
-        !left.iter().any(|object| text(&object["metadata"]["name"]).starts_with("elasti-"))
+        let left = [
+            lab.list("Service", "").await,
+            lab.list("EndpointSlice", "").await,
+        ]
+        .concat();
+        !left
+            .iter()
+            .any(|object| text(&object["metadata"]["name"]).starts_with("elasti-"))
     })
     .await;
     asleep.goes_direct().await;
@@ -106,15 +170,31 @@ async fn take_over(lab: &Lab) {
         traffic.finish().await;
     }
 
-    let annotations = async |name| lab.get("ScaledObject", name).await["metadata"]["annotations"].take();
+    let annotations =
+        async |name| lab.get("ScaledObject", name).await["metadata"]["annotations"].take();
     untouched.sleeps().await;
-    assert_eq!(annotations("httpbin").await["elasti.truefoundry.com/paused"], "true");
-    assert_eq!(untouched.status().await["lastScaledUpTime"], "2026-01-05T08:00:00Z");
-    untouched.ask().await;
-    assert_eq!([annotations("httpbin").await, annotations("asleep").await], [Value::Null, Value::Null]);
-    assert!(awake.is("Awake").await && annotations("awake").await == json!({"autoscaling.keda.sh/paused": "false"}));
     assert_eq!(
-        lab.home().list("Pod", "app.kubernetes.io/name=elasti").await.len(),
+        annotations("httpbin").await["elasti.truefoundry.com/paused"],
+        "true"
+    );
+    assert_eq!(
+        untouched.status().await["lastScaledUpTime"],
+        "2026-01-05T08:00:00Z"
+    );
+    untouched.ask().await;
+    assert_eq!(
+        [annotations("httpbin").await, annotations("asleep").await],
+        [Value::Null, Value::Null]
+    );
+    assert!(
+        awake.is("Awake").await
+            && annotations("awake").await == json!({"autoscaling.keda.sh/paused": "false"})
+    );
+    assert_eq!(
+        lab.home()
+            .list("Pod", "app.kubernetes.io/name=elasti")
+            .await
+            .len(),
         4,
         "their pods and the hook's are gone"
     );

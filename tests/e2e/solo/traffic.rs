@@ -3,7 +3,8 @@
 use elasti_tests::{app::trigger, net::Traffic, *};
 
 fn by_traffic(lab: &Lab, name: &str) -> App {
-    lab.app(name).spec(json!({"triggers": [{"type": "traffic"}]}))
+    lab.app(name)
+        .spec(json!({"triggers": [{"type": "traffic"}]}))
 }
 
 #[tokio::test]
@@ -18,15 +19,30 @@ async fn traffic_keeps_it_awake_and_probes_alone_do_not() {
             .container(liveness)
             .spec(json!({"autoscaler": {"type": "latency", "latency": latency}}))
             .awake(),
-        lab.app("combined").spec(json!({"triggers": [{"type": "traffic"}, trigger("vector(1)")]})).awake(),
-        by_traffic(&lab, "host").container(json!({"ports": null, "readinessProbe": null})).pod(on_host).create(1),
+        lab.app("combined")
+            .spec(json!({"triggers": [{"type": "traffic"}, trigger("vector(1)")]}))
+            .awake(),
+        by_traffic(&lab, "host")
+            .container(json!({"ports": null, "readinessProbe": null}))
+            .pod(on_host)
+            .create(1),
     );
     let traffic = Traffic::start(&called, false, 200..300);
     let busy = called.says("Asleep", "TriggerBusy").await;
-    assert!(busy.contains("bytes a second") && busy.contains("threshold is 100"), "{busy}");
+    assert!(
+        busy.contains("bytes a second") && busy.contains("threshold is 100"),
+        "{busy}"
+    );
     probed.sleeps().await;
-    until("an idle reading", async || combined.status().await["triggers"][0]["verdict"] == "Idle").await;
-    assert!(host.says("Ready", "TriggerUnknown").await.contains("host's network"));
+    until("an idle reading", async || {
+        combined.status().await["triggers"][0]["verdict"] == "Idle"
+    })
+    .await;
+    assert!(
+        host.says("Ready", "TriggerUnknown")
+            .await
+            .contains("host's network")
+    );
     throughout(seconds(8), "the rest stay up", async || {
         called.replicas().await + combined.replicas().await + host.replicas().await == 3
     })

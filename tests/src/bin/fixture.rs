@@ -76,7 +76,11 @@ async fn main() {
         }
     }));
     let more = std::env::var("PORTS").unwrap_or_default();
-    for port in more.split(',').filter_map(|port| port.parse().ok()).chain([8080, 8081]) {
+    for port in more
+        .split(',')
+        .filter_map(|port| port.parse().ok())
+        .chain([8080, 8081])
+    {
         tokio::spawn(axum::serve(listen(port), routes().with_state(port)).into_future());
     }
     terminate.recv().await;
@@ -88,8 +92,12 @@ async fn main() {
 fn listen(port: u16) -> TcpListener {
     let socket = TcpSocket::new_v6().unwrap();
     socket.set_nodelay(true).unwrap();
-    socket.bind((std::net::Ipv6Addr::UNSPECIFIED, port).into()).unwrap();
-    socket.listen(setting("BACKLOG").unwrap_or(1024) as u32).unwrap()
+    socket
+        .bind((std::net::Ipv6Addr::UNSPECIFIED, port).into())
+        .unwrap();
+    socket
+        .listen(setting("BACKLOG").unwrap_or(1024) as u32)
+        .unwrap()
 }
 
 async fn raw<F: Future<Output = io::Result<()>> + Send + 'static>(
@@ -102,20 +110,41 @@ async fn raw<F: Future<Output = io::Result<()>> + Send + 'static>(
 }
 
 fn routes() -> Router<u16> {
-    let ready = async || if READY.load(Relaxed) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    let ready = async || {
+        if READY.load(Relaxed) {
+            StatusCode::OK
+        } else {
+            StatusCode::SERVICE_UNAVAILABLE
+        }
+    };
     let work = async |Path(millis)| {
         let _worker = WORKER.lock().await;
         pause(millis).await;
     };
     Router::new()
         .route("/ready", get(ready))
-        .route("/ready/{on}", get(async |Path(on)| READY.store(on, Relaxed)))
+        .route(
+            "/ready/{on}",
+            get(async |Path(on)| READY.store(on, Relaxed)),
+        )
         .route("/metrics", get(async || ""))
         .route("/small", get(async || "hello\n"))
-        .route("/page", get(async || axum::response::Html("<title>The app</title><h1>The app</h1>")))
+        .route(
+            "/page",
+            get(async || axum::response::Html("<title>The app</title><h1>The app</h1>")),
+        )
         .route("/work/{millis}", get(work))
         .route("/ping", get(async || drop(WORKER.lock().await)))
-        .route("/moved", get(async || (StatusCode::FOUND, [("location", "/elsewhere"), ("x-custom", "kept")], "moved")))
+        .route(
+            "/moved",
+            get(async || {
+                (
+                    StatusCode::FOUND,
+                    [("location", "/elsewhere"), ("x-custom", "kept")],
+                    "moved",
+                )
+            }),
+        )
         .route("/bytes/{count}", get(bytes))
         .route("/count", any(count))
         .route("/echo", any(echo))
@@ -123,21 +152,30 @@ fn routes() -> Router<u16> {
         .route("/socket", get(socket))
         .route("/drop", any(drop_connection))
         .route("/{prefix}/api/v1/query", any(query))
-        .route("/authorization", get(async || format!("{:?}", AUTHORIZATION.lock().await)))
-        .route("/api/1/envelope/", any(async |report: String| REPORTS.lock().await.push_str(&report)))
+        .route(
+            "/authorization",
+            get(async || format!("{:?}", AUTHORIZATION.lock().await)),
+        )
+        .route(
+            "/api/1/envelope/",
+            any(async |report: String| REPORTS.lock().await.push_str(&report)),
+        )
         .route("/reports", get(async || REPORTS.lock().await.clone()))
         .fallback(describe)
         .layer(map_response(async |mut response: Response| {
             if STOPPING.load(Relaxed) {
-                response.headers_mut().insert("connection", HeaderValue::from_static("close"));
+                response
+                    .headers_mut()
+                    .insert("connection", HeaderValue::from_static("close"));
             }
             response
         }))
 }
 
 async fn describe(State(port): State<u16>, request: Request) -> Json<Value> {
-    let header =
-        |(name, value): (&hyper::header::HeaderName, &HeaderValue)| (name.to_string(), value.to_str().unwrap().into());
+    let header = |(name, value): (&hyper::header::HeaderName, &HeaderValue)| {
+        (name.to_string(), value.to_str().unwrap().into())
+    };
     Json(json!({
         "app": std::env::var("APP").ok(),
         "port": port,
@@ -150,20 +188,29 @@ async fn describe(State(port): State<u16>, request: Request) -> Json<Value> {
 }
 
 async fn bytes(Path(count): Path<usize>) -> Body {
-    let blocks =
-        (0..count).step_by(BLOCK.len()).map(move |sent| Bytes::from_static(&BLOCK[..BLOCK.len().min(count - sent)]));
+    let blocks = (0..count)
+        .step_by(BLOCK.len())
+        .map(move |sent| Bytes::from_static(&BLOCK[..BLOCK.len().min(count - sent)]));
     Body::from_stream(stream::iter(blocks).map(Ok::<_, Infallible>))
 }
 
 async fn count(body: Body) -> String {
-    body.into_data_stream().fold(0, async |count, data| count + data.map_or(0, |data| data.len())).await.to_string()
+    body.into_data_stream()
+        .fold(0, async |count, data| {
+            count + data.map_or(0, |data| data.len())
+        })
+        .await
+        .to_string()
 }
 
 /// Sends back each piece of the body as it comes, and then a trailer.
 async fn echo(body: Body) -> impl IntoResponse {
-    let trailers = HeaderMap::from_iter([("x-end".parse().unwrap(), HeaderValue::from_static("whole"))]);
-    let frames =
-        body.into_data_stream().map(|data| data.map(Frame::data)).chain(stream::iter([Ok(Frame::trailers(trailers))]));
+    let trailers =
+        HeaderMap::from_iter([("x-end".parse().unwrap(), HeaderValue::from_static("whole"))]);
+    let frames = body
+        .into_data_stream()
+        .map(|data| data.map(Frame::data))
+        .chain(stream::iter([Ok(Frame::trailers(trailers))]));
     ([("trailer", "x-end")], Body::new(StreamBody::new(frames)))
 }
 
@@ -173,7 +220,10 @@ async fn events() -> impl IntoResponse {
         pause(100).await;
         Ok::<_, Infallible>(format!("data: {number}\n\n"))
     });
-    ([("content-type", "text/event-stream")], Body::from_stream(events))
+    (
+        [("content-type", "text/event-stream")],
+        Body::from_stream(events),
+    )
 }
 
 async fn socket(upgrade: WebSocketUpgrade) -> Response {
@@ -193,13 +243,18 @@ async fn drop_connection() -> StatusCode {
 /// Stands in for a Prometheus that misbehaves in the way that its path prefix names.
 async fn query(Path(prefix): Path<String>, headers: HeaderMap) -> Response {
     *AUTHORIZATION.lock().await = headers.get("authorization").cloned();
-    let tenant = headers.get("x-scope-orgid").is_some_and(|tenant| tenant == "team");
+    let tenant = headers
+        .get("x-scope-orgid")
+        .is_some_and(|tenant| tenant == "team");
     match prefix.as_str() {
         "hang" => std::future::pending().await,
         "garbage" => "<html>".into_response(),
         "endless" => bytes(Path(usize::MAX)).await.into_response(),
         "redirect" => (StatusCode::FOUND, [("location", "/idle/api/v1/query")]).into_response(),
         "tenant" if !tenant => StatusCode::UNAUTHORIZED.into_response(),
-        _ => Json(json!({"status": "success", "data": {"resultType": "scalar", "result": [0, "0"]}})).into_response(),
+        _ => {
+            Json(json!({"status": "success", "data": {"resultType": "scalar", "result": [0, "0"]}}))
+                .into_response()
+        }
     }
 }

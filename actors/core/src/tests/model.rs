@@ -32,7 +32,10 @@ impl Model for Cluster {
 
     fn next_state(&self, (world, left): &(World, u8), event: Event) -> Option<Self::State> {
         use Event::*;
-        let disturbs = matches!(event, FailStep | Crash | Request | Scale(_) | Trigger(_) | ToggleResolver | Delete);
+        let disturbs = matches!(
+            event,
+            FailStep | Crash | Request | Scale(_) | Trigger(_) | ToggleResolver | Delete
+        );
         let (mut world, left) = (world.clone(), left.checked_sub(disturbs.into())?);
         world.apply(event, self.decide);
         (world.now <= Time::from_secs(60)).then_some((world, left))
@@ -40,18 +43,31 @@ impl Model for Cluster {
 
     fn properties(&self) -> Vec<Property<Self>> {
         vec![
-            Property::always("no step breaks an invariant", |_, (world, _): &(World, u8)| world.broken.is_none()),
-            Property::always("it ends well", |_, (world, _): &(World, u8)| world.clone().outcome().is_ok()),
-            Property::always("planning again changes nothing", |_, (world, _): &(World, u8)| {
-                world.clone().plans_once()
+            Property::always(
+                "no step breaks an invariant",
+                |_, (world, _): &(World, u8)| world.broken.is_none(),
+            ),
+            Property::always("it ends well", |_, (world, _): &(World, u8)| {
+                world.clone().outcome().is_ok()
             }),
+            Property::always(
+                "planning again changes nothing",
+                |_, (world, _): &(World, u8)| world.clone().plans_once(),
+            ),
         ]
     }
 }
 
 #[test]
 fn the_invariants_hold_in_every_order_of_events() {
-    let checker = Cluster { decide, disturbances: 3 }.checker().threads(2).spawn_bfs().join();
+    let checker = Cluster {
+        decide,
+        disturbances: 3,
+    }
+    .checker()
+    .threads(2)
+    .spawn_bfs()
+    .join();
     checker.assert_properties();
     println!("{} states", checker.unique_state_count());
 }
@@ -63,9 +79,20 @@ fn a_reordered_step_is_caught() {
         plan.steps.reverse();
         plan
     };
-    let checker = Cluster { decide: reversed, disturbances: 0 }.checker().spawn_bfs().join();
-    let path = checker.discovery("no step breaks an invariant").expect("a counterexample");
-    assert_eq!(path.last_state().0.broken, Some("KEDA is paused before a scale-down"));
+    let checker = Cluster {
+        decide: reversed,
+        disturbances: 0,
+    }
+    .checker()
+    .spawn_bfs()
+    .join();
+    let path = checker
+        .discovery("no step breaks an invariant")
+        .expect("a counterexample");
+    assert_eq!(
+        path.last_state().0.broken,
+        Some("KEDA is paused before a scale-down")
+    );
 }
 
 /// Invariant 5. A state is its history, which is short enough to replay.
@@ -89,7 +116,12 @@ impl Model for Ports {
     }
 
     fn actions(&self, _: &Self::State, actions: &mut Vec<PortEvent>) {
-        actions.extend([PortEvent::Take, PortEvent::FreeNewest, PortEvent::StoreUnheard, PortEvent::Restart]);
+        actions.extend([
+            PortEvent::Take,
+            PortEvent::FreeNewest,
+            PortEvent::StoreUnheard,
+            PortEvent::Restart,
+        ]);
     }
 
     fn next_state(&self, history: &Self::State, event: PortEvent) -> Option<Self::State> {
@@ -97,30 +129,44 @@ impl Model for Ports {
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
-        vec![Property::always("no port is given twice in a rotation, or is Istio's", |_, history: &Self::State| {
-            let range = 14_998..=15_600;
-            let (mut rotation, mut stored, mut used, mut given) =
-                (Rotation::new(range.clone(), None), None, Vec::new(), Vec::new());
-            for event in history {
-                match event {
-                    PortEvent::Take => loop {
-                        match rotation.take() {
-                            Ok(port) => break [&mut used, &mut given].into_iter().for_each(|ports| ports.push(port)),
-                            Err(Shortage::Unreserved) => stored = Some(rotation.reservation()),
-                            Err(Shortage::Exhausted) => return false,
+        vec![Property::always(
+            "no port is given twice in a rotation, or is Istio's",
+            |_, history: &Self::State| {
+                let range = 14_998..=15_600;
+                let (mut rotation, mut stored, mut used, mut given) = (
+                    Rotation::new(range.clone(), None),
+                    None,
+                    Vec::new(),
+                    Vec::new(),
+                );
+                for event in history {
+                    match event {
+                        PortEvent::Take => loop {
+                            match rotation.take() {
+                                Ok(port) => {
+                                    break [&mut used, &mut given]
+                                        .into_iter()
+                                        .for_each(|ports| ports.push(port));
+                                }
+                                Err(Shortage::Unreserved) => stored = Some(rotation.reservation()),
+                                Err(Shortage::Exhausted) => return false,
+                            }
+                            rotation.reserved();
+                        },
+                        PortEvent::FreeNewest => {
+                            used.pop().into_iter().for_each(|port| rotation.free(port))
                         }
-                        rotation.reserved();
-                    },
-                    PortEvent::FreeNewest => used.pop().into_iter().for_each(|port| rotation.free(port)),
-                    PortEvent::StoreUnheard => stored = Some(rotation.reservation()),
-                    PortEvent::Restart => {
-                        rotation = Rotation::new(range.clone(), stored);
-                        used.retain(|&port| rotation.adopt(port));
+                        PortEvent::StoreUnheard => stored = Some(rotation.reservation()),
+                        PortEvent::Restart => {
+                            rotation = Rotation::new(range.clone(), stored);
+                            used.retain(|&port| rotation.adopt(port));
+                        }
                     }
                 }
-            }
-            given.is_sorted_by(|a, b| a < b) && !given.iter().any(|port| (15_000..=15_100).contains(port))
-        })]
+                given.is_sorted_by(|a, b| a < b)
+                    && !given.iter().any(|port| (15_000..=15_100).contains(port))
+            },
+        )]
     }
 }
 

@@ -70,7 +70,8 @@ impl World {
             replicas: (!asleep).into(),
             broken: None,
             pod: !asleep,
-            keda: [[Keda::Inert; 2], [Keda::Running, Keda::Pinned]][usize::from(keda)][usize::from(asleep)],
+            keda: [[Keda::Inert; 2], [Keda::Running, Keda::Pinned]][usize::from(keda)]
+                [usize::from(asleep)],
             resolver: true,
             held: false,
             trigger: Verdict::Idle,
@@ -91,18 +92,42 @@ impl World {
 
     pub fn events(&self) -> Vec<Event> {
         use Event::*;
-        let mut events =
-            vec![Tick, Look, React, SeeWorkload, SeeEndpoints, SeeResolver, Poll, Crash, ToggleResolver, Delete];
-        events.extend([Scale(0), Scale(2), Trigger(Verdict::Busy), Trigger(Verdict::Unknown), Trigger(Verdict::Idle)]);
+        let mut events = vec![
+            Tick,
+            Look,
+            React,
+            SeeWorkload,
+            SeeEndpoints,
+            SeeResolver,
+            Poll,
+            Crash,
+            ToggleResolver,
+            Delete,
+        ];
+        events.extend([
+            Scale(0),
+            Scale(2),
+            Trigger(Verdict::Busy),
+            Trigger(Verdict::Unknown),
+            Trigger(Verdict::Idle),
+        ]);
         events.extend((self.resolver && self.published.is_some()).then_some(Request));
-        events.extend([RunStep, FailStep].into_iter().filter(|_| !self.steps.is_empty()));
+        events.extend(
+            [RunStep, FailStep]
+                .into_iter()
+                .filter(|_| !self.steps.is_empty()),
+        );
         events
     }
 
     /// The actor's own writes are never late.
     pub fn facts(&self) -> Facts {
-        let duty = [Duty::Manage, Duty::Leave, Duty::None][usize::from(self.deleting) + usize::from(self.released)];
-        let (published, listening) = (self.published.is_some(), self.seen.resolvers != Resolvers::None);
+        let duty = [Duty::Manage, Duty::Leave, Duty::None]
+            [usize::from(self.deleting) + usize::from(self.released)];
+        let (published, listening) = (
+            self.published.is_some(),
+            self.seen.resolvers != Resolvers::None,
+        );
         let drifted = published != listening;
         Facts {
             duty,
@@ -131,15 +156,24 @@ impl World {
                 self.pod = self.replicas > 0;
                 self.held &= !self.pod;
             }
-            Event::SeeWorkload => (self.seen.target, self.outdated) = (Target::Replicas(self.replicas), false),
-            Event::SeeEndpoints => self.seen.endpoints = self.pod.then_some(1).into_iter().collect(),
+            Event::SeeWorkload => {
+                (self.seen.target, self.outdated) = (Target::Replicas(self.replicas), false)
+            }
+            Event::SeeEndpoints => {
+                self.seen.endpoints = self.pod.then_some(1).into_iter().collect()
+            }
             Event::SeeResolver => {
-                self.seen.resolvers = if self.resolver { Resolvers::Listening(Reach::Yes) } else { Resolvers::None };
+                self.seen.resolvers = if self.resolver {
+                    Resolvers::Listening(Reach::Yes)
+                } else {
+                    Resolvers::None
+                };
                 self.seen.held = self.held;
             }
             Event::Poll => self.seen.reading = Some((self.trigger, self.now)),
             Event::Crash => {
-                (self.state, self.steps) = (State::new(self.state.phase, false, self.now), Vec::new());
+                (self.state, self.steps) =
+                    (State::new(self.state.phase, false, self.now), Vec::new());
                 (self.seen.reading, self.idle_since) = (None, None);
                 self.see_all();
             }
@@ -169,23 +203,33 @@ impl World {
 
     fn look(&mut self, decide: Decide) {
         let facts = self.facts();
-        let idle =
-            facts.reading.filter(|&(verdict, at)| verdict == Verdict::Idle && self.now < at + POLICY.reading_lifetime);
+        let idle = facts.reading.filter(|&(verdict, at)| {
+            verdict == Verdict::Idle && self.now < at + POLICY.reading_lifetime
+        });
         self.idle_since = idle.map(|(_, at)| self.idle_since.unwrap_or(at));
         let plan = decide(&POLICY, &facts, &self.state, self.now);
         if plan.steps.contains(&Step::ScaleToZero) {
-            self.require(matches!(facts.resolvers, Resolvers::Listening(_)), "1: a resolver is listening");
+            self.require(
+                matches!(facts.resolvers, Resolvers::Listening(_)),
+                "1: a resolver is listening",
+            );
             self.require(!facts.held, "2: nothing that is held is put to sleep");
             self.require(
-                self.idle_since.is_some_and(|since| since + POLICY.cooldown <= self.now),
+                self.idle_since
+                    .is_some_and(|since| since + POLICY.cooldown <= self.now),
                 "3: unknown is never idle",
             );
         }
         let pins = plan.steps.contains(&Step::PinKeda);
-        self.require(!pins || facts.target == Target::Replicas(0), "4: KEDA is never made to scale down for us");
-        let lowers =
-            |step: &Step| matches!((step, facts.target), (Step::ScaleUp(to), Target::Replicas(from)) if *to <= from);
-        self.require(!plan.steps.iter().any(lowers), "4: a wake never lowers replicas");
+        self.require(
+            !pins || facts.target == Target::Replicas(0),
+            "4: KEDA is never made to scale down for us",
+        );
+        let lowers = |step: &Step| matches!((step, facts.target), (Step::ScaleUp(to), Target::Replicas(from)) if *to <= from);
+        self.require(
+            !plan.steps.iter().any(lowers),
+            "4: a wake never lowers replicas",
+        );
         self.released |= plan.released;
         (self.state, self.steps, self.plan_outdated) = (plan.state, plan.steps, self.outdated);
     }
@@ -200,7 +244,9 @@ impl World {
                 );
                 self.finalizer = false;
             }
-            Step::Publish => self.published = (self.seen.resolvers != Resolvers::None).then_some(self.now),
+            Step::Publish => {
+                self.published = (self.seen.resolvers != Resolvers::None).then_some(self.now)
+            }
             Step::Withdraw => self.published = None,
             Step::PauseKeda => self.keda = Keda::Paused,
             Step::PinKeda => self.keda = Keda::Pinned,
@@ -209,10 +255,14 @@ impl World {
             Step::ScaleToZero if self.plan_outdated => {}
             Step::ScaleToZero => {
                 self.require(
-                    self.published.is_some_and(|since| since + POLICY.settle <= self.now),
+                    self.published
+                        .is_some_and(|since| since + POLICY.settle <= self.now),
                     "1: published for the settle time",
                 );
-                self.require(self.keda != Keda::Running, "KEDA is paused before a scale-down");
+                self.require(
+                    self.keda != Keda::Running,
+                    "KEDA is paused before a scale-down",
+                );
                 self.write_replicas(0);
                 self.apply(Event::SeeWorkload, decide);
             }
@@ -256,13 +306,16 @@ impl World {
     pub fn outcome(mut self) -> Result<(), &'static str> {
         let (managed, stranded) = (!self.deleting, !self.resolver);
         // Once it has been handed back, whoever scales it down is on their own.
-        let owed = !self.released && self.seen.target == Target::Replicas(self.replicas) && self.replicas == 0;
+        let owed = !self.released
+            && self.seen.target == Target::Replicas(self.replicas)
+            && self.replicas == 0;
         self.fair_round();
         if managed && self.held {
             return Err("2: anything held leads to a wake");
         }
         (0..5).for_each(|_| drop(self.fair_round()));
-        if (!managed && (self.finalizer || (owed && self.replicas == 0))) || (managed && stranded && self.replicas == 0)
+        if (!managed && (self.finalizer || (owed && self.replicas == 0)))
+            || (managed && stranded && self.replicas == 0)
         {
             return Err("6: deleting it, or having no resolver, wakes it");
         }

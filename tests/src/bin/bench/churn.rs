@@ -10,18 +10,34 @@ use std::ops::Range;
 
 pub async fn run() {
     const LANES: usize = 10;
-    let lab = lab("bench-churn", json!({"elastiResolver": {"portRange": {"first": 20_000, "last": 24_999}}})).await;
+    let lab = lab(
+        "bench-churn",
+        json!({"elastiResolver": {"portRange": {"first": 20_000, "last": 24_999}}}),
+    )
+    .await;
     let lanes = futures_util::future::join_all((0..LANES).map(async |lane| {
-        let mut app = lab.app(&format!("lane-{lane}")).idle().spec(json!({"cooldownPeriod": 900}));
+        let mut app = lab
+            .app(&format!("lane-{lane}"))
+            .idle()
+            .spec(json!({"cooldownPeriod": 900}));
         app.serving().await;
         app
     }))
     .await;
-    let (operator, resolver) = (Process::of_pod(&lab.leader().await).unwrap(), lab.processes_of(RESOLVER).await[0]);
+    let (operator, resolver) = (
+        Process::of_pod(&lab.leader().await).unwrap(),
+        lab.processes_of(RESOLVER).await[0],
+    );
     let cycles = async |range: Range<usize>| {
         let lane = async |lane: usize| {
-            for name in range.clone().skip(lane).step_by(LANES).map(|cycle| format!("cycle-{cycle}")) {
-                lab.apply("ElastiService", &name, json!({"spec": lanes[lane].spec})).await;
+            for name in range
+                .clone()
+                .skip(lane)
+                .step_by(LANES)
+                .map(|cycle| format!("cycle-{cycle}"))
+            {
+                lab.apply("ElastiService", &name, json!({"spec": lanes[lane].spec}))
+                    .await;
                 while lab.get("ElastiService", &name).await["status"]["ports"].is_null() {
                     sleep(millis(30)).await;
                 }
@@ -31,10 +47,16 @@ pub async fn run() {
         futures_util::future::join_all((0..LANES).map(lane)).await;
         // A dropped port lingers for half a minute.
         sleep(seconds(35)).await;
-        let listening =
-            resolver.read("net/tcp6").lines().filter(|line| line.split_whitespace().nth(3) == Some("0A")).count();
-        let series = [lab.scrape(OPERATOR, "/metrics").await, lab.scrape(RESOLVER, "/metrics").await]
-            .map(|page| page.lines().filter(|line| !line.starts_with('#')).count());
+        let listening = resolver
+            .read("net/tcp6")
+            .lines()
+            .filter(|line| line.split_whitespace().nth(3) == Some("0A"))
+            .count();
+        let series = [
+            lab.scrape(OPERATOR, "/metrics").await,
+            lab.scrape(RESOLVER, "/metrics").await,
+        ]
+        .map(|page| page.lines().filter(|line| !line.starts_with('#')).count());
         let heaps = [operator, resolver].map(|process| mebibytes(process, "RssAnon"));
         println!(
             "after {} cycles: heaps {heaps:.1?} MiB, series {series:?} (operators, resolvers), {listening} listening ports",

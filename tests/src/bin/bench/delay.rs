@@ -21,34 +21,63 @@ type Wake = (f64, f64);
 pub async fn delays(lab: &Lab, resolver: &Value, replacing: bool) {
     let (mut addresses, mut wakes) = (Vec::new(), Vec::new());
     for index in 0..WAKES {
-        let port = lab.app(&format!("app-{index}")).status().await["ports"][0]["resolverPort"].take();
-        addresses.push(format!("{}:{port}", text(&resolver["status"]["podIP"])).parse().unwrap());
+        let port =
+            lab.app(&format!("app-{index}")).status().await["ports"][0]["resolverPort"].take();
+        addresses.push(
+            format!("{}:{port}", text(&resolver["status"]["podIP"]))
+                .parse()
+                .unwrap(),
+        );
     }
     let operator = text(&lab.home().get("Pod", &lab.leader().await).await["status"]["podIP"]);
-    let file = node::scratch("delays").join("packets").display().to_string();
+    let file = node::scratch("delays")
+        .join("packets")
+        .display()
+        .to_string();
     let filter = format!("src {operator} and dst port (443 or 6443) and greater 200");
-    let mut capture = node::command(&format!("tcpdump -i cni0 -p -s 96 -Z root -w {file} {filter}"))
-        .stderr(std::process::Stdio::null())
-        .spawn()
-        .unwrap();
+    let mut capture = node::command(&format!(
+        "tcpdump -i cni0 -p -s 96 -Z root -w {file} {filter}"
+    ))
+    .stderr(std::process::Stdio::null())
+    .spawn()
+    .unwrap();
     until("the capture", async || std::fs::exists(&file).unwrap()).await;
     for _ in 0..ROUNDS {
         let mut others = lab.home().list("Pod", &format!("app={RESOLVER}")).await;
         others.retain(|pod| pod["metadata"]["name"] != resolver["metadata"]["name"]);
         if let ([other], true) = (&others[..], replacing) {
-            lab.home().delete("Pod", &text(&other["metadata"]["name"])).await;
+            lab.home()
+                .delete("Pod", &text(&other["metadata"]["name"]))
+                .await;
         }
         wakes.extend(round(lab, &addresses).await);
     }
     Process(capture.id().unwrap() as i32).signal(Signal::INT);
     capture.wait().await.unwrap();
-    let packet = |line: &str| Some((line.split(' ').next()?.parse().ok()?, line.rsplit(' ').next()?.parse().ok()?));
-    let packets: Vec<_> = run(&format!("tcpdump -n -q -tt -r {file}")).await.lines().filter_map(packet).collect();
-    let when = if replacing { "while a resolver is replaced" } else { "at rest" };
-    for (what, delays) in [("sent", until_sent(&wakes, &packets)), ("taken up", wakes.iter().map(|it| it.1).collect())]
-    {
+    let packet = |line: &str| {
+        Some((
+            line.split(' ').next()?.parse().ok()?,
+            line.rsplit(' ').next()?.parse().ok()?,
+        ))
+    };
+    let packets: Vec<_> = run(&format!("tcpdump -n -q -tt -r {file}"))
+        .await
+        .lines()
+        .filter_map(packet)
+        .collect();
+    let when = if replacing {
+        "while a resolver is replaced"
+    } else {
+        "at rest"
+    };
+    for (what, delays) in [
+        ("sent", until_sent(&wakes, &packets)),
+        ("taken up", wakes.iter().map(|it| it.1).collect()),
+    ] {
         let [median, p90, p99] = [0.5, 0.9, 0.99].map(|share| quantile(&delays, share));
-        println!("  request to scale write {what}, {when}: median {median:.2} ms, p90 {p90:.2} ms, p99 {p99:.2} ms");
+        println!(
+            "  request to scale write {what}, {when}: median {median:.2} ms, p90 {p90:.2} ms, p99 {p99:.2} ms"
+        );
     }
 }
 
@@ -66,11 +95,17 @@ async fn round(lab: &Lab, addresses: &[SocketAddr]) -> Vec<Wake> {
     drop(wires);
     sleep(seconds(1)).await;
     let delays = until_scale_write(&sent);
-    each(0..WAKES, async |index| lab.app(&sent[index].0).scale(0).await).await;
+    each(0..WAKES, async |index| {
+        lab.app(&sent[index].0).scale(0).await
+    })
+    .await;
     for (name, _) in &sent {
         lab.app(name).reaches("Asleep").await;
     }
-    sent.iter().map(|(_, at)| at.duration_since(Timestamp::UNIX_EPOCH).as_secs_f64()).zip(delays).collect()
+    sent.iter()
+        .map(|(_, at)| at.duration_since(Timestamp::UNIX_EPOCH).as_secs_f64())
+        .zip(delays)
+        .collect()
 }
 
 /// The packets are encrypted, so scale writes are known by their length: that of the first packet after most requests.
@@ -78,11 +113,20 @@ async fn round(lab: &Lab, addresses: &[SocketAddr]) -> Vec<Wake> {
 fn until_sent(wakes: &[Wake], packets: &[(f64, f64)]) -> Vec<f64> {
     let during = |&(at, delay): &Wake| {
         let later = packets[packets.partition_point(|packet| packet.0 < at)..].iter();
-        later.map(move |&(time, length)| ((time - at) * 1000.0, length)).take_while(move |packet| packet.0 <= delay)
+        later
+            .map(move |&(time, length)| ((time - at) * 1000.0, length))
+            .take_while(move |packet| packet.0 <= delay)
     };
-    let firsts: Vec<_> = wakes.iter().filter_map(|wake| Some(during(wake).next()?.1)).collect();
+    let firsts: Vec<_> = wakes
+        .iter()
+        .filter_map(|wake| Some(during(wake).next()?.1))
+        .collect();
     let length = quantile(&firsts, 0.5);
     // Names and versions differ by a digit or two.
-    let sent = |wake: &Wake| during(wake).find(|packet| (packet.1 - length).abs() <= 3.0).map_or(wake.1, |it| it.0);
+    let sent = |wake: &Wake| {
+        during(wake)
+            .find(|packet| (packet.1 - length).abs() <= 3.0)
+            .map_or(wake.1, |it| it.0)
+    };
     wakes.iter().map(sent).collect()
 }

@@ -37,12 +37,21 @@ struct Proxy {
 pub async fn run() {
     let lab = lab("bench-forward", json!({"elastiResolver": {"replicas": 1}})).await;
     // Once a Service is Awake the resolver asks clients to leave. This pod is released early and never marked ready.
-    let ports =
-        json!([{"name": "http", "port": 80, "targetPort": 8080}, {"name": "tcp", "port": 81, "targetPort": 9002}]);
-    let app = lab.app("web").env("START_MS", 3000).container(json!({"readinessProbe": {"periodSeconds": 3600}}));
-    let app = app.service(json!({"ports": ports})).spec(json!({"wake": {"timeout": "1h"}})).asleep().await;
+    let ports = json!([{"name": "http", "port": 80, "targetPort": 8080}, {"name": "tcp", "port": 81, "targetPort": 9002}]);
+    let app = lab
+        .app("web")
+        .env("START_MS", 3000)
+        .container(json!({"readinessProbe": {"periodSeconds": 3600}}));
+    let app = app
+        .service(json!({"ports": ports}))
+        .spec(json!({"wake": {"timeout": "1h"}}))
+        .asleep()
+        .await;
     app.ask().await;
-    let (pod, ports) = (text(&app.pods().await[0]["status"]["podIP"]), app.status().await["ports"].take());
+    let (pod, ports) = (
+        text(&app.pods().await[0]["status"]["podIP"]),
+        app.status().await["ports"].take(),
+    );
     let describe = |name, pod: &Value, ports: [Value; 2]| Proxy {
         name,
         process: Process::of_pod(&text(&pod["metadata"]["name"])).unwrap(),
@@ -54,26 +63,48 @@ pub async fn run() {
         &lab.pods_of(RESOLVER).await[0],
         [0, 1].map(|index| ports[index]["resolverPort"].clone()),
     )];
-    for (name, config, command) in
-        [("nginx", NGINX, "nginx -e stderr -c /config/file"), ("haproxy", HAPROXY, "haproxy -db -f /config/file")]
-    {
-        lab.apply("ConfigMap", name, json!({"data": {"file": config.replace("POD", &pod)}})).await;
-        let mut peer = lab.app(name).peer(8080, command).mounting(json!({"configMap": {"name": name}}), "/config");
+    for (name, config, command) in [
+        ("nginx", NGINX, "nginx -e stderr -c /config/file"),
+        ("haproxy", HAPROXY, "haproxy -db -f /config/file"),
+    ] {
+        lab.apply(
+            "ConfigMap",
+            name,
+            json!({"data": {"file": config.replace("POD", &pod)}}),
+        )
+        .await;
+        let mut peer = lab
+            .app(name)
+            .peer(8080, command)
+            .mounting(json!({"configMap": {"name": name}}), "/config");
         // As the chart has the resolver: a seccomp filter costs on every system call, and a CPU weight changes batching.
         peer = peer.pod(
             json!({"spec": {"securityContext": {"runAsUser": 65_532, "seccompProfile": {"type": "RuntimeDefault"}}}}),
         );
         peer = peer.container(json!({"resources": {"requests": {"cpu": "100m"}}}));
         peer.serving().await;
-        proxies.push(describe(name, &peer.pods().await[0], [json!(8080), json!(9002)]));
+        proxies.push(describe(
+            name,
+            &peer.pods().await[0],
+            [json!(8080), json!(9002)],
+        ));
     }
     for _ in 0..ROUNDS {
         for proxy in &mut proxies {
             let before = proxy.process.cpu();
-            let report = node::run(&format!("wrk -t1 -c32 -d{SECONDS}s http://{}/small", proxy.addresses[0])).await;
-            assert!(!report.contains("Non-2xx") && !report.contains("Socket errors"), "{report}");
-            let requests: f64 =
-                report.lines().find_map(|line| line.split_once(" requests in")?.0.trim().parse().ok()).unwrap();
+            let report = node::run(&format!(
+                "wrk -t1 -c32 -d{SECONDS}s http://{}/small",
+                proxy.addresses[0]
+            ))
+            .await;
+            assert!(
+                !report.contains("Non-2xx") && !report.contains("Socket errors"),
+                "{report}"
+            );
+            let requests: f64 = report
+                .lines()
+                .find_map(|line| line.split_once(" requests in")?.0.trim().parse().ok())
+                .unwrap();
             let between = proxy.process.cpu();
             let gigabytes = drain(&proxy.addresses[1]) / 1e9;
             let figures = [
@@ -81,23 +112,46 @@ pub async fn run() {
                 gigabytes / SECONDS as f64,
                 gigabytes / (proxy.process.cpu() - between),
             ];
-            proxy.figures.iter_mut().zip(figures).for_each(|(all, figure)| all.push(figure));
+            proxy
+                .figures
+                .iter_mut()
+                .zip(figures)
+                .for_each(|(all, figure)| all.push(figure));
         }
     }
     assert!(app.is("Waking").await);
-    for (index, what) in
-        ["requests for each CPU-second", "bulk GB a second", "bulk GB for each CPU-second"].iter().enumerate()
+    for (index, what) in [
+        "requests for each CPU-second",
+        "bulk GB a second",
+        "bulk GB for each CPU-second",
+    ]
+    .iter()
+    .enumerate()
     {
-        let medians: Vec<_> = proxies.iter().map(|proxy| quantile(&proxy.figures[index], 0.5)).collect();
-        let each: Vec<_> =
-            proxies.iter().zip(&medians).map(|(proxy, median)| format!("{} {median:.2}", proxy.name)).collect();
-        println!("{what}: {}; ratio to the better {:.2}", each.join(", "), medians[0] / medians[1].max(medians[2]));
+        let medians: Vec<_> = proxies
+            .iter()
+            .map(|proxy| quantile(&proxy.figures[index], 0.5))
+            .collect();
+        let each: Vec<_> = proxies
+            .iter()
+            .zip(&medians)
+            .map(|(proxy, median)| format!("{} {median:.2}", proxy.name))
+            .collect();
+        println!(
+            "{what}: {}; ratio to the better {:.2}",
+            each.join(", "),
+            medians[0] / medians[1].max(medians[2])
+        );
     }
 }
 
 /// The bytes read from one connection in the time given.
 fn drain(address: &str) -> f64 {
-    let (mut stream, mut buffer, mut total) = (std::net::TcpStream::connect(address).unwrap(), vec![0; 1 << 20], 0);
+    let (mut stream, mut buffer, mut total) = (
+        std::net::TcpStream::connect(address).unwrap(),
+        vec![0; 1 << 20],
+        0,
+    );
     let end = Instant::now() + seconds(SECONDS);
     while Instant::now() < end {
         total += stream.read(&mut buffer).unwrap();

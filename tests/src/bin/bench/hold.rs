@@ -14,21 +14,32 @@ pub async fn run() {
     let app = lab.app("web").blocked().asleep().await;
     let resolver = lab.processes_of(RESOLVER).await[0];
     let idle = resolver.memory("RssAnon");
-    let request = format!("GET /small HTTP/1.1\r\nHost: web\r\nCookie: {}\r\n\r\n", "x".repeat(406));
+    let request = format!(
+        "GET /small HTTP/1.1\r\nHost: web\r\nCookie: {}\r\n\r\n",
+        "x".repeat(406)
+    );
     let mut callers = Vec::new();
     for _ in 0..CALLERS {
         let mut wire = Wire::open(app.address(80), &request).await;
-        callers.push(tokio::spawn(async move { wire.read_to("hello\n").await.starts_with("HTTP/1.1 200") }));
+        callers.push(tokio::spawn(async move {
+            wire.read_to("hello\n").await.starts_with("HTTP/1.1 200")
+        }));
     }
     until("all to be held", async || {
-        metric(&lab.scrape(RESOLVER, "/metrics").await, "elasti_resolver_queued_count") == CALLERS as f64
+        metric(
+            &lab.scrape(RESOLVER, "/metrics").await,
+            "elasti_resolver_queued_count",
+        ) == CALLERS as f64
     })
     .await;
     let held = resolver.memory("RssAnon");
     app.unblock().await;
     let began = Instant::now();
-    let answered =
-        futures_util::future::join_all(callers).await.into_iter().filter(|caller| *caller.as_ref().unwrap()).count();
+    let answered = futures_util::future::join_all(callers)
+        .await
+        .into_iter()
+        .filter(|caller| *caller.as_ref().unwrap())
+        .count();
     let each = (held - idle) as f64 / CALLERS as f64;
     println!(
         "{CALLERS} requests of {} bytes: heap {idle} KiB idle, {held} KiB held, {each:.2} KiB each",

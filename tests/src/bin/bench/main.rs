@@ -18,7 +18,11 @@ async fn main() {
     limit.current = limit.maximum;
     rustix::process::setrlimit(rustix::process::Resource::Nofile, limit).unwrap();
     let names: Vec<String> = std::env::args().skip(1).collect();
-    for name in if names.is_empty() { vec!["wake".into(), "hold".into(), "forward".into()] } else { names } {
+    for name in if names.is_empty() {
+        vec!["wake".into(), "hold".into(), "forward".into()]
+    } else {
+        names
+    } {
         println!("\n{name}");
         match name.as_str() {
             "wake" => wake::run().await,
@@ -43,7 +47,9 @@ fn mebibytes(process: Process, field: &str) -> f64 {
 }
 
 async fn each(range: std::ops::Range<usize>, work: impl AsyncFn(usize)) {
-    stream::iter(range).for_each_concurrent(8, |index| work(index)).await;
+    stream::iter(range)
+        .for_each_concurrent(8, |index| work(index))
+        .await;
 }
 
 /// The chart's own waits, and nothing scraping Elasti every second.
@@ -61,8 +67,17 @@ fn until_scale_write(sent: &[(String, k8s_openapi::jiff::Timestamp)]) -> Vec<f64
     let mut writes = node::audit(sent[0].1);
     writes.retain(|write| write["objectRef"]["subresource"] == "scale");
     let delay = |(name, at): &(String, _)| {
-        let received = writes.iter().filter(|write| write["objectRef"]["name"] == **name).map(node::received);
-        received.filter(|received| received > at).min().unwrap().duration_since(*at).as_secs_f64() * 1000.0
+        let received = writes
+            .iter()
+            .filter(|write| write["objectRef"]["name"] == **name)
+            .map(node::received);
+        received
+            .filter(|received| received > at)
+            .min()
+            .unwrap()
+            .duration_since(*at)
+            .as_secs_f64()
+            * 1000.0
     };
     sent.iter().map(delay).collect()
 }

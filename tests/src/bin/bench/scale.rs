@@ -16,15 +16,21 @@ use tokio::net::TcpStream;
 fn limits(size: usize) -> Value {
     let mut values = json!({"elastiController": {"replicas": 1, "manager": {"env": {"pollingInterval": "30s", "settleTime": "5s"}}}});
     if size > 1000 {
-        let operator = json!({"resources": {"requests": {"cpu": "500m"}, "limits": {"memory": "256Mi"}}});
+        let operator =
+            json!({"resources": {"requests": {"cpu": "500m"}, "limits": {"memory": "256Mi"}}});
         let resolver = json!({"resources": {"limits": {"memory": "256Mi"}}});
-        merge(&mut values, json!({"elastiController": {"manager": operator}, "elastiResolver": {"proxy": resolver}}));
+        merge(
+            &mut values,
+            json!({"elastiController": {"manager": operator}, "elastiResolver": {"proxy": resolver}}),
+        );
     }
     values
 }
 
 fn app(lab: &Lab, name: &str) -> App {
-    let mut app = lab.app(name).query(&format!("sum(rate(requests_total{{service='{name}'}}[1m])) or vector(0)"));
+    let mut app = lab.app(name).query(&format!(
+        "sum(rate(requests_total{{service='{name}'}}[1m])) or vector(0)"
+    ));
     app.workload["paused"] = true.into();
     app.spec(json!({"cooldownPeriod": 60}))
 }
@@ -35,7 +41,10 @@ async fn operator(lab: &Lab) -> Process {
 
 /// The writes since a time, but for the Lease.
 fn writes(since: k8s_openapi::jiff::Timestamp) -> usize {
-    audit(since).iter().filter(|write| write["objectRef"]["resource"] != "leases").count()
+    audit(since)
+        .iter()
+        .filter(|write| write["objectRef"]["resource"] != "leases")
+        .count()
 }
 
 /// Waits until every trigger has been read, and nothing has been written for a while.
@@ -52,8 +61,12 @@ async fn calm(size: usize, lab: &Lab) {
 /// The operator's own figures, without those of each service.
 async fn page(lab: &Lab) -> String {
     let connect = async || {
-        let address = text(&lab.pods_of(OPERATOR).await.first()?["status"]["podIP"]).parse().ok()?;
-        TcpStream::connect(SocketAddr::new(address, 8013)).await.ok()
+        let address = text(&lab.pods_of(OPERATOR).await.first()?["status"]["podIP"])
+            .parse()
+            .ok()?;
+        TcpStream::connect(SocketAddr::new(address, 8013))
+            .await
+            .ok()
     };
     let mut wire = Wire(eventually("the operator", connect).await);
     wire.send("GET /metrics HTTP/1.0\r\n\r\n").await;
@@ -93,16 +106,26 @@ pub async fn run() {
             lab.home().delete("Service", "scraped").await;
         }
         let add = async |index| {
-            if index < created { app(&lab, &format!("app-{index}")) } else { create(index).await }
-                .create_elasti_service()
-                .await
+            if index < created {
+                app(&lab, &format!("app-{index}"))
+            } else {
+                create(index).await
+            }
+            .create_elasti_service()
+            .await
         };
         let since = node::now();
         each(managed..size, add).await;
         (managed, created) = (size, size);
         calm(size, &lab).await;
-        let woken = audit(since).iter().filter(|write| write["objectRef"]["subresource"] == "scale").count();
-        assert_eq!(woken, 0, "a backlog of new ElastiServices must wake none of them");
+        let woken = audit(since)
+            .iter()
+            .filter(|write| write["objectRef"]["subresource"] == "scale")
+            .count();
+        assert_eq!(
+            woken, 0,
+            "a backlog of new ElastiServices must wake none of them"
+        );
         measure(&lab, size).await;
     }
     wake_all(&lab, managed).await;
@@ -111,8 +134,15 @@ pub async fn run() {
 async fn measure(lab: &Lab, size: usize) {
     let (since, process, cpu) = (node::now(), operator(lab).await, operator(lab).await.cpu());
     sleep(seconds(35)).await;
-    println!("{size}: {} writes in 35 s of steady state, at {:.3} cores", writes(since), (process.cpu() - cpu) / 35.0);
-    let (metrics, resolver) = (lab.scrape(OPERATOR, "/metrics").await, lab.pods_of(RESOLVER).await.remove(0));
+    println!(
+        "{size}: {} writes in 35 s of steady state, at {:.3} cores",
+        writes(since),
+        (process.cpu() - cpu) / 35.0
+    );
+    let (metrics, resolver) = (
+        lab.scrape(OPERATOR, "/metrics").await,
+        lab.pods_of(RESOLVER).await.remove(0),
+    );
     println!(
         "{size}: {} asleep, {} watches",
         metric(&metrics, "elasti_actors{phase=\"Asleep\"}"),
@@ -125,8 +155,13 @@ async fn measure(lab: &Lab, size: usize) {
     calm(size, lab).await;
     let mut rewrites = audit(since);
     rewrites.retain(|write| write["objectRef"]["resource"] == "endpointslices");
-    let took = node::received(&rewrites[0]).duration_since(since).as_secs_f64();
-    println!("{size}: those replacements took {} slice writes, in {took:.0} s", rewrites.len());
+    let took = node::received(&rewrites[0])
+        .duration_since(since)
+        .as_secs_f64();
+    println!(
+        "{size}: those replacements took {} slice writes, in {took:.0} s",
+        rewrites.len()
+    );
     let resolver = Process::of_pod(&text(&resolver["metadata"]["name"])).unwrap();
     println!(
         "{size}: peak memory: operator {:.1} MiB, resolver {:.1} MiB",
@@ -137,14 +172,22 @@ async fn measure(lab: &Lab, size: usize) {
     let (since, leader) = (node::now(), lab.leader().await);
     lab.home().delete("Pod", &leader).await;
     let next = eventually("a new operator", async || {
-        Process::of_pod(&text(&lab.pods_of(OPERATOR).await.first()?["metadata"]["name"])).filter(|it| *it != process)
+        Process::of_pod(&text(
+            &lab.pods_of(OPERATOR).await.first()?["metadata"]["name"],
+        ))
+        .filter(|it| *it != process)
     })
     .await;
-    until("every actor", async || metric(&page(lab).await, "elasti_actors{phase=\"Asleep\"}") == size as f64).await;
+    until("every actor", async || {
+        metric(&page(lab).await, "elasti_actors{phase=\"Asleep\"}") == size as f64
+    })
+    .await;
     let deciding = node::now();
     let log = node::run(&format!("kubectl logs -n {HOME} {}", lab.leader().await)).await;
     let started =
-        text(&serde_json::from_str::<Value>(log.lines().next().unwrap()).unwrap()["timestamp"]).parse().unwrap();
+        text(&serde_json::from_str::<Value>(log.lines().next().unwrap()).unwrap()["timestamp"])
+            .parse()
+            .unwrap();
     calm(size, lab).await;
     let took = deciding.duration_since(started).as_secs_f64();
     println!(
@@ -157,13 +200,20 @@ async fn measure(lab: &Lab, size: usize) {
 /// Removes the resolvers, which a minute later makes every workload wake at the same moment.
 async fn wake_all(lab: &Lab, size: usize) {
     let (since, process) = (node::now(), operator(lab).await);
-    lab.home().patch("Deployment", RESOLVER, json!({"spec": {"replicas": 0}})).await;
+    lab.home()
+        .patch("Deployment", RESOLVER, json!({"spec": {"replicas": 0}}))
+        .await;
     while metric(&page(lab).await, "elasti_wakes_total") < size as f64 {
         assert_eq!(operator(lab).await, process, "the operator has restarted");
         sleep(seconds(2)).await;
     }
     let mut writes = audit(since);
     writes.retain(|write| write["objectRef"]["subresource"] == "scale");
-    let took = node::received(&writes[0]).duration_since(node::received(writes.last().unwrap())).as_secs_f64();
-    println!("{size}: all woken within {took:.0} s; peak memory {:.1} MiB", mebibytes(process, "VmHWM"));
+    let took = node::received(&writes[0])
+        .duration_since(node::received(writes.last().unwrap()))
+        .as_secs_f64();
+    println!(
+        "{size}: all woken within {took:.0} s; peak memory {:.1} MiB",
+        mebibytes(process, "VmHWM")
+    );
 }

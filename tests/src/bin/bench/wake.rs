@@ -12,7 +12,8 @@ pub async fn run() {
     let mut delays = Vec::new();
     for (name, start, period) in [("starts-at-once", 0, 1), ("starts-in-2s", 2, 10)] {
         let script = format!("busybox sleep {start}; exec busybox httpd -f -p 8080 -h /etc");
-        let probe = json!({"httpGet": {"path": "/hostname"}, "periodSeconds": period, "timeoutSeconds": 1});
+        let probe =
+            json!({"httpGet": {"path": "/hostname"}, "periodSeconds": period, "timeoutSeconds": 1});
         let app = lab
             .app(name)
             .container(json!({"image": "busybox:1.37", "args": ["sh", "-c", script], "readinessProbe": probe}))
@@ -32,9 +33,11 @@ pub async fn run() {
                 began.elapsed().as_secs_f64()
             };
             let direct = async {
-                let mut addresses = Box::pin(
-                    pods.filter_map(async |pod| pod["status"]["podIP"].as_str().map(|ip| format!("{ip}:8080"))),
-                );
+                let mut addresses = Box::pin(pods.filter_map(async |pod| {
+                    pod["status"]["podIP"]
+                        .as_str()
+                        .map(|ip| format!("{ip}:8080"))
+                }));
                 let address = addresses.next().await.unwrap();
                 loop {
                     if let Ok(stream) = tokio::net::TcpStream::connect(&address).await {
@@ -51,11 +54,20 @@ pub async fn run() {
             app.sleeps().await;
         }
         let writes = until_scale_write(&sent);
-        let (colds, floors): (Vec<_>, Vec<_>) =
-            times.iter().zip(&writes).map(|((cold, direct), write)| (*cold, direct - write / 1000.0)).unzip();
-        let ratios: Vec<_> = colds.iter().zip(&floors).map(|(cold, floor)| cold / floor).collect();
+        let (colds, floors): (Vec<_>, Vec<_>) = times
+            .iter()
+            .zip(&writes)
+            .map(|((cold, direct), write)| (*cold, direct - write / 1000.0))
+            .unzip();
+        let ratios: Vec<_> = colds
+            .iter()
+            .zip(&floors)
+            .map(|(cold, floor)| cold / floor)
+            .collect();
         let [cold, floor, ratio] = [colds, floors, ratios].map(|values| quantile(&values, 0.5));
-        println!("{name}: cold request {cold:.3} s, floor {floor:.3} s, ratio {ratio:.3} (medians of {WAKES})");
+        println!(
+            "{name}: cold request {cold:.3} s, floor {floor:.3} s, ratio {ratio:.3} (medians of {WAKES})"
+        );
         delays.extend(writes);
     }
     println!(
