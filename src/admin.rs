@@ -1,6 +1,6 @@
 //! The small HTTP server behind `/metrics`, the health checks and the other admin routes.
 
-use crate::process::{self, Error};
+use crate::fatal::Fatal;
 use bytes::Bytes;
 use futures_util::{
     StreamExt,
@@ -18,21 +18,21 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
 use tokio::{net::TcpListener, sync::Semaphore, task::spawn_local};
 
-const CONNECTIONS: usize = 256;
+const MAX_CONNECTIONS: usize = 256;
 /// How long a connection may take over a request's head, or lie idle.
-const PATIENCE: Duration = Duration::from_secs(10);
+const HEAD_TIME: Duration = Duration::from_secs(10);
 
 type Stream = StreamBody<LocalBoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 pub type Response = hyper::Response<Either<Full<Bytes>, Stream>>;
 
 /// Listens on an address written as `host:port` or `:port`.
-pub async fn bind(address: &str) -> Result<TcpListener, Error> {
+pub async fn bind(address: &str) -> Result<TcpListener, Fatal> {
     let listener = match address.strip_prefix(':').and_then(|port| port.parse().ok()) {
-        Some(port) => process::listen(port),
+        Some(port) => elasti_resolver::socket::listen(None, port),
         None => TcpListener::bind(address).await,
     };
     listener.map_err(|error| {
-        Error(format!(
+        Fatal(format!(
             "cannot listen on {address}: {error}; give a free address, as in :8081"
         ))
     })
@@ -43,9 +43,9 @@ pub fn serve(
     listener: TcpListener,
     answer: impl AsyncFn(Request<Incoming>, SocketAddr) -> Response + Clone + 'static,
 ) {
-    let places = Arc::new(Semaphore::new(CONNECTIONS));
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     spawn_local(async move {
-        while let Ok(place) = places.clone().acquire_owned().await {
+        while let Ok(permit) = permits.clone().acquire_owned().await {
             let Ok((socket, peer)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
@@ -58,10 +58,10 @@ pub fn serve(
                 let mut server = http1::Builder::new();
                 server
                     .timer(TokioTimer::new())
-                    .header_read_timeout(PATIENCE)
+                    .header_read_timeout(HEAD_TIME)
                     .max_buf_size(16 << 10);
                 let _ = server.serve_connection(TokioIo::new(socket), service).await;
-                drop(place);
+                drop(permit);
             });
         }
     });
@@ -99,7 +99,7 @@ fn metrics() -> Response {
     };
     let pieces = prometheus::gather()
         .into_iter()
-        .chain(elasti_actors::series::pieces())
+        .chain(elasti_actors::service_metrics())
         .filter_map(render);
     streamed(
         prometheus::TEXT_FORMAT,

@@ -1,9 +1,6 @@
 //! The command line.
 
-use crate::{
-    commands::{self, Place},
-    handover, operator, resolver,
-};
+use crate::{commands, connect::ClusterFlags, installation, operator, resolver};
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use std::{ffi::OsString, io::Write};
@@ -16,7 +13,7 @@ const EXIT_CODES: &str =
 #[command(version, after_help = EXIT_CODES)]
 pub struct Cli {
     #[command(flatten)]
-    pub place: Place,
+    pub cluster: ClusterFlags,
     #[command(subcommand)]
     pub command: Command,
 }
@@ -36,9 +33,9 @@ pub enum Command {
     /// Print the completion script for a shell
     Completions { shell: Shell },
     /// Wake every workload and remove what Elasti added. It first stops the operator in --namespace [default: elasti]
-    Release(handover::Flags),
+    Release(installation::Flags),
     /// Stop a KubeElasti operator, so that this one can replace it (the chart runs this)
-    Takeover(handover::Flags),
+    Takeover(installation::Flags),
     /// Decide when workloads sleep and wake (the chart runs this)
     Operator(Box<operator::Flags>),
     /// Hold and forward the connections of sleeping workloads (the chart runs this)

@@ -3,10 +3,16 @@
 mod admin;
 mod cli;
 mod commands;
-mod handover;
+mod connect;
+mod fatal;
+mod installation;
+mod kubeelasti;
+mod lease;
+mod logging;
 mod operator;
-mod process;
+mod release;
 mod resolver;
+mod signals;
 
 use clap::Parser;
 use cli::{Cli, Command};
@@ -29,24 +35,24 @@ fn main() -> ExitCode {
     }
 }
 
-/// Everything runs on one thread: the actors and the resolver share their state through `Rc`, with no locks.
-fn run(Cli { place, command }: Cli) -> anyhow::Result<()> {
+/// Everything runs on one thread, which is enough for 10,000 ElastiServices and saves memory.
+fn run(Cli { cluster, command }: Cli) -> anyhow::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;
     let tasks = tokio::task::LocalSet::new();
     let outcome = tasks.block_on(&runtime, async {
         match command {
-            Command::Status(flags) => commands::status::run(&place, flags).await?,
-            Command::Why(flags) => commands::why::run(&place, flags).await?,
-            Command::Wake(flags) => commands::drive::wake(&place, flags).await?,
-            Command::Sleep(flags) => commands::drive::sleep(&place, flags).await?,
-            Command::Init(flags) => commands::init::run(&place, flags).await?,
+            Command::Status(flags) => commands::status::run(&cluster, flags).await?,
+            Command::Why(flags) => commands::why::run(&cluster, flags).await?,
+            Command::Wake(flags) => commands::drive::wake(&cluster, flags).await?,
+            Command::Sleep(flags) => commands::drive::sleep(&cluster, flags).await?,
+            Command::Init(flags) => commands::init::run(&cluster, flags).await?,
             Command::Completions { shell } => cli::completions(shell)?,
-            Command::Release(flags) => handover::release(&place, flags).await?,
-            Command::Takeover(flags) => handover::takeover(&place, flags).await?,
-            Command::Operator(flags) => operator::run(&place, *flags).await?,
-            Command::Resolver(flags) => resolver::run(&place, flags).await?,
+            Command::Release(flags) => release::run(&cluster, flags).await?,
+            Command::Takeover(flags) => kubeelasti::take_over(&cluster, flags).await?,
+            Command::Operator(flags) => operator::run(&cluster, *flags).await?,
+            Command::Resolver(flags) => resolver::run(&cluster, flags).await?,
         }
         anyhow::Ok(())
     });

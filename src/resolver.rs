@@ -1,53 +1,27 @@
-//! `elasti resolver`: holds connections for sleeping workloads, and forwards them once a pod can answer.
-//!
-//! ```text
-//! table ── one route per ElastiService ── one door per port ── connection ── http1 | h2 | tunnel
-//!            │ early release, reach            │ hold, pace, dial
-//!            └── state ──▶ operator            └── backends
-//! ```
-
-mod admission;
-mod connection;
-mod door;
-mod early;
-mod h2;
-mod http1;
-mod inbox;
-mod metrics;
-mod reach;
-mod reply;
-mod route;
-mod state;
-mod table;
-mod tunnel;
+//! `elasti resolver`: its flags, its start-up and its admin routes. The rest is the crate in `resolver/`.
 
 use crate::{
     admin::{self, Response},
-    commands::Place,
-    process::{self, Error},
+    connect::{self, ClusterFlags},
+    fatal::Fatal,
+    logging::LogFlags,
+    signals,
 };
-use admission::Budget;
 use clap::{Args, builder::BoolishValueParser};
-use elasti_actors::informer::{self, Es, Feed, Key, Owner, Service, Slice};
-use hyper::{Request, body::Incoming};
+use elasti_resolver::{Config, Reporter, Resolver};
+use elasti_watch::Key;
+use hyper::Uri;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use serde_json::json;
-use state::Outboxes;
-use std::{cell::Cell, net::IpAddr, rc::Rc, time::Duration};
-use table::Table;
-use tokio::time::{Instant, sleep};
-
-/// How long readiness is held back for KubeElasti's resolvers to be relieved.
-const TAKEOVER: Duration = Duration::from_secs(180);
-/// How long a terminating resolver waits to be taken out of one more slice. Without an operator it never is.
-const UNLISTING: Duration = Duration::from_secs(90);
-/// How long proxies may go on using a slice after it has changed.
-const PROXY_LAG: Duration = Duration::from_secs(5);
+use std::{net::IpAddr, time::Duration};
 
 #[derive(Args)]
 pub struct Flags {
+    /// The namespaces to serve, separated by commas [default: all]
+    #[arg(long, env = "WATCH_NAMESPACES", value_name = "LIST")]
+    watch_namespaces: Option<String>,
     #[command(flatten)]
-    process: process::Flags,
+    logs: LogFlags,
     /// The port of /metrics, the health checks and the operator's stream
     #[arg(long, env = "ELASTI_RESOLVER_PORT", default_value_t = 8013)]
     port: u16,
@@ -71,159 +45,52 @@ pub struct Flags {
     pod_ips: Vec<IpAddr>,
 }
 
-/// What all routes share.
-struct Hub {
-    elasti_services: Rc<Feed<Es>>,
-    services: Rc<Feed<Service>>,
-    slices: Rc<Feed<Slice>>,
-    budget: Budget,
-    outboxes: Outboxes,
-    probes: reqwest::Client,
-    timeout: Duration,
-    private_services: bool,
-    draining: Cell<bool>,
-    taking_over: Cell<bool>,
-}
-
-pub async fn run(place: &Place, flags: Flags) -> Result<(), Error> {
-    let stop = process::stop_signal();
-    let _reports = flags.process.start_logs(None);
-    let client = place.client().await?;
-    let scope = flags
-        .process
-        .scope(client.clone(), None, client.default_namespace());
-    let queue = flags.queue_size as usize + flags.max_queue_concurrency as usize;
-    let hub = Rc::new(Hub {
-        elasti_services: informer::elasti_services(&scope),
-        services: informer::services(&scope),
-        slices: informer::slices(&scope),
-        budget: Budget::new(queue, flags.memory_limit, raise_file_limit()),
-        outboxes: Outboxes::default(),
-        probes: early::client(),
-        timeout: Duration::from_secs(flags.req_timeout.max(1).into()),
+pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
+    let stop = signals::stop_requested();
+    let _sentry = flags.logs.start(None);
+    let client = cluster.client().await?;
+    let namespaces = flags.watch_namespaces.unwrap_or_default();
+    let scope = connect::scope(client.clone(), &namespaces, client.default_namespace());
+    let config = Config {
+        hold_timeout: Duration::from_secs(flags.req_timeout.max(1).into()),
+        max_held: flags.queue_size as usize + flags.max_queue_concurrency as usize,
+        memory_limit: flags.memory_limit,
+        file_limit: raise_file_limit(),
         private_services: flags.private_services,
-        draining: Cell::new(false),
-        taking_over: Cell::new(true),
-    });
-    metrics::start();
-    let table = Table::new(hub.clone());
-    let routes = table.clone();
-    admin::serve(
-        admin::bind(&format!(":{}", flags.port)).await?,
-        async move |request, peer| answer(&routes, &request, peer.ip()),
-    );
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), namespaces = ?scope.namespaces, "the resolver has started");
-    let life = async {
-        tokio::select! {
-            () = async { take_over(&table).await; std::future::pending().await } => {}
-            () = stop => drain(&table, &flags.pod_ips).await,
-        }
+        own_addresses: flags.pod_ips,
+        listen_address: None,
     };
-    tokio::select! {
-        () = table.clone().follow() => {}
-        () = life => {}
-    }
+    let resolver = Resolver::start(&scope, config);
+
+    let reporter = resolver.reporter();
+    let listener = admin::bind(&format!(":{}", flags.port)).await?;
+    admin::serve(listener, async move |request, peer| {
+        answer(&reporter, request.uri(), peer.ip())
+    });
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), namespaces = ?scope.namespaces, "the resolver has started");
+
+    resolver.run(stop).await;
     Ok(())
 }
 
-fn answer(table: &Rc<Table>, request: &Request<Incoming>, peer: IpAddr) -> Response {
-    match request.uri().path() {
-        "/state" => admin::streamed("application/x-ndjson", state::stream(table.clone(), peer)),
+fn answer(reporter: &Reporter, uri: &Uri, peer: IpAddr) -> Response {
+    match uri.path() {
+        "/state" => admin::streamed("application/x-ndjson", reporter.state_stream(peer)),
         "/queue-status" => {
-            let query =
-                form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-            let [namespace, service] = ["namespace", "service"].map(|name| {
-                query
-                    .into_iter()
-                    .find(|pair| pair.0 == name)
-                    .unwrap_or_default()
-                    .1
-            });
-            let service = Key::new(&namespace, &service);
-            let busy = table
-                .routes()
-                .iter()
-                .any(|route| route.service == service && route.busy());
-            admin::json(&json!({"queueStatus": u8::from(busy)}))
+            let service = Key::new(&parameter(uri, "namespace"), &parameter(uri, "service"));
+            admin::json(&json!({"queueStatus": u8::from(reporter.has_callers(&service))}))
         }
-        path if !table.synced() => admin::common(path, Some("the watches have not synced")),
-        path => admin::common(
-            path,
-            table
-                .hub
-                .taking_over
-                .get()
-                .then_some("KubeElasti's resolvers are still needed"),
-        ),
+        path => admin::common(path, reporter.why_unready()),
     }
 }
 
-/// A rolling update removes KubeElasti's resolvers once we are ready, so we are not until their slices are gone.
-async fn take_over(table: &Table) {
-    while !table.synced() {
-        sleep(Duration::from_millis(20)).await;
-    }
-    let (hub, deadline) = (&table.hub, Instant::now() + TAKEOVER);
-    let theirs = |key: &Key, es: &Es| {
-        let slices = es
-            .spec
-            .as_ref()
-            .map(|spec| hub.slices.members(&key.sibling(&spec.service)))
-            .unwrap_or_default();
-        slices.iter().any(|slice| slice.owner == Owner::KubeElasti)
-    };
-    if hub
-        .elasti_services
-        .all()
-        .iter()
-        .any(|(key, es)| theirs(key, es))
-    {
-        while Instant::now() < deadline
-            && hub
-                .elasti_services
-                .all()
-                .iter()
-                .any(|(key, es)| theirs(key, es))
-        {
-            sleep(Duration::from_millis(250)).await;
-        }
-        sleep(PROXY_LAG).await;
-    }
-    hub.taking_over.set(false);
-}
-
-/// Serves on until no slice sends anyone here and nobody is left. The pod's grace period is the bound.
-async fn drain(table: &Table, own: &[IpAddr]) {
-    tracing::info!("draining");
-    table.hub.draining.set(true);
-    table.hub.outboxes.hurry();
-    table
-        .routes()
-        .iter()
-        .for_each(|route| route.changed.notify_waiters());
-    let (mut deadline, mut fewest) = (Instant::now() + UNLISTING, usize::MAX);
-    let lists_us = |slice: &Slice| {
-        matches!(slice.owner, Owner::Elasti(_))
-            && slice.endpoints.iter().any(|it| own.contains(&it.address))
-    };
-    while Instant::now() < deadline && fewest > 0 {
-        let listed = table
-            .hub
-            .slices
-            .all()
-            .iter()
-            .filter(|(_, slice)| lists_us(slice))
-            .count();
-        if listed < fewest {
-            (deadline, fewest) = (Instant::now() + UNLISTING, listed);
-        }
-        sleep(Duration::from_millis(250)).await;
-    }
-    sleep(PROXY_LAG).await;
-    while table.hub.budget.callers() > 0 {
-        sleep(Duration::from_millis(100)).await;
-    }
-    tracing::info!("drained");
+/// A query parameter, or "".
+fn parameter(uri: &Uri, wanted: &str) -> String {
+    let mut parameters = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes());
+    let (_, value) = parameters
+        .find(|(name, _)| name == wanted)
+        .unwrap_or_default();
+    value.into_owned()
 }
 
 /// Returns how many files may be open.

@@ -1,55 +1,60 @@
-//! What every outgoing HTTP client has in common.
+//! What every outgoing HTTP call has in common.
 
-use reqwest::{Certificate, ClientBuilder, redirect::Policy};
-use std::error::Error;
+use elasti_watch::text::root_cause;
+use futures_util::{FutureExt, future::LocalBoxFuture};
+use reqwest::{Certificate, ClientBuilder, RequestBuilder, Response, redirect::Policy};
+use std::rc::Rc;
 
-/// A client that follows no redirect, and trusts `extra` and the compiled-in public roots: the image has no bundle.
+/// A client that trusts `extra` and the compiled-in public roots. The image has no CA bundle.
 pub fn client(extra: Vec<Certificate>) -> ClientBuilder {
-    let public = webpki_root_certs::TLS_SERVER_ROOT_CERTS
-        .iter()
-        .filter_map(|der| Certificate::from_der(der).ok());
+    let public = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();
+    let public = public.filter_map(|der| Certificate::from_der(der).ok());
     pod_client().tls_certs_only(public.chain(extra))
 }
 
-/// A client for pods' own addresses, which trusts no certificate and uses no proxy.
-pub fn pod_client() -> ClientBuilder {
-    let agent = concat!("elasti/", env!("CARGO_PKG_VERSION"));
+/// A client for pods' own addresses. It trusts no certificate, uses no proxy and follows no redirect.
+pub(crate) fn pod_client() -> ClientBuilder {
     reqwest::Client::builder()
         .redirect(Policy::none())
         .no_proxy()
-        .user_agent(agent)
+        .user_agent(concat!("elasti/", env!("CARGO_PKG_VERSION")))
         .tls_certs_only([])
 }
 
-/// The innermost cause of an error, which is the part that says what to fix.
-pub fn root_cause(error: &(dyn Error + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source())
-        .last()
-        .unwrap_or(error)
-        .to_string()
+/// Sends requests to anything but the API server. Tests replace it, to run without sockets.
+pub(crate) trait Network {
+    /// The error is the cause of the failure, in words for a status.
+    fn send(&self, request: RequestBuilder) -> LocalBoxFuture<'static, Result<Response, String>>;
 }
 
-/// Someone else's text, made short enough for a status or an Event.
-pub(crate) fn brief(text: &str) -> String {
-    const LIMIT: usize = 400;
-    let mut short: String = text
-        .chars()
-        .take(LIMIT)
-        .map(|c| if c.is_control() { ' ' } else { c })
-        .collect();
-    if text.chars().nth(LIMIT).is_some() {
-        short.push('…');
+/// The real network.
+pub(crate) fn sockets() -> Rc<dyn Network> {
+    Rc::new(Sockets)
+}
+
+struct Sockets;
+
+impl Network for Sockets {
+    fn send(&self, request: RequestBuilder) -> LocalBoxFuture<'static, Result<Response, String>> {
+        request
+            .send()
+            .map(|outcome| outcome.map_err(cause))
+            .boxed_local()
     }
-    short
+}
+
+/// Why a call failed. It leaves out the URL, which may hold a password.
+pub(crate) fn cause(error: reqwest::Error) -> String {
+    root_cause(&error.without_url())
 }
 
 /// A response's body, unless it is longer than `limit`.
-pub(crate) async fn body(
-    mut response: reqwest::Response,
+pub(crate) async fn limited_body(
+    mut response: Response,
     limit: usize,
-) -> reqwest::Result<Option<Vec<u8>>> {
+) -> Result<Option<Vec<u8>>, String> {
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await? {
+    while let Some(chunk) = response.chunk().await.map_err(cause)? {
         if body.len() + chunk.len() > limit {
             return Ok(None);
         }

@@ -1,30 +1,42 @@
 //! The operator's working parts. They all run on one thread, inside a `LocalSet`.
 //!
 //! ```text
-//! API server ── informers ──┬─▶ registry ── spawns, supervises, assigns ports and claims
-//!                           ▼      ▼
-//! resolvers ── reports ──▶ service actors ──▶ decide ──▶ cluster writes
-//!                           ▲
-//! Prometheus ── triggers ───┘
+//! API server ── watches ──┬─▶ registry ── assignments ──┐ starts, supervises
+//!                         │                             ▼
+//!                         ├───────────────────▶ service actors ── calls ──▶ API server
+//!                         ▼                       ▲        ▲
+//! resolvers ── streams ─▶ roster ── reports ──────┘        └── triggers ◀── Prometheus, kubelets
 //! ```
+//!
+//! State that changes has one owner. Others read it through a feed, or reach it by message.
 
+mod assignment;
+mod clock;
 mod cluster;
+mod config;
+mod feeds;
 pub mod http;
-pub mod informer;
+mod job;
+mod kubeelasti;
 mod mailbox;
-pub mod metrics;
+mod metrics;
+mod names;
+mod next_sleep;
 mod operator;
+mod phase;
 mod registry;
-mod requests;
-mod resolvers;
-pub mod series;
+mod roster;
 mod service;
 mod target;
 mod trigger;
-mod turns;
 
-pub use operator::{Config, Operator};
-pub use trigger::{PrometheusConfig, SetupError};
+pub use config::{Config, PrometheusConfig, SetupError};
+pub use elasti_core::{KeepAwake, Reason};
+pub use metrics::per_service::scrape as service_metrics;
+pub use next_sleep::next_sleep;
+pub use operator::{Operator, Term};
 
+#[cfg(test)]
+mod test_hooks;
 #[cfg(test)]
 mod tests;

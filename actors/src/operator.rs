@@ -1,194 +1,125 @@
-//! Starts the watches and the registry, and holds what all actors share.
+//! Puts the parts together, in two stages: a standby only watches, and a leader also runs actors.
 
 use crate::{
-    cluster::{Cluster, Events},
-    informer::{self, Es, Feed, Key, Scope, Service, Slice, Terminating, follow_namespace},
+    clock::Clock,
+    cluster::{Api, ApiClient, Events, Lanes},
+    config::{Config, SetupError},
+    feeds::Feeds,
+    http::{self, Network},
     metrics::METRICS,
-    registry::{Assignment, Registry},
-    resolvers::Resolvers,
-    target::{Kinds, normalise},
-    trigger::{Kubelets, Prometheus, PrometheusConfig, SetupError},
-    turns::Turns,
+    names::named_by,
+    registry::Registry,
+    roster::{self, Dialer},
+    service::{Dependencies, LatencyClient},
+    target::{KindWatches, TargetWatches},
+    trigger::TriggerClients,
 };
-use elasti_core::Time;
+use elasti_watch::{FeedWriter, Scope, TerminatingNamespaces, Watches, task::run_isolated};
 use kube::Client;
-use std::{cell::Cell, collections::HashSet, ops::RangeInclusive, rc::Rc, time::Duration};
-use tokio::time::{Instant, sleep};
+use std::{convert::Infallible, rc::Rc, sync::LazyLock, time::Duration};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep},
+};
 
-/// The administrator's settings.
-#[derive(Clone)]
-pub struct Config {
-    /// The operator's own namespace, where it keeps the port cursor.
-    pub namespace: String,
-    /// The Service that selects the resolvers.
-    pub resolver_service: Key,
-    /// The resolvers' admin port.
-    pub resolver_port: u16,
-    /// The resolver ports to hand out.
-    pub ports: RangeInclusive<u16>,
-    /// The pause between two readings of a trigger.
-    pub polling_interval: Duration,
-    /// How long the resolvers are published before a scale-down.
-    pub settle: Duration,
-    /// How often every actor looks again unprompted.
-    pub resync: Duration,
-    /// Whether our endpoints refer to the resolver pods.
-    pub target_ref: bool,
-    /// Whether each Service gets a private twin for the resolvers to dial.
-    pub private_services: bool,
-    /// The Prometheus trigger's defaults and limits.
-    pub prometheus: PrometheusConfig,
-    /// Whether the traffic trigger checks kubelets' certificates.
-    pub verify_kubelet: bool,
-}
+/// For how long the operator may write. Until it is first set, there is no limit.
+#[derive(Default)]
+pub struct Term(watch::Sender<Option<Instant>>);
 
-impl Config {
-    /// The settings of an installation in `namespace` that changes none.
-    pub fn new(namespace: &str) -> Self {
-        Self {
-            namespace: namespace.into(),
-            resolver_service: Key::new(namespace, "elasti-resolver-service"),
-            resolver_port: 8013,
-            ports: 10_000..=32_767,
-            polling_interval: Duration::from_secs(30),
-            settle: Duration::from_secs(5),
-            resync: Duration::from_secs(300),
-            target_ref: true,
-            private_services: false,
-            prometheus: PrometheusConfig::default(),
-            verify_kubelet: true,
-        }
+impl Term {
+    /// Allows writes until a time, and none after it.
+    pub fn set_end(&self, end: Instant) {
+        self.0.send_replace(Some(end));
     }
 }
 
-/// What every actor may read. Each feed has one writer, and no actor writes any but the registry.
-pub(crate) struct Shared {
-    pub(crate) config: Config,
-    pub(crate) cluster: Cluster,
-    pub(crate) events: Events,
-    pub(crate) elasti_services: Rc<Feed<Es>>,
-    pub(crate) services: Rc<Feed<Service>>,
-    pub(crate) slices: Rc<Feed<Slice>>,
-    pub(crate) assignments: Rc<Feed<Assignment>>,
-    /// The namespaces that are about to take our Role with them, each as a name in the namespace "".
-    pub(crate) terminating: Rc<Feed<Terminating>>,
-    pub(crate) kinds: Kinds,
-    pub(crate) resolvers: Rc<Resolvers>,
-    pub(crate) prometheus: Prometheus,
-    pub(crate) kubelets: Kubelets,
-    /// For latency probes. Each opens a connection, as a new caller would.
-    pub(crate) pod_client: reqwest::Client,
-    pub(crate) turns: Turns,
-    /// Everything is to be handed back.
-    pub(crate) releasing: Cell<bool>,
-    leading: Cell<bool>,
-    epoch: Instant,
+/// What the operator is connected to.
+pub(crate) struct Surroundings {
+    pub(crate) scope: Scope,
+    pub(crate) wake_client: Client,
+    pub(crate) network: Rc<dyn Network>,
+    pub(crate) clock: Clock,
 }
 
-type Feeds = (Rc<Feed<Es>>, Rc<Feed<Service>>, Rc<Feed<Slice>>);
-
-impl Shared {
-    pub(crate) fn new(
-        scope: &Scope,
-        express: Client,
-        config: Config,
-        (elasti_services, services, slices): Feeds,
-    ) -> Result<Rc<Self>, SetupError> {
-        let cluster = Cluster::new(scope.client.clone(), express);
-        Ok(Rc::new(Self {
-            prometheus: Prometheus::new(&config.prometheus)?,
-            kubelets: Kubelets::new(config.polling_interval, config.verify_kubelet)?,
-            pod_client: crate::http::pod_client()
-                .pool_max_idle_per_host(0)
-                .build()
-                .expect("its settings are constants"),
-            config,
-            events: Events::new(cluster.clone()),
-            cluster,
-            elasti_services,
-            services,
-            slices,
-            assignments: Feed::new(&[]),
-            terminating: Feed::new(&[]),
-            kinds: Kinds::new(scope.clone()),
-            resolvers: Resolvers::new(),
-            turns: Turns::new(),
-            releasing: Cell::new(false),
-            leading: Cell::new(false),
-            epoch: Instant::now(),
-        }))
-    }
-
-    /// An instant on the core's clock.
-    pub(crate) fn time(&self, instant: Instant) -> Time {
-        instant.saturating_duration_since(self.epoch)
-    }
-
-    pub(crate) fn instant(&self, time: Time) -> Instant {
-        self.epoch + time
-    }
+/// An operator that is watching, and has not begun to lead.
+pub struct Operator {
+    config: Config,
+    clock: Clock,
+    network: Rc<dyn Network>,
+    api: Api,
+    triggers: TriggerClients,
+    watches: Watches,
+    namespaces: TerminatingNamespaces,
+    kinds: KindWatches,
+    /// The watches on workloads that a standby keeps open.
+    warm: TargetWatches,
 }
-
-/// An operator. It only watches until it is told to lead.
-#[derive(Clone)]
-pub struct Operator(Rc<Shared>);
 
 impl Operator {
-    /// Starts the watches. Wakes go through `express`, which should have little else to do.
-    pub fn start(scope: &Scope, express: Client, config: Config) -> Result<Self, SetupError> {
-        std::sync::LazyLock::force(&METRICS);
-        let feeds = (
-            informer::elasti_services(scope),
-            informer::services(scope),
-            informer::slices(scope),
-        );
-        let shared = Shared::new(scope, express, config, feeds)?;
-        for name in shared
-            .services
-            .sources()
-            .into_iter()
-            .filter(|name| !name.is_empty())
-        {
-            let (shared, client) = (shared.clone(), scope.client.clone());
-            tokio::task::spawn_local(async move {
-                let note = |state| {
-                    shared.terminating.set(Key::new("", &name), state);
-                    shared.assignments.notify_all();
-                };
-                follow_namespace(client, &name, note).await
-            });
-        }
-        Ok(Self(shared))
+    /// Starts the watches. Wakes go through `wake_client`, which should have little else to do.
+    pub fn start(
+        scope: Scope,
+        wake_client: Client,
+        config: Config,
+        term: &Term,
+    ) -> Result<Self, SetupError> {
+        let surroundings = Surroundings {
+            scope,
+            wake_client,
+            network: http::sockets(),
+            clock: Clock::system(),
+        };
+        Self::start_in(surroundings, config, term)
     }
 
-    /// The ElastiServices.
-    pub fn elasti_services(&self) -> &Rc<Feed<Es>> {
-        &self.0.elasti_services
+    pub(crate) fn start_in(
+        surroundings: Surroundings,
+        config: Config,
+        term: &Term,
+    ) -> Result<Self, SetupError> {
+        let Surroundings {
+            scope,
+            wake_client,
+            network,
+            clock,
+        } = surroundings;
+        LazyLock::force(&METRICS);
+        let client = ApiClient::new(scope.client.clone(), term.0.subscribe());
+        Ok(Self {
+            triggers: TriggerClients::start(&config, &client, &network)?,
+            api: Api {
+                wake_client: ApiClient::new(wake_client, term.0.subscribe()),
+                lanes: Rc::new(Lanes::new()),
+                events: Events::start(client.clone()),
+                client,
+            },
+            config,
+            clock,
+            network,
+            watches: Watches::start(&scope),
+            namespaces: TerminatingNamespaces::start(&scope),
+            kinds: KindWatches::new(scope),
+            warm: TargetWatches::default(),
+        })
     }
 
-    /// Whether the watches have been read in full.
-    pub fn synced(&self) -> bool {
-        self.0.elasti_services.synced() && self.0.services.synced() && self.0.slices.synced()
+    /// The main watches.
+    pub fn watches(&self) -> &Watches {
+        &self.watches
     }
 
-    /// Opens the watches on workloads as soon as it is known which the actors will want, and keeps them open, so that
-    /// a new leader has nothing left to list.
-    pub async fn keep_warm(self) {
-        let mut _watches = Vec::new();
-        while !self.0.leading.get() {
-            let all = self.0.elasti_services.all();
-            let targets = all
-                .iter()
-                .filter_map(|(_, es)| Some(normalise(&es.spec.as_ref().ok()?.scale_target_ref)));
-            let kinds: HashSet<_> = targets
-                .map(|target| (target.api_version, target.kind))
-                .collect();
-            _watches = kinds
-                .iter()
-                .map(|(api_version, kind)| self.0.kinds.workloads(api_version, kind))
-                .collect();
-            drop(all);
-            sleep(Duration::from_millis(if self.synced() {
+    /// Keeps the watches that the actors will need open, so that a new leader has nothing to list.
+    pub async fn stand_by(&mut self) -> Infallible {
+        loop {
+            let mut needed = TargetWatches::default();
+            for (_, object) in self.watches.elasti_services.all() {
+                if let Ok(spec) = &object.spec {
+                    self.kinds
+                        .add_workload(&mut needed, &named_by(spec).scale_target_ref);
+                }
+            }
+            self.warm = needed;
+            sleep(Duration::from_millis(if self.watches.is_synced() {
                 10_000
             } else {
                 500
@@ -197,35 +128,52 @@ impl Operator {
         }
     }
 
-    /// Allows writes until a time, and none after it. If this is never called, there is no limit.
-    pub fn extend_term(&self, until: Instant) {
-        self.0.cluster.extend_term(until);
-    }
-
-    /// Runs the actors. It returns only if the registry dies, after which the process must end.
-    pub async fn lead(&self) {
-        let Self(shared) = self;
-        shared.leading.set(true);
-        let (service, port) = (
-            shared.config.resolver_service.clone(),
-            shared.config.resolver_port,
+    /// Runs the actors. It returns only if the registry dies, and then the process must end.
+    pub async fn lead(self) {
+        let Self {
+            config,
+            clock,
+            network,
+            api,
+            triggers,
+            watches,
+            namespaces,
+            kinds,
+            warm,
+        } = self;
+        let dialer = Dialer::new(network.clone(), config.resolver_port);
+        let (resolvers, _roster) = roster::start(
+            watches.slices.clone(),
+            config.resolver_service.clone(),
+            dialer,
         );
-        let resync = async {
+        let assignments = FeedWriter::new(&[]);
+        let dependencies = Rc::new(Dependencies {
+            config,
+            clock,
+            feeds: Feeds {
+                watches,
+                assignments: assignments.feed().clone(),
+                resolvers,
+            },
+            api,
+            triggers: Rc::new(triggers),
+            latency_client: LatencyClient::new(network),
+        });
+
+        let registry = Registry::run(dependencies.clone(), assignments, kinds, namespaces);
+        let housekeeping = async {
+            // By then the registry has taken over the watches that are needed.
+            sleep(Duration::from_secs(10)).await;
+            drop(warm);
             loop {
-                sleep(shared.config.resync).await;
-                shared.assignments.notify_gently().await;
+                sleep(dependencies.config.resync).await;
+                dependencies.feeds.assignments.notify_all_gradually().await;
             }
         };
         tokio::select! {
-            () = Registry::run(shared.clone()) => {}
-            () = shared.resolvers.clone().listen(shared.slices.clone(), service, port) => {}
-            () = resync => {}
+            _ = run_isolated(registry) => {}
+            () = housekeeping => {}
         }
-    }
-
-    /// Makes the actors hand back every workload, as if each ElastiService were being deleted.
-    pub fn release(&self) {
-        self.0.releasing.set(true);
-        self.0.assignments.notify_all();
     }
 }

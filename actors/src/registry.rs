@@ -1,154 +1,181 @@
-//! The registry actor: one service actor for each ElastiService, and what spans services.
+//! The registry actor. It keeps one service actor running for each ElastiService, and answers the
+//! questions that involve more than one: who has a claim, a resolver port or a shared watch.
 
-mod claims;
 mod ports;
-mod supervise;
-
-pub(crate) use claims::Rival;
+mod supervisor;
 
 use crate::{
-    informer::{Item, Key, Listener},
-    mailbox::{Bell, Look},
-    operator::Shared,
-    service::named_by,
+    assignment::{Assignment, ClaimedObject},
+    kubeelasti,
+    mailbox::{Changed, notifier},
+    names::named_by,
+    service::Dependencies,
+    target::{KindWatches, TargetWatches},
 };
 use actix::{Actor, AsyncContext, Context, Handler};
-use claims::Claims;
-use elasti_crds::PortStatus;
+use elasti_core::claims::{Claim, Claims};
+use elasti_crds::Managed;
+use elasti_watch::{ChangedKeys, ElastiService, FeedWriter, Key, TerminatingNamespaces, Watches};
 use ports::Ports;
-use std::{
-    cell::RefCell,
-    collections::{BTreeSet, HashMap, HashSet},
-    rc::Rc,
-    sync::Arc,
-};
-use supervise::Slot;
-
-/// What the registry grants one ElastiService.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Assignment {
-    pub(crate) uid: Arc<str>,
-    /// The spec that this answers.
-    pub(crate) generation: i64,
-    /// Who has its Service or target, if it may not.
-    pub(crate) rival: Option<Rival>,
-    /// The Service that the ports are for.
-    pub(crate) service: Option<Key>,
-    pub(crate) ports: Vec<PortStatus>,
-    /// Why some ports are missing.
-    pub(crate) shortage: Option<Rc<str>>,
-}
-
-impl Item for Assignment {}
+use std::{collections::HashSet, rc::Rc};
+use supervisor::{Supervisor, SupervisorEvent};
 
 pub(crate) struct Registry {
-    shared: Rc<Shared>,
-    /// Changed ElastiServices, and changed Services.
-    changes: [Rc<Changes>; 2],
-    bell: Rc<Bell<Self>>,
-    slots: HashMap<Key, Slot>,
-    claims: Claims,
+    watches: Watches,
+    namespaces: TerminatingNamespaces,
+    mailboxes: Mailboxes,
+    assignments: FeedWriter<Assignment>,
+    claims: Claims<Key, ClaimedObject>,
     ports: Ports,
+    kinds: KindWatches,
+    supervisor: Supervisor,
 }
 
-/// The keys that have changed in one feed. Each is there once, however often it changes.
-struct Changes {
-    keys: RefCell<HashSet<Key>>,
-    bell: Rc<Bell<Registry>>,
-}
-
-impl Listener for Changes {
-    fn changed(&self, key: &Key) {
-        self.keys.borrow_mut().insert(key.clone());
-        self.bell.ring();
-    }
+/// What has changed in each feed.
+struct Mailboxes {
+    elasti_services: Rc<ChangedKeys>,
+    services: Rc<ChangedKeys>,
+    namespaces: Rc<ChangedKeys>,
 }
 
 impl Registry {
-    /// Runs until the registry stops or panics.
-    pub(crate) async fn run(shared: Rc<Shared>) {
+    /// The actor, as a future that ends only if it fails. `dependencies` is for the service actors.
+    pub(crate) fn run(
+        dependencies: Rc<Dependencies>,
+        assignments: FeedWriter<Assignment>,
+        kinds: KindWatches,
+        namespaces: TerminatingNamespaces,
+    ) -> impl Future<Output = ()> {
         let context = Context::new();
-        let bell = Rc::new(Bell::new(context.address(), "registry"));
-        let changes = [(); 2].map(|()| {
-            Rc::new(Changes {
-                keys: RefCell::default(),
-                bell: bell.clone(),
-            })
-        });
-        shared.elasti_services.observe(changes[0].clone());
-        shared.services.observe(changes[1].clone());
-        changes[0].changed(&Key::new("", ""));
-        let ports = Ports::new(shared.config.ports.clone());
-        let registry = Self {
-            shared,
-            changes,
-            bell,
-            slots: HashMap::new(),
-            claims: Claims::default(),
-            ports,
+        let listener = notifier(context.address(), "registry");
+        let mailboxes = Mailboxes {
+            elasti_services: ChangedKeys::new(listener.clone()),
+            services: ChangedKeys::new(listener.clone()),
+            namespaces: ChangedKeys::new(listener.clone()),
         };
-        let _ = tokio::task::spawn_local(context.into_future(registry)).await;
+        let watches = dependencies.feeds.watches.clone();
+        watches
+            .elasti_services
+            .subscribe_to_all(&mailboxes.elasti_services);
+        watches.services.subscribe_to_all(&mailboxes.services);
+        namespaces.subscribe(&mailboxes.namespaces);
+
+        let registry = Self {
+            watches,
+            namespaces,
+            mailboxes,
+            assignments,
+            claims: Claims::default(),
+            ports: Ports::new(
+                &dependencies.config,
+                dependencies.api.client.clone(),
+                listener,
+            ),
+            kinds,
+            supervisor: Supervisor::new(dependencies, context.address().recipient()),
+        };
+        context.into_future(registry)
     }
 
-    /// The ElastiServices to review, oldest first, so that the older of two keeps a port that both record.
-    fn changed(&mut self) -> BTreeSet<(i64, Key)> {
-        let [mut keys, services] = self.changes.each_ref().map(|changes| changes.keys.take());
-        let everything = Key::new("", "");
-        if keys.remove(&everything) || services.contains(&everything) {
+    /// The ElastiServices to look at again. The oldest come first, so that of two whose statuses
+    /// record the same port, the older keeps it.
+    fn take_changed(&mut self) -> Vec<Key> {
+        let elasti_services = self.mailboxes.elasti_services.take();
+        let services = self.mailboxes.services.take();
+        let namespaces = self.mailboxes.namespaces.take();
+
+        let mut keys: HashSet<Key> = elasti_services.keys;
+        if elasti_services.everything || services.everything || !namespaces.keys.is_empty() {
             keys.extend(
-                self.shared
+                self.watches
                     .elasti_services
                     .all()
                     .into_iter()
                     .map(|(key, _)| key),
             );
-            keys.extend(self.slots.keys().cloned());
         }
-        keys.extend(
-            services
-                .iter()
-                .flat_map(|service| self.claims.on_service(service)),
-        );
-        keys.into_iter()
-            .map(|key| {
-                (
-                    self.shared
-                        .elasti_services
-                        .get(&key)
-                        .map_or(0, |es| es.created),
-                    key,
-                )
-            })
-            .collect()
+        for service in services.keys {
+            keys.extend(
+                self.claims
+                    .interested_in(&ClaimedObject::service(service))
+                    .iter()
+                    .cloned(),
+            );
+        }
+
+        let mut keys = Vec::from_iter(keys);
+        keys.sort_by_cached_key(|key| {
+            (
+                self.watches
+                    .elasti_services
+                    .get(key)
+                    .map(|object| object.created),
+                key.clone(),
+            )
+        });
+        keys
     }
 
-    fn assign(&mut self, key: &Key, context: &mut Context<Self>) {
-        let Some(es) = self.shared.elasti_services.get(key) else {
-            return self.shared.assignments.set(key.clone(), None);
+    fn assignment(&mut self, key: &Key, object: &ElastiService) -> Assignment {
+        let conflict = self.claims.conflict(key);
+        let spec = object.spec.as_ref().ok().filter(|_| conflict.is_none());
+        let named = spec.map(named_by);
+
+        // The ports stay with the managed Services until those have been handed back.
+        let served = object.status.managed.as_ref().or(named.as_ref());
+        let services: Vec<Key> = served
+            .into_iter()
+            .flat_map(Managed::services)
+            .map(|name| key.sibling(name))
+            .collect();
+        let port_shortage = self.ports.grant(key, &services, &self.watches.services);
+
+        let mut watches = TargetWatches::default();
+        for managed in kubeelasti::managed_before(object).iter().chain(&named) {
+            self.kinds.add_managed(&mut watches, managed);
+        }
+        if spec.is_some_and(|spec| spec.latency_autoscaler().is_some()) {
+            self.kinds.add_hpas(&mut watches);
+        }
+
+        Assignment {
+            uid: object.uid.clone(),
+            generation: object.generation,
+            conflict: conflict.map(Box::new),
+            namespace_terminating: self.namespaces.contains(key.namespace()),
+            ports: self.ports.grants(key).into(),
+            port_shortage,
+            watches,
+        }
+    }
+}
+
+fn claim(key: &Key, object: &ElastiService) -> Claim<ClaimedObject> {
+    let objects = |managed: Option<&Managed>| {
+        let Some(managed) = managed else {
+            return Box::default();
         };
-        let rival = self.claims.rival(key);
-        let named = es
-            .spec
-            .as_ref()
-            .ok()
-            .filter(|_| rival.is_none())
-            .map(named_by);
-        let service = es
-            .status
-            .managed
-            .as_ref()
-            .or(named.as_ref())
-            .map(|managed| key.sibling(&managed.service));
-        let (ports, shortage) = self.grant_ports(key, service.as_ref(), context);
-        let assignment = Assignment {
-            uid: es.uid.clone(),
-            generation: es.generation,
-            rival,
-            service,
-            ports,
-            shortage,
+        let target = &managed.scale_target_ref;
+        let workload = ClaimedObject {
+            kind: target.kind.as_str().into(),
+            key: key.sibling(&target.name),
         };
-        self.shared.assignments.set(key.clone(), Some(assignment));
+        let services = managed
+            .services()
+            .map(|name| ClaimedObject::service(key.sibling(name)));
+        services.chain([workload]).collect()
+    };
+    let named = object
+        .spec
+        .as_ref()
+        .ok()
+        .filter(|_| !object.deleting)
+        .map(named_by);
+    Claim {
+        uid: object.uid.clone(),
+        created: object.created,
+        wants: objects(named.as_ref()),
+        holds: objects(object.status.managed.as_ref()),
     }
 }
 
@@ -156,27 +183,50 @@ impl Actor for Registry {
     type Context = Context<Self>;
 }
 
-impl Handler<Look> for Registry {
+impl Handler<Changed> for Registry {
     type Result = ();
 
-    fn handle(&mut self, _: Look, context: &mut Context<Self>) {
-        self.bell.answer();
+    fn handle(&mut self, message: Changed, _: &mut Context<Self>) {
+        let _timer = message.acknowledge();
         // Claims and ports can be judged only with every ElastiService in view.
-        if !self.shared.elasti_services.synced() {
+        if !self.watches.elasti_services.is_synced() {
             return;
         }
-        let (changed, mut rivals) = (self.changed(), Vec::new());
-        for (_, key) in &changed {
-            let es = self.shared.elasti_services.get(key);
-            rivals.extend(self.claims.update(key, es.as_deref()));
-            self.ports.recall(key, es.as_deref());
+        self.ports.collect_cursor();
+
+        let changed = self.take_changed();
+        let mut rivals = Vec::new();
+        for key in &changed {
+            let object = self.watches.elasti_services.get(key);
+            rivals.extend(
+                self.claims
+                    .update(key, object.as_ref().map(|object| claim(key, object))),
+            );
+            self.ports.register(key, object.as_deref());
         }
-        for key in changed.iter().map(|(_, key)| key).chain(&rivals) {
-            self.assign(key, context);
-            self.supervise(key, context);
+
+        for key in changed.iter().chain(&rivals) {
+            let object = self.watches.elasti_services.get(key);
+            let assignment = object.as_ref().map(|object| self.assignment(key, object));
+            self.assignments.set(key.clone(), assignment);
+            self.supervisor
+                .reconcile(key, object.map(|object| object.uid.clone()));
         }
-        for key in self.ports.next_in_line() {
-            self.changes[0].changed(&key);
+
+        for key in self.ports.take_retries() {
+            self.mailboxes.elasti_services.send(&key);
         }
+    }
+}
+
+impl Handler<SupervisorEvent> for Registry {
+    type Result = ();
+
+    fn handle(&mut self, event: SupervisorEvent, _: &mut Context<Self>) {
+        let key = event.actor.key.clone();
+        self.supervisor.handle(event);
+        let object = self.watches.elasti_services.get(&key);
+        self.supervisor
+            .reconcile(&key, object.map(|object| object.uid.clone()));
     }
 }

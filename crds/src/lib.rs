@@ -1,23 +1,28 @@
 //! The ElastiService API: its types, and the CRD generated from them.
 
+mod common;
 pub mod duration;
+mod metadata;
 pub mod names;
 pub mod report;
 pub mod rules;
 mod spec;
 mod status;
 
+pub use common::*;
+pub use metadata::*;
 pub use spec::*;
 pub use status::*;
 
-/// Keeps an ElastiService until its workload is awake again. KubeElasti uses the same name.
-pub const FINALIZER: &str = "elasti.truefoundry.com/finalizer";
-
-/// An annotation on an ElastiService: the RFC 3339 time until which its workload is kept awake.
-pub const AWAKE_UNTIL: &str = "elasti.truefoundry.com/awake-until";
-
-/// An annotation on an ElastiService: the RFC 3339 time at which someone asked for it to sleep. It lapses in two minutes.
-pub const SLEEP_ASKED: &str = "elasti.truefoundry.com/sleep-asked";
+/// The types of an ElastiService's conditions.
+pub mod conditions {
+    /// False when something needs fixing.
+    pub const READY: &str = "Ready";
+    /// Its reason says why the workload is in its phase.
+    pub const ASLEEP: &str = "Asleep";
+    /// Present when the spec works, but looks like a mistake.
+    pub const WARNING: &str = "Warning";
+}
 
 #[cfg(test)]
 mod generated;

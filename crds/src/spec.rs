@@ -1,7 +1,13 @@
 //! What users write. The schema accepts everything that KubeElasti's does; the operator checks the rest.
 
-use crate::{ElastiServiceStatus, rules::ProbeRule};
+use crate::{
+    common::{ScaleTargetRef, TriggerType},
+    metadata::{AWAKE_UNTIL, annotated_time},
+    rules::ProbeRule,
+    status::ElastiServiceStatus,
+};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use k8s_openapi::jiff::Timestamp;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -57,19 +63,6 @@ pub struct ElastiServiceSpec {
     pub wake: Option<Wake>,
 }
 
-/// A workload with a scale subresource.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ScaleTargetRef {
-    /// Its API version, such as apps/v1 or argoproj.io/v1alpha1.
-    pub api_version: String,
-    /// Deployment, StatefulSet, Rollout, or any kind with a scale subresource that the Helm value
-    /// `elastiController.extraScaleTargets` names. The plurals deployments and rollouts also work.
-    pub kind: String,
-    /// Its name.
-    pub name: String,
-}
-
 /// One source of evidence that the workload is idle or busy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Trigger {
@@ -86,18 +79,6 @@ pub struct Trigger {
 
 fn schemaless(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true})
-}
-
-/// The kinds of trigger.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[expect(
-    missing_docs,
-    reason = "comments on variants would turn the schema's enum into a oneOf"
-)]
-pub enum TriggerType {
-    Prometheus,
-    Traffic,
 }
 
 /// What sizes the workload while it is awake.
@@ -191,10 +172,26 @@ const TIMEOUT_RULE: &str =
 const TIMEOUT_ADVICE: &str =
     "write a positive duration with the units h, m, s or ms, as in 90s or 10m (a day is 24h)";
 
+impl ElastiService {
+    /// The time in its `awake-until` annotation, whether that is past or future.
+    pub fn awake_until(&self) -> Option<Timestamp> {
+        annotated_time(self.metadata.annotations.as_ref()?, AWAKE_UNTIL)
+    }
+}
+
 impl ElastiServiceSpec {
     /// `minTargetReplicas`, or its default.
     pub fn min_replicas(&self) -> i32 {
         self.min_target_replicas.unwrap_or(1).max(1)
+    }
+
+    /// The latency autoscaler's settings, if that is the autoscaler.
+    pub fn latency_autoscaler(&self) -> Option<&Latency> {
+        let autoscaler = self.autoscaler.as_ref()?;
+        autoscaler
+            .latency
+            .as_deref()
+            .filter(|_| autoscaler.type_ == AutoscalerType::Latency)
     }
 
     /// `cooldownPeriod`, or its default.

@@ -1,6 +1,6 @@
 //! What the operator records. It is also how the operator instructs the resolvers, and what it restarts from.
 
-use crate::{ScaleTargetRef, TriggerType};
+use crate::common::{ScaleTargetRef, TriggerType};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,15 @@ pub struct ElastiServiceStatus {
     pub wake: Option<WakeStatus>,
 }
 
+impl ElastiServiceStatus {
+    /// The condition of one type.
+    pub fn condition(&self, type_: &str) -> Option<&Condition> {
+        self.conditions
+            .iter()
+            .find(|condition| condition.type_ == type_)
+    }
+}
+
 /// Where a workload is in its cycle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(
@@ -67,6 +76,13 @@ pub enum Phase {
     Settling,
     Asleep,
     Waking,
+}
+
+impl Phase {
+    /// Whether the resolvers get all of the traffic.
+    pub fn is_proxied(self) -> bool {
+        matches!(self, Self::Asleep | Self::Waking)
+    }
 }
 
 /// One trigger's verdict.
@@ -97,6 +113,13 @@ pub struct Managed {
     /// The KEDA ScaledObject.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scaled_object: Option<String>,
+}
+
+impl Managed {
+    /// The names of the workload's Services.
+    pub fn services(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(self.service.as_str())
+    }
 }
 
 /// A Service port and the resolver port for it.

@@ -2,11 +2,15 @@
 //! GitOps tools leave alone because no manifest has it.
 
 use super::{
-    Error, Place, Session, call, plain, say,
-    summary::{Summary, hold},
+    error::Error,
+    output::{plain, say},
+    session::{Session, call},
+    summary::Summary,
 };
+use crate::connect::ClusterFlags;
 use clap::Args;
-use elasti_crds::{AWAKE_UNTIL, ElastiService, Phase, SLEEP_ASKED, duration};
+use elasti_actors::{KeepAwake, Reason};
+use elasti_crds::{AWAKE_UNTIL, Phase, SLEEP_ASKED, duration};
 use k8s_openapi::jiff::Timestamp;
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
@@ -16,18 +20,19 @@ use tokio::time::{Instant, sleep as pause};
 /// A wake with no hold asked for is still held this long, to outlast a change of leader.
 const BRIEF_HOLD: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(250);
-/// Why a request for sleep cannot be met by waiting.
-const OBSTACLES: [&str; 9] = [
-    "TriggerBusy",
-    "OutsidePeriod",
-    "InvalidSpec",
-    "Unmanaged",
-    "NoTarget",
-    "NoService",
-    "UnsupportedService",
-    "PodsUnreachable",
-    "KedaNotPausable",
+/// The reasons with which a request for sleep will not be met by waiting.
+const SLEEP_OBSTACLES: [Reason; 9] = [
+    Reason::TriggerBusy,
+    Reason::KeepAwake(KeepAwake::OutsidePeriod),
+    Reason::KeepAwake(KeepAwake::InvalidSpec),
+    Reason::Unmanaged,
+    Reason::NoTarget,
+    Reason::NoService,
+    Reason::UnsupportedService,
+    Reason::PodsUnreachable,
+    Reason::KedaNotPausable,
 ];
+const WAKE_OBSTACLES: [Reason; 2] = [Reason::Unmanaged, Reason::NoTarget];
 
 #[derive(Args)]
 pub struct WakeFlags {
@@ -50,71 +55,55 @@ pub struct SleepFlags {
     timeout: Duration,
 }
 
-pub async fn wake(place: &Place, flags: WakeFlags) -> Result<(), Error> {
-    let session = place.connect().await?;
-    let es = session.elasti_service(&flags.name).await?;
-    let asked = Timestamp::now()
+pub async fn wake(cluster: &ClusterFlags, flags: WakeFlags) -> Result<(), Error> {
+    let session = Session::open(cluster).await?;
+    let name = &flags.name;
+    let object = session.elasti_service(name).await?;
+
+    let mut until = Timestamp::now()
         .checked_add(flags.hold.unwrap_or(BRIEF_HOLD))
         .map_err(|_| Error::Failed("--for is too long".into()))?;
     // Only an explicit --for shortens a hold.
-    let until = format!(
-        "{:.0}",
-        hold(&es)
-            .filter(|_| flags.hold.is_none())
-            .map_or(asked, |held| held.max(asked))
-    );
+    if let (None, Some(held_until)) = (flags.hold, object.awake_until()) {
+        until = until.max(held_until);
+    }
+    let until = format!("{until:.0}");
+
     annotate(
         &session,
-        &flags.name,
+        name,
         json!({AWAKE_UNTIL: until, SLEEP_ASKED: null}),
     )
     .await?;
-    follow(
-        &session,
-        &flags.name,
-        Phase::Awake,
-        flags.timeout,
-        &["Unmanaged", "NoTarget"],
-    )
-    .await?;
-    flags.hold.inspect(|_| {
+    follow(&session, name, Phase::Awake, flags.timeout, &WAKE_OBSTACLES).await?;
+    if flags.hold.is_some() {
         say(format_args!(
-            "It is kept awake until {until}; `elasti sleep {}` ends that.",
-            flags.name
-        ))
-    });
+            "It is kept awake until {until}; `elasti sleep {name}` ends that."
+        ));
+    }
     Ok(())
 }
 
-pub async fn sleep(place: &Place, flags: SleepFlags) -> Result<(), Error> {
-    let session = place.connect().await?;
-    session.elasti_service(&flags.name).await?;
-    annotate(
-        &session,
-        &flags.name,
-        json!({AWAKE_UNTIL: null, SLEEP_ASKED: format!("{:.3}", Timestamp::now())}),
-    )
-    .await?;
+pub async fn sleep(cluster: &ClusterFlags, flags: SleepFlags) -> Result<(), Error> {
+    let session = Session::open(cluster).await?;
+    let name = &flags.name;
+    session.elasti_service(name).await?;
+
+    let now = format!("{:.3}", Timestamp::now());
+    annotate(&session, name, json!({AWAKE_UNTIL: null, SLEEP_ASKED: now})).await?;
     let outcome = follow(
         &session,
-        &flags.name,
+        name,
         Phase::Asleep,
         flags.timeout,
-        &OBSTACLES,
+        &SLEEP_OBSTACLES,
     )
     .await;
-    outcome.and(
-        annotate(&session, &flags.name, json!({SLEEP_ASKED: null}))
-            .await
-            .map(drop),
-    )
+    let withdrawn = annotate(&session, name, json!({SLEEP_ASKED: null})).await;
+    outcome.and(withdrawn)
 }
 
-async fn annotate(
-    session: &Session,
-    name: &str,
-    annotations: Value,
-) -> Result<ElastiService, Error> {
+async fn annotate(session: &Session, name: &str, annotations: Value) -> Result<(), Error> {
     let params = PatchParams {
         field_manager: Some("elasti".into()),
         ..PatchParams::default()
@@ -124,7 +113,8 @@ async fn annotate(
         "annotate the ElastiService",
         session.elasti_services().patch(name, &params, &patch),
     )
-    .await
+    .await?;
+    Ok(())
 }
 
 /// Prints each step until the phase is `goal`, or one of `obstacles` is the reason why it is not.
@@ -133,26 +123,30 @@ async fn follow(
     name: &str,
     goal: Phase,
     timeout: Duration,
-    obstacles: &[&str],
+    obstacles: &[Reason],
 ) -> Result<(), Error> {
-    let (began, mut said) = (Instant::now(), String::new());
+    let began = Instant::now();
+    let mut last_line = String::new();
     loop {
         let summary = Summary::new(&session.elasti_service(name).await?, None);
-        let (colour, words) = (
-            summary.colour(),
-            plain(summary.problem.as_ref().unwrap_or(&summary.message)),
-        );
+        let colour = summary.colour();
+        let words = plain(summary.problem.as_ref().unwrap_or(&summary.message));
         let line = format!("{colour}{}{colour:#}: {words}", summary.phase_name());
-        if said != line {
+        if line != last_line {
             say(format_args!(
                 "{:5.1}s  {line}",
                 began.elapsed().as_secs_f64()
             ));
-            said = line;
+            last_line = line;
         }
+
         if summary.phase == Some(goal) {
             return Ok(());
-        } else if began.elapsed() > timeout || obstacles.contains(&summary.reason.as_str()) {
+        }
+        let is_blocked = obstacles
+            .iter()
+            .any(|obstacle| obstacle.name() == summary.reason);
+        if is_blocked || began.elapsed() > timeout {
             return Err(Error::Unmet(format!("{name} is not {goal:?}: {words}")));
         }
         pause(POLL).await;

@@ -1,19 +1,22 @@
 //! `elasti init`: writes the ElastiService for a Service, and warns of what would go wrong.
 
-use super::{Error, Format, Place, Session, call};
+use super::{
+    error::Error,
+    output::Format,
+    review,
+    session::{Session, call},
+};
+use crate::connect::ClusterFlags;
 use clap::Args;
-use elasti_actors::informer::unsupported;
 use elasti_crds::names::ROLLOUT_REVISION_LABEL;
-use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use kube::{
-    Api,
+    Api, ResourceExt,
     api::{DynamicObject, ListParams},
     core::{ApiResource, GroupVersionKind},
 };
 use serde_json::{Value, json};
-
-/// A readiness probe with a longer period than this keeps traffic on the resolver, or callers waiting, noticeably.
-const SLOW_PERIOD: i64 = 5;
+use std::fmt;
 
 #[derive(Args)]
 pub struct Flags {
@@ -24,207 +27,239 @@ pub struct Flags {
     output: Format,
 }
 
-pub async fn run(place: &Place, flags: Flags) -> Result<(), Error> {
-    let (session, name) = (place.connect().await?, &flags.service);
-    let (services, namespace) = (
-        Api::<Service>::namespaced(session.client.clone(), &session.namespace),
-        &session.namespace,
-    );
-    let missing = || {
-        Error::NotFound(format!(
-            "there is no Service {name} in namespace {namespace}; `kubectl get services` lists them"
-        ))
-    };
-    let service = call("read the Service", services.get_opt(name))
-        .await?
-        .ok_or_else(missing)?
-        .spec
-        .unwrap_or_default();
-    let mut warnings: Vec<String> = unsupported(&service)
-        .map(|why| format!("Service {name} will never sleep: {why}"))
-        .into_iter()
-        .collect();
-
-    let mut selector = service.selector.unwrap_or_default();
-    selector.remove(ROLLOUT_REVISION_LABEL);
-    let selected = |workload: &Value| {
-        !selector.is_empty()
-            && selector.iter().all(|(key, value)| {
-                workload["spec"]["template"]["metadata"]["labels"][key] == *value
-            })
-    };
-    let rollouts = list(
-        &session,
-        "argoproj.io",
-        "v1alpha1",
-        "Rollout",
-        &mut warnings,
-    )
-    .await;
-    let mut workloads = rollouts.clone();
-    for kind in ["Deployment", "StatefulSet"] {
-        workloads.extend(list(&session, "apps", "v1", kind, &mut warnings).await);
-    }
-    workloads.retain(selected);
-    let [workload] = workloads.as_slice() else {
-        warnings
-            .iter()
-            .for_each(|warning| eprintln!("warning: {warning}"));
-        let found: Vec<_> = workloads.iter().map(title).collect();
-        return Err(match found.is_empty() {
-            true => Error::NotFound(format!(
-                "Service {name} selects the pods of no Deployment, StatefulSet or Rollout; check its selector"
-            )),
-            false => Error::Unmet(format!(
-                "Service {name} selects {}, and only one can be scaled; give each a Service",
-                found.join(" and ")
-            )),
-        });
-    };
-    warnings.extend(review(workload));
-    // A Rollout that borrows a Deployment's template is what holds the replicas.
-    let target = rollouts
-        .iter()
-        .find(|rollout| refers(&rollout["spec"]["workloadRef"], workload))
-        .unwrap_or(workload);
-
-    let mut spec = json!({
-        "service": name,
-        "scaleTargetRef": {"apiVersion": target["apiVersion"], "kind": target["kind"], "name": target["metadata"]["name"]},
-        "minTargetReplicas": target["spec"]["replicas"].as_i64().unwrap_or(1).max(1),
-        "cooldownPeriod": 900,
-        "triggers": [{"type": "traffic"}],
-    });
-    // KEDA makes an HPA of its own, so it is looked for last, and wins.
-    for (type_, group, version, kind, least) in [
-        (
-            "hpa",
-            "autoscaling",
-            "v2",
-            "HorizontalPodAutoscaler",
-            "minReplicas",
-        ),
-        (
-            "keda",
-            "keda.sh",
-            "v1alpha1",
-            "ScaledObject",
-            "minReplicaCount",
-        ),
-    ] {
-        let all = list(&session, group, version, kind, &mut warnings).await;
-        if let Some(autoscaler) = all
-            .iter()
-            .find(|autoscaler| refers(&autoscaler["spec"]["scaleTargetRef"], target))
-        {
-            spec["autoscaler"] = json!({"type": type_, "name": autoscaler["metadata"]["name"]});
-            spec["minTargetReplicas"] = autoscaler["spec"][least]
-                .as_i64()
-                .unwrap_or(1)
-                .max(1)
-                .into();
-        }
-    }
-    let existing = list(
-        &session,
-        "elasti.truefoundry.com",
-        "v1alpha1",
-        "ElastiService",
-        &mut warnings,
-    )
-    .await;
-    let rival = existing
-        .iter()
-        .find(|es| es["spec"]["service"] == *name && es["metadata"]["name"] != *name);
-    warnings.extend(rival.map(|es| {
-        format!(
-            "{} already names Service {name}, so this one would do nothing; edit that one",
-            title(es)
-        )
-    }));
-
-    let metadata = json!({"name": name, "namespace": namespace});
-    flags.output.print(&json!({"apiVersion": "elasti.truefoundry.com/v1alpha1", "kind": "ElastiService", "metadata": metadata, "spec": spec}));
-    warnings
-        .iter()
-        .for_each(|warning| eprintln!("warning: {warning}"));
-    Ok(())
+/// A kind of object that is looked for.
+#[derive(Clone, Copy)]
+struct Kind {
+    group: &'static str,
+    version: &'static str,
+    name: &'static str,
 }
 
-/// The namespace's objects of a kind. A kind that is not installed has none.
-async fn list(
-    session: &Session,
-    group: &str,
-    version: &str,
-    kind: &str,
-    warnings: &mut Vec<String>,
-) -> Vec<Value> {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
-    let api = Api::<DynamicObject>::namespaced_with(
-        session.client.clone(),
-        &session.namespace,
-        &resource,
-    );
-    let listed = async {
-        match api.list(&ListParams::default()).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
-            listed => listed.map(|list| list.items),
-        }
+const ROLLOUT: Kind = Kind {
+    group: "argoproj.io",
+    version: "v1alpha1",
+    name: "Rollout",
+};
+const DEPLOYMENT: Kind = Kind {
+    group: "apps",
+    version: "v1",
+    name: "Deployment",
+};
+const STATEFUL_SET: Kind = Kind {
+    name: "StatefulSet",
+    ..DEPLOYMENT
+};
+const ELASTI_SERVICE: Kind = Kind {
+    group: "elasti.truefoundry.com",
+    version: "v1alpha1",
+    name: "ElastiService",
+};
+
+struct AutoscalerKind {
+    kind: Kind,
+    /// Its `spec.autoscaler.type` in an ElastiService.
+    type_: &'static str,
+    /// The field of its own spec that has its fewest replicas.
+    minimum_field: &'static str,
+}
+
+/// KEDA makes an HPA of its own, so it comes last, and wins.
+const AUTOSCALERS: [AutoscalerKind; 2] = [
+    AutoscalerKind {
+        kind: Kind {
+            group: "autoscaling",
+            version: "v2",
+            name: "HorizontalPodAutoscaler",
+        },
+        type_: "hpa",
+        minimum_field: "minReplicas",
+    },
+    AutoscalerKind {
+        kind: Kind {
+            group: "keda.sh",
+            version: "v1alpha1",
+            name: "ScaledObject",
+        },
+        type_: "keda",
+        minimum_field: "minReplicaCount",
+    },
+];
+
+/// An object that was found.
+#[derive(Clone)]
+struct Found {
+    kind: Kind,
+    name: String,
+    spec: Value,
+}
+
+impl Found {
+    /// Whether a reference such as a `scaleTargetRef` names it.
+    fn is_named_by(&self, reference: &Value) -> bool {
+        reference["name"] == *self.name
+            && reference["kind"].as_str().unwrap_or(DEPLOYMENT.name) == self.kind.name
+    }
+
+    /// A count in its spec, raised to 1 if it is less or is missing.
+    fn at_least_one(&self, field: &str) -> i64 {
+        self.spec[field].as_i64().unwrap_or(1).max(1)
+    }
+}
+
+impl fmt::Display for Found {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{} {}", self.kind.name, self.name)
+    }
+}
+
+pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
+    let mut search = Search {
+        session: Session::open(cluster).await?,
+        service: flags.service,
+        warnings: Vec::new(),
     };
-    let objects = call(&format!("look for a {kind}"), listed)
+    let outcome = search
+        .manifest()
         .await
-        .inspect_err(|error| warnings.push(error.to_string()));
-    let describe = |it: DynamicObject| json!({"apiVersion": resource.api_version, "kind": kind, "metadata": {"name": it.metadata.name}, "spec": it.data["spec"]});
-    objects.into_iter().flatten().map(describe).collect()
+        .map(|manifest| flags.output.print(&manifest));
+    for warning in search.warnings {
+        eprintln!("warning: {warning}");
+    }
+    outcome
 }
 
-fn title(object: &Value) -> String {
-    [&object["kind"], &object["metadata"]["name"]]
-        .map(|part| part.as_str().unwrap_or_default())
-        .join(" ")
+/// A search of one namespace for what belongs to a Service.
+struct Search {
+    session: Session,
+    service: String,
+    warnings: Vec<String>,
 }
 
-fn refers(reference: &Value, workload: &Value) -> bool {
-    reference["name"] == workload["metadata"]["name"]
-        && workload["kind"] == reference["kind"].as_str().unwrap_or("Deployment")
-}
+impl Search {
+    async fn manifest(&mut self) -> Result<Value, Error> {
+        let name = self.service.clone();
+        let service = self.service_spec().await?;
+        if let Some(why) = elasti_watch::why_unsupported(&service) {
+            self.warnings
+                .push(format!("Service {name} will never sleep: {why}"));
+        }
 
-/// What in a workload's pods would lose requests, slow a wake, or prevent sleep.
-fn review(workload: &Value) -> Vec<String> {
-    let pod = &workload["spec"]["template"]["spec"];
-    let containers = pod["containers"]
-        .as_array()
-        .map(Vec::as_slice)
-        .unwrap_or_default();
-    let probes: Vec<&Value> = containers
-        .iter()
-        .map(|container| &container["readinessProbe"])
-        .filter(|probe| probe.is_object())
-        .collect();
-    let longest = |field: &str, default| {
-        probes
+        let target = self.target(service).await?;
+        let api_version = format!("{}/{}", target.kind.group, target.kind.version);
+        let mut spec = json!({
+            "service": name,
+            "scaleTargetRef": {"apiVersion": api_version, "kind": target.kind.name, "name": target.name},
+            "minTargetReplicas": target.at_least_one("replicas"),
+            "cooldownPeriod": 900,
+            "triggers": [{"type": "traffic"}],
+        });
+        for candidate in AUTOSCALERS {
+            let all = self.list(candidate.kind).await;
+            if let Some(autoscaler) = all
+                .iter()
+                .find(|found| target.is_named_by(&found.spec["scaleTargetRef"]))
+            {
+                spec["autoscaler"] = json!({"type": candidate.type_, "name": autoscaler.name});
+                spec["minTargetReplicas"] = autoscaler.at_least_one(candidate.minimum_field).into();
+            }
+        }
+
+        let existing = self.list(ELASTI_SERVICE).await;
+        if let Some(rival) = existing
             .iter()
-            .map(|probe| probe[field].as_i64().unwrap_or(default))
-            .max()
-            .unwrap_or(0)
-    };
-    let (period, delay) = (
-        longest("periodSeconds", 10),
-        longest("initialDelaySeconds", 0),
-    );
-    let findings = [
-        (
-            containers.iter().all(|container| container["lifecycle"]["preStop"].is_null()),
-            "has no preStop hook, so a pod may stop before its last callers arrive; add lifecycle.preStop.sleep.seconds: 3".into(),
-        ),
-        (probes.is_empty(), "has no readiness probe, so callers go to its pods before those can answer; add one".into()),
-        (period > SLOW_PERIOD, format!("is probed every {period} s, so Kubernetes learns late that a pod is ready; set periodSeconds to 1 or 2")),
-        (delay > 0, format!("has an initialDelaySeconds of {delay}, which every wake waits out; use a startupProbe in its place")),
-        (pod["hostNetwork"] == true, "uses the host's network, which the traffic trigger cannot measure; use a prometheus trigger".into()),
-    ];
-    findings
-        .into_iter()
-        .filter(|(found, _)| *found)
-        .map(|(_, words): (_, String)| format!("{} {words}", title(workload)))
-        .collect()
+            .find(|other| other.spec["service"] == *name && other.name != name)
+        {
+            self.warnings.push(format!(
+                "{rival} already names Service {name}, so this one would do nothing; edit that one"
+            ));
+        }
+        Ok(json!({
+            "apiVersion": "elasti.truefoundry.com/v1alpha1",
+            "kind": ELASTI_SERVICE.name,
+            "metadata": {"name": name, "namespace": self.session.namespace},
+            "spec": spec,
+        }))
+    }
+
+    async fn service_spec(&self) -> Result<ServiceSpec, Error> {
+        let (name, namespace) = (&self.service, &self.session.namespace);
+        let services = Api::<Service>::namespaced(self.session.client.clone(), namespace);
+        match call("read the Service", services.get_opt(name)).await? {
+            Some(service) => Ok(service.spec.unwrap_or_default()),
+            None => Err(Error::NotFound(format!(
+                "there is no Service {name} in namespace {namespace}; \
+                 `kubectl get services` lists them"
+            ))),
+        }
+    }
+
+    /// The object that holds the replicas of the Service's pods.
+    async fn target(&mut self, service: ServiceSpec) -> Result<Found, Error> {
+        let mut selector = service.selector.unwrap_or_default();
+        selector.remove(ROLLOUT_REVISION_LABEL);
+
+        let rollouts = self.list(ROLLOUT).await;
+        let mut workloads = rollouts.clone();
+        workloads.extend(self.list(DEPLOYMENT).await);
+        workloads.extend(self.list(STATEFUL_SET).await);
+        workloads.retain(|workload| {
+            let labels = &workload.spec["template"]["metadata"]["labels"];
+            !selector.is_empty() && selector.iter().all(|(name, value)| labels[name] == *value)
+        });
+
+        let workload = self.only_one(&workloads)?;
+        let findings = review::findings(&workload.spec["template"]["spec"]);
+        self.warnings.extend(
+            findings
+                .iter()
+                .map(|finding| format!("{workload} {finding}")),
+        );
+        // A Rollout that borrows a Deployment's template is what holds the replicas.
+        let borrower = rollouts
+            .iter()
+            .find(|rollout| workload.is_named_by(&rollout.spec["workloadRef"]));
+        Ok(borrower.unwrap_or(workload).clone())
+    }
+
+    fn only_one<'a>(&self, workloads: &'a [Found]) -> Result<&'a Found, Error> {
+        let name = &self.service;
+        match workloads {
+            [workload] => Ok(workload),
+            [] => Err(Error::NotFound(format!(
+                "Service {name} selects the pods of no Deployment, StatefulSet or Rollout; \
+                 check its selector"
+            ))),
+            several => {
+                let names: Vec<_> = several.iter().map(Found::to_string).collect();
+                Err(Error::Unmet(format!(
+                    "Service {name} selects {}, and only one can be scaled; give each a Service",
+                    names.join(" and ")
+                )))
+            }
+        }
+    }
+
+    /// The namespace's objects of a kind. One that is not installed has none, and one that cannot
+    /// be listed gets a warning.
+    async fn list(&mut self, kind: Kind) -> Vec<Found> {
+        let resource =
+            ApiResource::from_gvk(&GroupVersionKind::gvk(kind.group, kind.version, kind.name));
+        let Session { client, namespace } = &self.session;
+        let api = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &resource);
+        let listing = async {
+            match api.list(&ListParams::default()).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => Ok(Vec::new()),
+                listed => listed.map(|list| list.items),
+            }
+        };
+
+        let objects = call(&format!("look for a {}", kind.name), listing).await;
+        let objects = objects.inspect_err(|error| self.warnings.push(error.to_string()));
+        let found = |object: DynamicObject| Found {
+            kind,
+            name: object.name_any(),
+            spec: object.data["spec"].clone(),
+        };
+        objects.into_iter().flatten().map(found).collect()
+    }
 }

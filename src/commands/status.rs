@@ -1,8 +1,15 @@
-//! `elasti status`.
+//! `elasti status`: one row for each ElastiService.
 
-use super::{Error, Format, Place, Session, call, plain, say, summary::Summary};
-use clap::{Args, builder::styling::AnsiColor};
-use elasti_crds::ElastiService;
+use super::{
+    error::Error,
+    output::{Format, plain},
+    session::{Session, call},
+    summary::Summary,
+    table::Table,
+};
+use crate::connect::ClusterFlags;
+use clap::Args;
+use elasti_crds::{ElastiService, Phase};
 use futures_util::{StreamExt, stream};
 use kube::{
     Api, ResourceExt,
@@ -13,17 +20,11 @@ use kube::{
 use serde_json::json;
 use std::{collections::HashMap, pin::pin, time::Duration};
 
-const HEADINGS: [&str; 9] = [
-    "NAMESPACE",
-    "NAME",
-    "PHASE",
-    "SINCE",
-    "REPLICAS",
-    "NEXT SLEEP",
-    "ASLEEP",
-    "READY",
-    "REASON",
-];
+/// How many workloads' scales are read at a time.
+const CONCURRENT_READS: usize = 16;
+
+/// An ElastiService, or why it cannot be decoded.
+type Listed = DeserializeGuard<ElastiService>;
 
 #[derive(Args)]
 pub struct Flags {
@@ -40,86 +41,111 @@ pub struct Flags {
     output: Option<Format>,
 }
 
-pub async fn run(place: &Place, flags: Flags) -> Result<(), Error> {
-    let session = place.connect().await?;
-    let api: Api<DeserializeGuard<ElastiService>> = match flags.all_namespaces {
-        true => Api::all(session.client.clone()),
-        false => Api::namespaced(session.client.clone(), &session.namespace),
+pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
+    let session = Session::open(cluster).await?;
+    let api: Api<Listed> = if flags.all_namespaces {
+        Api::all(session.client.clone())
+    } else {
+        Api::namespaced(session.client.clone(), &session.namespace)
     };
-    let selector = flags
+    let field_selector = flags
         .name
         .as_ref()
         .map(|name| format!("metadata.name={name}"));
     let params = ListParams {
-        field_selector: selector.clone(),
+        field_selector: field_selector.clone(),
         ..ListParams::default()
     };
+
     let listed = call("list ElastiServices", api.list(&params)).await?.items;
-    let rows: Vec<Summary> = stream::iter(&listed)
-        .map(|es| summarise(&session, es))
-        .buffered(16)
-        .collect()
-        .await;
-    if let Some(name) = flags
-        .name
-        .as_ref()
-        .filter(|_| rows.is_empty() && !flags.watch)
-    {
+    let rows = stream::iter(&listed).map(|object| summarise(&session, object));
+    let rows: Vec<Summary> = rows.buffered(CONCURRENT_READS).collect().await;
+    let found_nothing = rows.is_empty() && !flags.watch;
+    if let (Some(name), true) = (&flags.name, found_nothing) {
+        // This fails, with the usual message and exit code.
         session.elasti_service(name).await?;
     }
-    let table = Table::new(&rows, flags.all_namespaces);
-    let print = |row: &Summary| {
-        flags
-            .output
-            .map_or_else(|| table.row(row), |format| format.print(row))
+
+    let mut table = Table::fitting(&rows);
+    if !flags.all_namespaces {
+        table.hide_namespaces();
+    }
+    let print = |row: &Summary| match flags.output {
+        Some(format) => format.print(row),
+        None => table.print_row(row),
     };
     match flags.output {
         Some(format) if !flags.watch && flags.name.is_none() => {
             format.print(&json!({"items": rows}))
         }
-        None if rows.is_empty() && !flags.watch => {
+        Some(_) => rows.iter().for_each(print),
+        None if found_nothing => {
             eprintln!("No ElastiServices found. `elasti init SERVICE` writes one.")
         }
-        format => {
-            format
-                .is_none()
-                .then(|| table.line(HEADINGS.map(String::from), None));
+        None => {
+            table.print_headings();
             rows.iter().for_each(print);
         }
     }
-    if !flags.watch {
-        let unready = rows.iter().filter(|row| !row.ready).count();
-        return if unready == 0 {
-            Ok(())
-        } else {
-            Err(Error::Unmet(format!(
-                "{unready} not ready; `elasti why NAME` gives the fix"
-            )))
+
+    if flags.watch {
+        let config = watcher::Config {
+            field_selector,
+            ..watcher::Config::default()
         };
+        follow(&session, api, config, &rows, print).await;
+        return Ok(());
     }
-    let news = |row: &Summary| {
-        (
-            (row.namespace.clone(), row.name.clone()),
-            (row.phase, row.replicas, row.ready, row.reason.clone()),
-        )
-    };
-    let mut shown: HashMap<_, _> = rows.iter().map(news).collect();
-    let mut changes = pin!(
-        watcher(
-            api,
-            watcher::Config {
-                field_selector: selector,
-                ..watcher::Config::default()
-            }
-        )
-        .applied_objects()
-    );
+    match rows.iter().filter(|row| !row.ready).count() {
+        0 => Ok(()),
+        unready => Err(Error::Unmet(format!(
+            "{unready} not ready; `elasti why NAME` gives the fix"
+        ))),
+    }
+}
+
+/// The part of a row whose change is worth a new line. The rest changes with time alone.
+#[derive(Clone, PartialEq)]
+struct Headline {
+    phase: Option<Phase>,
+    replicas: Option<i32>,
+    ready: bool,
+    reason: String,
+}
+
+impl Headline {
+    fn of(row: &Summary) -> Self {
+        Self {
+            phase: row.phase,
+            replicas: row.replicas,
+            ready: row.ready,
+            reason: row.reason.clone(),
+        }
+    }
+}
+
+/// Prints each row that differs from the one last printed for its ElastiService.
+async fn follow(
+    session: &Session,
+    api: Api<Listed>,
+    config: watcher::Config,
+    printed: &[Summary],
+    print: impl Fn(&Summary),
+) {
+    let key = |row: &Summary| format!("{}/{}", row.namespace, row.name);
+    let mut latest: HashMap<_, _> = printed
+        .iter()
+        .map(|row| (key(row), Headline::of(row)))
+        .collect();
+
+    let mut changes = pin!(watcher(api, config).applied_objects());
     while let Some(change) = changes.next().await {
         match change {
-            Ok(es) => {
-                let row = summarise(&session, &es).await;
-                let (key, state) = news(&row);
-                (shown.insert(key, state.clone()) != Some(state)).then(|| print(&row));
+            Ok(object) => {
+                let row = summarise(session, &object).await;
+                if latest.insert(key(&row), Headline::of(&row)) != Some(Headline::of(&row)) {
+                    print(&row);
+                }
             }
             Err(error) => {
                 eprintln!("warning: {}; trying again", plain(&error.to_string()));
@@ -127,90 +153,22 @@ pub async fn run(place: &Place, flags: Flags) -> Result<(), Error> {
             }
         }
     }
-    Ok(())
 }
 
 /// An object that cannot be decoded still gets its row.
-async fn summarise(session: &Session, es: &DeserializeGuard<ElastiService>) -> Summary {
-    match &es.0 {
-        Ok(es) => Summary::read(session, es).await,
+async fn summarise(session: &Session, listed: &Listed) -> Summary {
+    match &listed.0 {
+        Ok(object) => Summary::read(session, object).await,
         Err(invalid) => {
-            let blank = Summary::new(
-                &ElastiService::new(&es.name_any(), Default::default()),
-                None,
-            );
-            let (namespace, message) = (
-                es.namespace().unwrap_or_default(),
-                format!("it cannot be read: {}", invalid.error),
-            );
+            let blank = ElastiService::new(&listed.name_any(), Default::default());
+            let message = format!("it cannot be read: {}", invalid.error);
             Summary {
-                namespace,
+                namespace: listed.namespace().unwrap_or_default(),
                 reason: "Unreadable".into(),
                 problem: Some(message.clone()),
                 message,
-                ..blank
+                ..Summary::new(&blank, None)
             }
         }
     }
-}
-
-struct Table {
-    widths: [usize; HEADINGS.len()],
-    first: usize,
-}
-
-impl Table {
-    fn new(rows: &[Summary], namespaces: bool) -> Self {
-        // Wide enough for any phase or time that a watch may bring.
-        let mut widths = [9, 4, 9, 6, 8, 10, 6, 5, 0];
-        rows.iter().for_each(|row| {
-            widths
-                .iter_mut()
-                .zip(cells(row))
-                .for_each(|(width, cell)| *width = cell.len().max(*width))
-        });
-        Self {
-            widths,
-            first: usize::from(!namespaces),
-        }
-    }
-
-    fn row(&self, row: &Summary) {
-        self.line(cells(row), Some(row));
-    }
-
-    fn line(&self, cells: [String; HEADINGS.len()], row: Option<&Summary>) {
-        let cell = |(index, text): (usize, &String)| {
-            let style = match (HEADINGS[index], row) {
-                ("PHASE", Some(row)) => row.colour(),
-                ("READY", Some(row)) if !row.ready => AnsiColor::Red.on_default(),
-                _ => Default::default(),
-            };
-            format!("{style}{text:<width$}{style:#}", width = self.widths[index])
-        };
-        say(cells
-            .iter()
-            .enumerate()
-            .skip(self.first)
-            .map(cell)
-            .collect::<Vec<_>>()
-            .join("  ")
-            .trim_end());
-    }
-}
-
-fn cells(row: &Summary) -> [String; HEADINGS.len()] {
-    [
-        Some(row.namespace.clone()),
-        Some(row.name.clone()),
-        Some(row.phase_name()),
-        row.age(),
-        row.replicas.map(|replicas| replicas.to_string()),
-        row.sleeps_in(),
-        row.asleep_share
-            .map(|share| format!("{:.0}%", share * 100.0)),
-        Some(if row.ready { "True" } else { "False" }.into()),
-        Some(plain(&row.reason)),
-    ]
-    .map(|cell| cell.unwrap_or_else(|| "-".into()))
 }

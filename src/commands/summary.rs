@@ -1,9 +1,9 @@
 //! One ElastiService, as `status` and `why` report it. Scripts read these fields: add to them, and change none.
 
-use super::Session;
+use super::session::{Session, call};
 use clap::builder::styling::{AnsiColor, Style};
-use elasti_crds::{AWAKE_UNTIL, ElastiService, Phase, duration};
-use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
+use elasti_crds::{ElastiService, ElastiServiceStatus, Phase, conditions, duration};
+use k8s_openapi::jiff::Timestamp;
 use kube::{
     Api, ResourceExt,
     api::DynamicObject,
@@ -38,109 +38,66 @@ fn time<S: Serializer>(time: &Option<Timestamp>, serializer: S) -> Result<S::Ok,
     time.map(|time| format!("{time:.0}")).serialize(serializer)
 }
 
-pub fn condition<'a>(es: &'a ElastiService, type_: &str) -> Option<&'a Condition> {
-    es.status
-        .as_ref()?
-        .conditions
-        .iter()
-        .find(|condition| condition.type_ == type_)
+const UNSEEN: &str =
+    "no operator has looked at it; check that Elasti is running and serves this namespace";
+
+/// The share of the time since it was first managed that it has spent asleep, to three places.
+fn asleep_share(status: &ElastiServiceStatus) -> Option<f64> {
+    let seconds_since = |time: Timestamp| Timestamp::now().duration_since(time).as_secs();
+    let managed = seconds_since(status.managed_since.as_ref()?.0).max(1);
+    let this_sleep = status
+        .phase_since
+        .as_ref()
+        .filter(|_| status.phase == Some(Phase::Asleep));
+    let asleep =
+        status.asleep_seconds.unwrap_or(0) + this_sleep.map_or(0, |since| seconds_since(since.0));
+    let share = (asleep as f64 / managed as f64).clamp(0.0, 1.0);
+    Some((share * 1000.0).round() / 1000.0)
 }
 
-/// The time until which it is held awake, if that is still to come.
-pub fn hold(es: &ElastiService) -> Option<Timestamp> {
-    es.annotations()
-        .get(AWAKE_UNTIL)?
-        .trim()
-        .parse()
-        .ok()
-        .filter(|until| *until > Timestamp::now())
+/// What the workload asks for, if the user may read that.
+async fn read_replicas(session: &Session, object: &ElastiService) -> Option<i32> {
+    let target = &object.status.as_ref()?.managed.as_ref()?.scale_target_ref;
+    let version: GroupVersion = target.api_version.parse().ok()?;
+    let kind = ApiResource::from_gvk(&version.with_kind(&target.kind));
+    let api =
+        Api::<DynamicObject>::namespaced_with(session.client.clone(), &object.namespace()?, &kind);
+    let scale = call("read the scale", api.get_scale(&target.name))
+        .await
+        .ok()?;
+    Some(scale.spec.and_then(|spec| spec.replicas).unwrap_or(0))
 }
 
 impl Summary {
-    pub fn new(es: &ElastiService, replicas: Option<i32>) -> Self {
-        let (status, now) = (es.status.clone().unwrap_or_default(), Timestamp::now());
-        let (since, ready, asleep) = (
-            status.phase_since.map(|time| time.0),
-            condition(es, "Ready"),
-            condition(es, "Asleep"),
-        );
-        let reason = asleep.map_or("Unseen", |condition| &condition.reason);
-        let idle = status
-            .triggers
-            .iter()
-            .all(|trigger| trigger.verdict == "Idle")
-            && !status.triggers.is_empty();
-        let verdicts = status
-            .triggers
-            .iter()
-            .filter_map(|trigger| Some(trigger.since.as_ref()?.0));
-        let ended_hold = es
-            .annotations()
-            .get(AWAKE_UNTIL)
-            .and_then(|until| until.trim().parse().ok());
-        let quiet = verdicts
-            .chain(since)
-            .chain(ended_hold)
-            .max()
-            .filter(|_| idle && ["Cooldown", "KeptAwake"].contains(&reason));
-        let sleeping = since
-            .filter(|_| status.phase == Some(Phase::Asleep))
-            .map_or(0, |since| now.duration_since(since).as_secs());
-        let share = |start: Timestamp| {
-            (status.asleep_seconds.unwrap_or(0) + sleeping) as f64
-                / now.duration_since(start).as_secs().max(1) as f64
+    pub fn new(object: &ElastiService, replicas: Option<i32>) -> Self {
+        let status = object.status.clone().unwrap_or_default();
+        let asleep = status.condition(conditions::ASLEEP);
+        let problem = match status.condition(conditions::READY) {
+            Some(ready) if ready.status == "True" => None,
+            Some(ready) => Some(ready.message.clone()),
+            None => Some(UNSEEN.into()),
         };
-        let unseen =
-            "no operator has looked at it; check that Elasti is running and serves this namespace";
         Self {
-            namespace: es.namespace().unwrap_or_default(),
-            name: es.name_any(),
+            namespace: object.namespace().unwrap_or_default(),
+            name: object.name_any(),
             phase: status.phase,
-            since,
+            since: status.phase_since.as_ref().map(|time| time.0),
             replicas,
             ready_pods: status.pods.len(),
-            next_sleep: match status.phase {
-                Some(Phase::Settling) => since,
-                _ => quiet.and_then(|quiet| quiet.checked_add(es.spec.cooldown()).ok()),
-            },
-            asleep_share: status
-                .managed_since
-                .map(|start| (share(start.0).clamp(0.0, 1.0) * 1000.0).round() / 1000.0),
-            ready: ready.is_some_and(|condition| condition.status == "True"),
-            reason: reason.into(),
-            message: asleep.map_or(unseen, |condition| &condition.message).into(),
-            problem: ready.map_or(Some(unseen.into()), |it| {
-                (it.status != "True").then(|| it.message.clone())
-            }),
+            next_sleep: elasti_actors::next_sleep(object),
+            asleep_share: asleep_share(&status),
+            ready: problem.is_none(),
+            reason: asleep
+                .map_or("Unseen", |condition| &condition.reason)
+                .into(),
+            message: asleep.map_or(UNSEEN, |condition| &condition.message).into(),
+            problem,
         }
     }
 
-    /// With the workload's replicas, read as the user.
-    pub(super) async fn read(session: &Session, es: &ElastiService) -> Self {
-        let replicas = async {
-            let target = &es.status.as_ref()?.managed.as_ref()?.scale_target_ref;
-            let kind = ApiResource::from_gvk(
-                &target
-                    .api_version
-                    .parse::<GroupVersion>()
-                    .ok()?
-                    .with_kind(&target.kind),
-            );
-            let api = Api::<DynamicObject>::namespaced_with(
-                session.client.clone(),
-                &es.namespace()?,
-                &kind,
-            );
-            Some(
-                super::call("", api.get_scale(&target.name))
-                    .await
-                    .ok()?
-                    .spec
-                    .and_then(|spec| spec.replicas)
-                    .unwrap_or(0),
-            )
-        };
-        Self::new(es, replicas.await)
+    /// The same with the workload's replicas.
+    pub(super) async fn read(session: &Session, object: &ElastiService) -> Self {
+        Self::new(object, read_replicas(session, object).await)
     }
 
     pub fn phase_name(&self) -> String {

@@ -1,11 +1,14 @@
 //! `elasti why`: the chain of reasons behind a phase.
 
 use super::{
-    Error, Format, Place, plain, say,
-    summary::{Summary, condition},
+    error::Error,
+    output::{Format, plain, say},
+    session::Session,
+    summary::Summary,
 };
+use crate::connect::ClusterFlags;
 use clap::{Args, builder::styling::AnsiColor};
-use elasti_crds::{ElastiService, TriggerType, duration};
+use elasti_crds::{ElastiService, TriggerStatus, TriggerType, conditions, duration};
 use serde::Serialize;
 
 #[derive(Args)]
@@ -40,119 +43,106 @@ struct Trigger {
     message: String,
 }
 
-pub async fn run(place: &Place, flags: Flags) -> Result<(), Error> {
-    let session = place.connect().await?;
-    let es = session.elasti_service(&flags.name).await?;
-    let explanation = explain(&es, Summary::read(&session, &es).await);
-    flags
-        .output
-        .map_or_else(|| print(&explanation), |format| format.print(&explanation));
-    if explanation.summary.ready {
-        Ok(())
-    } else {
-        Err(Error::Unmet(format!("{} is not ready", flags.name)))
+pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
+    let session = Session::open(cluster).await?;
+    let object = session.elasti_service(&flags.name).await?;
+    let explanation = explain(&object, Summary::read(&session, &object).await);
+    match flags.output {
+        Some(format) => format.print(&explanation),
+        None => print(&explanation),
     }
+
+    if !explanation.summary.ready {
+        return Err(Error::Unmet(format!("{} is not ready", flags.name)));
+    }
+    Ok(())
 }
 
-fn explain(es: &ElastiService, summary: Summary) -> Explanation {
-    let status = es.status.clone().unwrap_or_default();
+fn explain(object: &ElastiService, summary: Summary) -> Explanation {
+    let status = object.status.clone().unwrap_or_default();
     let outdated = status
         .observed_generation
-        .is_some_and(|seen| Some(seen) != es.metadata.generation);
-    let trigger = |(index, trigger): (usize, &elasti_crds::Trigger)| {
-        let query = trigger
-            .metadata
-            .as_object()
-            .into_iter()
-            .flatten()
-            .find(|(key, _)| key.eq_ignore_ascii_case("query"));
-        let read = status
-            .triggers
-            .get(index)
-            .filter(|_| !outdated)
-            .map(|it| [&*it.verdict, &it.reason, &it.message]);
-        let [verdict, reason, message] = read
-            .unwrap_or(["Unknown", "Unread", "it has not been read yet"])
-            .map(String::from);
-        Trigger {
-            type_: trigger.type_,
-            query: query.and_then(|(_, query)| query.as_str()).map(Into::into),
-            verdict,
-            reason,
-            message,
-        }
-    };
+        .is_some_and(|seen| Some(seen) != object.metadata.generation);
+    let readings: &[TriggerStatus] = if outdated { &[] } else { &status.triggers };
+    let triggers = object.spec.triggers.iter().enumerate();
     Explanation {
         summary,
         outdated,
-        cooldown_seconds: es.spec.cooldown().as_secs(),
-        triggers: es.spec.triggers.iter().enumerate().map(trigger).collect(),
-        warning: condition(es, "Warning").map(|warning| warning.message.clone()),
+        cooldown_seconds: object.spec.cooldown().as_secs(),
+        triggers: triggers
+            .map(|(index, spec)| describe(spec, readings.get(index)))
+            .collect(),
+        warning: status
+            .condition(conditions::WARNING)
+            .map(|warning| warning.message.clone()),
+    }
+}
+
+fn describe(spec: &elasti_crds::Trigger, reading: Option<&TriggerStatus>) -> Trigger {
+    let mut settings = spec.metadata.as_object().into_iter().flatten();
+    let query = settings.find(|(name, _)| name.eq_ignore_ascii_case("query"));
+    Trigger {
+        type_: spec.type_,
+        query: query.and_then(|(_, query)| query.as_str()).map(Into::into),
+        verdict: reading.map_or("Unknown", |reading| &reading.verdict).into(),
+        reason: reading.map_or("Unread", |reading| &reading.reason).into(),
+        message: reading
+            .map_or("it has not been read yet", |reading| &reading.message)
+            .into(),
     }
 }
 
 fn print(explanation: &Explanation) {
-    let (summary, red, yellow) = (
-        &explanation.summary,
-        AnsiColor::Red.on_default(),
-        AnsiColor::Yellow.on_default(),
-    );
-    let (colour, age) = (
-        summary.colour(),
-        summary
-            .age()
-            .map(|age| format!(", since {age} ago"))
-            .unwrap_or_default(),
-    );
+    let summary = &explanation.summary;
+    let (namespace, name) = (&summary.namespace, &summary.name);
+    let (colour, phase) = (summary.colour(), summary.phase_name());
+    let age = summary
+        .age()
+        .map(|age| format!(", since {age} ago"))
+        .unwrap_or_default();
     say(format_args!(
-        "{}/{} is {colour}{}{colour:#}{age}.",
-        summary.namespace,
-        summary.name,
-        summary.phase_name()
+        "{namespace}/{name} is {colour}{phase}{colour:#}{age}."
     ));
+
     // A trigger's part of the message is shown under the trigger.
-    say(format_args!(
-        "Because: {}",
-        plain(
-            summary
-                .message
-                .split("; spec.triggers")
-                .next()
-                .unwrap_or_default()
-        )
-    ));
-    for (index, trigger) in explanation.triggers.iter().enumerate() {
+    let cause = summary
+        .message
+        .split("; spec.triggers")
+        .next()
+        .unwrap_or_default();
+    say(format_args!("Because: {}", plain(cause)));
+    for (number, trigger) in (1..).zip(&explanation.triggers) {
         let type_ = format!("{:?}", trigger.type_).to_lowercase();
         say(format_args!(
-            "  Trigger {} ({type_}) is {}",
-            index + 1,
+            "  Trigger {number} ({type_}) is {}",
             plain(&trigger.verdict)
         ));
-        trigger
-            .query
-            .iter()
-            .for_each(|query| say(format_args!("    query:   {}", plain(query))));
+        if let Some(query) = &trigger.query {
+            say(format_args!("    query:   {}", plain(query)));
+        }
         say(format_args!("    reading: {}", plain(&trigger.message)));
     }
+
     if let Some(when) = summary.sleeps_in() {
+        let cooldown = duration::brief(explanation.cooldown_seconds as i64);
         say(format_args!(
-            "Next sleep: {when}, if it stays idle (the cooldown is {})",
-            duration::brief(explanation.cooldown_seconds as i64)
+            "Next sleep: {when}, if it stays idle (the cooldown is {cooldown})"
         ));
     }
-    summary
-        .problem
-        .iter()
-        .for_each(|problem| say(format_args!("{red}To fix:{red:#} {}", plain(problem))));
-    explanation.warning.iter().for_each(|warning| {
-        say(format_args!(
-            "{yellow}Warning:{yellow:#} {}",
-            plain(warning)
-        ))
-    });
+    if let Some(problem) = &summary.problem {
+        say_labelled(AnsiColor::Red, "To fix:", problem);
+    }
+    if let Some(warning) = &explanation.warning {
+        say_labelled(AnsiColor::Yellow, "Warning:", warning);
+    }
     if explanation.outdated {
-        say(format_args!(
-            "{yellow}Warning:{yellow:#} the spec has changed since; if this lasts, check that the operator is running"
-        ));
+        let advice =
+            "the spec has changed since; if this lasts, check that the operator is running";
+        say_labelled(AnsiColor::Yellow, "Warning:", advice);
     }
+}
+
+fn say_labelled(colour: AnsiColor, label: &str, text: &str) {
+    let style = colour.on_default();
+    say(format_args!("{style}{label}{style:#} {}", plain(text)));
 }

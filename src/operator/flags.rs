@@ -1,19 +1,23 @@
 //! The operator's flags and environment. The names are KubeElasti's wherever it has the setting.
 
-use crate::process;
+use crate::logging::LogFlags;
 use clap::{ArgAction, Args, builder::BoolishValueParser};
-use elasti_actors::{Config, PrometheusConfig, informer::Key};
+use elasti_actors::{Config, PrometheusConfig};
 use elasti_crds::duration;
-use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
+use elasti_watch::Key;
+use std::{collections::BTreeSet, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 #[derive(Args)]
 #[command(args_override_self = true)]
 pub struct Flags {
+    /// The namespaces to serve, separated by commas [default: all]
+    #[arg(long, env = "WATCH_NAMESPACES", value_name = "LIST")]
+    watch_namespaces: Option<String>,
     #[command(flatten)]
-    pub process: process::Flags,
+    pub logs: LogFlags,
     /// The namespace to serve, if --watch-namespaces is not given
     #[arg(long)]
-    pub watch_namespace: Option<String>,
+    watch_namespace: Option<String>,
     /// Act only while holding the Lease, so that several operators may run
     #[arg(long, action = ArgAction::Set, num_args = 0..=1, default_value = "false", default_missing_value = "true")]
     pub leader_elect: bool,
@@ -109,6 +113,28 @@ fn range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
 }
 
 impl Flags {
+    /// The namespaces to serve, separated by commas. An empty list means all.
+    pub fn namespaces(&self) -> &str {
+        let list = self
+            .watch_namespaces
+            .as_deref()
+            .filter(|list| !list.trim().is_empty());
+        list.or(self.watch_namespace.as_deref()).unwrap_or_default()
+    }
+
+    /// The addresses on which to serve the admin routes, each once.
+    pub fn admin_addresses(&self) -> BTreeSet<String> {
+        let addresses = [
+            format!(":{}", self.port),
+            self.health_probe_bind_address.clone(),
+            self.metrics_bind_address.clone(),
+        ];
+        addresses
+            .into_iter()
+            .filter(|address| !["", "0"].contains(&address.as_str()))
+            .collect()
+    }
+
     /// The level that `--zap-log-level` asks for. Its numbers are degrees of debug.
     pub fn zap_level(&self) -> Option<&'static str> {
         self.zap_log_level.as_deref().map(|level| match level {
@@ -142,6 +168,7 @@ impl Flags {
             target_ref: self.slice_target_ref,
             private_services: self.private_services,
             verify_kubelet: self.verify_kubelet,
+            releasing: false,
             prometheus: PrometheusConfig {
                 address: self.prometheus_address.clone(),
                 authorization: self.prometheus_authorization.clone(),

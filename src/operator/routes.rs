@@ -1,8 +1,9 @@
 //! The operator's HTTP routes.
 
+use super::readiness::why_unready;
 use crate::admin::{self, Response};
-use elasti_actors::Operator;
 use elasti_crds::{AWAKE_UNTIL, ElastiService};
+use elasti_watch::Watches;
 use http_body_util::{BodyExt, Limited};
 use hyper::{Method, Request, StatusCode, body::Incoming};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -27,15 +28,15 @@ struct WakeCall {
     namespace: String,
 }
 
-pub async fn answer(operator: &Operator, client: &Client, request: Request<Incoming>) -> Response {
+pub async fn answer(watches: &Watches, client: &Client, request: Request<Incoming>) -> Response {
     match request.uri().path() {
-        "/informer/incoming-request" => wake(operator, client, request).await,
-        path => admin::common(path, super::unready(operator)),
+        "/informer/incoming-request" => wake(watches, client, request).await,
+        path => admin::common(path, why_unready(watches)),
     }
 }
 
 /// Any replica may get the call, so it is passed to the leader as an annotation.
-async fn wake(operator: &Operator, client: &Client, request: Request<Incoming>) -> Response {
+async fn wake(watches: &Watches, client: &Client, request: Request<Incoming>) -> Response {
     if request.method() != Method::POST {
         return admin::text(StatusCode::METHOD_NOT_ALLOWED, "Invalid request method");
     }
@@ -51,17 +52,20 @@ async fn wake(operator: &Operator, client: &Client, request: Request<Incoming>) 
     else {
         return admin::text(StatusCode::BAD_REQUEST, "Invalid request body");
     };
-    if let Some(why) = super::unready(operator) {
+    if let Some(why) = why_unready(watches) {
         return admin::text(StatusCode::SERVICE_UNAVAILABLE, why);
     }
-    let mut named = operator.elasti_services().all();
-    named.retain(|(key, es)| {
+    let mut named = watches.elasti_services.all();
+    named.retain(|(key, object)| {
         key.namespace() == call.namespace
-            && es.spec.as_ref().is_ok_and(|spec| spec.service == call.svc)
+            && object
+                .spec
+                .as_ref()
+                .is_ok_and(|spec| spec.service == call.svc)
     });
-    let Some((key, es)) = named
+    let Some((key, object)) = named
         .iter()
-        .min_by_key(|(_, es)| (es.status.managed.is_none(), es.created))
+        .min_by_key(|(_, object)| (object.status.managed.is_none(), object.created))
     else {
         return admin::text(
             StatusCode::NOT_FOUND,
@@ -70,7 +74,10 @@ async fn wake(operator: &Operator, client: &Client, request: Request<Incoming>) 
     };
     let now = Timestamp::now();
     // A flood of calls then costs one write in twenty seconds, and never shortens a longer hold.
-    if es.awake_until.is_none_or(|until| until < now + HOLD / 2) {
+    if object
+        .awake_until
+        .is_none_or(|until| until < now + HOLD / 2)
+    {
         let patch = Patch::Merge(
             json!({"metadata": {"annotations": {AWAKE_UNTIL: format!("{:.0}", now + HOLD)}}}),
         );

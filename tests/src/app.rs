@@ -192,13 +192,6 @@ impl App {
                 .is_ok()
         })
         .await;
-        // A try from before kube-proxy knew the Service is tracked for two minutes, and would misroute a later
-        // connection from the same port.
-        node::try_run(
-            &format!("conntrack -D -p tcp --state SYN_SENT -d {}", self.ips[0]),
-            b"",
-        )
-        .await;
     }
 
     pub fn address(&self, port: u16) -> SocketAddr {

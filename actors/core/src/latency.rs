@@ -1,46 +1,68 @@
-//! The `latency` autoscaler: one replica more when the pods answer slowly, one fewer when they answer fast.
+//! The `latency` autoscaler: one replica more when the pods answer slowly, and one fewer when they
+//! answer fast.
 
-use crate::Time;
+use crate::time::Time;
 use std::{collections::VecDeque, time::Duration};
 
-/// The median is over this many rounds of probes, and needs a third of them.
+/// The latency is the median of this many rounds of probes.
 const ROUNDS: usize = 9;
-/// How long a change is given to take effect before the next one up, or down.
-const UP_AFTER: Duration = Duration::from_secs(15);
-const DOWN_AFTER: Duration = Duration::from_secs(60);
-/// A replica that is still not ready after this long is no longer waited for: overload may be what keeps it so.
+/// With fewer rounds than this, it is unknown.
+const MIN_ROUNDS: usize = 3;
+/// How long a change is given to take effect before a replica is added.
+const SCALE_UP_DELAY: Duration = Duration::from_secs(15);
+/// How long the pods must answer fast before one is removed.
+const SCALE_DOWN_DELAY: Duration = Duration::from_secs(60);
+/// A replica that is still not ready after this long is no longer waited for, since overload may be
+/// what keeps it unready.
 const START_TIME: Duration = Duration::from_secs(120);
 /// A removal that has to be taken back this soon was a mistake.
-const REGRET: Duration = Duration::from_secs(300);
-/// How long a mistake is not repeated for, under the same load. It doubles up to four times.
-const LESSON: Duration = Duration::from_secs(1800);
+const MISTAKE_WINDOW: Duration = Duration::from_secs(300);
+/// How long a mistaken removal is not tried again under the same load. It doubles with each repeat.
+const FIRST_BACKOFF: Duration = Duration::from_secs(1800);
+const MAX_DOUBLINGS: u32 = 4;
 
-/// The settings.
+/// The autoscaler's settings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[expect(missing_docs, reason = "they are the spec's fields")]
 pub struct Bounds {
+    /// The latency above which a replica is added.
     pub up_above: Duration,
+    /// The latency below which one is removed.
     pub down_below: Duration,
+    /// The fewest replicas.
     pub min_replicas: i32,
+    /// The most replicas.
     pub max_replicas: i32,
 }
 
 /// The autoscaler's memory, for one stretch of being awake.
-#[derive(Clone, Debug, Default)]
-pub struct Scaler {
-    /// The latest rounds since the size last changed. Nothing stands for a refusal or an error.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Scaler {
+    /// The latest rounds since the size last changed. `None` is a refusal or an error.
     rounds: VecDeque<Option<Duration>>,
-    /// The replicas and ready pods, and since when.
-    size: Option<((i32, usize), Time)>,
+    size: Option<Size>,
     fast_since: Option<Time>,
-    /// The last removal: from how many replicas, at what latency, and when.
-    removal: Option<(i32, Duration, Time)>,
-    /// How often that removal has been a mistake.
+    last_removal: Option<Removal>,
+    /// How many times in a row a removal from that size has been a mistake.
     mistakes: u32,
-    regretted: bool,
 }
 
-/// The median of some probes, unless half of them or more are unknown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Size {
+    replicas: i32,
+    ready_pods: usize,
+    since: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Removal {
+    from_replicas: i32,
+    /// The latency just before it.
+    latency: Duration,
+    at: Time,
+    taken_back: bool,
+}
+
+/// The median of some probes, unless half of them or more measured nothing.
 pub fn median(probes: impl ExactSizeIterator<Item = Option<Duration>>) -> Option<Duration> {
     let count = probes.len();
     let mut known: Vec<Duration> = probes.flatten().collect();
@@ -50,70 +72,112 @@ pub fn median(probes: impl ExactSizeIterator<Item = Option<Duration>>) -> Option
 
 impl Scaler {
     /// Records the median of one round of probes.
-    pub fn record(&mut self, round: Option<Duration>) {
+    pub(crate) fn record(&mut self, round: Option<Duration>) {
         if self.rounds.len() == ROUNDS {
             self.rounds.pop_front();
         }
         self.rounds.push_back(round);
     }
 
-    /// The recent median.
-    pub fn latency(&self) -> Option<Duration> {
-        median(self.rounds.iter().copied()).filter(|_| self.rounds.len() >= ROUNDS / 3)
+    /// The median of the recent rounds.
+    pub(crate) fn latency(&self) -> Option<Duration> {
+        median(self.rounds.iter().copied()).filter(|_| self.rounds.len() >= MIN_ROUNDS)
     }
 
     /// The replicas to change to, if any.
-    pub fn resize(
+    pub(crate) fn resize(
         &mut self,
         bounds: &Bounds,
         replicas: i32,
-        ready: usize,
+        ready_pods: usize,
         now: Time,
     ) -> Option<i32> {
-        let (before, since) = *self.size.get_or_insert(((replicas, ready), now));
-        if before != (replicas, ready) {
-            self.changed(before.0, replicas, now);
-            self.size = Some(((replicas, ready), now));
-            return self.resize(bounds, replicas, ready, now);
-        }
+        let unchanged_since = self.follow_size(Size {
+            replicas,
+            ready_pods,
+            since: now,
+        });
         if replicas > bounds.max_replicas {
             return Some(bounds.max_replicas);
         }
+
         let latency = self.latency();
-        self.fast_since = latency
-            .filter(|&it| it < bounds.down_below)
-            .map(|_| self.fast_since.unwrap_or(now));
-        let (latency, whole) = (latency?, ready >= replicas as usize);
+        let is_fast = latency.is_some_and(|latency| latency < bounds.down_below);
+        self.fast_since = is_fast.then(|| self.fast_since.unwrap_or(now));
+        let latency = latency?;
+        let all_ready = ready_pods >= replicas as usize;
+
         if latency > bounds.up_above {
-            let rested = now >= since + if whole { UP_AFTER } else { START_TIME };
-            return (rested && replicas < bounds.max_replicas).then_some(replicas + 1);
+            let delay = if all_ready {
+                SCALE_UP_DELAY
+            } else {
+                START_TIME
+            };
+            let may_add = now >= unchanged_since + delay && replicas < bounds.max_replicas;
+            return may_add.then_some(replicas + 1);
         }
-        // Where one size is fast and the next smaller slow, the two rules alone would alternate for ever.
-        let learnt = self.removal.is_some_and(|(from, then, at)| {
-            self.regretted
-                && replicas <= from
-                && latency > then / 2
-                && now < at + LESSON * (1 << (self.mistakes - 1).min(4))
-        });
-        (whole && !learnt && replicas > bounds.min_replicas && now >= self.fast_since? + DOWN_AFTER)
-            .then_some(replicas - 1)
+
+        let may_remove = all_ready
+            && replicas > bounds.min_replicas
+            && now >= self.fast_since? + SCALE_DOWN_DELAY
+            && !self.would_repeat_mistake(replicas, latency, now);
+        may_remove.then_some(replicas - 1)
     }
 
-    fn changed(&mut self, from: i32, to: i32, now: Time) {
-        match self.removal {
-            Some((before, _, at))
-                if to > from && to == before && now < at + REGRET && !self.regretted =>
-            {
-                (self.mistakes, self.regretted) = (self.mistakes + 1, true);
-            }
-            earlier if to < from => {
-                self.mistakes *= u32::from(earlier.is_some_and(|(before, ..)| before == from));
-                (self.removal, self.regretted) =
-                    (self.latency().map(|latency| (from, latency, now)), false);
-            }
-            _ => {}
+    /// Where one size is fast and the next smaller one is slow, the two thresholds alone would
+    /// alternate for ever.
+    fn would_repeat_mistake(&self, replicas: i32, latency: Duration, now: Time) -> bool {
+        let Some(mistake) = self.last_removal.filter(|removal| removal.taken_back) else {
+            return false;
+        };
+        let backoff = FIRST_BACKOFF * 2_u32.pow((self.mistakes - 1).min(MAX_DOUBLINGS));
+        let same_load = latency > mistake.latency / 2;
+        replicas <= mistake.from_replicas && same_load && now < mistake.at + backoff
+    }
+
+    /// Takes in the size as it is now, and returns when it last changed.
+    fn follow_size(&mut self, size: Size) -> Time {
+        let before = *self.size.get_or_insert(size);
+        if (before.replicas, before.ready_pods) == (size.replicas, size.ready_pods) {
+            return before.since;
         }
-        (self.rounds, self.fast_since) = Default::default();
+
+        if size.replicas < before.replicas {
+            self.note_removal(before.replicas, size.since);
+        } else if size.replicas > before.replicas {
+            self.note_addition(size.replicas, size.since);
+        }
+        // What was measured at another size says nothing of this one.
+        self.rounds.clear();
+        self.fast_since = None;
+        self.size = Some(size);
+        size.since
+    }
+
+    fn note_removal(&mut self, from_replicas: i32, now: Time) {
+        if self
+            .last_removal
+            .is_none_or(|earlier| earlier.from_replicas != from_replicas)
+        {
+            self.mistakes = 0;
+        }
+        self.last_removal = self.latency().map(|latency| Removal {
+            from_replicas,
+            latency,
+            at: now,
+            taken_back: false,
+        });
+    }
+
+    fn note_addition(&mut self, to_replicas: i32, now: Time) {
+        if let Some(removal) = &mut self.last_removal
+            && removal.from_replicas == to_replicas
+            && now < removal.at + MISTAKE_WINDOW
+            && !removal.taken_back
+        {
+            removal.taken_back = true;
+            self.mistakes += 1;
+        }
     }
 }
 
@@ -158,7 +222,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::tests::seeded())]
+        #![proptest_config(crate::seeded::config())]
 
         #[test]
         fn steady_load_settles_within_the_bounds(needed in 1..8_usize, start in 1..9_i32, min in 1..4_i32, room in 0..4_i32, easy in 1..200_u64) {

@@ -1,23 +1,55 @@
-//! The decision to sleep or wake, as a pure function: [`decide`] turns facts into ordered steps.
+//! Every decision that the operator makes, with no Kubernetes client, runtime or clock.
 //!
-//! The steps describe a difference between the facts and what is wanted, so a failed, lost or repeated step is
-//! harmless, and planning again after a plan has run changes nothing.
+//! [`decide`] turns a [`snapshot::Snapshot`] of one ElastiService into a [`Plan`]. A plan's steps
+//! are the difference between what was observed and what is wanted. So a step that fails, is lost
+//! or runs twice does no harm, and planning again after a plan has run changes nothing.
+//!
+//! [`claims`] and [`ports`] decide what spans several ElastiServices.
 
+mod autoscaler;
+pub mod claims;
+mod conditions;
+mod coverage;
+mod custody;
 mod decide;
-mod facts;
+mod fight;
+mod holds;
+mod kubeelasti;
 pub mod latency;
-mod leave;
+mod machine;
+pub mod next_sleep;
+mod outgoing_pods;
+mod phase;
 mod plan;
+pub mod pod_listing;
 pub mod ports;
+mod private_service;
+mod problem;
+mod reason;
+mod slices;
+pub mod snapshot;
+mod state;
+mod step;
+mod time;
 pub mod traffic;
+mod verdict;
 pub mod window;
 
+pub use autoscaler::AutoscalerMode;
+pub use conditions::{Conditions, Explanation};
+pub use custody::Duty;
 pub use decide::decide;
-pub use facts::*;
-pub use plan::*;
+pub use phase::Phase;
+pub use plan::{Decision, Lane, Plan, Polling, TriggerPolling};
+pub use problem::Problem;
+pub use reason::{KeepAwake, Reason};
+pub use slices::{SliceWrite, WantedSlice};
+pub use state::{Recorded, State};
+pub use step::{Step, TargetStep};
+pub use time::Time;
+pub use verdict::Verdict;
 
-/// A reading of a monotonic clock, as the time since some fixed start.
-pub type Time = std::time::Duration;
-
+#[cfg(test)]
+mod seeded;
 #[cfg(test)]
 mod tests;

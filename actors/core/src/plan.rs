@@ -1,188 +1,123 @@
-//! What the decision returns, and what it remembers between calls.
+//! What a decision returns.
 
-use crate::{KeepAwake, Time};
+use crate::{
+    autoscaler::AutoscalerMode,
+    conditions::Conditions,
+    custody::Duty,
+    reason::Reason,
+    slices::SliceWrite,
+    step::{Step, TargetStep},
+    time::Time,
+};
 
-/// What to do now.
+/// What an actor is to do next.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Plan {
-    /// Writes, to be run in order. A failure does not end the plan, unless the step says so.
+pub enum Decision<'a> {
+    /// Start to watch the objects that the spec names, and decide again.
+    TakeCustody,
+    /// Stop watching the managed objects, and decide again.
+    ReleaseCustody,
+    /// Wait until the watches on the managed objects have been read.
+    AwaitWatches,
+    /// Carry out a plan.
+    Run(Box<Plan<'a>>),
+}
+
+/// The writes and polls that one ElastiService needs now, and what its status should say.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan<'a> {
+    /// What it is doing with its workload.
+    pub duty: Duty,
+    /// The calls to make, most urgent first. One that fails does not hold up the rest.
     pub steps: Vec<Step>,
-    /// The state to pass to the next call, whatever becomes of the steps.
-    pub state: State,
-    /// Why the workload is in its phase.
+    /// What the plan's [`Step::Publish`] or [`Step::Withdraw`] writes.
+    pub slice_write: Option<SliceWrite<'a>>,
+    /// Why the workload is in its phase. It is also the cause of any scaling.
     pub reason: Reason,
+    /// What the conditions should say.
+    pub conditions: Conditions<'a>,
+    /// What should be polled.
+    pub polling: Polling,
     /// When the passing of time alone could next change the decision.
     pub look_again: Option<Time>,
-    /// The cooldown is over, and only a new reading is missing.
-    pub wants_reading: bool,
-    /// Our slices have been published for the settle time.
-    pub settled: bool,
-    /// Leaving is complete: the workload and Service are no longer in our care.
-    pub released: bool,
+    /// A resolver is holding a caller.
+    pub(crate) caller_waiting: bool,
+    /// The workload sleeps, and our slices as they stand lose no caller.
+    pub(crate) publishing_can_wait: bool,
 }
 
-/// One write to the cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Step {
-    /// Add our finalizer.
-    AddFinalizer,
-    /// Remove it.
-    RemoveFinalizer,
-    /// Make our slices point at the resolvers.
-    Publish,
-    /// Delete our slices.
-    Withdraw,
-    /// Set KEDA's `paused`, with our marker. Its failure ends the plan.
-    PauseKeda,
-    /// Set KEDA's `paused-replicas` to 0.
-    PinKeda,
-    /// Undo our pause.
-    ResumeKeda,
-    /// Scale to zero, provided that the workload has not been written since it was observed.
-    ScaleToZero,
-    /// Raise the replicas to this many. It never lowers them.
-    ScaleUp(i32),
+/// What an actor should be polling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Polling {
+    /// The triggers.
+    pub triggers: TriggerPolling,
+    /// Whether to list the pods, to learn their probes and why they do not start.
+    pub starting_pods: bool,
+    /// The latency autoscaler's probes.
+    pub autoscaler: AutoscalerMode,
 }
 
-/// Where a workload is in its cycle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Phase {
-    /// It has an endpoint, and traffic goes straight there.
-    Awake,
-    /// It is idle, and the resolvers are being published beside it.
-    Settling,
-    /// It is at zero replicas.
-    Asleep,
-    /// It is wanted, and has no endpoint yet.
-    Waking,
+/// When to read the triggers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TriggerPolling {
+    /// Never.
+    Off,
+    /// Once in each polling interval.
+    Regular,
+    /// Now, because one more idle reading would end the cooldown.
+    AtOnce,
 }
 
-impl Phase {
-    /// Whether the resolvers get all of the traffic.
-    pub fn proxied(self) -> bool {
-        matches!(self, Self::Asleep | Self::Waking)
+/// A class of calls to the API server. Each has its own limit, so that none waits for another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Any call for a workload that has a caller waiting.
+    Caller,
+    /// Any other wake.
+    Wake,
+    /// Ordinary work.
+    Routine,
+    /// Work that every ElastiService has at the same moment, and that no caller waits for.
+    Bulk,
+}
+
+impl Plan<'_> {
+    /// Drops [`Step::WriteStatus`], for a status that is stored already.
+    pub fn skip_status(&mut self) {
+        self.steps.retain(|step| *step != Step::WriteStatus);
     }
-}
 
-/// Why a workload is in its phase.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Reason {
-    /// Nothing is in our care.
-    Unmanaged,
-    /// It is being handed back.
-    Leaving,
-    /// The workload is missing or unreadable.
-    NoTarget,
-    /// The Service is missing.
-    NoService,
-    /// The Service cannot be intercepted.
-    Unsupported,
-    /// No resolver could take its traffic.
-    NoResolver,
-    /// A resolver could not reach its pods.
-    Unreachable,
-    /// KEDA cannot be paused.
-    Keda,
-    /// It has to be up.
-    KeepAwake(KeepAwake),
-    /// A caller is waiting.
-    Request,
-    /// A trigger is busy.
-    Busy,
-    /// A trigger has no usable answer.
-    Unknown,
-    /// It has no triggers.
-    NoTriggers,
-    /// It has been idle for less than the cooldown.
-    Cooldown,
-    /// Something keeps undoing its sleep, so the next one is put off.
-    Fight,
-    /// It has been idle for the cooldown.
-    Idle,
-    /// It is at zero replicas, and nothing wants it.
-    AtZero,
-    /// Someone else scaled it up.
-    ScaledUp,
-    /// It lost its endpoints without having been asleep.
-    Outage,
-}
-
-/// The mode state machine's memory. Starting from [`State::new`] at any moment is safe.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct State {
-    /// The phase, unless nothing is managed.
-    pub phase: Option<Phase>,
-    /// While Waking: why.
-    pub wake: Option<Reason>,
-    /// While Waking: it was not asleep before.
-    pub outage: bool,
-    /// The cooldown counts from here.
-    pub(crate) quiet_since: Time,
-    /// The first and the latest of an unbroken run of idle readings.
-    pub(crate) idle: Option<(Time, Time)>,
-    pub(crate) published_since: Option<Time>,
-    /// Our slices stay beside the workload's new endpoints until then.
-    pub(crate) overlap_until: Option<Time>,
-    pub(crate) no_resolver_since: Option<Time>,
-    pub(crate) leaving_since: Option<Time>,
-    /// The last attempt to settle found the pods unreachable.
-    pub(crate) unreachable: bool,
-    /// When we last put it to sleep, while it still sleeps.
-    pub(crate) slept_at: Option<Time>,
-    /// How many sleeps in a row someone else has soon undone.
-    pub(crate) undone: u32,
-    /// Pods seen at zero replicas, which are about to go, and when to believe that they are staying after all.
-    pub(crate) doomed: (Vec<u64>, Option<Time>),
-}
-
-impl State {
-    /// The state of a fresh actor, from what the status recorded.
-    pub fn new(phase: Option<Phase>, outage: bool, now: Time) -> Self {
-        Self {
-            phase,
-            wake: None,
-            outage,
-            quiet_since: now,
-            idle: None,
-            published_since: None,
-            overlap_until: None,
-            no_resolver_since: None,
-            leaving_since: None,
-            unreachable: false,
-            slept_at: None,
-            undone: 0,
-            doomed: (Vec::new(), None),
-        }
+    /// The steps that do not have to wait for an earlier one to succeed.
+    pub fn runnable_steps(&self) -> impl Iterator<Item = Step> {
+        // With KEDA still running, a scale-down would only start a fight.
+        let keda_running = self.steps.contains(&TargetStep::PauseKeda.into());
+        let blocked = keda_running.then_some(Step::Target(TargetStep::ScaleToZero));
+        self.steps
+            .iter()
+            .copied()
+            .filter(move |step| Some(*step) != blocked)
     }
-}
 
-impl Plan {
-    pub(crate) fn new(state: &State) -> Self {
-        Self {
-            steps: Vec::new(),
-            state: state.clone(),
-            reason: Reason::Unmanaged,
-            look_again: None,
-            wants_reading: false,
-            settled: false,
-            released: false,
+    /// The lane for one of the plan's steps.
+    pub fn lane(&self, step: Step) -> Lane {
+        if self.caller_waiting {
+            // Even the status is urgent then, since it tells the resolvers what to probe.
+            Lane::Caller
+        } else if step.is_part_of_wake() {
+            Lane::Wake
+        } else if self.publishing_can_wait && self.steps == [Step::Publish] {
+            Lane::Bulk
+        } else {
+            Lane::Routine
         }
     }
 
-    /// Whether `deadline` has come. If not, the caller is asked to look again when it does.
-    pub(crate) fn passed(&mut self, deadline: Time, now: Time) -> bool {
-        if now < deadline {
-            self.look_again = Some(
-                self.look_again
-                    .map_or(deadline, |other| other.min(deadline)),
-            );
-        }
-        now >= deadline
-    }
-
-    pub(crate) fn step_if(&mut self, needed: bool, step: Step) {
-        if needed {
-            self.steps.push(step);
+    /// The lane for listing the workload's pods.
+    pub fn pod_listing_lane(&self) -> Lane {
+        if self.caller_waiting {
+            Lane::Caller
+        } else {
+            Lane::Routine
         }
     }
 }

@@ -1,144 +1,165 @@
-//! Resolver ports, handed out in rotation so that a freed port stays unused for as long as possible: a proxy with an
-//! old view of the slices would otherwise send one Service's connection to another.
+//! Which resolver port stands in for each port of each managed Service.
 
-use std::{collections::HashSet, ops::RangeInclusive};
+mod rotation;
 
-/// Istio's sidecar listens here.
-const SIDECAR: RangeInclusive<u16> = 15000..=15100;
+pub use rotation::{Rotation, Shortage};
 
-/// The ports in use, and where the search for a free one begins.
-#[derive(Clone, Debug)]
-pub struct Rotation {
-    range: RangeInclusive<u16>,
-    used: HashSet<u16>,
-    cursor: u16,
-    /// How many more ports the cursor may pass before it overtakes the stored one.
-    credit: u16,
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::Hash,
+    mem::take,
+    ops::RangeInclusive,
+    sync::Arc,
+};
+
+/// One Service port, and its resolver port. `Key` identifies an object.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grant<Key> {
+    /// The Service.
+    pub service: Key,
+    /// The name of its port.
+    pub name: Box<str>,
+    /// The number of its port.
+    pub port: u16,
+    /// The port on which every resolver listens for it.
+    pub resolver_port: u16,
 }
 
-/// Why no port was handed out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shortage {
-    /// Every port is in use.
-    Exhausted,
-    /// A later cursor has to be stored first: see [`Rotation::reservation`].
-    Unreserved,
+/// A Service port that needs a resolver port.
+pub struct Request<'a, Key> {
+    /// The Service.
+    pub service: &'a Key,
+    /// The name of its port.
+    pub name: &'a str,
+    /// The number of its port.
+    pub port: u16,
 }
 
-impl Rotation {
-    /// The ports that one stored cursor pays for.
-    const BLOCK: u16 = 64;
+struct Holder<Key> {
+    uid: Arc<str>,
+    grants: Vec<Grant<Key>>,
+}
 
-    /// Resumes from a stored cursor.
-    pub fn new(range: RangeInclusive<u16>, stored: Option<u16>) -> Self {
-        let cursor = stored
-            .filter(|port| range.contains(port))
-            .unwrap_or(*range.start());
+/// The resolver ports of all ElastiServices.
+pub struct Allocator<Key> {
+    rotation: Rotation,
+    holders: HashMap<Key, Holder<Key>>,
+    /// The ElastiServices that lack a port.
+    waiting: BTreeSet<Key>,
+    /// A port has come free since they last asked.
+    worth_retrying: bool,
+}
+
+impl<Key: Clone + Ord + Hash> Allocator<Key> {
+    /// An allocator that has granted nothing.
+    pub fn new(range: RangeInclusive<u16>) -> Self {
         Self {
-            range,
-            used: HashSet::new(),
-            cursor,
-            credit: 0,
+            rotation: Rotation::new(range, None),
+            holders: HashMap::new(),
+            waiting: BTreeSet::new(),
+            worth_retrying: false,
         }
     }
 
-    /// Moves to a stored cursor that was read after the ports in use were adopted.
-    pub fn resume(&mut self, stored: Option<u16>) {
-        self.cursor = Self::new(self.range.clone(), stored).cursor;
+    /// The rotation, whose cursor the caller reads from the cluster and stores there.
+    pub fn rotation(&mut self) -> &mut Rotation {
+        &mut self.rotation
     }
 
-    /// Takes a port that a status already records, unless it is taken or not ours to give.
-    pub fn adopt(&mut self, port: u16) -> bool {
-        self.range.contains(&port) && !SIDECAR.contains(&port) && self.used.insert(port)
-    }
-
-    /// Hands out the next free port.
-    pub fn take(&mut self) -> Result<u16, Shortage> {
-        let sidecar = SIDECAR.filter(|port| self.range.contains(port)).count();
-        if self.used.len() + sidecar >= self.range.len() {
-            return Err(Shortage::Exhausted);
+    /// Takes note of an ElastiService. The first time, it gets the ports that its status has
+    /// `recorded`, except those that are taken. After that its status is not believed.
+    pub fn register(
+        &mut self,
+        key: &Key,
+        uid: &Arc<str>,
+        recorded: impl Iterator<Item = Grant<Key>>,
+    ) {
+        if self
+            .holders
+            .get(key)
+            .is_some_and(|holder| holder.uid == *uid)
+        {
+            return;
         }
-        while self.credit > 0 {
-            let port = self.cursor;
-            (self.cursor, self.credit) = (self.after(port, 1), self.credit - 1);
-            if self.adopt(port) {
-                return Ok(port);
-            }
-        }
-        Err(Shortage::Unreserved)
-    }
-
-    /// Gives a port back.
-    pub fn free(&mut self, port: u16) {
-        self.used.remove(&port);
-    }
-
-    /// The cursor to store after [`Shortage::Unreserved`]. A restart resumes there, past all that was handed out.
-    pub fn reservation(&self) -> u16 {
-        self.after(self.cursor, self.block())
-    }
-
-    /// Records that the reservation is stored.
-    pub fn reserved(&mut self) {
-        self.credit = self.block();
-    }
-
-    fn block(&self) -> u16 {
-        // A block near the size of the range would bring a restart round to the ports just used.
-        u16::try_from(self.range.len() / 8)
-            .map_or(Self::BLOCK, |eighth| eighth.clamp(1, Self::BLOCK))
-    }
-
-    fn after(&self, port: u16, steps: u16) -> u16 {
-        let offset =
-            (usize::from(port - self.range.start()) + usize::from(steps)) % self.range.len();
-        self.range.start() + offset as u16
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn take(rotation: &mut Rotation, stored: &mut Option<u16>) -> Option<u16> {
-        loop {
-            match rotation.take() {
-                Ok(port) => return Some(port),
-                Err(Shortage::Exhausted) => return None,
-                Err(Shortage::Unreserved) => {
-                    *stored = Some(rotation.reservation());
-                    rotation.reserved();
-                }
-            }
-        }
-    }
-
-    #[test]
-    fn a_freed_port_is_not_used_again_soon_even_across_restarts() {
-        let (range, mut stored, mut seen) = (10000..=32767, None, HashSet::new());
-        for life in 0..100 {
-            let mut rotation = Rotation::new(range.clone(), stored);
-            for _ in 0..life {
-                let port = take(&mut rotation, &mut stored).unwrap();
-                assert!(seen.insert(port) && !SIDECAR.contains(&port), "{port}");
-                rotation.free(port);
-            }
-        }
-        assert!(seen.iter().any(|port| port > SIDECAR.end()));
-    }
-
-    #[test]
-    fn every_port_is_given_once_and_then_none() {
-        let (mut rotation, mut stored) = (Rotation::new(14998..=15102, Some(15102)), None);
-        assert!(
-            rotation.adopt(14999)
-                && !rotation.adopt(14999)
-                && !rotation.adopt(15001)
-                && !rotation.adopt(80)
+        self.remove(key);
+        let grants = recorded
+            .filter(|grant| self.rotation.adopt(grant.resolver_port))
+            .collect();
+        self.holders.insert(
+            key.clone(),
+            Holder {
+                uid: uid.clone(),
+                grants,
+            },
         );
-        let given: Vec<_> = std::iter::from_fn(|| take(&mut rotation, &mut stored)).collect();
-        assert_eq!(given, [15102, 14998, 15101]);
-        rotation.free(14999);
-        assert_eq!(take(&mut rotation, &mut stored), Some(14999));
+    }
+
+    /// Frees the ports of an ElastiService that is gone.
+    pub fn remove(&mut self, key: &Key) {
+        self.waiting.remove(key);
+        if let Some(holder) = self.holders.remove(key) {
+            self.free(holder.grants);
+        }
+    }
+
+    /// Gives a registered ElastiService a port for each request, and frees the rest of its ports.
+    pub fn grant(&mut self, key: &Key, requests: &[Request<Key>]) -> Result<(), Shortage> {
+        let Some(holder) = self.holders.get_mut(key) else {
+            return Ok(());
+        };
+        let mut unclaimed = take(&mut holder.grants);
+        let mut outcome = Ok(());
+
+        holder.grants.reserve_exact(requests.len());
+        for request in requests {
+            // Slices match a Service's ports by name, so a port that keeps its name keeps its grant.
+            let same =
+                |old: &Grant<Key>| old.service == *request.service && *old.name == *request.name;
+            let resolver_port = match unclaimed.iter().position(same) {
+                Some(index) => Ok(unclaimed.swap_remove(index).resolver_port),
+                None => self.rotation.take(),
+            };
+            match resolver_port {
+                Ok(resolver_port) => holder.grants.push(Grant {
+                    service: request.service.clone(),
+                    name: request.name.into(),
+                    port: request.port,
+                    resolver_port,
+                }),
+                Err(shortage) => outcome = Err(shortage),
+            }
+        }
+
+        self.free(unclaimed);
+        if outcome.is_err() {
+            self.waiting.insert(key.clone());
+        }
+        outcome
+    }
+
+    /// An ElastiService's ports.
+    pub fn grants(&self, key: &Key) -> &[Grant<Key>] {
+        self.holders.get(key).map_or(&[], |holder| &holder.grants)
+    }
+
+    /// Lets those who lack a port ask again, because the cursor has been read or stored.
+    pub fn allow_retries(&mut self) {
+        self.worth_retrying = true;
+    }
+
+    /// The ElastiServices that lack a port, if they may get one by asking again.
+    pub fn take_retries(&mut self) -> BTreeSet<Key> {
+        if take(&mut self.worth_retrying) {
+            take(&mut self.waiting)
+        } else {
+            BTreeSet::new()
+        }
+    }
+
+    fn free(&mut self, grants: Vec<Grant<Key>>) {
+        for grant in grants {
+            self.rotation.free(grant.resolver_port);
+            self.worth_retrying = true;
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! The `traffic` trigger: how much a pod receives beyond its probes, from two readings of its byte counter.
 
-use crate::Verdict;
+use crate::verdict::Verdict;
 use std::time::Duration;
 
 /// A reading of a pod's received bytes.
@@ -50,23 +50,31 @@ impl Meter {
     }
 }
 
-/// The verdict on all of a Service's pods, and the sum of the rates that are known.
-pub fn judge(rates: &[Option<f64>], threshold: f64) -> (Verdict, f64) {
-    let total = rates.iter().flatten().fold(0.0, |sum, rate| sum + rate);
-    let complete = !rates.is_empty() && rates.iter().all(Option::is_some);
-    let otherwise = if complete {
+/// What all of a workload's pods receive together.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Judgement {
+    /// The trigger's verdict.
+    pub verdict: Verdict,
+    /// The sum of the rates that are known.
+    pub bytes_per_second: f64,
+}
+
+/// Judges the pods' rates. One that is unknown prevents `Idle`, but not `Busy`.
+pub fn judge(rates: &[Option<f64>], threshold: f64) -> Judgement {
+    // `sum` would start from -0.0, which prints as "-0".
+    let bytes_per_second = rates.iter().flatten().fold(0.0, |sum, rate| sum + rate);
+    let all_known = !rates.is_empty() && rates.iter().all(Option::is_some);
+    let verdict = if bytes_per_second >= threshold {
+        Verdict::Busy
+    } else if all_known {
         Verdict::Idle
     } else {
         Verdict::Unknown
     };
-    (
-        if total >= threshold {
-            Verdict::Busy
-        } else {
-            otherwise
-        },
-        total,
-    )
+    Judgement {
+        verdict,
+        bytes_per_second,
+    }
 }
 
 #[cfg(test)]
@@ -82,7 +90,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::tests::seeded())]
+        #![proptest_config(crate::seeded::config())]
 
         #[test]
         fn probes_alone_read_as_nothing_and_hide_little(period in 1..30_u64, start in 0..60_000_u64, span in 10_000..60_000_u64, rate in 0..2000_u64) {
@@ -108,7 +116,7 @@ mod tests {
             &[Some(40.0); 2],
             &[Some(50.0); 2],
         ]
-        .map(|rates| judge(rates, 100.0).0);
+        .map(|rates| judge(rates, 100.0).verdict);
         assert_eq!(
             verdicts,
             [

@@ -1,5 +1,7 @@
 //! `enabledPeriod`, with the cron grammar that KubeElasti takes from robfig/cron 3.0.1.
 
+mod cron_fields;
+
 use croner::{
     Cron,
     parser::{CronParser, Seconds, Year},
@@ -13,6 +15,15 @@ pub struct Window {
     cron: Cron,
     zone: TimeZone,
     length: Duration,
+}
+
+/// A moment's place in a schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// Whether it is inside a period.
+    pub inside: bool,
+    /// The first time at which that could change.
+    pub next_change: Option<Timestamp>,
 }
 
 /// Why a period cannot be used.
@@ -57,7 +68,7 @@ impl Window {
             .seconds(Seconds::Disallowed)
             .year(Year::Disallowed)
             .build();
-        let cron = expand(&fields[usize::from(prefix.is_some())..])
+        let cron = cron_fields::expand(&fields[usize::from(prefix.is_some())..])
             .and_then(|pattern| parser.parse(&pattern).ok());
         Ok(Self {
             cron: cron.ok_or_else(|| Error::Schedule(schedule.into()))?,
@@ -66,84 +77,32 @@ impl Window {
         })
     }
 
-    /// Whether `now` is inside a period, and the first time at which that could change.
-    pub fn at(&self, now: Timestamp) -> (bool, Option<Timestamp>) {
+    /// Where `now` stands in the schedule.
+    pub fn at(&self, now: Timestamp) -> Position {
         // The first period that has not ended is the first to start after `now - length`.
         let earliest = now
             .checked_sub(self.length)
-            .unwrap_or(Timestamp::UNIX_EPOCH)
-            .max(Timestamp::UNIX_EPOCH);
-        let earliest = Timestamp::from_second(earliest.as_second())
-            .unwrap_or(earliest)
+            .map_or(0, |time| time.as_second().max(0));
+        let earliest = Timestamp::from_second(earliest)
+            .unwrap_or_default()
             .to_zoned_datetime(self.zone.clone());
-        match self
+        let start = self
             .cron
             .find_next_occurrence(&earliest, false)
-            .map(|start| start.timestamp())
-        {
-            Ok(start) if start <= now => (true, start.checked_add(self.length).ok()),
-            Ok(start) => (false, Some(start)),
-            Err(_) => (false, None),
+            .ok()
+            .map(|start| start.timestamp());
+
+        match start {
+            Some(start) if start <= now => Position {
+                inside: true,
+                next_change: start.checked_add(self.length).ok(),
+            },
+            _ => Position {
+                inside: false,
+                next_change: start,
+            },
         }
     }
-}
-
-/// Rewrites the fields as plain lists, where the two libraries agree. It also refuses croner's extensions.
-fn expand(fields: &[&str]) -> Option<String> {
-    const MONTHS: &[&str] = &[
-        "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
-    ];
-    const DAYS: &[&str] = &["sun", "mon", "tue", "wed", "thu", "fri", "sat"];
-    const LIMITS: [(usize, usize, &[&str]); 5] = [
-        (0, 59, &[]),
-        (0, 23, &[]),
-        (1, 31, &[]),
-        (1, 12, MONTHS),
-        (0, 6, DAYS),
-    ];
-    let fields: [&str; 5] = fields.try_into().ok()?;
-    let lists = fields
-        .into_iter()
-        .zip(LIMITS)
-        .map(|(field, (min, max, names))| {
-            let number = |text: &str| {
-                let named = names
-                    .iter()
-                    .position(|name| name.eq_ignore_ascii_case(text))
-                    .map(|index| index + min);
-                named
-                    .or(text.parse().ok())
-                    .filter(|value| (min..=max).contains(value))
-            };
-            let (mut values, mut any) = (Vec::new(), false);
-            for item in field.split(',').filter(|item| !item.is_empty()) {
-                let (range, step) = match item.split_once('/') {
-                    Some((range, step)) => (
-                        range,
-                        Some(step.parse().ok().filter(|&step: &usize| step > 0)?),
-                    ),
-                    None => (item, None),
-                };
-                let (first, last) = match range.split_once('-') {
-                    _ if matches!(range, "*" | "?") => (min, max),
-                    Some((first, last)) => (number(first)?, number(last)?),
-                    None => (
-                        number(range)?,
-                        if step.is_some() { max } else { number(range)? },
-                    ),
-                };
-                (first <= last).then_some(())?;
-                // Day and weekday are ORed unless one of them is unrestricted, which `*/2` is not.
-                any |= matches!(range, "*" | "?") && step.unwrap_or(1) == 1;
-                values.extend(
-                    (first..=last)
-                        .step_by(step.unwrap_or(1))
-                        .map(|value| value.to_string()),
-                );
-            }
-            (!values.is_empty()).then(|| if any { "*".into() } else { values.join(",") })
-        });
-    Some(lists.collect::<Option<Vec<String>>>()?.join(" "))
 }
 
 #[cfg(test)]
@@ -190,7 +149,10 @@ mod tests {
             ("TZ=Asia/Tokyo 0 9 * * *\n", 1, "15T09:30:00", false),
         ] {
             assert_eq!(
-                window(schedule, "", hours).unwrap().at(january(time)).0,
+                window(schedule, "", hours)
+                    .unwrap()
+                    .at(january(time))
+                    .inside,
                 inside,
                 "{schedule} at {time}"
             );
@@ -202,11 +164,17 @@ mod tests {
         let nights = window("0 22 * * *", "Europe/Oslo", 8).unwrap();
         assert_eq!(
             nights.at(january("15T12:00:00")),
-            (false, Some(january("15T21:00:00")))
+            Position {
+                inside: false,
+                next_change: Some(january("15T21:00:00"))
+            }
         );
         assert_eq!(
             nights.at(january("15T21:00:00")),
-            (true, Some(january("16T05:00:00")))
+            Position {
+                inside: true,
+                next_change: Some(january("16T05:00:00"))
+            }
         );
     }
 

@@ -1,91 +1,100 @@
 //! Our EndpointSlices.
 
-use super::{Cluster, Error, applying, deleted, owned_by};
-use crate::informer::{Endpoint, Key, Lean, Owner, Slice};
-use elasti_crds::names;
+use super::{
+    client::{ApiClient, Error, apply_params},
+    elasti_service::Identity,
+};
+use elasti_core::{
+    WantedSlice,
+    snapshot::{Endpoint, Family},
+};
+use elasti_crds::names::{self, SliceName};
+use elasti_watch::{Key, PartialObject, Slice};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{
-    Api,
+    Api, ResourceExt,
     api::{DeleteParams, Patch},
 };
-use serde::de::IgnoredAny;
-use serde_json::{Value, json};
+use serde_json::json;
 
-/// A slice that sends one port of a Service, in one address family, to the resolvers. With several ports in a slice,
-/// ingress-nginx would invent backends.
-#[derive(Clone, Debug)]
-pub(crate) struct WantedSlice {
-    pub(crate) name: String,
-    pub(crate) port: (Box<str>, u16),
-    pub(crate) app_protocol: Option<Box<str>>,
-    pub(crate) ipv6: bool,
-    pub(crate) endpoints: Vec<Endpoint>,
-}
+/// The object for a slice that the core wants.
+pub(crate) fn manifest(
+    owner: &Identity,
+    wanted: &WantedSlice,
+    resolver_namespace: &str,
+) -> EndpointSlice {
+    let ipv6 = wanted.family == Family::V6;
+    let name = SliceName {
+        service: wanted.service,
+        resolver_port: wanted.port.resolver_port,
+        ipv6,
+    };
+    let endpoint = |endpoint: &Endpoint| {
+        let target_ref = endpoint.pod.map(|pod| {
+            json!({"kind": "Pod", "namespace": resolver_namespace, "name": pod.name, "uid": pod.uid})
+        });
+        json!({
+            "addresses": [endpoint.address],
+            // Some ingresses skip an endpoint whose conditions are left to their defaults.
+            "conditions": {"ready": true, "serving": true, "terminating": false},
+            "nodeName": endpoint.node,
+            "targetRef": target_ref,
+        })
+    };
 
-impl WantedSlice {
-    pub(crate) fn is(&self, slice: &Slice, uid: &str) -> bool {
-        self.is_but_for_endpoints(slice, uid) && *slice.endpoints == *self.endpoints
-    }
-
-    pub(crate) fn is_but_for_endpoints(&self, slice: &Slice, uid: &str) -> bool {
-        *slice.name == *self.name
-            && matches!(&slice.owner, Owner::Elasti(owner) if **owner == *uid)
-            && *slice.ports == *std::slice::from_ref(&self.port)
-    }
-}
-
-impl Cluster {
-    pub(crate) async fn put_slice(
-        &self,
-        (key, uid): (&Key, &str),
-        service: &str,
-        resolver_namespace: &str,
-        wanted: WantedSlice,
-    ) -> Result<Slice, Error> {
-        let endpoint = |endpoint: &Endpoint| -> Value {
-            let pod = endpoint.pod.as_ref();
-            json!({
-                "addresses": [endpoint.address],
-                // Some ingresses skip an endpoint whose conditions are left to their defaults.
-                "conditions": {"ready": true, "serving": true, "terminating": false},
-                "nodeName": endpoint.node,
-                "targetRef": pod.map(|pod| json!({"kind": "Pod", "namespace": resolver_namespace, "name": pod.name, "uid": pod.uid})),
-            })
-        };
-        let slice: EndpointSlice = serde_json::from_value(json!({
-            "metadata": {
-                "name": wanted.name,
-                "labels": {names::SERVICE_LABEL: service, names::MANAGED_BY_LABEL: names::MANAGED_BY},
-                "ownerReferences": owned_by(key, uid),
+    serde_json::from_value(json!({
+        "metadata": {
+            "name": name.to_string(),
+            "namespace": owner.key.namespace(),
+            "labels": {
+                names::SERVICE_LABEL: wanted.service,
+                names::MANAGED_BY_LABEL: names::MANAGED_BY,
             },
-            "addressType": if wanted.ipv6 { "IPv6" } else { "IPv4" },
-            "ports": [{"name": wanted.port.0, "port": wanted.port.1, "protocol": "TCP", "appProtocol": wanted.app_protocol}],
-            "endpoints": wanted.endpoints.iter().map(endpoint).collect::<Vec<_>>(),
-        }))
-        .expect("it has the shape of a slice");
-        let stored = self
-            .call(
-                self.slices(key)
-                    .patch(&wanted.name, &applying(), &Patch::Apply(slice)),
-            )
-            .await?;
-        Slice::reduce(stored)
-            .filter(|slice| wanted.is(slice, uid))
-            .ok_or(Error::Altered)
-    }
+            "ownerReferences": owner.owner_references(),
+        },
+        "addressType": if ipv6 { "IPv6" } else { "IPv4" },
+        "ports": [{
+            "name": wanted.port.name,
+            "port": wanted.port.resolver_port,
+            "protocol": "TCP",
+            "appProtocol": wanted.app_protocol,
+        }],
+        "endpoints": wanted.endpoints.iter().map(endpoint).collect::<Vec<_>>(),
+    }))
+    .expect("it has the shape of a slice")
+}
 
-    pub(crate) async fn delete_slice(&self, key: &Key, name: &str) -> Result<(), Error> {
-        // A slice has no grace period. The chart's admission policy takes this as a sign of intent.
-        deleted(
-            self.call(
-                self.slices(key)
-                    .delete(name, &DeleteParams::default().grace_period(0)),
-            )
-            .await,
-        )
-    }
+/// Creates or replaces a slice in the namespace of `owner`.
+pub(crate) async fn put(
+    client: &ApiClient,
+    owner: &Key,
+    manifest: EndpointSlice,
+) -> Result<Slice, Error> {
+    let name = manifest.name_any();
+    let patch = Patch::Apply(&manifest);
+    let stored = client
+        .call(api(client, owner).patch(&name, &apply_params(), &patch))
+        .await?;
 
-    fn slices(&self, key: &Key) -> Api<Lean<IgnoredAny, IgnoredAny>> {
-        Api::namespaced_with(self.client.clone(), key.namespace(), &Slice::resource())
+    // If a webhook has changed it, writing it again would never end.
+    let stored = Slice::reduce(stored).ok_or(Error::Altered)?;
+    let sent = Slice::reduce(manifest.into()).map(|sent| sent.at_version(stored.version));
+    if sent.as_ref() == Some(&stored) {
+        Ok(stored)
+    } else {
+        Err(Error::Altered)
     }
+}
+
+pub(crate) async fn delete(client: &ApiClient, key: &Key) -> Result<(), Error> {
+    // A slice has no grace period, so setting one changes nothing. But the chart's admission
+    // policy takes it as a sign that the deletion is meant.
+    let params = DeleteParams::default().grace_period(0);
+    client
+        .call_delete(api(client, key).delete(key.name(), &params))
+        .await
+}
+
+fn api(client: &ApiClient, neighbour: &Key) -> Api<PartialObject> {
+    client.beside(neighbour, &Slice::resource())
 }

@@ -1,141 +1,151 @@
-//! A spec, checked and made ready for use.
+//! A spec, checked and made ready for use. It is parsed once for each generation.
 
-use super::latency::Probing;
 use crate::{
-    informer::Es,
-    operator::Shared,
-    target::normalise,
-    trigger::{Trigger, traffic_threshold},
+    names::named_by,
+    trigger::{Trigger, TriggerClients},
 };
-use elasti_core::{Policy, window::Window};
-use elasti_crds::{
-    AutoscalerType, ElastiServiceSpec, EnabledPeriod, Managed, TriggerType, duration, rules::Rules,
-};
+use elasti_core::{latency::Bounds, window::Window};
+use elasti_crds::{ElastiServiceSpec, EnabledPeriod, Latency, Managed, duration, rules::Rules};
+use elasti_watch::{ElastiService, Service, ServicePort, text::brief};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use std::time::Duration;
 
 const MAX_TRIGGERS: usize = 16;
-/// What a poll may take on top of its interval: a query and an uptime check, each with its wait for a turn.
-const POLL_TIME: Duration = Duration::from_secs(20);
+/// The longest that a latency probe is waited for.
+pub(super) const LONGEST_PROBE: Duration = Duration::from_secs(30);
 
-pub(crate) struct Settings {
+pub(super) struct Settings {
     pub(super) generation: i64,
-    /// The objects that the spec names, unless it cannot be read.
+    /// The objects that the spec names, unless it cannot be decoded.
     pub(super) named: Option<Managed>,
-    pub(super) policy: Policy,
-    /// Each trigger, or why it cannot be used.
-    pub(super) triggers: Vec<Result<Source, String>>,
-    /// The latency autoscaler, or why it cannot be used.
-    pub(super) probing: Option<Result<Box<Probing>, String>>,
-    pub(super) window: Option<Box<Window>>,
+    pub(super) min_replicas: i32,
+    pub(super) cooldown: Duration,
+    pub(super) triggers: Vec<Trigger>,
+    /// The latency autoscaler, if there is a valid one.
+    pub(super) latency: Option<Box<LatencySettings>>,
+    pub(super) enabled_period: Option<Box<Window>>,
     pub(super) early_release: bool,
-    /// Why the spec cannot be followed. The workload is then kept awake.
-    pub(super) fault: Option<String>,
+    /// Why the spec as a whole cannot be followed.
+    pub(super) error: Option<String>,
+    /// Why a trigger, or the latency autoscaler, cannot be used.
+    pub(super) setting_error: Option<String>,
     pub(super) warnings: Vec<String>,
 }
 
-/// A trigger.
-pub(super) enum Source {
-    Prometheus(Box<Trigger>),
-    Traffic { threshold: f64 },
-}
-
-/// The objects that a spec names.
-pub(crate) fn named_by(spec: &ElastiServiceSpec) -> Managed {
-    let keda = spec
-        .autoscaler
-        .as_ref()
-        .filter(|autoscaler| autoscaler.type_ == AutoscalerType::Keda);
-    Managed {
-        service: spec.service.trim().into(),
-        scale_target_ref: normalise(&spec.scale_target_ref),
-        scaled_object: keda
-            .map(|autoscaler| autoscaler.name.as_deref().unwrap_or_default().trim().into()),
-    }
-}
-
 impl Settings {
-    pub(super) fn new(es: &Es, shared: &Shared) -> Self {
+    pub(super) fn parse(object: &ElastiService, clients: &TriggerClients) -> Self {
         let blank = ElastiServiceSpec::default();
-        let spec = es.spec.as_ref().unwrap_or(&blank);
-        let mut warnings = Rules::compile(&spec.probe_response).1;
-        let trigger = |(index, trigger): (usize, &elasti_crds::Trigger)| {
-            let path = format!("spec.triggers[{index}].metadata");
-            if trigger.type_ == TriggerType::Traffic {
-                return traffic_threshold(&path, &trigger.metadata, &mut warnings)
-                    .map(|threshold| Source::Traffic { threshold });
-            }
-            let trigger = Trigger::parse(&path, &trigger.metadata, &mut warnings)?;
-            shared
-                .prometheus
-                .admit(&trigger)
-                .map_err(|error| format!("{path}.serverAddress {error}"))?;
-            Ok(Source::Prometheus(trigger.into()))
-        };
-        let triggers: Vec<_> = spec
-            .triggers
-            .iter()
-            .take(MAX_TRIGGERS)
-            .enumerate()
-            .map(trigger)
+        let spec = object.spec.as_ref().unwrap_or(&blank);
+        let (_, mut warnings) = Rules::compile(&spec.probe_response);
+
+        let triggers = spec.triggers.iter().take(MAX_TRIGGERS).enumerate();
+        let triggers: Vec<_> = triggers
+            .map(|(index, trigger)| clients.parse(index, trigger, &mut warnings))
             .collect();
-        if triggers.is_empty() && spec.enabled_period.is_some() {
+        let trigger_error = triggers.iter().find_map(|trigger| match trigger {
+            Trigger::Invalid(error) => Some(error.clone()),
+            _ => None,
+        });
+
+        let mut period = spec.enabled_period.as_ref();
+        if triggers.is_empty() && period.take().is_some() {
             warnings.push("spec.enabledPeriod does nothing without a trigger; add one".into());
         }
-        let window = spec
-            .enabled_period
-            .as_ref()
-            .filter(|_| !triggers.is_empty())
-            .map(window)
-            .transpose();
-        let fault = (es
-            .spec
-            .as_ref()
-            .err()
-            .map(|error| format!("spec cannot be read: {error}")))
-        .or((spec.triggers.len() > MAX_TRIGGERS)
-            .then(|| format!("spec.triggers has more than {MAX_TRIGGERS}; combine some")))
-        .or(window.as_ref().err().cloned());
+        let window = period.map(parse_period).transpose();
         let latency = spec
-            .autoscaler
-            .as_ref()
-            .filter(|it| it.type_ == AutoscalerType::Latency)
-            .and_then(|it| it.latency.as_ref());
+            .latency_autoscaler()
+            .map(|latency| LatencySettings::parse(latency, spec.min_replicas()))
+            .transpose();
+
+        let error = match &object.spec {
+            Err(error) => Some(format!("spec cannot be read: {error}")),
+            Ok(spec) if spec.triggers.len() > MAX_TRIGGERS => Some(format!(
+                "spec.triggers has more than {MAX_TRIGGERS}; combine some"
+            )),
+            Ok(_) => window.as_ref().err().cloned(),
+        };
         Self {
-            probing: latency
-                .map(|latency| Probing::new(latency, spec.min_replicas()).map(Box::new)),
-            generation: es.generation,
-            named: es.spec.as_ref().ok().map(named_by),
-            policy: Policy {
-                min_replicas: spec.min_replicas(),
-                cooldown: spec.cooldown(),
-                settle: shared.config.settle,
-                reading_lifetime: shared.config.polling_interval * 2 + POLL_TIME,
-                has_triggers: !triggers.is_empty(),
-            },
+            generation: object.generation,
+            named: object.spec.as_ref().ok().map(named_by),
+            min_replicas: spec.min_replicas(),
+            cooldown: spec.cooldown(),
             triggers,
-            window: window.ok().flatten().map(Box::new),
+            error,
+            setting_error: trigger_error.or(latency.as_ref().err().cloned()),
+            latency: latency.unwrap_or_default().map(Box::new),
+            enabled_period: window.unwrap_or_default().map(Box::new),
             early_release: spec
                 .wake
                 .as_ref()
                 .and_then(|wake| wake.early_release)
                 .unwrap_or(true),
-            fault,
             warnings,
         }
     }
 }
 
-fn window(period: &EnabledPeriod) -> Result<Window, String> {
+fn parse_period(period: &EnabledPeriod) -> Result<Window, String> {
     let length = period
         .duration
         .as_deref()
-        .filter(|text| !text.trim().is_empty())
-        .unwrap_or("24h");
-    let length =
-        duration::parse(length).map_err(|error| format!("spec.enabledPeriod.duration {error}"))?;
-    let (schedule, zone) = (
-        period.schedule.as_deref().unwrap_or_default(),
-        period.time_zone.as_deref().unwrap_or_default(),
-    );
-    Window::new(schedule, zone, length).map_err(|error| crate::http::brief(&error.to_string()))
+        .filter(|text| !text.trim().is_empty());
+    let length = duration::parse(length.unwrap_or("24h"))
+        .map_err(|error| format!("spec.enabledPeriod.duration {error}"))?;
+    let schedule = period.schedule.as_deref().unwrap_or_default();
+    let zone = period.time_zone.as_deref().unwrap_or_default();
+    Window::new(schedule, zone, length).map_err(|error| brief(&error.to_string()))
+}
+
+/// `spec.autoscaler.latency`, checked.
+pub(super) struct LatencySettings {
+    pub(super) bounds: Bounds,
+    /// Without its leading slash.
+    pub(super) path: String,
+    port: Option<IntOrString>,
+}
+
+impl LatencySettings {
+    fn parse(spec: &Latency, min_replicas: i32) -> Result<Self, String> {
+        let threshold = |field: &str, text: &str| {
+            duration::parse(text)
+                .map_err(|error| format!("spec.autoscaler.latency.{field} {error}"))
+        };
+        let bounds = Bounds {
+            up_above: threshold("scaleUpAbove", &spec.scale_up_above)?,
+            down_below: threshold("scaleDownBelow", &spec.scale_down_below)?,
+            min_replicas,
+            max_replicas: spec.max_replicas,
+        };
+        if bounds.down_below >= bounds.up_above || bounds.up_above >= LONGEST_PROBE {
+            return Err(
+                "spec.autoscaler.latency needs scaleDownBelow below scaleUpAbove, \
+                 and both below 30s"
+                    .into(),
+            );
+        }
+        if bounds.max_replicas < min_replicas {
+            return Err(
+                "spec.autoscaler.latency.maxReplicas is below spec.minTargetReplicas; \
+                 raise it"
+                    .into(),
+            );
+        }
+        let path = spec.path.as_deref().unwrap_or_default();
+        Ok(Self {
+            bounds,
+            path: path.trim().trim_start_matches('/').into(),
+            port: spec.port.clone(),
+        })
+    }
+
+    /// The port to probe: the one that the spec names, or else the Service's first.
+    pub(super) fn port_of<'a>(&self, service: &'a Service) -> Option<&'a ServicePort> {
+        service.ports.iter().find(|port| match &self.port {
+            None => true,
+            Some(IntOrString::Int(number)) => *number == i32::from(port.port),
+            Some(IntOrString::String(name)) => {
+                **name == *port.name || *name == port.port.to_string()
+            }
+        })
+    }
 }

@@ -1,220 +1,245 @@
-//! The status. It keeps what is stored wherever that still holds, so that a restart or a poll writes nothing.
+//! Builds the status. It keeps whatever is stored and still true, so that a restart or a poll
+//! writes nothing.
 
-use super::{
-    ServiceActor,
-    conditions::{ASLEEP, READY, WARNING},
-    observe::Sight,
+use super::observation::Observation;
+use crate::{clock::whole_seconds, phase};
+use elasti_core::{AutoscalerMode, Duty, Phase, Plan, State, snapshot::Replicas};
+use elasti_crds::{
+    self as crds, ElastiServiceStatus, Managed, StartingPod, WakeStatus, conditions,
 };
-use crate::trigger::Reading;
-use actix::Context;
-use elasti_core::{Duty, Phase, Plan, Reason, Resolvers, Target};
-use elasti_crds::{ElastiServiceStatus, TriggerStatus, WakeStatus};
-use k8s_openapi::{
-    apimachinery::pkg::apis::meta::v1::{Condition, Time},
-    jiff::Timestamp,
-};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use std::{collections::BTreeSet, time::Duration};
 use tokio::time::Instant;
 
-/// The least time between a write of the status and one that would change only the pods or the latency.
-const FIGURES_EVERY: Duration = Duration::from_secs(15);
+/// The least time between a write of the status and one that would change only `pods` or `latency`.
+const FIGURES_INTERVAL: Duration = Duration::from_secs(15);
+const MAX_PODS: usize = 50;
 
-const PHASES: [(Phase, elasti_crds::Phase); 4] = [
-    (Phase::Awake, elasti_crds::Phase::Awake),
-    (Phase::Settling, elasti_crds::Phase::Settling),
-    (Phase::Asleep, elasti_crds::Phase::Asleep),
-    (Phase::Waking, elasti_crds::Phase::Waking),
-];
-
-pub(super) fn from_stored(phase: elasti_crds::Phase) -> Phase {
-    PHASES[phase as usize].0
+/// What the status is made from.
+pub(super) struct StatusBuilder<'a> {
+    pub(super) seen: &'a Observation,
+    pub(super) plan: &'a Plan<'a>,
+    pub(super) state: &'a State,
+    pub(super) starting_pods: &'a [StartingPod],
+    /// When this actor last raised the workload from zero.
+    pub(super) last_scaled_up: Option<Time>,
+    /// When this actor last wrote the ElastiService.
+    pub(super) last_written: Option<Instant>,
+    pub(super) now: Time,
 }
 
-/// The time, in the whole seconds that are stored.
-pub(super) fn now() -> Time {
-    whole_seconds(&Time(Timestamp::now()))
+pub(super) enum StatusUpdate {
+    Unchanged,
+    /// Only figures have changed, and it is too soon to write them.
+    Later(Instant),
+    Now(Box<ElastiServiceStatus>),
 }
 
-impl ServiceActor {
-    /// The status to write, if it differs from the stored one.
-    pub(super) fn status(
-        &mut self,
-        sight: &Sight,
-        plan: &Plan,
-        context: &mut Context<Self>,
-    ) -> Option<ElastiServiceStatus> {
-        let (stored, state) = (&sight.es.status, &plan.state);
-        let phase = state.phase.map(|phase| PHASES[phase as usize].1);
-        let same_spec = stored.observed_generation == Some(sight.es.generation);
-        let triggers = match (&self.poller.readings, &sight.es.spec) {
-            (Some((readings, _)), Ok(spec)) => {
-                let entry =
-                    |(index, (reading, trigger)): (usize, (&Reading, &elasti_crds::Trigger))| {
-                        let same = |it: &&TriggerStatus| same_spec && it.reason == reading.reason;
-                        stored
-                            .triggers
-                            .get(index)
-                            .filter(same)
-                            .cloned()
-                            .unwrap_or_else(|| TriggerStatus {
-                                type_: trigger.type_,
-                                verdict: reading.verdict_name().into(),
-                                reason: reading.reason.into(),
-                                message: reading.message.clone(),
-                                since: Some(now()),
-                            })
-                    };
-                readings
-                    .iter()
-                    .zip(&spec.triggers)
-                    .enumerate()
-                    .map(entry)
-                    .collect()
+impl StatusBuilder<'_> {
+    pub(super) fn build(&self) -> StatusUpdate {
+        let stored = self.stored();
+        let mut status = self.without_new_figures();
+        let only_figures = status == *stored;
+        status.pods = self.ready_pods();
+        status.latency = self.latency();
+        if status == *stored {
+            return StatusUpdate::Unchanged;
+        }
+
+        match self.last_written.map(|at| at + FIGURES_INTERVAL) {
+            Some(due) if only_figures && Instant::now() < due => StatusUpdate::Later(due),
+            _ => {
+                status.last_reconciled_time = Some(self.now.clone());
+                StatusUpdate::Now(Box::new(status))
             }
-            _ if same_spec && sight.facts.duty == Duty::Manage => stored.triggers.clone(),
-            _ => Vec::new(),
+        }
+    }
+
+    fn stored(&self) -> &ElastiServiceStatus {
+        &self.seen.object.status
+    }
+
+    fn phase(&self) -> Option<crds::Phase> {
+        self.state.phase().map(phase::to_stored)
+    }
+
+    fn without_new_figures(&self) -> ElastiServiceStatus {
+        let (stored, phase) = (self.stored(), self.phase());
+        let phase_since = stored.phase_since.clone().filter(|_| phase == stored.phase);
+        // KubeElasti stored nanoseconds.
+        let stored_scale_up = stored
+            .last_scaled_up_time
+            .as_ref()
+            .map(|time| whole_seconds(time.0));
+        let wake = || WakeStatus {
+            outage: self.state.recorded().outage,
+            pods: self.starting_pods.to_vec(),
         };
-        let mut status = ElastiServiceStatus {
-            mode: state
-                .phase
-                .map(|phase| if phase.proxied() { "proxy" } else { "serve" }.into()),
+
+        ElastiServiceStatus {
+            mode: phase.map(|phase| if phase.is_proxied() { "proxy" } else { "serve" }.into()),
             phase,
-            phase_since: phase.map(|_| {
-                stored
-                    .phase_since
-                    .clone()
-                    .filter(|_| phase == stored.phase)
-                    .unwrap_or_else(now)
-            }),
-            observed_generation: Some(sight.es.generation),
+            phase_since: phase.map(|_| phase_since.unwrap_or(self.now.clone())),
+            observed_generation: Some(self.seen.object.generation),
             last_reconciled_time: stored.last_reconciled_time.clone(),
-            last_scaled_up_time: self
-                .raised
-                .clone()
-                .or(stored.last_scaled_up_time.as_ref().map(whole_seconds)),
-            conditions: self.conditions(sight, plan, &triggers, same_spec && phase == stored.phase),
-            triggers,
-            managed: self.view.as_ref().map(|view| view.managed.clone()),
-            ports: sight.ports.clone(),
+            last_scaled_up_time: self.last_scaled_up.clone().or(stored_scale_up),
+            conditions: self.conditions(),
+            triggers: match self.plan.duty {
+                Duty::Manage => self.seen.polled.triggers.clone(),
+                Duty::HandBack | Duty::Nothing => Vec::new(),
+            },
+            managed: self
+                .seen
+                .managed
+                .as_ref()
+                .map(|managed| Managed::clone(&managed.names)),
+            ports: self.seen.port_statuses(),
             pods: stored.pods.clone(),
             latency: stored.latency.clone(),
-            asleep_seconds: match stored.phase_since.as_ref().filter(|_| {
-                stored.phase == Some(elasti_crds::Phase::Asleep) && phase != stored.phase
-            }) {
-                Some(since) => Some(
-                    stored
-                        .asleep_seconds
-                        .unwrap_or(0)
-                        .saturating_add(now().0.duration_since(since.0).as_secs().max(0)),
-                ),
-                None => stored.asleep_seconds,
-            },
-            managed_since: stored.managed_since.clone().or(phase.map(|_| now())),
-            wake: (state.phase == Some(Phase::Waking)).then(|| WakeStatus {
-                outage: state.outage,
-                pods: self.pods.starting.clone(),
-            }),
-        };
-        let changed = status != *stored;
-        (status.pods, status.latency) =
-            (ready_pods(sight), self.latency(stored.latency.as_deref()));
-        let due = self
-            .recorded
-            .map(|at| at + FIGURES_EVERY)
-            .filter(|&due| Instant::now() < due);
-        match due {
-            _ if status == *stored => return None,
-            Some(due) if !changed => {
-                self.look_at(due, context);
-                return None;
-            }
-            _ => status.last_reconciled_time = Some(now()),
+            asleep_seconds: self.asleep_seconds(),
+            managed_since: stored
+                .managed_since
+                .clone()
+                .or(phase.map(|_| self.now.clone())),
+            wake: (self.state.phase() == Some(Phase::Waking)).then(wake),
         }
-        Some(status)
     }
 
-    /// The stored figure stays while there is no new one, and until the new one really differs.
-    fn latency(&self, stored: Option<&str>) -> Option<String> {
-        let autoscaler = self.autoscaler.as_ref().filter(|it| {
-            it.trouble.is_none() && self.state.phase.is_some_and(|phase| !phase.proxied())
-        })?;
-        let then = stored.and_then(|text| text.strip_suffix("ms")?.parse::<u128>().ok());
-        let now = autoscaler
-            .scaler
-            .latency()
-            .map(|latency| latency.as_millis());
-        let news =
-            now.filter(|now| then.is_none_or(|then| now.abs_diff(then) >= (then / 4).max(10)));
-        news.or(then).map(|millis| format!("{millis}ms"))
+    /// A sleep is added to the total when it ends.
+    fn asleep_seconds(&self) -> Option<i64> {
+        let stored = self.stored();
+        let sleep_ends = stored.phase == Some(crds::Phase::Asleep) && self.phase() != stored.phase;
+        let Some(since) = stored.phase_since.as_ref().filter(|_| sleep_ends) else {
+            return stored.asleep_seconds;
+        };
+        let slept = self.now.0.duration_since(since.0).as_secs().max(0);
+        Some(stored.asleep_seconds.unwrap_or(0).saturating_add(slept))
     }
 
-    fn conditions(
-        &self,
-        sight: &Sight,
-        plan: &Plan,
-        triggers: &[TriggerStatus],
-        unchanged: bool,
-    ) -> Vec<Condition> {
-        let stored = |type_: &str| {
-            sight
-                .es
-                .status
-                .conditions
-                .iter()
-                .find(|it| it.type_ == type_)
+    /// At zero replicas, any pod that is still ready is about to go.
+    fn ready_pods(&self) -> Vec<String> {
+        let managed = self
+            .seen
+            .managed
+            .iter()
+            .filter(|managed| managed.target.replicas != Replicas::Count(0));
+        let ready = managed
+            .flat_map(|managed| managed.pod_endpoints())
+            .filter(|endpoint| endpoint.ready);
+        let names: BTreeSet<&str> = ready
+            .filter_map(|endpoint| Some(&*endpoint.pod.as_ref()?.name))
+            .collect();
+        names.into_iter().take(MAX_PODS).map(Into::into).collect()
+    }
+
+    /// The stored figure stays until there is a new one that differs by a quarter and by 10 ms.
+    fn latency(&self) -> Option<String> {
+        let working = matches!(
+            self.plan.polling.autoscaler,
+            AutoscalerMode::Standby | AutoscalerMode::Probing
+        );
+        if !working || self.state.phase()?.is_proxied() {
+            return None;
+        }
+        let stored = self.stored().latency.as_deref();
+        let stored = stored.and_then(|text| text.strip_suffix("ms")?.parse::<u128>().ok());
+        let measured = self.state.latency().map(|latency| latency.as_millis());
+        let differs = |measured: &u128| {
+            stored.is_none_or(|stored| measured.abs_diff(stored) >= (stored / 4).max(10))
         };
-        let condition = |type_: &str, holds: bool, (reason, message): (&str, String)| {
-            let status = if holds { "True" } else { "False" };
-            let earlier = stored(type_).filter(|it| it.status == status);
-            Condition {
-                type_: type_.into(),
-                status: status.into(),
-                reason: reason.into(),
-                message,
-                observed_generation: Some(sight.es.generation),
-                last_transition_time: earlier
-                    .map_or_else(now, |it| it.last_transition_time.clone()),
-            }
+        measured
+            .filter(differs)
+            .or(stored)
+            .map(|millis| format!("{millis}ms"))
+    }
+
+    fn conditions(&self) -> Vec<Condition> {
+        let chosen = &self.plan.conditions;
+        let ready = match chosen.problem {
+            None => self.condition(
+                conditions::READY,
+                Truth::True,
+                "Managed",
+                "nothing needs fixing".into(),
+            ),
+            Some(problem) => self.condition(
+                conditions::READY,
+                Truth::False,
+                problem.name(),
+                problem.to_string(),
+            ),
         };
-        // A fresh actor has no reading, and no word of the resolvers, for a moment. That is no news.
-        let unread = plan.reason == Reason::Unknown && self.poller.readings.is_none();
-        let unheard = sight.facts.resolvers == Resolvers::Unknown;
-        let kept = |type_, keep: bool| stored(type_).filter(|_| keep && unchanged).cloned();
-        let ready = match self.problem(sight, plan, triggers) {
-            Some(problem) => kept(READY, unheard && problem.0 == super::conditions::STARTING)
-                .unwrap_or_else(|| condition(READY, false, problem)),
-            None => condition(READY, true, ("Managed", "nothing needs fixing".into())),
+        let is_asleep = if self.state.phase() == Some(Phase::Asleep) {
+            Truth::True
+        } else {
+            Truth::False
         };
-        let asleep = kept(ASLEEP, unread).unwrap_or_else(|| {
-            condition(
-                ASLEEP,
-                plan.state.phase == Some(Phase::Asleep),
-                self.explain(sight, plan, triggers),
-            )
-        });
-        let warnings = &sight.settings.warnings;
-        let warning = (!warnings.is_empty()).then(|| {
-            condition(
-                WARNING,
-                true,
-                ("CheckSpec", warnings[..warnings.len().min(8)].join(". ")),
-            )
-        });
-        [ready, asleep].into_iter().chain(warning).collect()
+        let why = chosen.explanation;
+        let asleep = self.condition(
+            conditions::ASLEEP,
+            is_asleep,
+            why.reason.name(),
+            why.to_string(),
+        );
+
+        let mut all = vec![
+            if chosen.problem_is_provisional {
+                self.prefer_stored(ready)
+            } else {
+                ready
+            },
+            if chosen.explanation_is_provisional {
+                self.prefer_stored(asleep)
+            } else {
+                asleep
+            },
+        ];
+        if !chosen.warnings.is_empty() {
+            all.push(self.condition(
+                conditions::WARNING,
+                Truth::True,
+                "CheckSpec",
+                chosen.warnings.join(". "),
+            ));
+        }
+        all
+    }
+
+    fn condition(&self, type_: &str, truth: Truth, reason: &str, message: String) -> Condition {
+        let status = match truth {
+            Truth::True => "True",
+            Truth::False => "False",
+        };
+        let unchanged = self
+            .stored()
+            .condition(type_)
+            .filter(|stored| stored.status == status);
+        Condition {
+            type_: type_.into(),
+            status: status.into(),
+            reason: reason.into(),
+            message,
+            observed_generation: Some(self.seen.object.generation),
+            last_transition_time: unchanged
+                .map_or(&self.now, |stored| &stored.last_transition_time)
+                .clone(),
+        }
+    }
+
+    /// The stored condition of the same type, if that was for the same spec and phase.
+    fn prefer_stored(&self, provisional: Condition) -> Condition {
+        let stored = self.stored();
+        let still_applies = stored.observed_generation == Some(self.seen.object.generation)
+            && stored.phase == self.phase();
+        let earlier = stored
+            .condition(&provisional.type_)
+            .filter(|_| still_applies);
+        earlier.cloned().unwrap_or(provisional)
     }
 }
 
-fn ready_pods(sight: &Sight) -> Vec<String> {
-    let ready = sight
-        .own_endpoints()
-        .filter(|endpoint| endpoint.ready && sight.facts.target != Target::Replicas(0));
-    let names: BTreeSet<&str> = ready
-        .filter_map(|endpoint| Some(&*endpoint.pod.as_ref()?.name))
-        .collect();
-    names.into_iter().take(50).map(Into::into).collect()
-}
-
-/// KubeElasti stores nanoseconds, which do not survive our writing them back.
-fn whole_seconds(time: &Time) -> Time {
-    Time(Timestamp::from_second(time.0.as_second()).unwrap_or_default())
+/// A condition's `status`.
+enum Truth {
+    True,
+    False,
 }

@@ -22,7 +22,7 @@ pub(super) fn parse(text: &str) -> Result<Url, &'static str> {
 }
 
 /// How far an address is trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Trust {
     /// The administrator named it. It gets the credential.
     Named,

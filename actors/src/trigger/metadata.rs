@@ -1,7 +1,7 @@
 //! Reads a trigger's schemaless metadata, as people write it.
 
 use super::address;
-use crate::http::brief;
+use elasti_watch::text::brief;
 use reqwest::{
     Url,
     header::{HeaderMap, HeaderName, HeaderValue},
@@ -17,9 +17,13 @@ const KEYS: [&str; 6] = [
     "headers",
 ];
 
+const DEFAULT_UPTIME_FILTER: &str = r#"container="prometheus""#;
+/// In bytes a second.
+const DEFAULT_TRAFFIC_THRESHOLD: f64 = 100.0;
+
 /// A Prometheus trigger.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Trigger {
+pub(crate) struct PrometheusTrigger {
     pub(crate) query: String,
     pub(crate) threshold: f64,
     pub(crate) server: Option<Url>,
@@ -28,19 +32,26 @@ pub(crate) struct Trigger {
     pub(crate) headers: HeaderMap,
 }
 
-impl Trigger {
+impl PrometheusTrigger {
     /// Errors and warnings begin with `path`, the place of the metadata in the object.
     pub(crate) fn parse(
         path: &str,
         metadata: &Value,
         warnings: &mut Vec<String>,
     ) -> Result<Self, String> {
-        let values = settings(path, metadata, KEYS, warnings)?;
-        let text = |index: usize| text(path, KEYS[index], values[index]);
-        let query = text(0)?.ok_or_else(|| {
+        let [
+            query,
+            limit,
+            server,
+            uptime_filter,
+            uptime_check,
+            header_map,
+        ] = settings(path, metadata, KEYS, warnings)?;
+
+        let query = text(path, "query", query)?.ok_or_else(|| {
             format!("{path}.query is missing; give PromQL that returns one number")
         })?;
-        let threshold = match text(1)? {
+        let threshold = match text(path, "threshold", limit)? {
             Some(text) => threshold(path, &text)?,
             None => {
                 warnings.push(format!(
@@ -49,23 +60,28 @@ impl Trigger {
                 0.0
             }
         };
-        let server = text(2)?.map(|text| address::parse(&text)).transpose();
-        let filter = text(3)?.unwrap_or_else(|| r#"container="prometheus""#.into());
-        let filter = filter
+        let server = text(path, "serverAddress", server)?.map(|text| address::parse(&text));
+
+        let filter = text(path, "uptimeFilter", uptime_filter)?;
+        let filter = filter.as_deref().unwrap_or(DEFAULT_UPTIME_FILTER);
+        let without_braces = filter
             .strip_prefix('{')
-            .and_then(|inner| inner.strip_suffix('}'))
-            .unwrap_or(&filter);
-        let check = match text(4)?.map(|text| text.to_lowercase()).as_deref() {
-            None | Some("true") => true,
-            Some("false") => false,
+            .and_then(|inner| inner.strip_suffix('}'));
+        let check = text(path, "uptimeCheck", uptime_check)?.map(|text| text.to_lowercase());
+        let uptime_filter = match check.as_deref() {
+            None | Some("true") => Some(without_braces.unwrap_or(filter).to_owned()),
+            Some("false") => None,
             Some(_) => return Err(format!("{path}.uptimeCheck must be true or false")),
         };
+
         Ok(Self {
             query,
             threshold,
-            server: server.map_err(|error| format!("{path}.serverAddress {error}"))?,
-            uptime_filter: check.then(|| filter.into()),
-            headers: headers(values[5]).map_err(|error| format!("{path}.headers {error}"))?,
+            server: server
+                .transpose()
+                .map_err(|error| format!("{path}.serverAddress {error}"))?,
+            uptime_filter,
+            headers: headers(header_map).map_err(|error| format!("{path}.headers {error}"))?,
         })
     }
 }
@@ -77,8 +93,8 @@ pub(crate) fn traffic_threshold(
     warnings: &mut Vec<String>,
 ) -> Result<f64, String> {
     let [value] = settings(path, metadata, ["threshold"], warnings)?;
-    let number =
-        text(path, "threshold", value)?.map_or(Ok(100.0), |text| threshold(path, &text))?;
+    let number = text(path, "threshold", value)?
+        .map_or(Ok(DEFAULT_TRAFFIC_THRESHOLD), |text| threshold(path, &text))?;
     if number > 0.0 {
         Ok(number)
     } else {
@@ -187,8 +203,8 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn parse(metadata: Value) -> Result<Trigger, String> {
-        Trigger::parse("metadata", &metadata, &mut Vec::new())
+    fn parse(metadata: Value) -> Result<PrometheusTrigger, String> {
+        PrometheusTrigger::parse("metadata", &metadata, &mut Vec::new())
     }
 
     #[test]
@@ -248,7 +264,7 @@ mod tests {
     #[test]
     fn a_foreign_key_only_warns_and_a_bad_header_is_not_repeated() {
         let mut warnings = Vec::new();
-        Trigger::parse(
+        PrometheusTrigger::parse(
             "m",
             &json!({"query": "up", "threshold": 1, "metricName": "x"}),
             &mut warnings,

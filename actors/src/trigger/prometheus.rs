@@ -1,24 +1,25 @@
-//! Asks Prometheus. Anything but one clean number is unknown.
+//! The `prometheus` trigger: a query, and a check that Prometheus itself was up.
 
 use super::{
-    Reading, Trigger,
     address::{self, Guard, Trust},
+    metadata::PrometheusTrigger,
+    prometheus_reply,
+    reading::Reading,
+    shared_calls::{Backend, SharedCalls},
 };
-use crate::http::{self, brief, root_cause};
-use elasti_core::Verdict;
-use futures_util::{
-    FutureExt,
-    future::{LocalBoxFuture, WeakShared},
+use crate::{
+    config::{PrometheusConfig, SetupError},
+    http::{self, Network},
 };
+use elasti_watch::text::{brief, root_cause};
+use futures_util::{FutureExt, future::LocalBoxFuture};
 use reqwest::{
-    Certificate, Client, RequestBuilder, Url,
-    header::{AUTHORIZATION, HeaderMap, HeaderValue},
+    Certificate, Client, ClientBuilder, RequestBuilder, Url,
+    header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
 };
-use serde_json::Value;
 use std::{
-    cell::RefCell,
     collections::HashMap,
-    path::PathBuf,
+    path::Path,
     rc::{Rc, Weak},
     time::Duration,
 };
@@ -26,431 +27,289 @@ use tokio::{sync::Semaphore, time::timeout};
 
 /// The deadline of one call, and separately of the wait for its turn.
 const DEADLINE: Duration = Duration::from_secs(5);
-/// Calls in flight to one server. Each has its own limit, so that one that hangs starves no other.
+/// Each server has its own limit on calls in flight, so that one that hangs starves no other.
 const CALLS_PER_SERVER: usize = 32;
-const REPLY_BYTES: usize = 64 << 10;
+const MAX_REPLY_BYTES: usize = 64 << 10;
 /// A longer query goes in a POST, since proxies limit the length of an address.
-const GET_BYTES: usize = 2048;
+const MAX_GET_BYTES: usize = 2048;
+/// Every idle ElastiService with the same server and cooldown has the same uptime query. An answer
+/// that is reused for less than any scrape interval hides no outage.
+const UPTIME_REUSE: Duration = Duration::from_secs(1);
 
-/// The administrator's settings.
-#[derive(Clone, Default)]
-pub struct PrometheusConfig {
-    /// The server for triggers that name none.
-    pub address: Option<String>,
-    /// The Authorization header for the default server and the allowed ones.
-    pub authorization: Option<String>,
-    /// The only other servers that triggers may name, if any are given.
-    pub allowed: Vec<String>,
-    /// PEM certificates to trust beside the public roots.
-    pub ca_file: Option<PathBuf>,
-}
-
-/// A setting cannot be used.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct SetupError(pub(super) String);
-
-type Answer = Result<f64, Reading>;
-type Question = (Url, String, Vec<(String, HeaderValue)>);
-
-pub(crate) struct Prometheus {
-    default: Option<Url>,
-    authorization: Option<HeaderValue>,
-    allowed: Vec<String>,
-    named: Client,
-    guarded: Client,
-    turns: RefCell<HashMap<String, Weak<Semaphore>>>,
-    in_flight: RefCell<HashMap<Question, WeakShared<LocalBoxFuture<'static, Answer>>>>,
+pub(super) struct Prometheus {
+    default_server: Option<Url>,
+    allowed_servers: Vec<String>,
+    calls: SharedCalls<Servers>,
 }
 
 impl Prometheus {
-    pub(crate) fn new(config: &PrometheusConfig) -> Result<Self, SetupError> {
-        let roots = match &config.ca_file {
-            None => Vec::new(),
-            Some(path) => (std::fs::read(path).map_err(|error| error.to_string()))
-                .and_then(|pem| {
-                    Certificate::from_pem_bundle(&pem)
-                        .ok()
-                        .filter(|roots| !roots.is_empty())
-                        .ok_or("it holds no PEM certificate".into())
-                })
-                .map_err(|error| {
-                    SetupError(format!(
-                        "PROMETHEUS_TRIGGER_CA_FILE {}: {error}",
-                        path.display()
-                    ))
-                })?,
-        };
-        let build = |builder: reqwest::ClientBuilder| {
-            builder
-                .timeout(DEADLINE)
-                .build()
-                .map_err(|error| SetupError(root_cause(&error)))
-        };
-        let given = |setting: &Option<String>| {
-            setting
-                .as_deref()
-                .map(str::trim)
-                .filter(|text| !text.is_empty())
-                .map(str::to_owned)
-        };
-        let mut authorization = (given(&config.authorization)
-            .map(HeaderValue::try_from)
-            .transpose())
-        .map_err(|_| {
-            SetupError(
-                "PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER must be one line, as in `Bearer <token>`"
-                    .into(),
-            )
-        })?;
-        authorization
-            .iter_mut()
-            .for_each(|value| value.set_sensitive(true));
+    pub(super) fn start(
+        config: &PrometheusConfig,
+        network: Rc<dyn Network>,
+    ) -> Result<Self, SetupError> {
+        let servers = Servers::new(config, network)?;
+        let default_server = given(&config.address).map(address::parse).transpose();
+        let allowed = config
+            .allowed
+            .iter()
+            .filter(|entry| !entry.trim().is_empty());
         Ok(Self {
-            default: (given(&config.address)
-                .map(|text| address::parse(&text))
-                .transpose())
-            .map_err(|error| SetupError(format!("PROMETHEUS_TRIGGER_SERVER_ADDRESS {error}")))?,
-            authorization,
-            allowed: config
-                .allowed
-                .iter()
-                .filter(|entry| !entry.trim().is_empty())
-                .cloned()
-                .collect(),
-            named: build(http::client(roots.clone()))?,
-            guarded: build(http::client(roots).dns_resolver(Guard))?,
-            turns: RefCell::default(),
-            in_flight: RefCell::default(),
+            default_server: default_server.map_err(|error| {
+                SetupError(format!("PROMETHEUS_TRIGGER_SERVER_ADDRESS {error}"))
+            })?,
+            allowed_servers: allowed.cloned().collect(),
+            calls: SharedCalls::start("prometheus", servers),
         })
     }
 
-    /// Checks what can be known without a call.
-    pub(crate) fn admit<'a>(&'a self, trigger: &'a Trigger) -> Result<(&'a Url, bool), String> {
-        let server = trigger.server.as_ref().or(self.default.as_ref()).ok_or(
-            "is missing; set it, or the Helm value elastiController.manager.env.prometheusTriggerServerAddress",
-        )?;
-        Ok((
-            server,
-            address::trust(server, self.default.as_ref(), &self.allowed)? == Trust::Named,
-        ))
+    /// Checks that a trigger has a server, and may use it.
+    pub(super) fn check(&self, trigger: &PrometheusTrigger) -> Result<(), String> {
+        self.main_query(trigger).map(drop)
     }
 
-    pub(crate) async fn read(&self, trigger: &Trigger, cooldown: Duration) -> Reading {
-        let (value, threshold) = match self.ask(trigger, trigger.query.clone()).await {
-            Ok(value) => (value, trigger.threshold),
-            Err(unknown) => return unknown,
-        };
+    pub(super) async fn read(&self, trigger: &PrometheusTrigger, cooldown: Duration) -> Reading {
+        self.judge(trigger, cooldown)
+            .await
+            .unwrap_or_else(|unknown| unknown)
+    }
+
+    async fn judge(
+        &self,
+        trigger: &PrometheusTrigger,
+        cooldown: Duration,
+    ) -> Result<Reading, Reading> {
+        let query = self
+            .main_query(trigger)
+            .map_err(|error| Reading::unknown("InvalidTrigger", error))?;
+        let value = self.ask(query.clone()).await?;
+        let threshold = trigger.threshold;
         // KubeElasti reads exactly -1 as busy.
         if value >= threshold || value == -1.0 {
-            let message = format!("the query gave {value}, and the threshold is {threshold}");
-            return Reading {
-                verdict: Verdict::Busy,
-                reason: "AtOrAboveThreshold",
-                message,
-            };
+            return Ok(Reading::busy(format!(
+                "the query gave {value}, and the threshold is {threshold}"
+            )));
         }
+
         if let Some(filter) = &trigger.uptime_filter {
-            match self.ask(trigger, uptime_query(filter, cooldown)).await {
-                Ok(1.0) => {}
-                Ok(_) => {
-                    let message = format!(
-                        "up{{{}}} was not 1 for the whole cooldown, so traffic may have gone uncounted; if Prometheus \
-                         was running, set uptimeFilter to labels that find it, or uptimeCheck to false",
-                        brief(filter)
-                    );
-                    return Reading::unknown("UptimeCheckFailed", message);
-                }
-                Err(error) => {
-                    return Reading::unknown(
-                        "UptimeCheckFailed",
-                        format!("the check of uptimeFilter failed: {}", error.message),
-                    );
-                }
+            let query = Query {
+                promql: uptime_query(filter, cooldown),
+                reuse_for: UPTIME_REUSE,
+                ..query
+            };
+            let failed = |message| Reading::unknown("UptimeCheckFailed", message);
+            let uptime = self.ask(query).await;
+            let uptime = uptime.map_err(|error| {
+                failed(format!(
+                    "the check of uptimeFilter failed: {}",
+                    error.message
+                ))
+            })?;
+            if uptime != 1.0 {
+                return Err(failed(format!(
+                    "up{{{}}} was not 1 for the whole cooldown, so traffic may have gone uncounted; \
+                     if Prometheus was running, set uptimeFilter to labels that find it, \
+                     or uptimeCheck to false",
+                    brief(filter)
+                )));
             }
         }
-        Reading {
-            verdict: Verdict::Idle,
-            reason: "BelowThreshold",
-            message: format!("the query gave {value}, below the threshold {threshold}"),
-        }
+        Ok(Reading::idle(format!(
+            "the query gave {value}, below the threshold {threshold}"
+        )))
     }
 
-    /// Joins an identical call if one is in flight.
-    async fn ask(&self, trigger: &Trigger, query: String) -> Answer {
-        let (server, named) = self
-            .admit(trigger)
-            .map_err(|error| Reading::unknown("InvalidTrigger", error))?;
-        let headers = trigger
-            .headers
-            .iter()
-            .map(|(name, value)| (name.to_string(), value.clone()))
-            .collect();
-        let question = (server.clone(), query, headers);
-        let joined = self
-            .in_flight
-            .borrow()
-            .get(&question)
-            .and_then(WeakShared::upgrade);
-        let answer = joined.unwrap_or_else(|| {
-            let origin = server.origin().ascii_serialization();
-            let request = self.request(server, named, &question.1, trigger.headers.clone());
-            let answer = call(request, self.turns(&origin), origin)
-                .boxed_local()
-                .shared();
-            self.in_flight
-                .borrow_mut()
-                .extend(answer.downgrade().map(|weak| (question.clone(), weak)));
-            answer
-        });
-        let _finished = Finished(self, &question);
-        answer.await
+    fn main_query(&self, trigger: &PrometheusTrigger) -> Result<Query, String> {
+        let default = self.default_server.as_ref();
+        let server = trigger.server.as_ref().or(default).ok_or(
+            "is missing; set it, or the Helm value \
+             elastiController.manager.env.prometheusTriggerServerAddress",
+        )?;
+        Ok(Query {
+            server: server.clone(),
+            trust: address::trust(server, default, &self.allowed_servers)?,
+            headers: trigger
+                .headers
+                .iter()
+                .map(|(name, value)| (name.clone(), value.clone()))
+                .collect(),
+            promql: trigger.query.clone(),
+            reuse_for: Duration::ZERO,
+        })
     }
 
-    fn request(
-        &self,
-        server: &Url,
-        named: bool,
-        query: &str,
-        mut headers: HeaderMap,
-    ) -> RequestBuilder {
-        let mut url = server.clone();
-        url.set_path(&format!(
-            "{}/api/v1/query",
-            server.path().trim_end_matches('/')
-        ));
-        if let Some(credential) = self
-            .authorization
-            .as_ref()
-            .filter(|_| named && server.username().is_empty())
-        {
-            headers
-                .entry(AUTHORIZATION)
-                .or_insert_with(|| credential.clone());
-        }
-        let (client, parameters) = (
-            if named { &self.named } else { &self.guarded },
-            [("query", query)],
-        );
-        if query.len() > GET_BYTES {
-            client.post(url).form(&parameters)
-        } else {
-            client.get(url).query(&parameters)
-        }
-        .headers(headers)
-    }
-
-    fn turns(&self, origin: &str) -> Rc<Semaphore> {
-        let mut servers = self.turns.borrow_mut();
-        servers
-            .get(origin)
-            .and_then(Weak::upgrade)
-            .unwrap_or_else(|| {
-                let turns = Rc::new(Semaphore::new(CALLS_PER_SERVER));
-                servers.retain(|_, turns| turns.strong_count() > 0);
-                servers.insert(origin.into(), Rc::downgrade(&turns));
-                turns
-            })
+    async fn ask(&self, query: Query) -> Result<f64, Reading> {
+        let answer = self.calls.ask(Rc::new(query)).await;
+        answer.unwrap_or_else(|| Err(Reading::unknown("Unreachable", "the query was interrupted")))
     }
 }
 
-/// Takes a call off the list however its caller ends.
-struct Finished<'a>(&'a Prometheus, &'a Question);
-
-impl Drop for Finished<'_> {
-    fn drop(&mut self) {
-        self.0.in_flight.borrow_mut().remove(self.1);
-    }
-}
-
-/// Without a step, a subquery uses the evaluation interval, and a shorter range is empty half the time.
+/// Without a step, a subquery uses the evaluation interval, and a shorter range is often empty.
 fn uptime_query(filter: &str, cooldown: Duration) -> String {
     let range = cooldown.as_secs().max(1);
     let step = (range / 2).clamp(1, 30).max(range / 1000);
     format!("min_over_time((max(up{{{filter}}}) or vector(0))[{range}s:{step}s])")
 }
 
-async fn call(request: RequestBuilder, turns: Rc<Semaphore>, origin: String) -> Answer {
-    let unreachable = |cause: String| {
-        Reading::unknown(
-            "Unreachable",
-            format!("{origin} did not answer: {cause}; check serverAddress"),
-        )
-    };
-    let _turn = timeout(DEADLINE, turns.acquire())
-        .await
-        .map_err(|_| unreachable("earlier calls are still waiting".into()))?;
-    let failed = |error: reqwest::Error| unreachable(root_cause(&error.without_url()));
-    let response = request.send().await.map_err(failed)?;
-    let status = response.status().as_u16();
-    let advice = "the reply is over 64 KiB; make the query return one number, as sum() does";
-    interpret(
-        status,
-        &http::body(response, REPLY_BYTES)
-            .await
-            .map_err(failed)?
-            .ok_or_else(|| Reading::unknown("ReplyTooLarge", advice))?,
-    )
+/// Two queries share a call only if all of this is equal, so no tenant gets another's answer.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Query {
+    server: Url,
+    trust: Trust,
+    headers: Vec<(HeaderName, HeaderValue)>,
+    promql: String,
+    reuse_for: Duration,
 }
 
-/// Repeats only what is in Prometheus' own format: the address is a tenant's, and may be anything's.
-fn interpret(status: u16, body: &[u8]) -> Answer {
-    let reply: Value = serde_json::from_slice(body).unwrap_or_default();
-    let unknown = |reason, message: &str| Err(Reading::unknown(reason, message));
-    if let (Some("error"), Some(_), Some(error)) = (
-        reply["status"].as_str(),
-        reply["errorType"].as_str(),
-        reply["error"].as_str(),
-    ) {
-        return unknown(
-            "QueryFailed",
-            &format!("Prometheus refused the query: {}", brief(error)),
-        );
-    }
-    if status != 200 || reply["status"] != "success" {
-        let advice = match status {
-            300..=399 => "redirects are not followed, so give the final address",
-            401 | 403 => {
-                "check the Authorization header; the default one goes only to servers that the administrator named"
-            }
-            _ => "check serverAddress and its path prefix",
+/// Makes the calls, to any number of servers.
+#[derive(Clone)]
+struct Servers {
+    network: Rc<dyn Network>,
+    authorization: Option<HeaderValue>,
+    named_client: Client,
+    guarded_client: Client,
+    /// By origin, for as long as a server has calls.
+    limits: HashMap<String, Weak<Semaphore>>,
+}
+
+impl Servers {
+    fn new(config: &PrometheusConfig, network: Rc<dyn Network>) -> Result<Self, SetupError> {
+        let roots = config
+            .ca_file
+            .as_deref()
+            .map(read_roots)
+            .transpose()?
+            .unwrap_or_default();
+        let build = |builder: ClientBuilder| {
+            builder
+                .timeout(DEADLINE)
+                .build()
+                .map_err(|error| SetupError(root_cause(&error)))
         };
-        return unknown(
-            "BadReply",
-            &format!("the server answered HTTP {status} with no Prometheus result; {advice}"),
-        );
+        Ok(Self {
+            network,
+            authorization: given(&config.authorization).map(credential).transpose()?,
+            named_client: build(http::client(roots.clone()))?,
+            guarded_client: build(http::client(roots).dns_resolver(Guard))?,
+            limits: HashMap::new(),
+        })
     }
-    if let Some(warning) = reply["warnings"][0].as_str() {
-        return unknown(
-            "PartialResult",
-            &format!("the result may be incomplete: {}", brief(warning)),
-        );
+
+    fn request(&self, query: &Query) -> RequestBuilder {
+        let mut url = query.server.clone();
+        url.set_path(&format!(
+            "{}/api/v1/query",
+            query.server.path().trim_end_matches('/')
+        ));
+
+        let mut headers = HeaderMap::from_iter(query.headers.iter().cloned());
+        let gets_credential = query.trust == Trust::Named && query.server.username().is_empty();
+        if let Some(credential) = self.authorization.as_ref().filter(|_| gets_credential) {
+            headers
+                .entry(AUTHORIZATION)
+                .or_insert_with(|| credential.clone());
+        }
+
+        let client = match query.trust {
+            Trust::Named => &self.named_client,
+            Trust::Guarded => &self.guarded_client,
+        };
+        let parameters = [("query", &query.promql)];
+        if query.promql.len() > MAX_GET_BYTES {
+            client.post(url).form(&parameters).headers(headers)
+        } else {
+            client.get(url).query(&parameters).headers(headers)
+        }
     }
-    let result = &reply["data"]["result"];
-    let sample = match (
-        reply["data"]["resultType"].as_str(),
-        result.as_array().map(Vec::as_slice),
-    ) {
-        (Some("scalar"), _) => result,
-        (Some("vector"), Some([series])) => &series["value"],
-        (Some("vector"), Some([])) => {
-            return unknown(
-                "EmptyResult",
-                "the query matched no series; if that means idle, end it with `or vector(0)`",
-            );
-        }
-        (Some("vector"), Some(_)) => {
-            return unknown(
-                "SeveralSeries",
-                "the query gave several series; combine them with sum() or max()",
-            );
-        }
-        _ => &Value::Null,
+
+    fn limit(&mut self, origin: &str) -> Rc<Semaphore> {
+        self.limits
+            .get(origin)
+            .and_then(Weak::upgrade)
+            .unwrap_or_else(|| {
+                let limit = Rc::new(Semaphore::new(CALLS_PER_SERVER));
+                self.limits.retain(|_, other| other.strong_count() > 0);
+                self.limits.insert(origin.into(), Rc::downgrade(&limit));
+                limit
+            })
+    }
+}
+
+impl Backend for Servers {
+    type Question = Rc<Query>;
+    type Answer = Result<f64, Reading>;
+
+    fn call(&mut self, query: &Rc<Query>) -> LocalBoxFuture<'static, Self::Answer> {
+        let origin = query.server.origin().ascii_serialization();
+        let (request, limit, network) = (
+            self.request(query),
+            self.limit(&origin),
+            self.network.clone(),
+        );
+        let call = async move {
+            let unreachable = |cause: String| {
+                Reading::unknown(
+                    "Unreachable",
+                    format!("{origin} did not answer: {cause}; check serverAddress"),
+                )
+            };
+            let permit = timeout(DEADLINE, limit.acquire()).await;
+            let _permit =
+                permit.map_err(|_| unreachable("earlier calls are still waiting".into()))?;
+
+            let response = network.send(request).await.map_err(unreachable)?;
+            let status = response.status().as_u16();
+            match http::limited_body(response, MAX_REPLY_BYTES)
+                .await
+                .map_err(unreachable)?
+            {
+                Some(body) => prometheus_reply::interpret(status, &body),
+                None => Err(Reading::unknown(
+                    "ReplyTooLarge",
+                    "the reply is over 64 KiB; make the query return one number, as sum() does",
+                )),
+            }
+        };
+        call.boxed_local()
+    }
+
+    fn reuse_for(&self, query: &Rc<Query>) -> Duration {
+        query.reuse_for
+    }
+}
+
+/// A setting, unless it is blank.
+fn given(setting: &Option<String>) -> Option<&str> {
+    setting
+        .as_deref()
+        .map(str::trim)
+        .filter(|text| !text.is_empty())
+}
+
+fn credential(text: &str) -> Result<HeaderValue, SetupError> {
+    let advice = "PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER must be one line, as in `Bearer <token>`";
+    let mut value = HeaderValue::try_from(text).map_err(|_| SetupError(advice.into()))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+fn read_roots(path: &Path) -> Result<Vec<Certificate>, SetupError> {
+    let unusable = |cause: &str| {
+        SetupError(format!(
+            "PROMETHEUS_TRIGGER_CA_FILE {}: {cause}",
+            path.display()
+        ))
     };
-    match sample[1].as_str().and_then(|text| text.parse::<f64>().ok()) {
-        Some(value) if value.is_finite() => Ok(value),
-        Some(value) => unknown(
-            "NotANumber",
-            &format!("the query gave {value}; look for a division by zero"),
-        ),
-        None => unknown(
-            "NotANumber",
-            "the query gave a range, text or histogram; make it return one number, as sum(rate(…)) does",
-        ),
+    let pem = std::fs::read(path).map_err(|error| unusable(&error.to_string()))?;
+    let roots = Certificate::from_pem_bundle(&pem).unwrap_or_default();
+    if roots.is_empty() {
+        return Err(unusable("it holds no PEM certificate"));
     }
+    Ok(roots)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use serde_json::json;
-
-    fn reply(type_: &str, result: Value) -> Value {
-        json!({"status": "success", "data": {"resultType": type_, "result": result}})
-    }
-
-    fn sample(value: &str) -> Value {
-        json!({"metric": {}, "value": [1.5, value]})
-    }
-
-    #[test]
-    fn one_sample_or_a_scalar_is_a_number() {
-        for reply in [
-            reply("vector", json!([sample("0.25")])),
-            reply("scalar", json!([1.5, "0.25"])),
-        ] {
-            assert_eq!(interpret(200, reply.to_string().as_bytes()), Ok(0.25));
-        }
-    }
-
-    #[test]
-    fn everything_else_is_unknown() {
-        let mut warned = reply("vector", json!([sample("0")]));
-        warned["warnings"] = json!(["a store is down"]);
-        for (status, reply, reason) in [
-            (200, reply("vector", json!([])), "EmptyResult"),
-            (
-                200,
-                reply("vector", json!([sample("0"), sample("0")])),
-                "SeveralSeries",
-            ),
-            (200, reply("vector", json!([sample("NaN")])), "NotANumber"),
-            (200, reply("vector", json!([sample("-Inf")])), "NotANumber"),
-            (
-                200,
-                reply("matrix", json!([{"values": [[1, "0"]]}])),
-                "NotANumber",
-            ),
-            (200, reply("string", json!([1, "0"])), "NotANumber"),
-            (200, warned, "PartialResult"),
-            (503, reply("vector", json!([sample("0")])), "BadReply"),
-            (
-                400,
-                json!({"status": "error", "errorType": "bad_data", "error": "parse error"}),
-                "QueryFailed",
-            ),
-            (200, json!({"error": "hunter2"}), "BadReply"),
-        ] {
-            let reading = interpret(status, reply.to_string().as_bytes()).unwrap_err();
-            assert_eq!(
-                (reading.verdict, reading.reason),
-                (Verdict::Unknown, reason),
-                "{reply}"
-            );
-            assert!(!reading.message.contains("hunter2"));
-        }
-    }
-
-    #[tokio::test]
-    async fn identical_queries_in_flight_are_one_call() {
-        use tokio::io::{AsyncReadExt, AsyncWriteExt};
-        crate::tests::install_tls();
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let config = PrometheusConfig {
-            address: Some(listener.local_addr().unwrap().to_string()),
-            ..Default::default()
-        };
-        let prometheus = Prometheus::new(&config).unwrap();
-        let trigger =
-            Trigger::parse("", &json!({"query": "up", "threshold": 1}), &mut Vec::new()).unwrap();
-        let answer_once = async move {
-            let (mut socket, body) = (
-                listener.accept().await.unwrap().0,
-                reply("scalar", json!([1, "2"])),
-            );
-            assert!(socket.read(&mut [0; 4096]).await.unwrap() > 0);
-            socket
-                .write_all(format!("HTTP/1.0 200 OK\r\n\r\n{body}").as_bytes())
-                .await
-                .unwrap();
-        };
-        let read = || prometheus.read(&trigger, DEADLINE);
-        let (first, second, ()) = tokio::join!(read(), read(), answer_once);
-        assert_eq!(
-            [first.verdict, second.verdict, read().await.verdict],
-            [Verdict::Busy, Verdict::Busy, Verdict::Unknown]
-        );
-    }
 
     #[test]
     fn the_uptime_step_fits_its_range() {

@@ -1,56 +1,47 @@
-//! The `traffic` trigger: what a Service's pods receive, as their kubelets count it.
+//! The `traffic` trigger: what a workload's pods receive, as their kubelets count it.
 
-use super::{Reading, kubelet::Kubelets};
-use crate::{
-    cluster::Cluster,
-    informer::{Endpoint, Key},
-};
+use super::{kubelet::Kubelets, kubelet_summary::Counters, reading::Reading};
+use crate::cluster::{ApiClient, pods::PodQuery};
 use elasti_core::{
     Verdict,
-    traffic::{Meter, Probe, judge},
+    traffic::{self, Meter, Probe},
 };
+use elasti_watch::PodRef;
 use futures_util::future::join_all;
-use k8s_openapi::api::core::v1::{self, Pod};
-use std::{collections::HashMap, time::Duration};
+use k8s_openapi::api::core::v1;
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
-/// What one probe makes a pod receive, with every packet's headers. To HTTP, its path and headers are added.
-const TCP_BYTES: u64 = 280;
-const HTTP_BYTES: u64 = 520;
-const GRPC_BYTES: u64 = 1100;
-const TLS_BYTES: u64 = 2200;
-/// The reason while there is only one reading. It needs no fix.
+// What one probe makes a pod receive, with every packet's headers.
+const TCP_PROBE_BYTES: u64 = 280;
+const HTTP_PROBE_BYTES: u64 = 520;
+const GRPC_PROBE_BYTES: u64 = 1100;
+const TLS_HANDSHAKE_BYTES: u64 = 2200;
+
+/// The reason while a pod has been counted only once. It needs no fix.
 pub(crate) const MEASURING: &str = "Measuring";
 
-/// What is remembered of each pod between polls, by UID.
-#[derive(Default)]
-pub(crate) struct Meters(HashMap<Box<str>, Metered>);
-
-struct Metered {
-    meter: Meter,
-    probes: Vec<Probe>,
-    host_network: bool,
-}
-
 /// The pods to measure.
-pub(crate) struct Subject {
-    pub(crate) key: Key,
-    pub(crate) selector: String,
-    /// One endpoint of each pod that is not terminating.
-    pub(crate) pods: Vec<Endpoint>,
-    /// The latency autoscaler's probe.
-    pub(crate) ours: Option<Probe>,
+pub(crate) struct MeasuredPods {
+    pub(crate) query: PodQuery,
+    /// Each pod that is not terminating, and its node.
+    pub(crate) nodes: BTreeMap<PodRef, Box<str>>,
+    /// The latency autoscaler's probe, which they also receive.
+    pub(crate) our_probe: Option<Probe>,
 }
 
-/// The probe that an HTTP request with this much text in its path and headers makes.
-pub(crate) fn http_probe(period: Duration, text: usize) -> Probe {
+/// The allowance for an HTTP probe that has `text_bytes` in its path and headers.
+pub(crate) fn http_probe(period: Duration, text_bytes: usize) -> Probe {
     Probe {
         period,
-        bytes: HTTP_BYTES + text as u64,
+        bytes: HTTP_PROBE_BYTES + text_bytes as u64,
     }
 }
 
-/// The reading of a workload at zero replicas, whose callers the resolvers see.
-pub(crate) fn no_pods() -> Reading {
+/// The reading of a workload at zero replicas.
+pub(super) fn no_pods() -> Reading {
     Reading {
         verdict: Verdict::Idle,
         reason: "NoPods",
@@ -58,144 +49,168 @@ pub(crate) fn no_pods() -> Reading {
     }
 }
 
-/// Each pod's rate, and why the first that has none lacks it.
-pub(crate) type Rates = (Vec<Option<f64>>, Option<Reading>);
+/// What the pods received since the last poll.
+#[derive(Clone, Default)]
+pub(super) struct Measurement {
+    /// Each pod's bytes a second, if that is known.
+    rates: Vec<Option<f64>>,
+    /// Why the first that is unknown is so.
+    first_gap: Option<Reading>,
+}
 
-pub(crate) fn verdict((rates, gap): &Rates, threshold: f64) -> Reading {
-    let (verdict, total) = judge(rates, threshold);
-    let message = format!(
-        "the pods received {total:.0} bytes a second beyond their probes, and the threshold is {threshold}"
-    );
-    match verdict {
-        Verdict::Busy => Reading {
-            verdict,
-            reason: "AtOrAboveThreshold",
-            message,
-        },
-        Verdict::Idle => Reading {
-            verdict,
-            reason: "BelowThreshold",
-            message,
-        },
-        Verdict::Unknown => gap
-            .clone()
-            .unwrap_or_else(|| Reading::unknown(MEASURING, "it has no running pod yet")),
+impl Measurement {
+    pub(super) fn judge(self, threshold: f64) -> Reading {
+        let judgement = traffic::judge(&self.rates, threshold);
+        let message = format!(
+            "the pods received {:.0} bytes a second beyond their probes, \
+             and the threshold is {threshold}",
+            judgement.bytes_per_second
+        );
+        match judgement.verdict {
+            Verdict::Busy => Reading::busy(message),
+            Verdict::Idle => Reading::idle(message),
+            Verdict::Unknown => self
+                .first_gap
+                .unwrap_or_else(|| Reading::unknown(MEASURING, "it has no running pod yet")),
+        }
     }
 }
 
-impl Meters {
-    pub(crate) async fn read(
+/// What is remembered of each pod between polls, by UID.
+#[derive(Default)]
+pub(crate) struct TrafficMeters(HashMap<Box<str>, PodMeter>);
+
+struct PodMeter {
+    meter: Meter,
+    probes: Vec<Probe>,
+    host_network: bool,
+}
+
+impl TrafficMeters {
+    pub(super) async fn measure(
         &mut self,
-        subject: &Subject,
-        cluster: &Cluster,
+        pods: &MeasuredPods,
+        api: &ApiClient,
         kubelets: &Kubelets,
-    ) -> Rates {
-        let uid = |endpoint: &Endpoint| {
-            endpoint
-                .pod
-                .as_ref()
-                .map(|pod| pod.uid.clone())
-                .unwrap_or_default()
-        };
-        let uids: Vec<_> = subject.pods.iter().map(uid).collect();
-        self.0.retain(|known, _| uids.contains(known));
-        if self.0.len() < uids.len() {
-            let learn = |pod: Pod| {
-                if let Some((uid, spec)) = pod
-                    .metadata
-                    .uid
-                    .zip(pod.spec)
-                    .filter(|(uid, _)| uids.iter().any(|it| **it == **uid))
-                {
-                    self.0.entry(uid.into()).or_insert_with(|| metered(&spec));
-                }
+    ) -> Measurement {
+        if let Err(gap) = self.learn_new_pods(pods, api).await {
+            return Measurement {
+                rates: Vec::new(),
+                first_gap: Some(gap),
             };
-            if let Err(error) = cluster
-                .each_pod(subject.key.namespace(), &subject.selector, learn)
-                .await
+        }
+
+        let answers = join_all(pods.nodes.values().map(|node| kubelets.counters(node))).await;
+        let mut measurement = Measurement::default();
+        for (pod, counters) in pods.nodes.keys().zip(answers) {
+            let rate = counters.and_then(|counters| self.rate(pod, &counters, pods.our_probe));
+            measurement.rates.push(rate.as_ref().ok().copied());
+            measurement.first_gap = measurement.first_gap.or(rate.err());
+        }
+        measurement
+    }
+
+    /// Forgets the pods that are gone, and lists the rest if some have not been seen before.
+    async fn learn_new_pods(
+        &mut self,
+        pods: &MeasuredPods,
+        api: &ApiClient,
+    ) -> Result<(), Reading> {
+        let is_measured = |uid: &str| pods.nodes.keys().any(|pod| *pod.uid == *uid);
+        self.0.retain(|uid, _| is_measured(uid));
+        if self.0.len() == pods.nodes.len() {
+            return Ok(());
+        }
+
+        let learn = |pod: v1::Pod| {
+            if let (Some(uid), Some(spec)) = (pod.metadata.uid, pod.spec)
+                && is_measured(&uid)
             {
-                return (
-                    Vec::new(),
-                    Some(Reading::unknown(
-                        "PodsUnreadable",
-                        format!("its pods cannot be listed: {error}"),
-                    )),
-                );
+                self.0
+                    .entry(uid.into())
+                    .or_insert_with(|| PodMeter::new(&spec));
             }
+        };
+        let listed = pods.query.for_each(api, learn).await;
+        listed.map_err(|error| {
+            Reading::unknown(
+                "PodsUnreadable",
+                format!("its pods cannot be listed: {error}"),
+            )
+        })
+    }
+
+    fn rate(
+        &mut self,
+        pod: &PodRef,
+        counters: &Counters,
+        our_probe: Option<Probe>,
+    ) -> Result<f64, Reading> {
+        let name = &pod.name;
+        let measuring = || {
+            let message = format!(
+                "the kubelet has not yet counted pod {name} twice; it does so every 10 to 20 s"
+            );
+            Reading::unknown(MEASURING, message)
+        };
+
+        let meter = self.0.get_mut(&pod.uid).ok_or_else(measuring)?;
+        if meter.host_network {
+            let message = format!(
+                "pod {name} uses the host's network, so its traffic cannot be told apart; \
+                 use a prometheus trigger"
+            );
+            return Err(Reading::unknown("HostNetwork", message));
         }
-        let nodes = subject
-            .pods
+        let probes: Vec<_> = meter.probes.iter().copied().chain(our_probe).collect();
+        let counter = counters.of(&pod.uid).ok_or_else(measuring)?;
+        meter.meter.read(counter, &probes).ok_or_else(measuring)
+    }
+}
+
+impl PodMeter {
+    /// Startup probes get no allowance. They end once the pod is up, and until then it may as well
+    /// look busy.
+    fn new(spec: &v1::PodSpec) -> Self {
+        let containers = spec
+            .containers
             .iter()
-            .map(|pod| kubelets.counters(cluster, pod.node.as_deref().unwrap_or_default()));
-        let (mut rates, mut gap) = (Vec::new(), None);
-        for ((endpoint, uid), counters) in subject.pods.iter().zip(&uids).zip(join_all(nodes).await)
-        {
-            let name = endpoint.pod.as_ref().map_or("", |pod| &pod.name);
-            let measuring = || {
-                Reading::unknown(
-                    MEASURING,
-                    format!(
-                        "the kubelet has not yet counted pod {name} twice; it does so every 10 to 20 s"
-                    ),
-                )
-            };
-            let rate = counters.and_then(|counters| {
-                let pod = self.0.get_mut(uid).ok_or_else(measuring)?;
-                if pod.host_network {
-                    let message = format!("pod {name} uses the host's network, so its traffic cannot be told apart; use a prometheus trigger");
-                    return Err(Reading::unknown("HostNetwork", message));
-                }
-                let probes: Vec<_> = pod.probes.iter().copied().chain(subject.ours).collect();
-                pod.meter.read(counters.of(uid).ok_or_else(measuring)?, &probes).ok_or_else(measuring)
-            });
-            rates.push(rate.as_ref().ok().copied());
-            gap = gap.or(rate.err());
+            .chain(spec.init_containers.iter().flatten());
+        let probes = containers
+            .flat_map(|container| [&container.readiness_probe, &container.liveness_probe]);
+        Self {
+            meter: Meter::default(),
+            probes: probes.flatten().filter_map(allowance).collect(),
+            host_network: spec.host_network == Some(true),
         }
-        (rates, gap)
     }
 }
 
-/// Startup probes are left out: they end once the pod is up, and until then it may as well look busy.
-fn metered(spec: &v1::PodSpec) -> Metered {
-    let containers = spec
-        .containers
-        .iter()
-        .chain(spec.init_containers.iter().flatten());
-    let probes = containers
-        .flat_map(|container| [&container.readiness_probe, &container.liveness_probe])
-        .flatten();
-    Metered {
-        meter: Meter::default(),
-        probes: probes.filter_map(allowance).collect(),
-        host_network: spec.host_network == Some(true),
-    }
-}
-
+/// What a probe makes its pod receive. An exec probe sends nothing.
 fn allowance(probe: &v1::Probe) -> Option<Probe> {
     let period = Duration::from_secs(probe.period_seconds.unwrap_or(10).unsigned_abs().into());
-    let bytes = match &probe.http_get {
-        Some(http) => {
-            let headers = http
-                .http_headers
-                .iter()
-                .flatten()
-                .map(|header| header.name.len() + header.value.len() + 4);
-            let plain = http_probe(
-                period,
-                http.path.as_ref().map_or(0, String::len) + headers.sum::<usize>(),
-            );
-            plain.bytes
-                + if http.scheme.as_deref() == Some("HTTPS") {
-                    TLS_BYTES
-                } else {
-                    0
-                }
+    if let Some(http) = &probe.http_get {
+        let headers = http.http_headers.iter().flatten();
+        let header_bytes: usize = headers
+            .map(|header| header.name.len() + header.value.len() + ": \r\n".len())
+            .sum();
+        let mut allowance = http_probe(
+            period,
+            http.path.as_ref().map_or(0, String::len) + header_bytes,
+        );
+        if http.scheme.as_deref() == Some("HTTPS") {
+            allowance.bytes += TLS_HANDSHAKE_BYTES;
         }
-        None => probe
-            .grpc
-            .as_ref()
-            .map(|_| GRPC_BYTES)
-            .or(probe.tcp_socket.as_ref().map(|_| TCP_BYTES))?,
-    };
-    Some(Probe { period, bytes })
+        Some(allowance)
+    } else if probe.grpc.is_some() {
+        Some(Probe {
+            period,
+            bytes: GRPC_PROBE_BYTES,
+        })
+    } else {
+        probe.tcp_socket.as_ref().map(|_| Probe {
+            period,
+            bytes: TCP_PROBE_BYTES,
+        })
+    }
 }

@@ -1,6 +1,6 @@
 //! Probe rules compiled for matching.
 
-use super::{PathMatchType, ProbeRule, ValueMatchType};
+use super::spec::{PathMatchType, ProbeRule, ValueMatchType};
 use regex::bytes::{Regex, RegexBuilder};
 
 /// Bounds the memory that one user's expression can take in a shared resolver.
@@ -41,7 +41,8 @@ enum Pattern {
 impl Rules {
     /// Compiles the rules, and returns warnings about those that it skips or that look like mistakes.
     pub fn compile(specs: &[ProbeRule]) -> (Self, Vec<String>) {
-        let (mut rules, mut warnings) = (Vec::new(), Vec::new());
+        let mut rules = Vec::new();
+        let mut warnings = Vec::new();
         for (index, spec) in specs.iter().enumerate() {
             match Rule::compile(spec) {
                 Ok(rule) if rule.matches_everything() => {
@@ -128,12 +129,12 @@ impl Rule {
             headers: spec
                 .headers
                 .iter()
-                .map(|it| named(&it.name, &it.value, it.type_))
+                .map(|wanted| named(&wanted.name, &wanted.value, wanted.type_))
                 .collect::<Result<_, regex::Error>>()?,
             query: spec
                 .query_params
                 .iter()
-                .map(|it| named(&it.name, &it.value, it.type_))
+                .map(|wanted| named(&wanted.name, &wanted.value, wanted.type_))
                 .collect::<Result<_, regex::Error>>()?,
             answer: Answer {
                 status: spec.response.status.unwrap_or(200),

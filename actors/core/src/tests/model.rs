@@ -1,176 +1,148 @@
 //! Model checking: every order of events, within a bound on time and on disturbances.
 
-use super::world::{Decide, Event, World};
-use crate::{
-    Time, decide,
-    ports::{Rotation, Shortage},
-};
+use super::world::{Event, Planner, REAL_PLANNER, World};
+use crate::{Decision, Phase, Time, decide, snapshot::Keda};
 use stateright::{Checker, Model, Property};
+use std::{
+    cell::RefCell,
+    collections::HashSet,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+};
 
-struct Cluster {
-    decide: Decide,
+const HORIZON: Time = Time::from_secs(60);
+const NO_STEP_BREAKS: &str = "no step breaks an invariant";
+
+struct Histories {
+    planner: Planner,
     disturbances: u8,
 }
 
-impl Model for Cluster {
-    type State = (World, u8);
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Moment {
+    world: World,
+    disturbances_left: u8,
+}
+
+impl Model for Histories {
+    type State = Moment;
     type Action = Event;
 
-    fn init_states(&self) -> Vec<Self::State> {
-        // The later starts put the end of the cooldown, and the scale-down, within the bound on time.
-        let start = |(asleep, rounds)| {
-            let mut world = World::new(asleep, true);
-            (0..rounds).for_each(|_| drop(world.fair_round()));
-            (world, self.disturbances)
+    fn init_states(&self) -> Vec<Moment> {
+        let after = |mut world: World, rounds| {
+            for _ in 0..rounds {
+                world.fair_round();
+            }
+            Moment {
+                world,
+                disturbances_left: self.disturbances,
+            }
         };
-        [(true, 1), (false, 1), (false, 2)].map(start).into()
+        // The later start puts the end of the settle time, and the scale-down, within the horizon.
+        vec![
+            after(World::new(Phase::Asleep, Keda::Pinned), 1),
+            after(World::new(Phase::Awake, Keda::Running), 1),
+            after(World::new(Phase::Awake, Keda::Running), 2),
+        ]
     }
 
-    fn actions(&self, (world, _): &Self::State, actions: &mut Vec<Event>) {
-        actions.extend(world.events());
+    fn actions(&self, moment: &Moment, actions: &mut Vec<Event>) {
+        let allowed =
+            |event: &Event| moment.disturbances_left > 0 || !matches!(event, Event::Disturb(_));
+        actions.extend(moment.world.events().into_iter().filter(allowed));
     }
 
-    fn next_state(&self, (world, left): &(World, u8), event: Event) -> Option<Self::State> {
-        use Event::*;
-        let disturbs = matches!(
-            event,
-            FailStep | Crash | Request | Scale(_) | Trigger(_) | ToggleResolver | Delete
-        );
-        let (mut world, left) = (world.clone(), left.checked_sub(disturbs.into())?);
-        world.apply(event, self.decide);
-        (world.now <= Time::from_secs(60)).then_some((world, left))
+    fn next_state(&self, moment: &Moment, event: Event) -> Option<Moment> {
+        let mut next = moment.clone();
+        next.disturbances_left -= u8::from(matches!(event, Event::Disturb(_)));
+        next.world.apply(event, self.planner);
+        (next.world.now <= HORIZON).then_some(next)
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
         vec![
-            Property::always(
-                "no step breaks an invariant",
-                |_, (world, _): &(World, u8)| world.broken.is_none(),
-            ),
-            Property::always("it ends well", |_, (world, _): &(World, u8)| {
-                world.clone().outcome().is_ok()
+            Property::always(NO_STEP_BREAKS, |_, moment: &Moment| {
+                moment.world.broken.is_none()
             }),
-            Property::always(
-                "planning again changes nothing",
-                |_, (world, _): &(World, u8)| world.clone().plans_once(),
-            ),
+            Property::always("it converges", |_, moment: &Moment| {
+                converges(moment.world.clone())
+            }),
         ]
     }
 }
 
+/// Many states differ only in what the actor has yet to see, so each answer is remembered.
+fn converges(mut world: World) -> bool {
+    thread_local! {
+        static PASSED: RefCell<HashSet<u64>> = RefCell::default();
+    }
+    world.catch_up();
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&world);
+    if PASSED.with_borrow(|passed| passed.contains(&hash)) {
+        return true;
+    }
+    let passes = world.clone().check_replanning().is_ok() && world.check_outcome().is_ok();
+    if passes {
+        PASSED.with_borrow_mut(|passed| passed.insert(hash));
+    }
+    passes
+}
+
 #[test]
 fn the_invariants_hold_in_every_order_of_events() {
-    let checker = Cluster {
-        decide,
+    let histories = Histories {
+        planner: REAL_PLANNER,
         disturbances: 3,
+    };
+    let checker = histories.checker().threads(2).spawn_bfs().join();
+    if let Some((property, path)) = checker.discoveries().into_iter().next() {
+        let world = path.last_state().world.clone();
+        let cause = world
+            .clone()
+            .check_replanning()
+            .and(world.clone().check_outcome());
+        panic!(
+            "{property}: {:?} {cause:?} after {:?}",
+            world.broken,
+            path.into_actions()
+        );
+    }
+    println!("{} states", checker.unique_state_count());
+}
+
+fn first_broken_invariant(planner: Planner) -> Option<&'static str> {
+    let checker = Histories {
+        planner,
+        disturbances: 1,
     }
     .checker()
-    .threads(2)
     .spawn_bfs()
     .join();
-    checker.assert_properties();
-    println!("{} states", checker.unique_state_count());
+    checker.discovery(NO_STEP_BREAKS)?.last_state().world.broken
 }
 
 #[test]
 fn a_reordered_step_is_caught() {
-    let reversed: Decide = |policy, facts, state, now| {
-        let mut plan = decide(policy, facts, state, now);
-        plan.steps.reverse();
-        plan
+    let reversed: Planner = |snapshot, state| {
+        let mut decision = decide(snapshot, state);
+        if let Decision::Run(plan) = &mut decision {
+            plan.steps.reverse();
+        }
+        decision
     };
-    let checker = Cluster {
-        decide: reversed,
-        disturbances: 0,
-    }
-    .checker()
-    .spawn_bfs()
-    .join();
-    let path = checker
-        .discovery("no step breaks an invariant")
-        .expect("a counterexample");
     assert_eq!(
-        path.last_state().0.broken,
-        Some("KEDA is paused before a scale-down")
+        first_broken_invariant(reversed),
+        Some("7: the resolvers stay until the workload is raised")
     );
 }
 
-/// Invariant 5. A state is its history, which is short enough to replay.
-struct Ports;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum PortEvent {
-    Take,
-    FreeNewest,
-    /// A later cursor is stored, but the answer is lost.
-    StoreUnheard,
-    Restart,
-}
-
-impl Model for Ports {
-    type State = Vec<PortEvent>;
-    type Action = PortEvent;
-
-    fn init_states(&self) -> Vec<Self::State> {
-        vec![Vec::new()]
-    }
-
-    fn actions(&self, _: &Self::State, actions: &mut Vec<PortEvent>) {
-        actions.extend([
-            PortEvent::Take,
-            PortEvent::FreeNewest,
-            PortEvent::StoreUnheard,
-            PortEvent::Restart,
-        ]);
-    }
-
-    fn next_state(&self, history: &Self::State, event: PortEvent) -> Option<Self::State> {
-        (history.len() < 7).then(|| [history, &[event][..]].concat())
-    }
-
-    fn properties(&self) -> Vec<Property<Self>> {
-        vec![Property::always(
-            "no port is given twice in a rotation, or is Istio's",
-            |_, history: &Self::State| {
-                let range = 14_998..=15_600;
-                let (mut rotation, mut stored, mut used, mut given) = (
-                    Rotation::new(range.clone(), None),
-                    None,
-                    Vec::new(),
-                    Vec::new(),
-                );
-                for event in history {
-                    match event {
-                        PortEvent::Take => loop {
-                            match rotation.take() {
-                                Ok(port) => {
-                                    break [&mut used, &mut given]
-                                        .into_iter()
-                                        .for_each(|ports| ports.push(port));
-                                }
-                                Err(Shortage::Unreserved) => stored = Some(rotation.reservation()),
-                                Err(Shortage::Exhausted) => return false,
-                            }
-                            rotation.reserved();
-                        },
-                        PortEvent::FreeNewest => {
-                            used.pop().into_iter().for_each(|port| rotation.free(port))
-                        }
-                        PortEvent::StoreUnheard => stored = Some(rotation.reservation()),
-                        PortEvent::Restart => {
-                            rotation = Rotation::new(range.clone(), stored);
-                            used.retain(|&port| rotation.adopt(port));
-                        }
-                    }
-                }
-                given.is_sorted_by(|a, b| a < b)
-                    && !given.iter().any(|port| (15_000..=15_100).contains(port))
-            },
-        )]
-    }
-}
-
 #[test]
-fn ports_rotate_through_any_restarts() {
-    Ports.checker().spawn_dfs().join().assert_properties();
+fn a_planner_that_lets_go_at_once_is_caught() {
+    let hasty: Planner = |snapshot, state| match snapshot.rival {
+        Some(_) if snapshot.managed.is_some() => Decision::ReleaseCustody,
+        _ => decide(snapshot, state),
+    };
+    assert_eq!(
+        first_broken_invariant(hasty),
+        Some("6: we leave as we came")
+    );
 }

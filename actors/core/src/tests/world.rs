@@ -1,32 +1,38 @@
-//! One workload, its actor, and everything that can happen to them. The actor sees each part late, by its own lag.
+//! A simulated cluster: one workload, its actor, and everything that can happen to them.
+//!
+//! The actor sees the workload, its pods and the resolver late, each with its own lag. It sees its
+//! own writes, and edits of its spec and Service, at once.
 
-use crate::*;
+use super::fixture::{self, COOLDOWN, READING_LIFETIME, RESOLVER, RIVAL, SETTLE_TIME};
+use crate::{
+    Decision, Duty, Phase, Plan, Problem, Recorded, SliceWrite, State, Step, TargetStep, Time,
+    Verdict, decide, snapshot::*,
+};
 use std::time::Duration;
 
 const TICK: Duration = Duration::from_secs(30);
-pub const POLICY: Policy = Policy {
-    min_replicas: 1,
-    cooldown: TICK,
-    settle: TICK,
-    reading_lifetime: Duration::from_secs(45),
-    has_triggers: true,
-};
 
-pub type Decide = fn(&Policy, &Facts, &State, Time) -> Plan;
+/// The planner under test.
+pub type Planner = fn(&Snapshot<'static>, &mut State) -> Decision<'static>;
+pub const REAL_PLANNER: Planner = decide;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Event {
     Tick,
-    /// The actor decides, dropping what is left of its last plan.
+    /// The actor decides, and drops what is left of its last plan.
     Look,
     RunStep,
     /// Pods start or stop, KEDA acts, and held callers are released.
     React,
     SeeWorkload,
-    SeeEndpoints,
+    SeePods,
     SeeResolver,
     Poll,
-    // The rest are disturbances.
+    Disturb(Disturbance),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Disturbance {
     FailStep,
     Crash,
     Request,
@@ -34,290 +40,501 @@ pub enum Event {
     Trigger(Verdict),
     ToggleResolver,
     Delete,
+    /// The spec is edited to name another workload and Service, or back again.
+    ToggleSpecTarget,
+    /// The spec becomes invalid, or valid again.
+    ToggleSpecError,
+    /// The Service becomes one that cannot be intercepted, or is mended.
+    ToggleServiceSupport,
+    /// An older ElastiService starts or stops naming the Service.
+    ToggleRival,
+}
+
+/// The objects that the actor manages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Custody {
+    Nothing,
+    /// The simulated workload and Service.
+    Web,
+    /// Those that an edited spec names. They do not exist.
+    Other,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Cluster {
+    replicas: i32,
+    has_ready_pod: bool,
+    keda: Keda,
+    has_resolver: bool,
+    caller_held: bool,
+    trigger: Verdict,
+    published_at: Option<Time>,
+    has_finalizer: bool,
+    deleting: bool,
+    spec_names_other: bool,
+    spec_invalid: bool,
+    service_unsupported: bool,
+    has_rival: bool,
+}
+
+/// What the actor has seen of the parts that it sees late.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Seen {
+    replicas: i32,
+    /// The workload has been written since.
+    workload_outdated: bool,
+    has_ready_pod: bool,
+    has_resolver: bool,
+    caller_held: bool,
+    reading: Option<Reading>,
+}
+
+/// What is left of the actor's plan.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Pending {
+    steps: Vec<Step>,
+    /// Its `Publish` writes the slice. Otherwise that step deletes it.
+    puts_slice: bool,
+    /// The workload has been written since the version that the plan was made from.
+    workload_outdated: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct World {
     pub now: Time,
-    pub replicas: i32,
-    /// The invariant that a step has broken.
+    /// The first invariant that has been broken.
     pub broken: Option<&'static str>,
-    pod: bool,
-    keda: Keda,
-    resolver: bool,
-    held: bool,
-    trigger: Verdict,
-    published: Option<Time>,
-    finalizer: bool,
-    deleting: bool,
-    released: bool,
-    /// What the actor has seen, and whether the workload has been written since.
-    seen: Facts,
-    outdated: bool,
+    cluster: Cluster,
+    seen: Seen,
+    custody: Custody,
     state: State,
-    /// The rest of the plan, and whether the version that it was made from is outdated.
-    steps: Vec<Step>,
-    plan_outdated: bool,
-    /// When the run of idle readings began.
+    pending: Pending,
+    /// When the actor's run of idle readings began.
     idle_since: Option<Time>,
 }
 
 impl World {
-    pub fn new(asleep: bool, keda: bool) -> Self {
-        let phase = if asleep { Phase::Asleep } else { Phase::Awake };
+    /// `phase` is Awake or Asleep. `keda` is the state of the ScaledObject.
+    pub fn new(phase: Phase, keda: Keda) -> Self {
+        let awake = phase == Phase::Awake;
         let mut world = Self {
             now: Time::ZERO,
-            replicas: (!asleep).into(),
             broken: None,
-            pod: !asleep,
-            keda: [[Keda::Inert; 2], [Keda::Running, Keda::Pinned]][usize::from(keda)]
-                [usize::from(asleep)],
-            resolver: true,
-            held: false,
-            trigger: Verdict::Idle,
-            published: asleep.then_some(Time::ZERO),
-            finalizer: true,
-            deleting: false,
-            released: false,
-            seen: Facts::default(),
-            outdated: false,
-            state: State::new(Some(phase), false, Time::ZERO),
-            steps: Vec::new(),
-            plan_outdated: false,
+            cluster: Cluster {
+                replicas: awake.into(),
+                has_ready_pod: awake,
+                keda,
+                has_resolver: true,
+                caller_held: false,
+                trigger: Verdict::Idle,
+                published_at: (!awake).then_some(Time::ZERO),
+                has_finalizer: true,
+                deleting: false,
+                spec_names_other: false,
+                spec_invalid: false,
+                service_unsupported: false,
+                has_rival: false,
+            },
+            seen: Seen::default(),
+            custody: Custody::Web,
+            state: State::new(
+                Recorded {
+                    phase: Some(phase),
+                    outage: false,
+                },
+                Time::ZERO,
+            ),
+            pending: Pending::default(),
             idle_since: None,
         };
-        world.see_all();
+        world.catch_up();
         world
     }
 
+    /// What can happen next.
     pub fn events(&self) -> Vec<Event> {
-        use Event::*;
-        let mut events = vec![
-            Tick,
-            Look,
-            React,
-            SeeWorkload,
-            SeeEndpoints,
-            SeeResolver,
-            Poll,
+        use {Disturbance::*, Event::*};
+        let mut events = vec![Tick, Look, React, SeeWorkload, SeePods, SeeResolver, Poll];
+        let disturbances = [
             Crash,
-            ToggleResolver,
-            Delete,
-        ];
-        events.extend([
             Scale(0),
             Scale(2),
             Trigger(Verdict::Busy),
             Trigger(Verdict::Unknown),
             Trigger(Verdict::Idle),
-        ]);
-        events.extend((self.resolver && self.published.is_some()).then_some(Request));
-        events.extend(
-            [RunStep, FailStep]
-                .into_iter()
-                .filter(|_| !self.steps.is_empty()),
-        );
+            ToggleResolver,
+            Delete,
+            ToggleSpecTarget,
+            ToggleSpecError,
+            ToggleServiceSupport,
+            ToggleRival,
+        ];
+        events.extend(disturbances.map(Disturb));
+        if self.cluster.has_resolver && self.cluster.published_at.is_some() {
+            events.push(Disturb(Request));
+        }
+        if !self.pending.steps.is_empty() {
+            events.extend([RunStep, Disturb(FailStep)]);
+        }
         events
     }
 
-    /// The actor's own writes are never late.
-    pub fn facts(&self) -> Facts {
-        let duty = [Duty::Manage, Duty::Leave, Duty::None]
-            [usize::from(self.deleting) + usize::from(self.released)];
-        let (published, listening) = (
-            self.published.is_some(),
-            self.seen.resolvers != Resolvers::None,
-        );
-        let drifted = published != listening;
-        Facts {
-            duty,
-            finalizer: self.finalizer,
-            service: Service::Usable,
-            published,
-            drifted,
-            keda: self.keda,
-            ..self.seen.clone()
-        }
-    }
-
-    pub fn apply(&mut self, event: Event, decide: Decide) {
+    pub fn apply(&mut self, event: Event, planner: Planner) {
         match event {
             Event::Tick => self.now += TICK,
-            Event::Look => self.look(decide),
+            Event::Look => self.look(planner),
             Event::RunStep => self.run_step(),
-            Event::FailStep if self.steps[0] == Step::PauseKeda => self.steps.clear(),
-            Event::FailStep => drop(self.steps.drain(..1)),
-            Event::React => {
-                match (self.keda, self.replicas) {
-                    (Keda::Pinned, 1..) => self.write_replicas(0),
-                    (Keda::Running, 0) => self.write_replicas(1),
-                    _ => {}
-                }
-                self.pod = self.replicas > 0;
-                self.held &= !self.pod;
-            }
-            Event::SeeWorkload => {
-                (self.seen.target, self.outdated) = (Target::Replicas(self.replicas), false)
-            }
-            Event::SeeEndpoints => {
-                self.seen.endpoints = self.pod.then_some(1).into_iter().collect()
-            }
+            Event::React => self.react(),
+            Event::SeeWorkload => self.see_workload(),
+            Event::SeePods => self.seen.has_ready_pod = self.cluster.has_ready_pod,
             Event::SeeResolver => {
-                self.seen.resolvers = if self.resolver {
-                    Resolvers::Listening(Reach::Yes)
-                } else {
-                    Resolvers::None
-                };
-                self.seen.held = self.held;
+                self.seen.has_resolver = self.cluster.has_resolver;
+                self.seen.caller_held = self.cluster.caller_held;
             }
-            Event::Poll => self.seen.reading = Some((self.trigger, self.now)),
-            Event::Crash => {
-                (self.state, self.steps) =
-                    (State::new(self.state.phase, false, self.now), Vec::new());
-                (self.seen.reading, self.idle_since) = (None, None);
-                self.see_all();
+            Event::Poll => {
+                self.seen.reading = Some(Reading {
+                    verdict: self.cluster.trigger,
+                    at: self.now,
+                })
             }
-            Event::Request => self.held = true,
-            Event::Scale(replicas) => self.write_replicas(replicas),
-            Event::Trigger(verdict) => self.trigger = verdict,
-            Event::ToggleResolver => (self.resolver, self.held) = (!self.resolver, false),
-            Event::Delete => self.deleting = true,
+            Event::Disturb(disturbance) => self.disturb(disturbance),
         }
     }
 
-    fn see_all(&mut self) {
-        [Event::SeeWorkload, Event::SeeEndpoints, Event::SeeResolver]
-            .into_iter()
-            .for_each(|event| self.apply(event, decide));
+    fn disturb(&mut self, disturbance: Disturbance) {
+        let cluster = &mut self.cluster;
+        match disturbance {
+            Disturbance::FailStep => {
+                self.pending.steps.remove(0);
+            }
+            Disturbance::Crash => {
+                self.state = State::new(self.state.recorded(), self.now);
+                self.seen.reading = None;
+                self.idle_since = None;
+                self.catch_up();
+            }
+            Disturbance::Request => cluster.caller_held = true,
+            Disturbance::Scale(replicas) => self.write_replicas(replicas),
+            Disturbance::Trigger(verdict) => cluster.trigger = verdict,
+            Disturbance::ToggleResolver => {
+                cluster.has_resolver ^= true;
+                cluster.caller_held = false;
+            }
+            Disturbance::Delete => cluster.deleting = true,
+            Disturbance::ToggleSpecTarget => cluster.spec_names_other ^= true,
+            Disturbance::ToggleSpecError => cluster.spec_invalid ^= true,
+            Disturbance::ToggleServiceSupport => cluster.service_unsupported ^= true,
+            Disturbance::ToggleRival => cluster.has_rival ^= true,
+        }
+    }
+
+    fn react(&mut self) {
+        match (self.cluster.keda, self.cluster.replicas) {
+            (Keda::Pinned, 1..) => self.write_replicas(0),
+            (Keda::Running, 0) => self.write_replicas(1),
+            _ => {}
+        }
+        self.cluster.has_ready_pod = self.cluster.replicas > 0;
+        self.cluster.caller_held &= !self.cluster.has_ready_pod;
+    }
+
+    fn see_workload(&mut self) {
+        self.seen.replicas = self.cluster.replicas;
+        self.seen.workload_outdated = false;
+    }
+
+    /// Drops the rest of the plan, and lets every watch catch up.
+    pub fn catch_up(&mut self) {
+        self.pending = Pending::default();
+        for event in [Event::SeeWorkload, Event::SeePods, Event::SeeResolver] {
+            self.apply(event, REAL_PLANNER);
+        }
     }
 
     fn write_replicas(&mut self, replicas: i32) {
-        if self.replicas != replicas {
-            (self.replicas, self.outdated, self.plan_outdated) = (replicas, true, true);
+        if self.cluster.replicas != replicas {
+            self.cluster.replicas = replicas;
+            self.seen.workload_outdated = true;
+            self.pending.workload_outdated = true;
+        }
+    }
+
+    fn snapshot(&self) -> Snapshot<'static> {
+        let (cluster, seen) = (&self.cluster, &self.seen);
+        let mut snapshot = fixture::awake_snapshot();
+        snapshot.now = self.now;
+        snapshot.metadata.deleting = cluster.deleting;
+        snapshot.metadata.has_finalizer = cluster.has_finalizer;
+        snapshot.spec.error = cluster.spec_invalid.then_some("it is invalid");
+        snapshot.rival = cluster.has_rival.then_some(RIVAL);
+        snapshot.triggers.reading = seen.reading;
+        snapshot.resolvers.callers.held = seen.caller_held;
+        snapshot.resolvers.pods.retain(|_| seen.has_resolver);
+        if cluster.spec_names_other {
+            snapshot.spec.names = Some(fixture::names("other"));
+        }
+
+        match (self.custody, &mut snapshot.managed) {
+            (Custody::Web, Some(managed)) => self.describe_web(managed),
+            (Custody::Other, Some(managed)) => {
+                managed.names = fixture::names("other");
+                managed.workload = Workload::default();
+                managed.services[0] = Service::default();
+            }
+            _ => snapshot.managed = None,
+        }
+        snapshot
+    }
+
+    fn describe_web(&self, managed: &mut Managed<'static>) {
+        managed.workload.replicas = Replicas::Count(self.seen.replicas);
+        managed
+            .workload
+            .ready_pods
+            .retain(|_| self.seen.has_ready_pod);
+        managed.workload.keda = self.cluster.keda;
+
+        let service = &mut managed.services[0];
+        if self.cluster.published_at.is_some() {
+            service.slices.push(fixture::slice(&[RESOLVER]));
+        }
+        if let Some(spec) = service
+            .spec
+            .as_mut()
+            .filter(|_| self.cluster.service_unsupported)
+        {
+            spec.unsupported = Some("it has a UDP port");
+            service.grants.clear();
         }
     }
 
     fn require(&mut self, holds: bool, invariant: &'static str) {
-        self.broken = self.broken.or((!holds).then_some(invariant));
+        if !holds {
+            self.broken.get_or_insert(invariant);
+        }
     }
 
-    fn look(&mut self, decide: Decide) {
-        let facts = self.facts();
-        let idle = facts.reading.filter(|&(verdict, at)| {
-            verdict == Verdict::Idle && self.now < at + POLICY.reading_lifetime
-        });
-        self.idle_since = idle.map(|(_, at)| self.idle_since.unwrap_or(at));
-        let plan = decide(&POLICY, &facts, &self.state, self.now);
-        if plan.steps.contains(&Step::ScaleToZero) {
+    fn look(&mut self, planner: Planner) {
+        let is_idle = |reading: &Reading| {
+            reading.verdict == Verdict::Idle && self.now < reading.at + READING_LIFETIME
+        };
+        let idle = self.seen.reading.filter(is_idle);
+        self.idle_since = idle.map(|reading| self.idle_since.unwrap_or(reading.at));
+
+        // At most: release the old objects, take the new ones, and plan for them.
+        for _ in 0..3 {
+            match planner(&self.snapshot(), &mut self.state) {
+                Decision::Run(plan) => {
+                    self.check_plan(&plan);
+                    // The status and the scale-down that waits for KEDA are planned again later.
+                    let steps = plan
+                        .runnable_steps()
+                        .filter(|step| *step != Step::WriteStatus);
+                    self.pending = Pending {
+                        steps: steps.collect(),
+                        puts_slice: matches!(plan.slice_write, Some(SliceWrite::Put(_))),
+                        workload_outdated: self.seen.workload_outdated,
+                    };
+                    return;
+                }
+                Decision::TakeCustody => {
+                    self.require(
+                        self.custody == Custody::Nothing,
+                        "the old objects go before the new come",
+                    );
+                    self.require(
+                        !self.cluster.has_rival,
+                        "nothing is taken against a better claim",
+                    );
+                    self.custody = if self.cluster.spec_names_other {
+                        Custody::Other
+                    } else {
+                        Custody::Web
+                    };
+                }
+                Decision::ReleaseCustody => {
+                    let restored = self.custody == Custody::Other || self.seen.replicas > 0;
+                    self.require(restored && self.is_untouched(), "6: we leave as we came");
+                    self.custody = Custody::Nothing;
+                }
+                Decision::AwaitWatches => unreachable!("the simulated watches are always synced"),
+            }
+        }
+        self.require(false, "a look ends in a plan");
+    }
+
+    fn is_untouched(&self) -> bool {
+        self.cluster.published_at.is_none()
+            && matches!(self.cluster.keda, Keda::Inactive | Keda::Running)
+    }
+
+    fn check_plan(&mut self, plan: &Plan) {
+        let (cluster, seen) = (self.cluster.clone(), self.seen.clone());
+        let position = |step: Step| plan.steps.iter().position(|planned| *planned == step);
+        let plans = |step: Step| position(step).is_some();
+
+        if plans(TargetStep::ScaleToZero.into()) {
+            let idle_long_enough = self
+                .idle_since
+                .is_some_and(|since| since + COOLDOWN <= self.now);
+            let free = !(cluster.deleting || cluster.has_rival || cluster.spec_names_other);
+            self.require(seen.has_resolver, "1: a resolver is listening");
+            self.require(!seen.caller_held, "2: nothing that is held is put to sleep");
+            self.require(idle_long_enough, "3: unknown is never idle");
             self.require(
-                matches!(facts.resolvers, Resolvers::Listening(_)),
-                "1: a resolver is listening",
+                cluster.has_finalizer,
+                "6: the finalizer is there before a sleep",
             );
-            self.require(!facts.held, "2: nothing that is held is put to sleep");
+            self.require(free, "only a workload that we may keep is put to sleep");
             self.require(
-                self.idle_since
-                    .is_some_and(|since| since + POLICY.cooldown <= self.now),
-                "3: unknown is never idle",
+                !cluster.spec_invalid && !cluster.service_unsupported,
+                "what is broken stays awake",
             );
         }
-        let pins = plan.steps.contains(&Step::PinKeda);
+        if plans(TargetStep::PinKeda.into()) {
+            self.require(
+                seen.replicas == 0,
+                "4: KEDA is never made to scale down for us",
+            );
+        }
+        for step in &plan.steps {
+            if let Step::Target(TargetStep::ScaleUp(replicas)) = step {
+                self.require(*replicas > seen.replicas, "4: a wake never lowers replicas");
+            }
+        }
+
+        if self.custody == Custody::Web && seen.replicas == 0 {
+            let raise = position(TargetStep::ScaleUp(1).into());
+            let published = cluster.published_at.is_some() || plans(Step::Publish);
+            let withdraws_first = position(Step::Withdraw)
+                .is_some_and(|withdraw| raise.is_none_or(|raise| withdraw < raise));
+            self.require(
+                !withdraws_first,
+                "7: the resolvers stay until the workload is raised",
+            );
+            self.require(
+                raise.is_some() || published || !seen.has_resolver,
+                "7: what stays at zero is published",
+            );
+        }
+
+        let all_well = plan.duty == Duty::Manage
+            && self.custody == Custody::Web
+            && seen.has_resolver
+            && !(cluster.spec_invalid || cluster.service_unsupported);
+        let problem = plan.conditions.problem;
+        let ready = problem.is_none_or(|problem| matches!(problem, Problem::ScaleFight(_)));
         self.require(
-            !pins || facts.target == Target::Replicas(0),
-            "4: KEDA is never made to scale down for us",
+            ready == all_well,
+            "Ready is true just when nothing needs fixing",
         );
-        let lowers = |step: &Step| matches!((step, facts.target), (Step::ScaleUp(to), Target::Replicas(from)) if *to <= from);
-        self.require(
-            !plan.steps.iter().any(lowers),
-            "4: a wake never lowers replicas",
-        );
-        self.released |= plan.released;
-        (self.state, self.steps, self.plan_outdated) = (plan.state, plan.steps, self.outdated);
     }
 
     fn run_step(&mut self) {
-        match self.steps.remove(0) {
-            Step::AddFinalizer => self.finalizer = true,
+        match self.pending.steps.remove(0) {
+            Step::AddFinalizer => self.cluster.has_finalizer = true,
             Step::RemoveFinalizer => {
-                self.require(
-                    self.published.is_none() && matches!(self.keda, Keda::Inert | Keda::Running),
-                    "6: we leave as we came",
-                );
-                self.finalizer = false;
+                self.require(self.is_untouched(), "6: we leave as we came");
+                self.cluster.has_finalizer = false;
             }
             Step::Publish => {
-                self.published = (self.seen.resolvers != Resolvers::None).then_some(self.now)
+                self.cluster.published_at = self.pending.puts_slice.then_some(self.now)
             }
-            Step::Withdraw => self.published = None,
-            Step::PauseKeda => self.keda = Keda::Paused,
-            Step::PinKeda => self.keda = Keda::Pinned,
-            Step::ResumeKeda => self.keda = Keda::Running,
-            // The API server refuses it: that is its precondition.
-            Step::ScaleToZero if self.plan_outdated => {}
-            Step::ScaleToZero => {
+            Step::Withdraw => self.cluster.published_at = None,
+            Step::Target(TargetStep::PauseKeda) => self.cluster.keda = Keda::Paused,
+            Step::Target(TargetStep::PinKeda) => self.cluster.keda = Keda::Pinned,
+            Step::Target(TargetStep::ResumeKeda) => self.cluster.keda = Keda::Running,
+            // The API server refuses it, because of its precondition.
+            Step::Target(TargetStep::ScaleToZero) if self.pending.workload_outdated => {}
+            Step::Target(TargetStep::ScaleToZero) => {
+                let settled = self
+                    .cluster
+                    .published_at
+                    .is_some_and(|since| since + SETTLE_TIME <= self.now);
+                self.require(settled, "1: published for the settle time");
                 self.require(
-                    self.published
-                        .is_some_and(|since| since + POLICY.settle <= self.now),
-                    "1: published for the settle time",
-                );
-                self.require(
-                    self.keda != Keda::Running,
+                    self.cluster.keda != Keda::Running,
                     "KEDA is paused before a scale-down",
                 );
                 self.write_replicas(0);
-                self.apply(Event::SeeWorkload, decide);
+                self.see_workload();
             }
-            Step::ScaleUp(replicas) => {
-                self.write_replicas(self.replicas.max(replicas));
-                self.apply(Event::SeeWorkload, decide);
+            Step::Target(TargetStep::ScaleUp(replicas)) => {
+                self.write_replicas(self.cluster.replicas.max(replicas));
+                self.see_workload();
             }
+            other => unreachable!("nothing in this world calls for {other:?}"),
         }
     }
 
-    /// Plans with everything in view, runs the plan, and returns it.
+    /// Plans with everything in view, runs the plan, and returns its steps.
     fn plan_and_run(&mut self) -> Vec<Step> {
-        self.see_all();
-        self.look(decide);
-        let steps = self.steps.clone();
-        steps.iter().for_each(|_| self.run_step());
+        self.catch_up();
+        self.look(REAL_PLANNER);
+        let steps = self.pending.steps.clone();
+        while !self.pending.steps.is_empty() {
+            self.run_step();
+        }
         steps
     }
 
-    /// Half a minute in which nothing goes wrong. Returns the first plan.
-    pub fn fair_round(&mut self) -> Vec<Step> {
-        self.apply(Event::Poll, decide);
-        let steps = self.plan_and_run();
-        self.apply(Event::React, decide);
+    /// Half a minute in which nothing goes wrong.
+    pub fn fair_round(&mut self) {
+        self.apply(Event::Poll, REAL_PLANNER);
+        self.plan_and_run();
+        self.react();
         self.plan_and_run();
         self.now += TICK;
-        steps
     }
 
-    /// Whether planning again after a plan has run changes nothing, but for steps that have to wait for its result.
-    pub fn plans_once(mut self) -> bool {
-        let (first, leaving) = (self.plan_and_run(), self.deleting);
-        self.plan_and_run().iter().all(|step| match step {
-            Step::PinKeda => first.contains(&Step::ScaleToZero),
+    /// Checks that planning again after a plan has run adds only steps that waited for its result.
+    pub fn check_replanning(mut self) -> Result<(), &'static str> {
+        let first = self.plan_and_run();
+        let leaving =
+            self.cluster.deleting || self.cluster.has_rival || self.cluster.spec_names_other;
+        let waited = |step: &Step| match step {
+            Step::Target(TargetStep::ScaleToZero) => first.contains(&TargetStep::PauseKeda.into()),
+            Step::Target(TargetStep::PinKeda) => first.contains(&TargetStep::ScaleToZero.into()),
             Step::Withdraw | Step::RemoveFinalizer => leaving && !first.contains(step),
             _ => false,
-        })
+        };
+        if self.plan_and_run().iter().all(waited) {
+            Ok(())
+        } else {
+            Err("planning again changes nothing")
+        }
     }
 
-    /// What must come true once nothing more goes wrong.
-    pub fn outcome(mut self) -> Result<(), &'static str> {
-        let (managed, stranded) = (!self.deleting, !self.resolver);
+    /// Checks what must come true once nothing more goes wrong.
+    pub fn check_outcome(mut self) -> Result<(), &'static str> {
+        let start = self.cluster.clone();
+        let leaving = start.deleting || start.has_rival || start.spec_names_other;
         // Once it has been handed back, whoever scales it down is on their own.
-        let owed = !self.released
-            && self.seen.target == Target::Replicas(self.replicas)
-            && self.replicas == 0;
+        let owed_a_wake = self.custody == Custody::Web && start.replicas == 0;
+
         self.fair_round();
-        if managed && self.held {
-            return Err("2: anything held leads to a wake");
+        self.require(
+            leaving || !self.cluster.caller_held,
+            "2: anything held leads to a wake",
+        );
+        for _ in 0..5 {
+            self.fair_round();
         }
-        (0..5).for_each(|_| drop(self.fair_round()));
-        if (!managed && (self.finalizer || (owed && self.replicas == 0)))
-            || (managed && stranded && self.replicas == 0)
-        {
-            return Err("6: deleting it, or having no resolver, wakes it");
+
+        let end = self.cluster.clone();
+        if leaving {
+            self.require(self.custody != Custody::Web, "6: it is handed back");
+            self.require(
+                !owed_a_wake || end.replicas > 0,
+                "6: it is handed back awake",
+            );
+            self.require(!(start.deleting && end.has_finalizer), "6: a deletion ends");
+        } else if end.replicas == 0 {
+            self.require(end.has_resolver, "6: having no resolver wakes it");
+            self.require(
+                end.published_at.is_some(),
+                "7: what stays at zero is published",
+            );
         }
         self.broken.map_or(Ok(()), Err)
     }

@@ -1,0 +1,244 @@
+//! Chooses what the status conditions say.
+
+use crate::{
+    coverage::Coverage,
+    custody::Duty,
+    problem::{Problem, ResolverService, TriggerMessage},
+    reason::{KeepAwake, Reason},
+    snapshot::{Keda, Managed, Replicas, Service, Snapshot, TriggerEntry, WatchFailure},
+    step::Step,
+    verdict::Verdict,
+};
+use jiff::Timestamp;
+use std::fmt;
+
+/// The most warnings that the `Warning` condition lists.
+const MAX_WARNINGS: usize = 8;
+
+/// The content of the three conditions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Conditions<'a> {
+    /// `Ready`: the first thing that needs fixing, if anything does.
+    pub problem: Option<Problem<'a>>,
+    /// `problem` is only that the actor has not heard from the resolvers yet. After a restart
+    /// that is no news, so a stored condition for the same spec and phase should stay.
+    pub problem_is_provisional: bool,
+    /// `Asleep`: why the workload is in its phase.
+    pub explanation: Explanation<'a>,
+    /// `explanation` is only that the actor has not read the triggers yet. The same applies.
+    pub explanation_is_provisional: bool,
+    /// `Warning`: what works, but looks like a mistake.
+    pub warnings: &'a [String],
+}
+
+/// A reason, and what lies behind it. Its `Display` is the `Asleep` condition's message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Explanation<'a> {
+    /// The reason.
+    pub reason: Reason,
+    trigger: Option<TriggerMessage<'a>>,
+    awake_until: Option<Timestamp>,
+}
+
+impl fmt::Display for Explanation<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.reason.meaning())?;
+        if let Some(trigger) = self.trigger {
+            write!(out, "; {trigger}")?;
+        }
+        if let Some(until) = self.awake_until {
+            write!(
+                out,
+                "; the annotation elasti.truefoundry.com/awake-until is {until}"
+            )?;
+        }
+        Ok(())
+    }
+}
+
+/// What the rest of the decision has found.
+pub(crate) struct Findings<'a, 'b> {
+    pub(crate) duty: Duty,
+    pub(crate) reason: Reason,
+    pub(crate) steps: &'b [Step],
+    pub(crate) coverage: Coverage,
+    pub(crate) sleep_asked: bool,
+    /// The workload is expected to start a pod.
+    pub(crate) starting_pods: bool,
+    pub(crate) autoscaler_problem: Option<Problem<'a>>,
+}
+
+pub(crate) fn choose<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Conditions<'a> {
+    let problem = first_problem(snapshot, findings);
+    let passing = problem.is_some_and(|problem| !Problem::needs_fixing(problem.name()));
+    let warnings = snapshot.spec.warnings;
+    Conditions {
+        problem,
+        problem_is_provisional: passing && findings.coverage == Coverage::Unknown,
+        explanation: explain(snapshot, findings),
+        explanation_is_provisional: findings.reason == Reason::TriggerUnknown
+            && snapshot.triggers.reading.is_none(),
+        warnings: &warnings[..warnings.len().min(MAX_WARNINGS)],
+    }
+}
+
+fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings) -> Explanation<'a> {
+    let mut explanation = Explanation {
+        reason: findings.reason,
+        trigger: None,
+        awake_until: None,
+    };
+    match findings.reason {
+        Reason::Idle if findings.sleep_asked => explanation.reason = Reason::SleepAsked,
+        Reason::TriggerUnknown if snapshot.triggers.entries.is_empty() => {
+            explanation.reason = Reason::TriggersUnread;
+        }
+        Reason::TriggerUnknown => {
+            explanation.trigger =
+                first_trigger(snapshot, |entry| entry.verdict == Verdict::Unknown);
+        }
+        Reason::TriggerBusy => {
+            explanation.trigger = first_trigger(snapshot, |entry| entry.verdict == Verdict::Busy);
+        }
+        Reason::KeepAwake(KeepAwake::Requested) => {
+            explanation.awake_until = snapshot.metadata.awake_until
+        }
+        _ => {}
+    }
+    explanation
+}
+
+fn first_trigger<'a>(
+    snapshot: &Snapshot<'a>,
+    wanted: impl Fn(&TriggerEntry) -> bool,
+) -> Option<TriggerMessage<'a>> {
+    let entries = &snapshot.triggers.entries;
+    let index = entries.iter().position(wanted)?;
+    Some(TriggerMessage {
+        index,
+        message: entries[index].message,
+    })
+}
+
+/// The problems are tried in the order in which a user should fix them.
+fn first_problem<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Option<Problem<'a>> {
+    if snapshot.installation.releasing {
+        return Some(Problem::Released);
+    }
+    if let Some(rival) = snapshot.rival {
+        return Some(if rival.leaving {
+            Problem::RivalHandingBack(rival)
+        } else {
+            Problem::Conflict(rival)
+        });
+    }
+
+    let spec_error = snapshot.spec.error.or(snapshot.spec.setting_error);
+    let invalid_spec = spec_error.map(|error| Problem::InvalidSpec { error });
+    let failed_write = failed_write(snapshot, findings.steps);
+    let (Some(managed), Duty::Manage) = (&snapshot.managed, findings.duty) else {
+        return failed_write.or(invalid_spec).or(Some(Problem::HandingBack));
+    };
+
+    let start_failure = managed
+        .workload
+        .start_failure
+        .filter(|_| findings.starting_pods);
+    let fight = findings.reason == Reason::ScaleFight;
+    let needs_fixing = |entry: &TriggerEntry| entry.verdict == Verdict::Unknown && !entry.measuring;
+    invalid_spec
+        .or(failed_write)
+        .or_else(|| target_problem(managed))
+        .or_else(|| managed.services.iter().find_map(service_problem))
+        .or_else(|| resolver_problem(snapshot, managed, findings))
+        .or(start_failure.map(|why| Problem::WakeFailed { why }))
+        .or_else(|| keda_problem(managed))
+        .or(fight.then_some(Problem::ScaleFight(managed.names.target)))
+        .or(findings.autoscaler_problem)
+        .or_else(|| first_trigger(snapshot, needs_fixing).map(Problem::TriggerUnknown))
+}
+
+/// A write that has failed and is still needed. The status cannot report its own failure.
+fn failed_write<'a>(snapshot: &Snapshot<'a>, steps: &[Step]) -> Option<Problem<'a>> {
+    let retries = snapshot.writes.retrying.iter();
+    retries
+        .filter(|retry| retry.step != Step::WriteStatus && steps.contains(&retry.step))
+        .find_map(|retry| {
+            Some(Problem::WriteFailed {
+                step: retry.step,
+                error: retry.error?,
+            })
+        })
+}
+
+fn target_problem<'a>(managed: &Managed<'a>) -> Option<Problem<'a>> {
+    let target = managed.names.target;
+    match (managed.workload.replicas, managed.workload.watch_failure) {
+        (Replicas::Count(_), _) => None,
+        (_, Some(WatchFailure::UnknownKind)) => Some(Problem::TargetKindUnknown(target)),
+        (Replicas::Missing, _) => Some(Problem::TargetNotFound(target)),
+        (_, Some(WatchFailure::Forbidden)) => Some(Problem::TargetForbidden(target)),
+        (_, Some(WatchFailure::Other(error))) => Some(Problem::TargetUnreadable { target, error }),
+        (_, None) => Some(Problem::ReadingTarget(target)),
+    }
+}
+
+fn service_problem<'a>(observed: &Service<'a>) -> Option<Problem<'a>> {
+    let service = observed.name;
+    let Some(spec) = &observed.spec else {
+        return Some(Problem::ServiceNotFound { service });
+    };
+    if let Some(why) = spec.unsupported {
+        return Some(Problem::UnsupportedService { service, why });
+    }
+    let why = observed.port_shortage?;
+    Some(Problem::NoResolverPort { service, why })
+}
+
+fn resolver_problem<'a>(
+    snapshot: &Snapshot<'a>,
+    managed: &Managed<'a>,
+    findings: &Findings,
+) -> Option<Problem<'a>> {
+    let resolvers = ResolverService {
+        namespace: snapshot.installation.resolver_namespace,
+        name: snapshot.installation.resolver_service,
+    };
+    let usable = || {
+        snapshot
+            .resolvers
+            .pods
+            .iter()
+            .filter(|resolver| resolver.usable)
+    };
+    let lacks_family = |service: &&Service| {
+        let mut families = service.spec.iter().flat_map(|spec| &spec.families);
+        families.any(|family| usable().all(|resolver| resolver.address(*family).is_none()))
+    };
+
+    match findings.coverage {
+        Coverage::Nobody if usable().next().is_none() => Some(Problem::NoUsableResolver(resolvers)),
+        Coverage::Nobody => Some(match managed.services.iter().find(lacks_family) {
+            Some(service) => Problem::ResolversLackFamily {
+                service: service.name,
+                resolvers,
+            },
+            None => Problem::AwaitingResolver,
+        }),
+        Coverage::Unknown => Some(Problem::AwaitingResolver),
+        Coverage::Listening(_) if findings.reason == Reason::PodsUnreachable => {
+            let service = managed.services.first()?.name;
+            Some(Problem::PodsUnreachable { service, resolvers })
+        }
+        Coverage::Listening(_) => None,
+    }
+}
+
+fn keda_problem<'a>(managed: &Managed<'a>) -> Option<Problem<'a>> {
+    let name = managed.names.scaled_object?;
+    match managed.workload.keda {
+        Keda::Unknown => Some(Problem::ScaledObjectNotFound { name }),
+        Keda::PinnedByUser => Some(Problem::ScaledObjectPinned { name }),
+        _ => None,
+    }
+}

@@ -1,0 +1,85 @@
+//! Whether the resolvers could take over a workload's traffic.
+
+use crate::snapshot::{Managed, Resolver, Service, ServicePort, Snapshot};
+
+/// What the resolvers can do for one workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Coverage {
+    /// It is too early to say, or our view is out of date.
+    Unknown,
+    /// No usable resolver listens on all of its Services' ports.
+    Nobody,
+    /// Some do.
+    Listening(Reachability),
+}
+
+/// Whether the listening resolvers can connect to the ready pods. They check while it is Settling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reachability {
+    /// Some have not checked yet.
+    Unchecked,
+    /// All can.
+    Reachable,
+    /// At least one cannot.
+    Unreachable,
+}
+
+impl Coverage {
+    pub(crate) fn of(snapshot: &Snapshot, managed: &Managed) -> Self {
+        let services = &managed.services;
+        let all_exist = services.iter().all(|service| service.spec.is_some());
+        if !(all_exist && snapshot.resolvers.known && managed.watches_current) {
+            return Self::Unknown;
+        }
+
+        let mut usable = snapshot
+            .resolvers
+            .pods
+            .iter()
+            .filter(|resolver| resolver.usable);
+        let checks: Vec<Option<bool>> = usable
+            .clone()
+            .filter(|resolver| services.iter().all(|service| serves(resolver, service)))
+            .filter_map(|resolver| Some(resolver.report?.reachable))
+            .collect();
+
+        if checks.is_empty() {
+            // The resolvers learn of a port from the status. While that write is only waiting for
+            // its turn, as in a backlog of new ElastiServices, they are not at fault.
+            let not_told_yet = services.iter().any(|service| !service.grants_recorded)
+                && snapshot.writes.retrying.is_empty();
+            return if not_told_yet && usable.next().is_some() {
+                Self::Unknown
+            } else {
+                Self::Nobody
+            };
+        }
+
+        Self::Listening(if checks.contains(&Some(false)) {
+            Reachability::Unreachable
+        } else if checks.contains(&None) {
+            Reachability::Unchecked
+        } else {
+            Reachability::Reachable
+        })
+    }
+
+    pub(crate) fn is_listening(self) -> bool {
+        matches!(self, Self::Listening(_))
+    }
+}
+
+/// Whether a resolver listens for every port of a Service, in every family that the Service has.
+fn serves(resolver: &Resolver, service: &Service) -> bool {
+    let listens_for = |port: &ServicePort| {
+        let grant = service.grants.iter().find(|grant| grant.name == port.name);
+        grant.is_some_and(|grant| resolver.listens_on(grant.resolver_port))
+    };
+    service.spec.as_ref().is_some_and(|spec| {
+        spec.ports.iter().all(listens_for)
+            && spec
+                .families
+                .iter()
+                .all(|family| resolver.address(*family).is_some())
+    })
+}

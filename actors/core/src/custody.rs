@@ -1,0 +1,64 @@
+//! Which objects an ElastiService takes into its custody, and when it hands them back.
+//!
+//! Nothing new is taken until what was managed before has been woken and handed back. Otherwise an
+//! edit of `spec.service` would leave the former workload asleep, with nothing to wake it.
+
+use crate::snapshot::{Names, Snapshot};
+
+/// What an ElastiService has to do with the objects that it manages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Duty {
+    /// Put the workload to sleep and wake it.
+    Manage,
+    /// Wake the workload, and remove what we added.
+    HandBack,
+    /// Nothing, because it manages none.
+    Nothing,
+}
+
+/// What becomes of the set of managed objects.
+pub(crate) enum Custody {
+    /// It stays as it is.
+    Keep(Duty),
+    /// It becomes the set that the spec names.
+    Take,
+    /// It is dropped without being handed back.
+    Abandon,
+}
+
+pub(crate) fn custody(snapshot: &Snapshot) -> Custody {
+    let managed = snapshot.managed.as_ref().map(|managed| &managed.names);
+
+    // Our Role is about to go, so there is no time to hand anything back. The workload goes too.
+    if snapshot.metadata.namespace_terminating {
+        return match managed {
+            Some(_) => Custody::Abandon,
+            None => Custody::Keep(Duty::Nothing),
+        };
+    }
+
+    let may_manage =
+        !snapshot.metadata.deleting && !snapshot.installation.releasing && snapshot.rival.is_none();
+    // A spec that cannot be decoded changes nothing about what is managed.
+    let wanted = snapshot
+        .spec
+        .names
+        .as_ref()
+        .or(managed)
+        .filter(|_| may_manage);
+
+    match (managed, wanted) {
+        (None, None) => Custody::Keep(Duty::Nothing),
+        (None, Some(_)) => Custody::Take,
+        (Some(managed), Some(wanted)) if managed == wanted => Custody::Keep(Duty::Manage),
+        (Some(managed), Some(wanted)) if only_adds_keda(managed, wanted) => Custody::Take,
+        (Some(_), _) => Custody::Keep(Duty::HandBack),
+    }
+}
+
+/// Naming a ScaledObject where there was none leaves nothing behind, so it needs no wake.
+fn only_adds_keda(managed: &Names, wanted: &Names) -> bool {
+    managed.scaled_object.is_none()
+        && managed.services == wanted.services
+        && managed.target == wanted.target
+}

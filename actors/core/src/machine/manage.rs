@@ -1,0 +1,274 @@
+//! The cycle of a managed workload: Awake, Settling, Asleep, Waking, and Awake again.
+
+use super::{
+    facts::{Facts, OVERLAP, Pods},
+    outcome::Outcome,
+    sleep_check::{self, SleepCheck},
+};
+use crate::{
+    coverage::{Coverage, Reachability},
+    next_sleep::IdleRun,
+    phase::Phase,
+    reason::Reason,
+    snapshot::Keda,
+    state::State,
+    step::{Step, TargetStep},
+    time::Timer,
+    verdict::Verdict,
+};
+use std::time::Duration;
+
+/// How long a sleeping workload may be without a resolver before it is woken.
+const RESOLVER_GRACE: Duration = Duration::from_secs(60);
+
+pub(super) fn advance(
+    facts: &Facts,
+    replicas: i32,
+    pods: Pods,
+    state: &mut State,
+    timer: &mut Timer,
+) -> Outcome {
+    state.handing_back_since = None;
+    Cycle {
+        facts,
+        replicas,
+        pods,
+        state,
+        timer,
+    }
+    .advance()
+}
+
+/// One decision about a workload that exists.
+struct Cycle<'a> {
+    facts: &'a Facts<'a>,
+    replicas: i32,
+    pods: Pods,
+    state: &'a mut State,
+    timer: &'a mut Timer,
+}
+
+impl Cycle<'_> {
+    fn advance(mut self) -> Outcome {
+        let verdict = self.follow_triggers();
+        let demand = self.demand(verdict);
+
+        // The phase that the workload's own state implies. Settling is ours to choose, below.
+        let observed = match (self.replicas, self.pods, demand) {
+            (0, _, None) => Phase::Asleep,
+            (_, Pods::NoneReady, _) => Phase::Waking,
+            (_, Pods::Ready, _) => Phase::Awake,
+        };
+        self.follow_activity(observed, demand);
+        self.follow_reachability();
+        self.follow_fight(observed, demand);
+
+        let check = match (observed, demand) {
+            (Phase::Asleep, _) => SleepCheck::blocked_by(Reason::AtZero),
+            (_, Some(demand)) => SleepCheck::blocked_by(demand),
+            (_, None) => sleep_check::check(self.facts, self.state, self.timer),
+        };
+        let may_sleep = check.obstacle.is_none();
+        let phase = if observed == Phase::Awake && may_sleep {
+            Phase::Settling
+        } else {
+            observed
+        };
+        self.enter(phase, demand);
+
+        let reason = self.state.wake_reason.or(check.obstacle);
+        let mut outcome = Outcome::new(reason.unwrap_or(Reason::Idle));
+        let wants_slices = self.wants_slices(phase);
+        outcome.wants_reading = check.wants_reading;
+        outcome.settled = wants_slices && self.follow_settling();
+        if !wants_slices {
+            self.state.published_since = None;
+        }
+
+        // The workload's steps go first, so that no other write can delay a wake.
+        if phase == Phase::Asleep {
+            self.stay_asleep(&mut outcome.steps);
+        } else if may_sleep && outcome.settled && self.facts.has_finalizer {
+            self.go_to_sleep(&mut outcome.steps);
+            outcome.reason = Reason::Idle;
+        } else {
+            self.keep_up(&mut outcome.steps);
+        }
+
+        if !self.facts.has_finalizer {
+            outcome.steps.push(Step::AddFinalizer);
+        }
+        if wants_slices && self.facts.slices_differ {
+            outcome.steps.push(Step::Publish);
+        }
+        if !wants_slices && self.facts.published {
+            outcome.steps.push(Step::Withdraw);
+        }
+        outcome
+    }
+
+    /// Follows the run of idle readings, and returns the verdict that holds now.
+    fn follow_triggers(&mut self) -> Verdict {
+        let lifetime = self.facts.installation.reading_lifetime;
+        let current = self.facts.reading.filter(|reading| {
+            self.facts.spec.has_triggers && !self.timer.has_passed(reading.at + lifetime)
+        });
+        self.state.idle_run =
+            current.and_then(|reading| IdleRun::after(self.state.idle_run, reading, lifetime));
+        current.map_or(Verdict::Unknown, |reading| reading.verdict)
+    }
+
+    /// What wants the workload up, if anything does.
+    fn demand(&mut self, verdict: Verdict) -> Option<Reason> {
+        let facts = self.facts;
+        let stranded = if facts.coverage == Coverage::Nobody && facts.all_services_usable() {
+            let since = *self.state.no_resolver_since.get_or_insert(self.timer.now());
+            self.timer.has_passed(since + RESOLVER_GRACE)
+        } else {
+            self.state.no_resolver_since = None;
+            false
+        };
+
+        if facts.callers.held {
+            Some(Reason::Request)
+        } else if facts.any_service_unsupported() {
+            Some(Reason::UnsupportedService)
+        } else if let Some(why) = facts.keep_awake {
+            Some(Reason::KeepAwake(why))
+        } else if stranded {
+            Some(Reason::NoResolver)
+        } else if verdict == Verdict::Busy {
+            Some(Reason::TriggerBusy)
+        } else {
+            None
+        }
+    }
+
+    /// Restarts the cooldown if the workload is in use, or has just changed its phase.
+    fn follow_activity(&mut self, observed: Phase, demand: Option<Reason>) {
+        let now = self.timer.now();
+        let callers = self.facts.callers;
+        // A Settling workload still has its pods, so it is observed as Awake.
+        let before = match self.state.phase {
+            Some(Phase::Settling) => Some(Phase::Awake),
+            other => other,
+        };
+
+        if before != Some(observed) || demand.is_some() || callers.open {
+            self.state.quiet_since = now;
+        }
+        if let Some(activity) = callers.last_activity {
+            self.state.quiet_since = self.state.quiet_since.max(activity.min(now));
+        }
+    }
+
+    /// Remembers what the resolvers found when they dialled the pods of a Settling workload.
+    fn follow_reachability(&mut self) {
+        match (self.state.phase, self.facts.coverage) {
+            (Some(Phase::Settling), Coverage::Listening(Reachability::Unreachable)) => {
+                self.state.pods_unreachable = true;
+                self.state.quiet_since = self.timer.now();
+            }
+            (Some(Phase::Settling), Coverage::Listening(Reachability::Reachable))
+            | (Some(Phase::Asleep), _) => self.state.pods_unreachable = false,
+            _ => {}
+        }
+    }
+
+    fn follow_fight(&mut self, observed: Phase, demand: Option<Reason>) {
+        let now = self.timer.now();
+        if demand.is_some() {
+            self.state.fight.wanted();
+        } else if observed != Phase::Asleep {
+            self.state.fight.up_unwanted(now);
+        } else if matches!(self.state.phase, Some(Phase::Settling | Phase::Waking)) {
+            self.state.fight.fell_asleep(now);
+        }
+    }
+
+    fn enter(&mut self, phase: Phase, demand: Option<Reason>) {
+        let now = self.timer.now();
+        let state = &mut *self.state;
+        match (state.phase, phase) {
+            (Some(Phase::Waking), Phase::Waking) => {}
+            (before, Phase::Waking) => {
+                state.outage = before != Some(Phase::Asleep) && self.replicas > 0
+            }
+            (Some(Phase::Waking | Phase::Asleep), Phase::Awake) => {
+                state.overlap_until = Some(now + OVERLAP)
+            }
+            // A sleep that was called off is not tried again until another cooldown has passed.
+            (Some(Phase::Settling), Phase::Awake) => state.quiet_since = now,
+            _ => {}
+        }
+
+        if phase != Phase::Waking {
+            state.wake_reason = None;
+            state.outage = false;
+        } else if state.outage {
+            state.wake_reason.get_or_insert(Reason::NoReadyPod);
+        } else {
+            state
+                .wake_reason
+                .get_or_insert(demand.unwrap_or(Reason::ScaledUp));
+        }
+        state.phase = Some(phase);
+    }
+
+    /// Whether the Services should have slices that list the resolvers.
+    fn wants_slices(&mut self, phase: Phase) -> bool {
+        let overlap_until = self.state.overlap_until;
+        self.state.overlap_until =
+            overlap_until.filter(|until| phase == Phase::Awake && !self.timer.has_passed(*until));
+
+        let wanted = match phase {
+            Phase::Awake => self.facts.published && self.state.overlap_until.is_some(),
+            // Once published, the resolvers get a share of the traffic. So they must first have
+            // shown that they can pass it on.
+            Phase::Settling => self.facts.coverage == Coverage::Listening(Reachability::Reachable),
+            Phase::Asleep | Phase::Waking => true,
+        };
+        wanted && self.facts.all_services_usable()
+    }
+
+    /// Whether our slices have listed a listening resolver for the whole settle time.
+    fn follow_settling(&mut self) -> bool {
+        let facts = self.facts;
+        if !facts.published || facts.slices_differ || !facts.coverage.is_listening() {
+            self.state.published_since = None;
+            return false;
+        }
+        let since = *self.state.published_since.get_or_insert(self.timer.now());
+        self.timer
+            .has_passed(since + facts.installation.settle_time)
+    }
+
+    fn go_to_sleep(&self, steps: &mut Vec<Step>) {
+        if self.facts.workload.keda == Keda::Running {
+            steps.push(TargetStep::PauseKeda.into());
+        }
+        steps.push(TargetStep::ScaleToZero.into());
+    }
+
+    fn stay_asleep(&self, steps: &mut Vec<Step>) {
+        // `paused-replicas` makes KEDA scale the workload down, without our precondition on its
+        // version. So it is set only once the workload is at zero.
+        if self.facts.workload.keda == Keda::Paused {
+            steps.push(TargetStep::PinKeda.into());
+        }
+    }
+
+    fn keep_up(&self, steps: &mut Vec<Step>) {
+        let keda = self.facts.workload.keda;
+        if keda.is_paused_by_us() {
+            steps.push(TargetStep::ResumeKeda.into());
+        }
+
+        // KEDA would undo the scale-up. That is worth a try only for a caller who is waiting.
+        let futile = keda == Keda::PinnedByUser && !self.facts.callers.held;
+        let min_replicas = self.facts.spec.min_replicas;
+        if self.replicas < min_replicas && !futile {
+            steps.push(TargetStep::ScaleUp(min_replicas).into());
+        }
+    }
+}

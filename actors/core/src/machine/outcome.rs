@@ -1,0 +1,28 @@
+//! What the state machine concludes.
+
+use crate::{reason::Reason, step::Step};
+
+pub(crate) struct Outcome {
+    /// The writes that the phase needs, in order.
+    pub(crate) steps: Vec<Step>,
+    /// Why the workload is in its phase.
+    pub(crate) reason: Reason,
+    /// The cooldown is over, and only a new reading of the triggers is missing.
+    pub(crate) wants_reading: bool,
+    /// Our slices have been published for the settle time.
+    pub(crate) settled: bool,
+    /// The workload has been handed back, and none of our slices is left.
+    pub(crate) handed_back: bool,
+}
+
+impl Outcome {
+    pub(crate) fn new(reason: Reason) -> Self {
+        Self {
+            steps: Vec::new(),
+            reason,
+            wants_reading: false,
+            settled: false,
+            handed_back: false,
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! When a workload that stays idle will sleep.
+
+use crate::{
+    phase::Phase,
+    reason::{KeepAwake, Reason},
+    snapshot::Reading,
+    time::Time,
+    verdict::Verdict,
+};
+use jiff::Timestamp;
+use std::time::Duration;
+
+/// An unbroken run of idle readings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct IdleRun {
+    first: Time,
+    latest: Time,
+}
+
+impl IdleRun {
+    /// The run after a reading. Any other verdict ends a run, and so does a gap in the readings.
+    pub(crate) fn after(
+        run: Option<Self>,
+        reading: Reading,
+        longest_gap: Duration,
+    ) -> Option<Self> {
+        let continued = run.filter(|run| reading.at <= run.latest + longest_gap);
+        (reading.verdict == Verdict::Idle).then(|| Self {
+            first: continued.map_or(reading.at, |run| run.first),
+            latest: reading.at,
+        })
+    }
+
+    /// When the triggers will have been idle, and nothing else will have happened, for `cooldown`.
+    pub(crate) fn cooldown_end(self, quiet_since: Time, cooldown: Duration) -> Time {
+        self.first.max(quiet_since) + cooldown
+    }
+
+    /// Whether the run has a reading from `time` or later.
+    pub(crate) fn reaches(self, time: Time) -> bool {
+        self.latest >= time
+    }
+}
+
+/// What an ElastiService's stored status and annotations say about its next sleep.
+#[derive(Clone, Debug, Default)]
+pub struct Evidence<'a> {
+    /// Its phase.
+    pub phase: Option<Phase>,
+    /// When that began.
+    pub phase_since: Option<Timestamp>,
+    /// The reason of its `Asleep` condition.
+    pub reason: &'a str,
+    /// Each trigger's verdict.
+    pub triggers: Vec<StoredVerdict>,
+    /// Its `awake-until` annotation, whether that is past or future.
+    pub awake_until: Option<Timestamp>,
+    /// Its cooldown.
+    pub cooldown: Duration,
+}
+
+/// A trigger's verdict, as the status has it.
+#[derive(Clone, Copy, Debug)]
+pub struct StoredVerdict {
+    /// The verdict.
+    pub verdict: Verdict,
+    /// When it last changed.
+    pub since: Option<Timestamp>,
+}
+
+/// The earliest time at which the workload can sleep, if it is only waiting for time to pass.
+///
+/// The real time may be later, because the status does not record each caller at a resolver.
+pub fn earliest(evidence: &Evidence) -> Option<Timestamp> {
+    if evidence.phase == Some(Phase::Settling) {
+        return evidence.phase_since;
+    }
+
+    let triggers = &evidence.triggers;
+    let all_idle = !triggers.is_empty()
+        && triggers
+            .iter()
+            .all(|trigger| trigger.verdict == Verdict::Idle);
+    let only_waiting = [Reason::Cooldown, Reason::KeepAwake(KeepAwake::Requested)]
+        .iter()
+        .any(|reason| reason.name() == evidence.reason);
+    if !(all_idle && only_waiting) {
+        return None;
+    }
+
+    let idle_since = triggers.iter().filter_map(|trigger| trigger.since);
+    let quiet_since = idle_since
+        .chain(evidence.phase_since)
+        .chain(evidence.awake_until)
+        .max()?;
+    quiet_since.checked_add(evidence.cooldown).ok()
+}

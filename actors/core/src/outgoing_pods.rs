@@ -1,0 +1,43 @@
+//! Tells the pods that a scale-down is about to remove from those that can serve a wake.
+//!
+//! A pod stays ready for a moment after its workload is scaled to zero. If a caller wakes the
+//! workload in that moment, the pod must not be taken for the new one: our slices would be
+//! withdrawn just as it goes.
+
+use crate::{
+    snapshot::{PodId, Replicas, Workload},
+    time::{Time, Timer},
+};
+use std::time::Duration;
+
+/// A scale-down that is undone at once may never remove its pods. After this long they count again.
+const REMOVAL_TIME: Duration = Duration::from_secs(10);
+
+/// The pods that were ready while the workload was at zero replicas.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct OutgoingPods {
+    pods: Vec<PodId>,
+    /// When to believe that they are staying after all. It is set once the workload is raised.
+    trusted_from: Option<Time>,
+}
+
+impl OutgoingPods {
+    /// Takes in the workload's pods, and returns whether one is ready and here to stay.
+    pub(crate) fn has_lasting_pod(&mut self, workload: &Workload, timer: &mut Timer) -> bool {
+        let ready = &workload.ready_pods;
+        if workload.replicas == Replicas::Count(0) {
+            *self = Self {
+                pods: ready.clone(),
+                trusted_from: None,
+            };
+            return false;
+        }
+
+        self.pods.retain(|pod| ready.contains(pod));
+        let trusted_from = *self.trusted_from.get_or_insert(timer.now() + REMOVAL_TIME);
+        if self.pods.is_empty() || timer.has_passed(trusted_from) {
+            *self = Self::default();
+        }
+        ready.iter().any(|pod| !self.pods.contains(pod))
+    }
+}

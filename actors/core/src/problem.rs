@@ -1,0 +1,263 @@
+//! The reasons of the `Ready` condition, and their wording. Scripts read the names: change none.
+//!
+//! Each message names the object, the cause and the fix.
+
+use crate::{
+    snapshot::{Rival, TargetRef},
+    step::Step,
+};
+use std::fmt;
+
+/// Why an ElastiService is not Ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(
+    missing_docs,
+    reason = "each variant's message, below, says what it means"
+)]
+pub enum Problem<'a> {
+    Released,
+    Conflict(Rival<'a>),
+    RivalHandingBack(Rival<'a>),
+    HandingBack,
+    InvalidSpec {
+        error: &'a str,
+    },
+    WriteFailed {
+        step: Step,
+        error: &'a str,
+    },
+    TargetKindUnknown(TargetRef<'a>),
+    TargetNotFound(TargetRef<'a>),
+    TargetForbidden(TargetRef<'a>),
+    TargetUnreadable {
+        target: TargetRef<'a>,
+        error: &'a str,
+    },
+    ReadingTarget(TargetRef<'a>),
+    ServiceNotFound {
+        service: &'a str,
+    },
+    UnsupportedService {
+        service: &'a str,
+        why: &'a str,
+    },
+    NoResolverPort {
+        service: &'a str,
+        why: &'a str,
+    },
+    NoUsableResolver(ResolverService<'a>),
+    ResolversLackFamily {
+        service: &'a str,
+        resolvers: ResolverService<'a>,
+    },
+    AwaitingResolver,
+    PodsUnreachable {
+        service: &'a str,
+        resolvers: ResolverService<'a>,
+    },
+    WakeFailed {
+        why: &'a str,
+    },
+    ScaledObjectNotFound {
+        name: &'a str,
+    },
+    ScaledObjectPinned {
+        name: &'a str,
+    },
+    ScaleFight(TargetRef<'a>),
+    AutoscalerConflict {
+        hpa: &'a str,
+    },
+    LatencyPortNotFound,
+    LatencyUnknown {
+        path: &'a str,
+        cause: &'a str,
+    },
+    TriggerUnknown(TriggerMessage<'a>),
+}
+
+/// The reason of the problems that pass by themselves.
+const STARTING: &str = "Starting";
+
+impl Problem<'_> {
+    /// The condition's `reason`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::RivalHandingBack(_)
+            | Self::HandingBack
+            | Self::ReadingTarget(_)
+            | Self::AwaitingResolver => STARTING,
+            Self::Released => "Released",
+            Self::Conflict(_) => "Conflict",
+            Self::InvalidSpec { .. } | Self::LatencyPortNotFound => "InvalidSpec",
+            Self::WriteFailed { .. } => "WriteFailed",
+            Self::TargetKindUnknown(_) | Self::TargetNotFound(_) => "TargetNotFound",
+            Self::TargetForbidden(_) => "TargetForbidden",
+            Self::TargetUnreadable { .. } => "TargetUnreadable",
+            Self::ServiceNotFound { .. } => "ServiceNotFound",
+            Self::UnsupportedService { .. } => "UnsupportedService",
+            Self::NoResolverPort { .. } => "NoResolverPort",
+            Self::NoUsableResolver(_) | Self::ResolversLackFamily { .. } => "NoResolver",
+            Self::PodsUnreachable { .. } => "PodsUnreachable",
+            Self::WakeFailed { .. } => "WakeFailed",
+            Self::ScaledObjectNotFound { .. } | Self::ScaledObjectPinned { .. } => {
+                "KedaNotPausable"
+            }
+            Self::ScaleFight(_) => "ScaleFight",
+            Self::AutoscalerConflict { .. } => "AutoscalerConflict",
+            Self::LatencyUnknown { .. } => "LatencyUnknown",
+            Self::TriggerUnknown(_) => "TriggerUnknown",
+        }
+    }
+
+    /// Whether a problem with this `reason` needs someone to fix it.
+    pub fn needs_fixing(reason: &str) -> bool {
+        reason != STARTING
+    }
+}
+
+/// The condition's `message`.
+impl fmt::Display for Problem<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Released => out.write_str(
+                "Elasti has handed this workload back; it is managed again once an operator runs",
+            ),
+            Self::Conflict(Rival {
+                name,
+                object_kind,
+                object_name,
+                ..
+            }) => write!(
+                out,
+                "the older ElastiService {name} also names {object_kind} {object_name}; \
+                 delete or change one of the two"
+            ),
+            Self::RivalHandingBack(Rival {
+                name,
+                object_kind,
+                object_name,
+                ..
+            }) => write!(
+                out,
+                "waiting for ElastiService {name} to hand back {object_kind} {object_name}"
+            ),
+            Self::HandingBack => {
+                out.write_str("the former workload and Service are being handed back")
+            }
+            Self::InvalidSpec { error } => out.write_str(error),
+            Self::WriteFailed { step, error } => write!(out, "cannot {}: {error}", step.purpose()),
+            Self::TargetKindUnknown(TargetRef {
+                api_version, kind, ..
+            }) => write!(
+                out,
+                "the cluster has no kind {kind} in {api_version} with a scale subresource; \
+                 install its CRD, or correct spec.scaleTargetRef"
+            ),
+            Self::TargetNotFound(TargetRef { kind, name, .. }) => write!(
+                out,
+                "{kind} {name} does not exist; create it, or correct spec.scaleTargetRef"
+            ),
+            Self::TargetForbidden(TargetRef { kind, .. }) => write!(
+                out,
+                "the operator may not watch the kind {kind}; \
+                 add it to the Helm value elastiController.extraScaleTargets"
+            ),
+            Self::TargetUnreadable { target, error } => {
+                write!(
+                    out,
+                    "{} {} cannot be read: {error}",
+                    target.kind, target.name
+                )
+            }
+            Self::ReadingTarget(TargetRef { kind, name, .. }) => {
+                write!(out, "reading {kind} {name}")
+            }
+            Self::ServiceNotFound { service } => write!(
+                out,
+                "Service {service} does not exist; create it, or correct spec.service"
+            ),
+            Self::UnsupportedService { service, why } => {
+                write!(out, "Service {service} cannot be intercepted: {why}")
+            }
+            Self::NoResolverPort { service, why } => {
+                write!(out, "Service {service} has no resolver port: {why}")
+            }
+            Self::NoUsableResolver(ResolverService { namespace, name }) => write!(
+                out,
+                "no resolver is ready and heard from, so the workload is kept awake; \
+                 look at the pods of Service {namespace}/{name}"
+            ),
+            Self::ResolversLackFamily { service, resolvers } => write!(
+                out,
+                "Service {service} has an address family that the resolvers lack; \
+                 make Service {}/{} dual-stack",
+                resolvers.namespace, resolvers.name
+            ),
+            Self::AwaitingResolver => {
+                out.write_str("waiting for a resolver to listen on its ports")
+            }
+            Self::PodsUnreachable { service, resolvers } => write!(
+                out,
+                "a resolver cannot connect to the ready pods of Service {service}; \
+                 if a NetworkPolicy covers them, let it admit the resolvers in namespace {}",
+                resolvers.namespace
+            ),
+            Self::WakeFailed { why } => out.write_str(why),
+            Self::ScaledObjectNotFound { name } => write!(
+                out,
+                "ScaledObject {name} cannot be found; create it, or correct spec.autoscaler"
+            ),
+            Self::ScaledObjectPinned { name } => write!(
+                out,
+                "ScaledObject {name} has a paused-replicas annotation that is not ours, \
+                 so KEDA would undo any scaling; remove it"
+            ),
+            Self::ScaleFight(TargetRef { kind, name, .. }) => write!(
+                out,
+                "something scales {kind} {name} back up after each sleep, so the next is put off; \
+                 take `replicas` out of the manifest in Git, or, in Argo CD, \
+                 ignore /spec/replicas with RespectIgnoreDifferences=true"
+            ),
+            Self::AutoscalerConflict { hpa } => write!(
+                out,
+                "HorizontalPodAutoscaler {hpa} has the same target, \
+                 so the latency autoscaler stands down; remove one"
+            ),
+            Self::LatencyPortNotFound => out.write_str(
+                "spec.autoscaler.latency.port is no port of the Service; \
+                 give the name or number of one",
+            ),
+            Self::LatencyUnknown { path, cause } => write!(
+                out,
+                "GET /{path} gives no latency, as {cause}; \
+                 check spec.autoscaler.latency.path and port"
+            ),
+            Self::TriggerUnknown(trigger) => trigger.fmt(out),
+        }
+    }
+}
+
+/// The Service that selects the resolvers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ResolverService<'a> {
+    pub(crate) namespace: &'a str,
+    pub(crate) name: &'a str,
+}
+
+/// What one trigger said, with its place in the spec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TriggerMessage<'a> {
+    pub(crate) index: usize,
+    pub(crate) message: &'a str,
+}
+
+impl fmt::Display for TriggerMessage<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // An error in the trigger's settings begins with its own place.
+        if !self.message.starts_with("spec.") {
+            write!(out, "spec.triggers[{}]: ", self.index)?;
+        }
+        out.write_str(self.message)
+    }
+}

@@ -1,0 +1,127 @@
+//! The reasons of the `Asleep` condition, and their wording. Scripts read the names: change none.
+
+/// Why a workload is in its phase.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Reason {
+    /// No workload is managed.
+    Unmanaged,
+    /// The workload is being handed back to its owner.
+    Leaving,
+    /// The workload is missing or unreadable.
+    NoTarget,
+    /// A Service is missing.
+    NoService,
+    /// A Service cannot be intercepted.
+    UnsupportedService,
+    /// No resolver could take its traffic.
+    NoResolver,
+    /// A resolver could not connect to its pods.
+    PodsUnreachable,
+    /// KEDA cannot be paused.
+    KedaNotPausable,
+    /// It has to be up, whatever the triggers say.
+    KeepAwake(KeepAwake),
+    /// A caller is waiting.
+    Request,
+    /// A trigger is busy.
+    TriggerBusy,
+    /// A trigger has no usable answer.
+    TriggerUnknown,
+    /// The triggers have not been read yet.
+    TriggersUnread,
+    /// It has no triggers.
+    NoTriggers,
+    /// It has been idle for less than the cooldown.
+    Cooldown,
+    /// Something keeps undoing its sleep, so the next one is put off.
+    ScaleFight,
+    /// It has been idle for the whole cooldown.
+    Idle,
+    /// Someone asked for it to sleep.
+    SleepAsked,
+    /// It is at zero replicas, and nothing wants it.
+    AtZero,
+    /// Someone else scaled it up.
+    ScaledUp,
+    /// It lost its ready pods without having been asleep.
+    NoReadyPod,
+}
+
+/// A reason for which the workload has to be up, whatever the triggers say.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum KeepAwake {
+    /// The time is outside `enabledPeriod`.
+    OutsidePeriod,
+    /// Someone asked for it, with the `awake-until` annotation.
+    Requested,
+    /// The spec cannot be followed.
+    InvalidSpec,
+}
+
+impl Reason {
+    /// The condition's `reason`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Unmanaged => "Unmanaged",
+            Self::Leaving => "Leaving",
+            Self::NoTarget => "NoTarget",
+            Self::NoService => "NoService",
+            Self::UnsupportedService => "UnsupportedService",
+            Self::NoResolver => "NoResolver",
+            Self::PodsUnreachable => "PodsUnreachable",
+            Self::KedaNotPausable => "KedaNotPausable",
+            Self::KeepAwake(KeepAwake::OutsidePeriod) => "OutsidePeriod",
+            Self::KeepAwake(KeepAwake::Requested) => "KeptAwake",
+            Self::KeepAwake(KeepAwake::InvalidSpec) => "InvalidSpec",
+            Self::Request => "Request",
+            Self::TriggerBusy => "TriggerBusy",
+            Self::TriggerUnknown => "TriggerUnknown",
+            Self::TriggersUnread => "Starting",
+            Self::NoTriggers => "NoTriggers",
+            Self::Cooldown => "Cooldown",
+            Self::ScaleFight => "ScaleFight",
+            Self::Idle => "Idle",
+            Self::SleepAsked => "SleepAsked",
+            Self::AtZero => "AtZero",
+            Self::ScaledUp => "ScaledUp",
+            Self::NoReadyPod => "NoReadyPod",
+        }
+    }
+
+    /// The start of the condition's `message`.
+    pub fn meaning(self) -> &'static str {
+        match self {
+            Self::Unmanaged => "nothing is managed; see the Ready condition",
+            Self::Leaving => "the workload is being woken and handed back",
+            Self::NoTarget => "the workload cannot be found; see the Ready condition",
+            Self::NoService => "without its Service nothing could wake it",
+            Self::UnsupportedService => {
+                "the Service's traffic cannot be held; see the Ready condition"
+            }
+            Self::NoResolver => "no resolver could hold its callers; see the Ready condition",
+            Self::PodsUnreachable => "a resolver could not reach its pods; see the Ready condition",
+            Self::KedaNotPausable => "KEDA cannot be paused; see the Ready condition",
+            Self::KeepAwake(KeepAwake::OutsidePeriod) => {
+                "it may sleep only inside spec.enabledPeriod"
+            }
+            Self::KeepAwake(KeepAwake::Requested) => "someone asked for it to be awake",
+            Self::KeepAwake(KeepAwake::InvalidSpec) => {
+                "the spec cannot be followed; see the Ready condition"
+            }
+            Self::Request => "a caller woke it",
+            Self::TriggerBusy => "a trigger is busy",
+            Self::TriggerUnknown => "a trigger has no usable answer, and unknown is never idle",
+            Self::TriggersUnread => "the triggers have not been read yet",
+            Self::NoTriggers => "with no triggers it is woken, but never put to sleep",
+            Self::Cooldown => {
+                "it is idle, and sleeps once it has been so for the whole cooldownPeriod"
+            }
+            Self::ScaleFight => "something keeps undoing its sleep; see the Ready condition",
+            Self::Idle => "it has been idle for the whole cooldownPeriod",
+            Self::SleepAsked => "someone asked for it to sleep",
+            Self::AtZero => "it has no replicas, and the next caller wakes it",
+            Self::ScaledUp => "someone else scaled it up",
+            Self::NoReadyPod => "it has replicas but no ready pod, and callers are held",
+        }
+    }
+}

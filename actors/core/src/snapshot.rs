@@ -1,0 +1,157 @@
+//! Everything that is known about one ElastiService at one moment: facts only, and no decisions.
+//!
+//! Any of it may be out of date, because it comes from watches. It borrows from their caches.
+
+mod endpoint;
+mod resolver;
+mod service;
+mod spec;
+mod workload;
+
+pub use endpoint::{Endpoint, Family, PodRef};
+pub use resolver::{Callers, Resolver, ResolverReport, Resolvers};
+pub use service::{
+    PortGrant, PrivateService, Service, ServicePort, ServiceSpec, Slice, SliceId, SliceOwner,
+};
+pub use spec::{Names, Spec, TargetRef};
+pub use workload::{
+    Keda, LatencyAutoscaler, PodId, ProbeFailure, Replicas, WatchFailure, Workload,
+};
+
+use crate::{step::Step, time::Time, verdict::Verdict};
+use jiff::Timestamp;
+use std::time::Duration;
+
+/// What [`decide`](crate::decide) is given.
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot<'a> {
+    /// The monotonic clock.
+    pub now: Time,
+    /// The wall clock, for schedules and for the times in annotations.
+    pub wall_clock: Timestamp,
+    /// The administrator's settings.
+    pub installation: Installation<'a>,
+    /// The ElastiService's metadata.
+    pub metadata: Metadata,
+    /// Its spec.
+    pub spec: Spec<'a>,
+    /// Another ElastiService that has a better claim to an object which the spec names.
+    pub rival: Option<Rival<'a>>,
+    /// The objects that it manages. For a while after an edit, these are not those of the spec.
+    pub managed: Option<Managed<'a>>,
+    /// The resolver pods, and what they say of this ElastiService.
+    pub resolvers: Resolvers<'a>,
+    /// What its triggers have said.
+    pub triggers: Triggers<'a>,
+    /// How its own calls to the API server are going.
+    pub writes: Writes<'a>,
+}
+
+/// The settings that all ElastiServices share.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Installation<'a> {
+    /// How long the resolvers are published before a scale-down, so that every proxy knows them.
+    pub settle_time: Duration,
+    /// The age at which a trigger's reading no longer counts.
+    pub reading_lifetime: Duration,
+    /// Whether each Service gets a private twin for the resolvers to dial.
+    pub private_services: bool,
+    /// Whether our endpoints carry a `targetRef` to the resolver's pod.
+    pub endpoints_name_pods: bool,
+    /// Elasti is being uninstalled, so every workload is to be handed back.
+    pub releasing: bool,
+    /// The namespace of the resolvers.
+    pub resolver_namespace: &'a str,
+    /// The name of the Service that selects them.
+    pub resolver_service: &'a str,
+}
+
+/// What an ElastiService's metadata says.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Metadata {
+    /// It has a deletion timestamp.
+    pub deleting: bool,
+    /// Its namespace is being deleted, and the operator's Role will go with it.
+    pub namespace_terminating: bool,
+    /// It has our finalizer.
+    pub has_finalizer: bool,
+    /// The `awake-until` annotation.
+    pub awake_until: Option<Timestamp>,
+    /// The `sleep-asked` annotation.
+    pub sleep_asked: Option<Timestamp>,
+}
+
+/// An ElastiService with a better claim to a Service or a workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rival<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// The kind of the contested object.
+    pub object_kind: &'a str,
+    /// The name of the contested object.
+    pub object_name: &'a str,
+    /// It no longer wants the object, and is still handing it back.
+    pub leaving: bool,
+}
+
+/// A workload and its Services.
+#[derive(Clone, Debug, Default)]
+pub struct Managed<'a> {
+    /// Which objects they are.
+    pub names: Names<'a>,
+    /// Whether every watch on them has been read once. Until then the other fields mean nothing.
+    pub synced: bool,
+    /// Whether the watches on Services and EndpointSlices are working now.
+    pub watches_current: bool,
+    /// The workload.
+    pub workload: Workload<'a>,
+    /// Its Services, in the order of `names`.
+    pub services: Vec<Service<'a>>,
+}
+
+/// What the triggers have said.
+#[derive(Clone, Debug, Default)]
+pub struct Triggers<'a> {
+    /// The latest poll by this actor.
+    pub reading: Option<Reading>,
+    /// Each trigger's entry in the status. After a restart these come from the stored status.
+    pub entries: Vec<TriggerEntry<'a>>,
+}
+
+/// One poll of all the triggers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reading {
+    /// Their joint verdict.
+    pub verdict: Verdict,
+    /// When the poll began.
+    pub at: Time,
+}
+
+/// One trigger's entry in the status.
+#[derive(Clone, Copy, Debug)]
+pub struct TriggerEntry<'a> {
+    /// Its verdict.
+    pub verdict: Verdict,
+    /// It is unknown only because it needs more samples, which is nothing to fix.
+    pub measuring: bool,
+    /// The reading or error behind the verdict.
+    pub message: &'a str,
+}
+
+/// The state of an actor's calls to the API server.
+#[derive(Clone, Debug, Default)]
+pub struct Writes<'a> {
+    /// A call has been sent, and has not been answered.
+    pub in_flight: bool,
+    /// The steps that were tried and did not take effect.
+    pub retrying: Vec<Retry<'a>>,
+}
+
+/// A step that will be tried again after a back-off.
+#[derive(Clone, Copy, Debug)]
+pub struct Retry<'a> {
+    /// The step.
+    pub step: Step,
+    /// Why it failed. There is no error if it only lost a race with another write.
+    pub error: Option<&'a str>,
+}

@@ -1,0 +1,45 @@
+//! An address in an EndpointSlice.
+
+use std::net::IpAddr;
+
+/// One endpoint of one of our slices. It is a resolver's, unless someone has edited the slice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Endpoint<'a> {
+    /// Its address.
+    pub address: IpAddr,
+    /// Whether it is serving and not terminating.
+    pub ready: bool,
+    /// Its `targetRef`.
+    pub pod: Option<PodRef<'a>>,
+    /// Its `nodeName`.
+    pub node: Option<&'a str>,
+}
+
+/// A reference to a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PodRef<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Its UID.
+    pub uid: &'a str,
+}
+
+/// An IP address family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    /// IPv4.
+    V4,
+    /// IPv6.
+    V6,
+}
+
+impl Family {
+    /// The family of an address.
+    pub fn of(address: IpAddr) -> Self {
+        if address.is_ipv6() {
+            Self::V6
+        } else {
+            Self::V4
+        }
+    }
+}

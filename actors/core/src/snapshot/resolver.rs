@@ -1,0 +1,65 @@
+//! The resolver pods, as one ElastiService sees them.
+
+use super::endpoint::{Family, PodRef};
+use crate::time::Time;
+use std::net::IpAddr;
+
+/// All the resolvers.
+#[derive(Clone, Debug, Default)]
+pub struct Resolvers<'a> {
+    /// Every pod has had its chance to report. Until then, silence says nothing about a resolver.
+    pub known: bool,
+    /// The pods that exist.
+    pub pods: Vec<Resolver<'a>>,
+    /// This ElastiService's callers, at all the resolvers together.
+    pub callers: Callers,
+}
+
+/// The callers that the resolvers have.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Callers {
+    /// One is waiting for a pod.
+    pub held: bool,
+    /// A request or a tunnel is being forwarded.
+    pub open: bool,
+    /// When one last came or went.
+    pub last_activity: Option<Time>,
+}
+
+/// One resolver pod.
+#[derive(Clone, Copy, Debug)]
+pub struct Resolver<'a> {
+    /// The pod.
+    pub pod: PodRef<'a>,
+    /// Its node.
+    pub node: Option<&'a str>,
+    /// Its addresses, one for each family.
+    pub addresses: &'a [IpAddr],
+    /// Its state stream is connected.
+    pub connected: bool,
+    /// It is connected, ready, and not shutting down.
+    pub usable: bool,
+    /// What it last said of this ElastiService.
+    pub report: Option<ResolverReport<'a>>,
+}
+
+/// What a resolver says of one ElastiService.
+#[derive(Clone, Copy, Debug)]
+pub struct ResolverReport<'a> {
+    /// The resolver ports that it listens on.
+    pub ports: &'a [u16],
+    /// Whether it can connect to the ready pods. It checks only while the workload is Settling.
+    pub reachable: Option<bool>,
+}
+
+impl Resolver<'_> {
+    pub(crate) fn address(&self, family: Family) -> Option<IpAddr> {
+        let mut addresses = self.addresses.iter().copied();
+        addresses.find(|address| Family::of(*address) == family)
+    }
+
+    pub(crate) fn listens_on(&self, resolver_port: u16) -> bool {
+        self.report
+            .is_some_and(|report| report.ports.contains(&resolver_port))
+    }
+}

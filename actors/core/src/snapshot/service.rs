@@ -1,0 +1,109 @@
+//! A managed Service, and the objects that stand beside it.
+
+use super::endpoint::{Endpoint, Family};
+
+/// One of a workload's Services.
+#[derive(Clone, Debug, Default)]
+pub struct Service<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// Its spec, if it exists.
+    pub spec: Option<ServiceSpec<'a>>,
+    /// The resolver ports that the registry has granted to its ports.
+    pub grants: Vec<PortGrant<'a>>,
+    /// Whether the stored status lists those grants. That is where the resolvers learn of them.
+    pub grants_recorded: bool,
+    /// Why some port has no grant.
+    pub port_shortage: Option<&'a str>,
+    /// The EndpointSlices that Elasti has added to it.
+    pub slices: Vec<Slice<'a>>,
+    /// Whether it still has the EndpointSlice that KubeElasti added.
+    pub has_kubeelasti_slice: bool,
+    /// Its private twin.
+    pub private: PrivateService,
+}
+
+/// What matters of a Service's spec.
+#[derive(Clone, Debug, Default)]
+pub struct ServiceSpec<'a> {
+    /// Why its traffic cannot be intercepted, and the fix.
+    pub unsupported: Option<&'a str>,
+    /// Its TCP ports.
+    pub ports: Vec<ServicePort<'a>>,
+    /// The families in which it has a cluster IP.
+    pub families: Vec<Family>,
+}
+
+/// A TCP port of a Service.
+#[derive(Clone, Copy, Debug)]
+pub struct ServicePort<'a> {
+    /// Its name, which is empty only for a Service's sole port.
+    pub name: &'a str,
+    /// Its `appProtocol`.
+    pub app_protocol: Option<&'a str>,
+}
+
+/// A Service port, and the resolver port that stands in for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PortGrant<'a> {
+    /// The name of the Service port.
+    pub name: &'a str,
+    /// The port on which every resolver listens for it.
+    pub resolver_port: u16,
+}
+
+/// An EndpointSlice that has Elasti's `managed-by` label.
+#[derive(Clone, Debug)]
+pub struct Slice<'a> {
+    /// Its name.
+    pub name: &'a str,
+    /// What its name says that it is for, if the name is one that we would give.
+    pub id: Option<SliceId>,
+    /// Its owner reference.
+    pub owner: SliceOwner,
+    /// Its ports.
+    pub ports: Vec<PortGrant<'a>>,
+    /// Its endpoints.
+    pub endpoints: Vec<Endpoint<'a>>,
+}
+
+/// What tells a Service's slices apart. A slice's name is made from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SliceId {
+    /// The resolver port that the slice sends traffic to.
+    pub resolver_port: u16,
+    /// The family of its addresses.
+    pub family: Family,
+}
+
+/// The ElastiService that a slice's owner reference names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SliceOwner {
+    /// The one that the snapshot is of.
+    This,
+    /// Another, which may no longer exist.
+    Another,
+    /// The reference has been removed.
+    Nobody,
+}
+
+/// The state of a Service's private twin.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum PrivateService {
+    /// This ElastiService owns none.
+    #[default]
+    Absent,
+    /// Its ports or selector differ from the public Service's.
+    Outdated,
+    /// It matches the public Service.
+    Current,
+}
+
+impl Service<'_> {
+    /// Whether it exists, and its traffic can be sent to the resolvers.
+    pub(crate) fn is_usable(&self) -> bool {
+        self.spec
+            .as_ref()
+            .is_some_and(|spec| spec.unsupported.is_none())
+    }
+}

@@ -1,0 +1,103 @@
+//! The managed workload, its pods and its autoscaler.
+
+use crate::latency::Bounds;
+
+/// A workload, of whatever kind.
+#[derive(Clone, Debug, Default)]
+pub struct Workload<'a> {
+    /// How many replicas it asks for.
+    pub replicas: Replicas,
+    /// It has changed, and only its scale subresource can say how.
+    pub scale_outdated: bool,
+    /// Why its kind cannot be watched.
+    pub watch_failure: Option<WatchFailure<'a>>,
+    /// Its pods that are ready and not terminating.
+    pub ready_pods: Vec<PodId>,
+    /// During a wake: why no pod becomes ready, such as an image that cannot be pulled.
+    pub start_failure: Option<&'a str>,
+    /// Its KEDA ScaledObject.
+    pub keda: Keda,
+    /// KubeElasti paused that ScaledObject, and the pause does not have our marker yet.
+    pub keda_pause_inherited: bool,
+    /// The latency autoscaler, if the spec has a valid one.
+    pub latency: Option<LatencyAutoscaler<'a>>,
+}
+
+/// A number that tells one pod from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct PodId(pub u64);
+
+/// The replicas that a workload asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Replicas {
+    /// The workload cannot be read.
+    Unknown,
+    /// The workload does not exist.
+    #[default]
+    Missing,
+    /// This many.
+    Count(i32),
+}
+
+/// Why a kind of workload cannot be watched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WatchFailure<'a> {
+    /// The cluster has no such kind with a scale subresource.
+    UnknownKind,
+    /// RBAC forbids it.
+    Forbidden,
+    /// Any other error.
+    Other(&'a str),
+}
+
+/// The pause annotations of a KEDA ScaledObject.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Keda {
+    /// There is no ScaledObject, or its user has paused it. Either way it is left alone.
+    #[default]
+    Inactive,
+    /// The spec names one, but it is missing or unreadable.
+    Unknown,
+    /// It is scaling the workload.
+    Running,
+    /// We have set `paused`.
+    Paused,
+    /// We have set both `paused` and `paused-replicas`.
+    Pinned,
+    /// Its user has set `paused-replicas`, so KEDA would undo any scaling.
+    PinnedByUser,
+}
+
+impl Keda {
+    pub(crate) fn is_paused_by_us(self) -> bool {
+        matches!(self, Self::Paused | Self::Pinned)
+    }
+}
+
+/// The settings and surroundings of the latency autoscaler.
+#[derive(Clone, Copy, Debug)]
+pub struct LatencyAutoscaler<'a> {
+    /// Its thresholds and limits.
+    pub bounds: Bounds,
+    /// The path that it probes, without the leading slash.
+    pub path: &'a str,
+    /// Whether the Service has the port that it is to probe.
+    pub port_exists: bool,
+    /// How many ready pods serve that port.
+    pub ready_pods: usize,
+    /// Whether the HorizontalPodAutoscalers have been listed.
+    pub hpas_synced: bool,
+    /// The name of one that scales the same workload.
+    pub hpa: Option<&'a str>,
+    /// Why its latest probes measured nothing.
+    pub failure: Option<ProbeFailure<'a>>,
+}
+
+/// An unbroken run of rounds in which the latency probes measured nothing.
+#[derive(Clone, Copy, Debug)]
+pub struct ProbeFailure<'a> {
+    /// Why the first of them failed.
+    pub cause: &'a str,
+    /// How many there have been.
+    pub rounds: usize,
+}

@@ -1,0 +1,89 @@
+//! What one ElastiService's decisions remember from one to the next.
+
+use crate::{
+    fight::FightDetector, latency::Scaler, next_sleep::IdleRun, outgoing_pods::OutgoingPods,
+    phase::Phase, reason::Reason, time::Time,
+};
+use jiff::Timestamp;
+use std::time::Duration;
+
+/// The part of the state that the status records, and so survives a restart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Recorded {
+    /// The phase, unless nothing is managed.
+    pub phase: Option<Phase>,
+    /// While Waking: the workload lost its pods without having been asleep.
+    pub outage: bool,
+}
+
+/// The state machine's memory. It is safe to lose at any moment: the waits then start again.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct State {
+    pub(crate) phase: Option<Phase>,
+    /// While Waking: why the wake began.
+    pub(crate) wake_reason: Option<Reason>,
+    /// See [`Recorded::outage`].
+    pub(crate) outage: bool,
+    /// When something other than a trigger last restarted the cooldown.
+    pub(crate) quiet_since: Time,
+    pub(crate) idle_run: Option<IdleRun>,
+    /// Since when our slices have been complete, and have listed a listening resolver.
+    pub(crate) published_since: Option<Time>,
+    /// After a wake: until when our slices stay beside the new pods' endpoints.
+    pub(crate) overlap_until: Option<Time>,
+    pub(crate) no_resolver_since: Option<Time>,
+    pub(crate) handing_back_since: Option<Time>,
+    /// The last time that it was Settling, a resolver could not connect to the pods.
+    pub(crate) pods_unreachable: bool,
+    pub(crate) fight: FightDetector,
+    pub(crate) outgoing_pods: OutgoingPods,
+    /// The value of the `sleep-asked` annotation that has had its sleep.
+    pub(crate) fulfilled_sleep_request: Option<Timestamp>,
+    /// While the latency autoscaler is probing: its memory.
+    pub(crate) scaler: Option<Box<Scaler>>,
+}
+
+impl State {
+    /// The state of an actor that has just started.
+    pub fn new(recorded: Recorded, now: Time) -> Self {
+        Self {
+            phase: recorded.phase,
+            outage: recorded.outage,
+            quiet_since: now,
+            ..Self::default()
+        }
+    }
+
+    /// What the status should record.
+    pub fn recorded(&self) -> Recorded {
+        Recorded {
+            phase: self.phase,
+            outage: self.outage,
+        }
+    }
+
+    /// The phase, unless nothing is managed.
+    pub fn phase(&self) -> Option<Phase> {
+        self.phase
+    }
+
+    /// Takes in one round of the latency autoscaler's probes: their median, if they have one.
+    pub fn record_latency(&mut self, round: Option<Duration>) {
+        if let Some(scaler) = &mut self.scaler {
+            scaler.record(round);
+        }
+    }
+
+    /// The median of the latency autoscaler's recent rounds.
+    pub fn latency(&self) -> Option<Duration> {
+        self.scaler.as_ref()?.latency()
+    }
+
+    /// Forgets the workload.
+    pub(crate) fn reset(&mut self, now: Time) {
+        *self = Self {
+            fulfilled_sleep_request: self.fulfilled_sleep_request,
+            ..Self::new(Recorded::default(), now)
+        };
+    }
+}

@@ -1,0 +1,95 @@
+//! The calls to the API server that a plan can ask for.
+
+/// One call to the API server. A `service` is an index into the snapshot's managed Services.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    /// Add our finalizer to the ElastiService.
+    AddFinalizer,
+    /// Remove it.
+    RemoveFinalizer,
+    /// Act on the workload or its autoscaler.
+    Target(TargetStep),
+    /// Bring our EndpointSlices one write closer to listing the resolvers.
+    Publish,
+    /// Delete one of our EndpointSlices.
+    Withdraw,
+    /// Create or update a Service's private twin.
+    PutPrivateService {
+        /// The public Service.
+        service: usize,
+    },
+    /// Delete a Service's private twin.
+    DeletePrivateService {
+        /// The public Service.
+        service: usize,
+    },
+    /// Delete the EndpointSlice that KubeElasti added to a Service.
+    DeleteKubeElastiSlice {
+        /// The Service.
+        service: usize,
+    },
+    /// Write the status, if it differs from the stored one.
+    WriteStatus,
+}
+
+/// A call that concerns the workload. Each kind of target carries these out in its own way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum TargetStep {
+    /// Read the replicas from the scale subresource.
+    ReadScale,
+    /// Scale to zero, unless the workload has been written since it was observed.
+    ScaleToZero,
+    /// Raise the replicas to this many. It never lowers them.
+    ScaleUp(i32),
+    /// Set the replicas for the latency autoscaler, unless the workload has been written since.
+    Resize(i32),
+    /// Set KEDA's `paused` annotation, with our marker.
+    PauseKeda,
+    /// Also set KEDA's `paused-replicas` annotation to 0.
+    PinKeda,
+    /// Remove our annotations from the ScaledObject.
+    ResumeKeda,
+    /// Add our marker to a pause that KubeElasti made.
+    AdoptKedaPause,
+}
+
+impl Step {
+    /// Whether a caller may be waiting for it.
+    pub fn is_part_of_wake(self) -> bool {
+        matches!(
+            self,
+            Self::Target(TargetStep::ScaleUp(_) | TargetStep::ResumeKeda)
+        )
+    }
+
+    /// Whether it may be abandoned in flight for a wake, because it does no harm if it lands late.
+    pub fn can_be_abandoned(self) -> bool {
+        matches!(self, Self::WriteStatus | Self::Publish | Self::AddFinalizer)
+    }
+
+    /// What it is for, in words that can follow "cannot".
+    pub fn purpose(self) -> &'static str {
+        use TargetStep::*;
+        match self {
+            Self::AddFinalizer | Self::RemoveFinalizer => "change the finalizer",
+            Self::Target(ReadScale) => "read the workload's scale",
+            Self::Target(ScaleToZero | ScaleUp(_) | Resize(_)) => "scale the workload",
+            Self::Target(PauseKeda | PinKeda | ResumeKeda | AdoptKedaPause) => {
+                "annotate the ScaledObject"
+            }
+            Self::Publish | Self::Withdraw | Self::DeleteKubeElastiSlice { .. } => {
+                "write an EndpointSlice"
+            }
+            Self::PutPrivateService { .. } | Self::DeletePrivateService { .. } => {
+                "write the private Service"
+            }
+            Self::WriteStatus => "write the status",
+        }
+    }
+}
+
+impl From<TargetStep> for Step {
+    fn from(step: TargetStep) -> Self {
+        Self::Target(step)
+    }
+}

@@ -1,0 +1,274 @@
+//! Snapshots to start from: Deployment `web`, its Service `web`, and one resolver.
+
+use crate::{Decision, Phase, Plan, Recorded, State, Time, Verdict, decide, snapshot::*};
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    time::Duration,
+};
+
+pub const COOLDOWN: Duration = Duration::from_secs(30);
+pub const SETTLE_TIME: Duration = Duration::from_secs(30);
+pub const READING_LIFETIME: Duration = Duration::from_secs(45);
+pub const PORT: PortGrant = PortGrant {
+    name: "http",
+    resolver_port: 10_000,
+};
+
+pub const RESOLVER: Resolver = Resolver {
+    pod: PodRef {
+        name: "resolver-1",
+        uid: "1",
+    },
+    node: Some("node"),
+    addresses: &[IpAddr::V4(Ipv4Addr::new(10, 0, 0, 1))],
+    connected: true,
+    usable: true,
+    report: Some(ResolverReport {
+        ports: &[PORT.resolver_port],
+        reachable: Some(true),
+    }),
+};
+
+pub const SECOND_RESOLVER: Resolver = Resolver {
+    pod: PodRef {
+        name: "resolver-2",
+        uid: "2",
+    },
+    addresses: &[IpAddr::V4(Ipv4Addr::new(10, 0, 0, 2))],
+    ..RESOLVER
+};
+
+pub const RIVAL: Rival = Rival {
+    name: "older",
+    object_kind: "Service",
+    object_name: "web",
+    leaving: false,
+};
+
+pub fn names(name: &'static str) -> Names<'static> {
+    Names {
+        services: vec![name],
+        target: TargetRef {
+            api_version: "apps/v1",
+            kind: "Deployment",
+            name,
+        },
+        scaled_object: None,
+    }
+}
+
+pub fn service(name: &'static str, grant: PortGrant<'static>) -> Service<'static> {
+    Service {
+        name,
+        spec: Some(ServiceSpec {
+            unsupported: None,
+            ports: vec![ServicePort {
+                name: grant.name,
+                app_protocol: None,
+            }],
+            families: vec![Family::V4],
+        }),
+        grants: vec![grant],
+        grants_recorded: true,
+        ..Service::default()
+    }
+}
+
+/// Our slice, as publishing these resolvers would leave it.
+pub fn slice(resolvers: &[Resolver<'static>]) -> Slice<'static> {
+    let endpoint = |resolver: &Resolver<'static>| Endpoint {
+        address: resolver.addresses[0],
+        ready: true,
+        pod: Some(resolver.pod),
+        node: resolver.node,
+    };
+    Slice {
+        name: "web-elasti-10000-ipv4",
+        id: Some(SliceId {
+            resolver_port: PORT.resolver_port,
+            family: Family::V4,
+        }),
+        owner: SliceOwner::This,
+        ports: vec![PORT],
+        endpoints: resolvers.iter().map(endpoint).collect(),
+    }
+}
+
+/// A workload with one ready pod, whose trigger has not been read.
+pub fn awake_snapshot() -> Snapshot<'static> {
+    Snapshot {
+        installation: Installation {
+            settle_time: SETTLE_TIME,
+            reading_lifetime: READING_LIFETIME,
+            endpoints_name_pods: true,
+            resolver_namespace: "elasti",
+            resolver_service: "resolvers",
+            ..Installation::default()
+        },
+        metadata: Metadata {
+            has_finalizer: true,
+            ..Metadata::default()
+        },
+        spec: Spec {
+            names: Some(names("web")),
+            min_replicas: 1,
+            cooldown: COOLDOWN,
+            has_triggers: true,
+            ..Spec::default()
+        },
+        managed: Some(Managed {
+            names: names("web"),
+            synced: true,
+            watches_current: true,
+            workload: Workload {
+                replicas: Replicas::Count(1),
+                ready_pods: vec![PodId(1)],
+                ..Workload::default()
+            },
+            services: vec![service("web", PORT)],
+        }),
+        resolvers: Resolvers {
+            known: true,
+            pods: vec![RESOLVER],
+            callers: Callers::default(),
+        },
+        ..Snapshot::default()
+    }
+}
+
+/// An ElastiService's snapshot and state, for a test to change and decide on.
+#[derive(Clone)]
+pub struct Case {
+    pub snapshot: Snapshot<'static>,
+    pub state: State,
+}
+
+impl Case {
+    /// Awake, with an idle reading from time zero.
+    pub fn awake() -> Self {
+        let recorded = Recorded {
+            phase: Some(Phase::Awake),
+            outage: false,
+        };
+        let mut case = Self {
+            snapshot: awake_snapshot(),
+            state: State::new(recorded, Time::ZERO),
+        };
+        case.read(Verdict::Idle);
+        case
+    }
+
+    /// Asleep, with its slice in place.
+    pub fn asleep() -> Self {
+        let mut case = Self::awake();
+        case.state = State::new(
+            Recorded {
+                phase: Some(Phase::Asleep),
+                outage: false,
+            },
+            Time::ZERO,
+        );
+        case.scale(0);
+        case.workload().ready_pods.clear();
+        case.publish();
+        case
+    }
+
+    /// Idle for the whole cooldown, with its slice not yet published.
+    pub fn settling() -> Self {
+        let mut case = Self::awake();
+        case.plan();
+        case.idle_for(COOLDOWN.as_secs());
+        case.plan();
+        case
+    }
+
+    /// Published for the whole settle time, so that the next plan scales it down.
+    pub fn settled() -> Self {
+        let mut case = Self::settling();
+        case.publish();
+        case.plan();
+        case.idle_for(SETTLE_TIME.as_secs());
+        case
+    }
+
+    /// Raised from zero for a caller, with no pod yet.
+    pub fn waking() -> Self {
+        let mut case = Self::asleep();
+        case.snapshot.resolvers.callers.held = true;
+        case.plan();
+        case.scale(1);
+        case
+    }
+
+    pub fn managed(&mut self) -> &mut Managed<'static> {
+        self.snapshot.managed.as_mut().unwrap()
+    }
+
+    pub fn workload(&mut self) -> &mut Workload<'static> {
+        &mut self.managed().workload
+    }
+
+    pub fn service(&mut self) -> &mut Service<'static> {
+        &mut self.managed().services[0]
+    }
+
+    pub fn service_spec(&mut self) -> &mut ServiceSpec<'static> {
+        self.service().spec.as_mut().unwrap()
+    }
+
+    pub fn scale(&mut self, replicas: i32) {
+        self.workload().replicas = Replicas::Count(replicas);
+    }
+
+    pub fn publish(&mut self) {
+        self.service().slices = vec![slice(&[RESOLVER])];
+    }
+
+    pub fn with_keda(&mut self, keda: Keda) {
+        self.workload().keda = keda;
+        self.managed().names.scaled_object = Some("web");
+        self.snapshot.spec.names = Some(self.managed().names.clone());
+    }
+
+    /// Polls the trigger now.
+    pub fn read(&mut self, verdict: Verdict) {
+        self.snapshot.triggers = Triggers {
+            reading: Some(Reading {
+                verdict,
+                at: self.snapshot.now,
+            }),
+            entries: vec![TriggerEntry {
+                verdict,
+                measuring: false,
+                message: "the reading",
+            }],
+        };
+    }
+
+    pub fn wait(&mut self, seconds: u64) {
+        self.snapshot.now += Duration::from_secs(seconds);
+        self.snapshot.wall_clock += Duration::from_secs(seconds);
+    }
+
+    pub fn idle_for(&mut self, seconds: u64) {
+        self.wait(seconds);
+        self.read(Verdict::Idle);
+    }
+
+    pub fn decide(&mut self) -> Decision<'static> {
+        decide(&self.snapshot, &mut self.state)
+    }
+
+    pub fn plan(&mut self) -> Box<Plan<'static>> {
+        match self.decide() {
+            Decision::Run(plan) => plan,
+            other => panic!("expected a plan, and got {other:?}"),
+        }
+    }
+
+    pub fn phase(&mut self) -> Option<Phase> {
+        self.plan();
+        self.state.phase()
+    }
+}

@@ -1,0 +1,82 @@
+//! Writes to an ElastiService: its finalizer and its status.
+
+use super::client::{ApiClient, Error, patch_params};
+use elasti_crds::{ElastiServiceStatus, FINALIZER};
+use elasti_watch::{ElastiService, Key, PartialObject};
+use kube::{Api, api::Patch};
+use serde_json::{Value, json};
+use std::sync::Arc;
+
+/// One ElastiService. A later object with the same name has another UID.
+#[derive(Clone)]
+pub(crate) struct Identity {
+    pub(crate) key: Key,
+    pub(crate) uid: Arc<str>,
+}
+
+impl Identity {
+    /// The `ownerReferences` that make an object go with this ElastiService. They do not block its
+    /// deletion, since that would need more RBAC.
+    pub(super) fn owner_references(&self) -> Value {
+        let resource = ElastiService::resource();
+        json!([{
+            "apiVersion": resource.api_version,
+            "kind": resource.kind,
+            "name": self.key.name(),
+            "uid": self.uid,
+            "controller": true,
+        }])
+    }
+}
+
+/// Adds our finalizer if `seen` lacks it, and otherwise removes it.
+pub(crate) async fn toggle_finalizer(
+    client: &ApiClient,
+    key: &Key,
+    seen: &ElastiService,
+) -> Result<ElastiService, Error> {
+    // A `replace` of the version fails with a conflict, whereas a `test` would be a 422.
+    let precondition = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": seen.version.to_string()});
+    let edit = match seen.our_finalizer {
+        Some(index) => json!({"op": "remove", "path": format!("/metadata/finalizers/{index}")}),
+        None if seen.has_finalizers => {
+            json!({"op": "add", "path": "/metadata/finalizers/-", "value": FINALIZER})
+        }
+        None => json!({"op": "add", "path": "/metadata/finalizers", "value": [FINALIZER]}),
+    };
+    let patch = json_patch(precondition, edit);
+    let stored = client
+        .call(api(client, key).patch(key.name(), &patch_params(), &patch))
+        .await?;
+    Ok(ElastiService::reduce(stored))
+}
+
+/// Replaces the status, unless the name now belongs to another object.
+pub(crate) async fn write_status(
+    client: &ApiClient,
+    Identity { key, uid }: &Identity,
+    status: &ElastiServiceStatus,
+) -> Result<ElastiService, Error> {
+    let patch = json_patch(
+        json!({"op": "test", "path": "/metadata/uid", "value": uid}),
+        json!({"op": "add", "path": "/status", "value": status}),
+    );
+    let stored = client
+        .call(api(client, key).patch_status(key.name(), &patch_params(), &patch))
+        .await?;
+    let stored = ElastiService::reduce(stored);
+    if stored.status == *status {
+        Ok(stored)
+    } else {
+        Err(Error::Altered)
+    }
+}
+
+fn api(client: &ApiClient, key: &Key) -> Api<PartialObject<Value, Value>> {
+    client.beside(key, &ElastiService::resource())
+}
+
+fn json_patch(precondition: Value, edit: Value) -> Patch<()> {
+    let operations = serde_json::from_value(Value::Array(vec![precondition, edit]));
+    Patch::Json(operations.expect("the operations are well formed"))
+}

@@ -1,0 +1,103 @@
+//! Limits on calls in flight to the API server. Each call takes a connection, and thousands of
+//! ElastiServices may have one to make at the same moment.
+
+use elasti_core::Lane;
+use std::{sync::Arc, time::Duration};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::{Instant, sleep_until},
+};
+
+/// The time from one bulk write to the next. Any slower, and a node that is shutting down could
+/// take its resolver away while slices still list it.
+const BULK_INTERVAL: Duration = Duration::from_millis(5);
+
+/// The right to make one call.
+pub(crate) type Permit = OwnedSemaphorePermit;
+
+pub(crate) struct Lanes {
+    caller: Arc<Semaphore>,
+    wake: Arc<Semaphore>,
+    routine: Arc<Semaphore>,
+    bulk: Arc<Semaphore>,
+    /// The queue for the next tick of the bulk interval.
+    next_tick: Semaphore,
+    first_tick: Instant,
+}
+
+impl Lanes {
+    pub(crate) fn new() -> Self {
+        let lane = |calls_in_flight| Arc::new(Semaphore::new(calls_in_flight));
+        Self {
+            caller: lane(64),
+            wake: lane(8),
+            routine: lane(8),
+            bulk: lane(4),
+            next_tick: Semaphore::new(1),
+            first_tick: Instant::now(),
+        }
+    }
+
+    /// A permit, if one can be had without waiting. A bulk write always waits for its tick.
+    pub(crate) fn try_acquire(&self, lane: Lane) -> Option<Permit> {
+        if lane == Lane::Bulk {
+            return None;
+        }
+        self.semaphore(lane).try_acquire_owned().ok()
+    }
+
+    /// Waits for a permit. Each lane is served in order.
+    pub(crate) async fn acquire(&self, lane: Lane) -> Permit {
+        let permit = self.semaphore(lane).acquire_owned().await;
+        if lane == Lane::Bulk {
+            // Boxed, so that the many who wait for a permit do not each carry a timer.
+            Box::pin(self.await_tick()).await;
+        }
+        permit.expect("the semaphores are never closed")
+    }
+
+    /// The ticks are at fixed times, so a timer that fires late does not slow the rest.
+    async fn await_tick(&self) {
+        let _first_in_line = self.next_tick.acquire().await;
+        let now = Instant::now();
+        let since_tick = (now - self.first_tick).as_nanos() % BULK_INTERVAL.as_nanos();
+        sleep_until(now + BULK_INTERVAL - Duration::from_nanos(since_tick as u64)).await;
+    }
+
+    fn semaphore(&self, lane: Lane) -> Arc<Semaphore> {
+        Arc::clone(match lane {
+            Lane::Caller => &self.caller,
+            Lane::Wake => &self.wake,
+            Lane::Routine => &self.routine,
+            Lane::Bulk => &self.bulk,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use futures_util::future::join_all;
+
+    #[test]
+    fn a_full_lane_holds_up_no_other() {
+        let lanes = Lanes::new();
+        let fill = |lane| {
+            std::iter::from_fn(|| lanes.try_acquire(lane))
+                .take(1000)
+                .collect::<Vec<_>>()
+        };
+        let taken = [Lane::Routine, Lane::Wake, Lane::Caller].map(fill);
+        assert_eq!(taken.each_ref().map(Vec::len), [8, 8, 64]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn bulk_work_goes_at_200_a_second_even_after_an_idle_spell() {
+        let lanes = Lanes::new();
+        tokio::time::sleep(Duration::from_secs(60)).await;
+        assert!(lanes.try_acquire(Lane::Bulk).is_none());
+        let began = Instant::now();
+        join_all((0..1000).map(async |_| drop(lanes.acquire(Lane::Bulk).await))).await;
+        assert_eq!(began.elapsed(), Duration::from_secs(5));
+    }
+}

@@ -1,0 +1,84 @@
+//! The private Service: a twin that selects the same pods, for meshes that route only to a
+//! Service's address.
+
+use super::{
+    client::{ApiClient, Error, FIELD_MANAGER},
+    elasti_service::Identity,
+};
+use elasti_crds::names::ROLLOUT_REVISION_LABEL;
+use elasti_watch::{Key, Service, ServicePort};
+use k8s_openapi::api::core::v1;
+use kube::api::{DeleteParams, PostParams};
+use serde_json::json;
+use std::collections::BTreeMap;
+
+/// Whether a private Service is an up-to-date twin of the public one.
+pub(crate) fn is_twin(private: &Service, public: &Service) -> bool {
+    private.is_cluster_ip && private.ports == public.ports && selector(private) == selector(public)
+}
+
+/// Argo Rollouts strips its revision from every Service that no Rollout names. Copying that label
+/// would start a write loop.
+fn selector(service: &Service) -> BTreeMap<&str, &str> {
+    let labels = service
+        .selector
+        .iter()
+        .map(|(name, value)| (&**name, &**value));
+    labels
+        .filter(|(name, _)| *name != ROLLOUT_REVISION_LABEL)
+        .collect()
+}
+
+/// Creates the twin, or replaces the whole of the `existing` one.
+///
+/// Only the selector, ports and families are copied. A copied type would buy a second load
+/// balancer, and copied labels would make GitOps tools claim the twin.
+pub(crate) async fn put(
+    client: &ApiClient,
+    owner: &Identity,
+    name: &str,
+    public: &Service,
+    existing: Option<&Service>,
+) -> Result<(), Error> {
+    if existing.is_some_and(|existing| existing.owner_uid.is_none()) {
+        return Err(Error::Other(format!(
+            "Service {name} is someone else's; rename it"
+        )));
+    }
+
+    let port = |port: &ServicePort| json!({"name": port.name, "port": port.port, "targetPort": port.target, "appProtocol": port.app_protocol});
+    let family = |address: &std::net::IpAddr| if address.is_ipv6() { "IPv6" } else { "IPv4" };
+    let service: v1::Service = serde_json::from_value(json!({
+        "metadata": {
+            "name": name,
+            "ownerReferences": owner.owner_references(),
+            "resourceVersion": existing.map(|existing| existing.version.to_string()),
+        },
+        "spec": {
+            "type": "ClusterIP",
+            "selector": selector(public),
+            "ports": public.ports.iter().map(port).collect::<Vec<_>>(),
+            "ipFamilyPolicy": if public.addresses.len() > 1 { "PreferDualStack" } else { "SingleStack" },
+            "ipFamilies": public.addresses.iter().map(family).collect::<Vec<_>>(),
+        },
+    }))
+    .expect("it has the shape of a Service");
+
+    let api = client.namespaced(owner.key.namespace());
+    let params = PostParams {
+        field_manager: Some(FIELD_MANAGER.into()),
+        dry_run: false,
+    };
+    match existing {
+        Some(_) => client.call(api.replace(name, &params, &service)).await?,
+        None => client.call(api.create(&params, &service)).await?,
+    };
+    Ok(())
+}
+
+pub(crate) async fn delete(client: &ApiClient, key: &Key) -> Result<(), Error> {
+    let api = client.namespaced::<v1::Service>(key.namespace());
+    client
+        .call_delete(api.delete(key.name(), &DeleteParams::default()))
+        .await
+}

@@ -1,0 +1,66 @@
+//! Reads what KubeElasti left in a cluster, so that an upgrade from it wakes nothing.
+//!
+//! The core's module of the same name decides when its objects can go.
+
+use crate::{names::named_by, phase};
+use elasti_core::{Phase, Recorded};
+use elasti_crds::Managed;
+use elasti_watch::{ElastiService, ScaledObject, Slice, SliceAuthor};
+use std::rc::Rc;
+
+/// KubeElasti's status has a mode, but neither a phase nor a list of managed objects.
+fn left_asleep(object: &ElastiService) -> bool {
+    object.status.mode.as_deref() == Some("proxy") && object.status.phase.is_none()
+}
+
+/// The objects that were being managed before this actor started, by us or by KubeElasti.
+pub(crate) fn managed_before(object: &ElastiService) -> Option<Managed> {
+    let inherited = || {
+        object
+            .spec
+            .as_ref()
+            .ok()
+            .filter(|_| left_asleep(object))
+            .map(named_by)
+    };
+    object.status.managed.clone().or_else(inherited)
+}
+
+/// The state in which we, or KubeElasti, left the workload.
+pub(crate) fn state_before(object: &ElastiService) -> Recorded {
+    let inherited = (left_asleep(object) && object.spec.is_ok()).then_some(Phase::Asleep);
+    Recorded {
+        phase: object.status.phase.map(phase::from_stored).or(inherited),
+        outage: object.status.wake.as_ref().is_some_and(|wake| wake.outage),
+    }
+}
+
+/// KubeElasti's slice, among those of a Service.
+pub(crate) fn their_slice(slices: &[Rc<Slice>]) -> Option<&Rc<Slice>> {
+    slices
+        .iter()
+        .find(|slice| slice.author == SliceAuthor::KubeElasti)
+}
+
+/// Tells KubeElasti's pause of a ScaledObject from a user's. Neither has our marker.
+#[derive(Default)]
+pub(crate) struct InheritedPause {
+    possible: bool,
+}
+
+impl InheritedPause {
+    pub(crate) fn of(object: &ElastiService) -> Self {
+        Self {
+            possible: left_asleep(object),
+        }
+    }
+
+    /// Whether KubeElasti made this pause. Once the ScaledObject has been seen in any other state,
+    /// no later pause can be KubeElasti's.
+    pub(crate) fn covers(&mut self, scaled_object: &ScaledObject) -> bool {
+        self.possible &= scaled_object.paused
+            && scaled_object.is_pinned_at_zero()
+            && !scaled_object.paused_by_us;
+        self.possible
+    }
+}

@@ -1,0 +1,31 @@
+//! Asks the core when a workload will sleep, from its stored ElastiService alone.
+
+use crate::{clock, phase};
+use elasti_core::{
+    Verdict,
+    next_sleep::{Evidence, StoredVerdict, earliest},
+};
+use elasti_crds::{ElastiService, TriggerStatus, conditions::ASLEEP};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
+
+/// The earliest time at which the workload can sleep, if it is only waiting for time to pass.
+pub fn next_sleep(object: &ElastiService) -> Option<Timestamp> {
+    let status = object.status.as_ref()?;
+    let time = |time: &Option<Time>| time.as_ref().map(|time| clock::for_core(time.0));
+    let verdict = |trigger: &TriggerStatus| StoredVerdict {
+        verdict: Verdict::named(&trigger.verdict).unwrap_or(Verdict::Unknown),
+        since: time(&trigger.since),
+    };
+
+    let next = earliest(&Evidence {
+        phase: status.phase.map(phase::from_stored),
+        phase_since: time(&status.phase_since),
+        reason: status
+            .condition(ASLEEP)
+            .map_or("", |condition| &condition.reason),
+        triggers: status.triggers.iter().map(verdict).collect(),
+        awake_until: object.awake_until().map(clock::for_core),
+        cooldown: object.spec.cooldown(),
+    })?;
+    Timestamp::from_nanosecond(next.as_nanosecond()).ok()
+}

@@ -1,0 +1,27 @@
+//! The roster: which resolver pods there are, and what each says of each ElastiService.
+
+mod actor;
+mod published;
+mod stream;
+
+pub(crate) use published::{Resolver, Resolvers, Roster, ServiceReport};
+pub(crate) use stream::Dialer;
+
+use crate::metrics::METRICS;
+use actor::RosterActor;
+use elasti_watch::{Feed, Key, Slice, task::Task};
+use published::Publisher;
+use std::rc::Rc;
+
+/// Starts the roster's actor under supervision. It follows the pods of `service` in `slices`.
+pub(crate) fn start(slices: Rc<Feed<Slice>>, service: Key, dialer: Dialer) -> (Resolvers, Task) {
+    let publisher = Rc::new(Publisher::new());
+    let resolvers = publisher.subscribe();
+    let task = Task::supervised("roster", move |previous| {
+        if let Some(exit) = previous {
+            METRICS.restarts.with_label_values(&[exit.name()]).inc();
+        }
+        RosterActor::run(publisher.clone(), &slices, service.clone(), dialer.clone())
+    });
+    (resolvers, task)
+}

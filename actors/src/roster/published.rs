@@ -1,0 +1,82 @@
+//! What the roster's actor publishes for the service actors to read.
+
+use elasti_watch::{Feed, FeedWriter, Item, Key, PodRef};
+use std::{net::IpAddr, rc::Rc};
+use tokio::{sync::watch, time::Instant};
+
+/// The resolver pods that exist.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Roster {
+    pub(crate) resolvers: Vec<Resolver>,
+    /// Each has had its chance to be heard.
+    pub(crate) known: bool,
+}
+
+/// A resolver pod.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Resolver {
+    pub(crate) pod: PodRef,
+    pub(crate) node: Option<Box<str>>,
+    pub(crate) addresses: Vec<IpAddr>,
+    /// Its state stream is connected, and has covered every ElastiService.
+    pub(crate) connected: bool,
+    /// It is connected, ready, and not shutting down.
+    pub(crate) usable: bool,
+}
+
+/// What one resolver last said of one ElastiService. It is in the group of that ElastiService.
+#[derive(Debug, PartialEq)]
+pub(crate) struct ServiceReport {
+    pub(super) elasti_service: Key,
+    pub(crate) resolver: Rc<PodRef>,
+    /// The resolver ports that it listens on.
+    pub(crate) ports: Box<[u16]>,
+    /// A caller is waiting for a pod.
+    pub(crate) held: bool,
+    /// A request or a tunnel is being forwarded.
+    pub(crate) open: bool,
+    pub(crate) last_activity: Option<Instant>,
+    /// Whether it can connect to the ready pods, if it has checked.
+    pub(crate) reachable: Option<bool>,
+}
+
+impl Item for ServiceReport {
+    fn group(&self) -> Option<&Key> {
+        Some(&self.elasti_service)
+    }
+}
+
+/// The reading side. A subscriber to `reports` is also told when the roster changes.
+pub(crate) struct Resolvers {
+    pub(crate) reports: Rc<Feed<ServiceReport>>,
+    roster: watch::Receiver<Rc<Roster>>,
+}
+
+impl Resolvers {
+    pub(crate) fn roster(&self) -> Rc<Roster> {
+        self.roster.borrow().clone()
+    }
+}
+
+/// The writing side. It passes from each run of the actor to the next.
+pub(super) struct Publisher {
+    /// A report's key has the resolver's UID for its namespace, and the ElastiService for its name.
+    pub(super) reports: FeedWriter<ServiceReport>,
+    pub(super) roster: watch::Sender<Rc<Roster>>,
+}
+
+impl Publisher {
+    pub(super) fn new() -> Self {
+        Self {
+            reports: FeedWriter::new(&[]),
+            roster: watch::Sender::default(),
+        }
+    }
+
+    pub(super) fn subscribe(&self) -> Resolvers {
+        Resolvers {
+            reports: self.reports.feed().clone(),
+            roster: self.roster.subscribe(),
+        }
+    }
+}

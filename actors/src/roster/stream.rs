@@ -1,0 +1,137 @@
+//! Reads one resolver's state stream, and reconnects whenever it breaks.
+
+use crate::http::{self, Network};
+use actix::{Message, Recipient};
+use elasti_crds::report::Beat;
+use elasti_watch::{PodRef, backoff::Backoff};
+use reqwest::Response;
+use std::{
+    net::{IpAddr, SocketAddr},
+    rc::Rc,
+    time::Duration,
+};
+use tokio::time::{sleep, timeout};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+/// A resolver sends a line twice a second. One that is silent for this long is taken to be gone.
+const SILENCE: Duration = Duration::from_secs(5);
+const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// News from one resolver's stream.
+pub(super) struct StreamEvent {
+    pub(super) resolver: PodRef,
+    /// The next line. `None` says that the stream has broken, or could not be opened.
+    pub(super) beat: Option<Beat>,
+}
+
+impl Message for StreamEvent {
+    type Result = ();
+}
+
+/// Opens resolvers' state streams.
+#[derive(Clone)]
+pub(crate) struct Dialer {
+    network: Rc<dyn Network>,
+    client: reqwest::Client,
+    /// The resolvers' admin port.
+    port: u16,
+}
+
+impl Dialer {
+    pub(crate) fn new(network: Rc<dyn Network>, port: u16) -> Self {
+        let client = http::pod_client().connect_timeout(CONNECT_TIMEOUT).build();
+        Self {
+            network,
+            client: client.expect("its settings are constants"),
+            port,
+        }
+    }
+
+    /// Passes a resolver's lines to `roster`, for as long as that exists.
+    pub(super) async fn follow(
+        self,
+        resolver: PodRef,
+        address: IpAddr,
+        roster: Recipient<StreamEvent>,
+    ) {
+        let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
+        let mut lines = None;
+        let mut was_complete = false;
+        loop {
+            let beat = match self.next_beat(address, &mut lines).await {
+                Ok(beat) => {
+                    was_complete |= beat.complete;
+                    Some(beat)
+                }
+                Err(error) => {
+                    lines = None;
+                    if std::mem::take(&mut was_complete) {
+                        tracing::warn!(resolver = %resolver.name, %error, "lost a resolver's stream");
+                        backoff.reset();
+                    }
+                    None
+                }
+            };
+            // Waiting until it has been handled keeps at most one line of each stream in the mailbox.
+            if roster
+                .send(StreamEvent {
+                    resolver: resolver.clone(),
+                    beat,
+                })
+                .await
+                .is_err()
+            {
+                return;
+            }
+            if lines.is_none() {
+                sleep(backoff.next_delay()).await;
+            }
+        }
+    }
+
+    /// Reads the next line, and first opens the stream if `lines` is empty.
+    async fn next_beat(&self, address: IpAddr, lines: &mut Option<Lines>) -> Result<Beat, String> {
+        let lines = match lines {
+            Some(lines) => lines,
+            None => {
+                let url = format!("http://{}/state", SocketAddr::new(address, self.port));
+                let response = before_silence(self.network.send(self.client.get(url))).await??;
+                let response = response.error_for_status().map_err(http::cause)?;
+                lines.insert(Lines {
+                    response,
+                    buffer: Vec::new(),
+                })
+            }
+        };
+        lines.next_beat().await
+    }
+}
+
+struct Lines {
+    response: Response,
+    buffer: Vec<u8>,
+}
+
+impl Lines {
+    async fn next_beat(&mut self) -> Result<Beat, String> {
+        loop {
+            if let Some(end) = self.buffer.iter().position(|byte| *byte == b'\n') {
+                let line = self.buffer.drain(..=end);
+                return serde_json::from_slice(line.as_slice()).map_err(|error| error.to_string());
+            }
+            if self.buffer.len() >= MAX_LINE_BYTES {
+                return Err("a line was too long".into());
+            }
+            let chunk = before_silence(self.response.chunk())
+                .await?
+                .map_err(http::cause)?;
+            self.buffer.extend_from_slice(&chunk.ok_or("it ended")?);
+        }
+    }
+}
+
+async fn before_silence<T>(read: impl Future<Output = T>) -> Result<T, String> {
+    timeout(SILENCE, read)
+        .await
+        .map_err(|_| format!("nothing came for {SILENCE:?}"))
+}

@@ -1,0 +1,349 @@
+//! The actor itself. It holds the parts together, and passes data from each to the next.
+
+use super::{
+    calls::{Calls, Effect},
+    dependencies::Dependencies,
+    executor::Executor,
+    managed::ManagedObjects,
+    observation::Observation,
+    pollers::{PollClients, Pollers},
+    recorder::{Recorder, Subject},
+    settings::Settings,
+    snapshot,
+    status::{StatusBuilder, StatusUpdate},
+    subscriptions::{Assigned, Subscriptions},
+};
+use crate::{
+    cluster::Identity,
+    kubeelasti::{self, InheritedPause},
+    mailbox::{Changed, MessageTimer, notifier},
+    metrics::ServiceMetrics,
+    target,
+};
+use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message, SpawnHandle};
+use elasti_core::{Decision, Plan, State, Step, decide};
+use elasti_crds::Managed;
+use elasti_watch::Listener;
+use std::rc::Rc;
+use tokio::time::Instant;
+
+pub(crate) struct ServiceActor {
+    dependencies: Rc<Dependencies>,
+    identity: Identity,
+    /// Puts a message in this actor's own mailbox.
+    listener: Rc<dyn Listener>,
+    subscriptions: Subscriptions,
+    /// Set by the first look that finds the ElastiService.
+    settings: Option<Rc<Settings>>,
+    state: State,
+    pollers: Pollers,
+    executor: Executor,
+    recorder: Recorder,
+    alarm: Option<Alarm>,
+}
+
+/// The timer for the next look.
+struct Alarm {
+    at: Instant,
+    handle: SpawnHandle,
+}
+
+impl ServiceActor {
+    pub(crate) fn new(
+        dependencies: Rc<Dependencies>,
+        identity: Identity,
+        metrics: Rc<ServiceMetrics>,
+        address: Addr<Self>,
+    ) -> Self {
+        #[cfg(test)]
+        crate::test_hooks::started(identity.key.name());
+        let listener = notifier(address, "look");
+        listener.changed();
+        Self {
+            subscriptions: Subscriptions::new(&identity, &dependencies.feeds, &listener),
+            dependencies,
+            identity,
+            listener,
+            settings: None,
+            state: State::default(),
+            pollers: Pollers::default(),
+            executor: Executor::default(),
+            recorder: Recorder::new(metrics),
+            alarm: None,
+        }
+    }
+
+    /// Observes, decides and acts. Returns when to look again, if nothing changes before then.
+    fn look(&mut self) -> Option<Instant> {
+        self.collect_call();
+        self.pollers.collect(&mut self.state);
+        let assigned = self.subscriptions.assigned(&self.identity.uid)?;
+        let settings = self.settings(&assigned)?;
+        let dependencies = self.dependencies.clone();
+
+        // It goes round at most three times: to release objects, to take others, and to plan.
+        loop {
+            let seen = self.observe(&assigned, &settings);
+            let snapshot = snapshot::build(&seen, &dependencies.config, &dependencies.clock);
+            match decide(&snapshot, &mut self.state) {
+                Decision::Run(plan) => return self.run(*plan, &seen),
+                Decision::AwaitWatches => return None,
+                Decision::ReleaseCustody => self.set_managed(None),
+                Decision::TakeCustody => self.manage(
+                    settings.named.clone()?,
+                    &assigned,
+                    InheritedPause::default(),
+                )?,
+            }
+        }
+    }
+
+    /// The parsed spec. The first time, it also takes up from where the status left off.
+    fn settings(&mut self, assigned: &Assigned) -> Option<Rc<Settings>> {
+        match &self.settings {
+            Some(settings) if settings.generation == assigned.object.generation => {
+                return Some(settings.clone());
+            }
+            // What the former triggers said no longer counts.
+            Some(_) => self.pollers.triggers = Default::default(),
+            None => self.resume(assigned)?,
+        }
+        let settings = Settings::parse(&assigned.object, &self.dependencies.triggers);
+        Some(self.settings.insert(Rc::new(settings)).clone())
+    }
+
+    fn resume(&mut self, assigned: &Assigned) -> Option<()> {
+        let object = &assigned.object;
+        match kubeelasti::managed_before(object) {
+            Some(names) => self.manage(names, assigned, InheritedPause::of(object))?,
+            None => self.set_managed(None),
+        }
+        let now = self.dependencies.clock.time(Instant::now());
+        self.state = State::new(kubeelasti::state_before(object), now);
+        if object.status.observed_generation == Some(object.generation) {
+            self.pollers
+                .triggers
+                .stagger(self.dependencies.config.polling_interval);
+        }
+        Some(())
+    }
+
+    /// Subscribes to a workload and its Services. It fails if the registry has yet to provide the
+    /// watches for them, and the assignment that does so will bring another look.
+    fn manage(
+        &mut self,
+        names: Managed,
+        assigned: &Assigned,
+        inherited_pause: InheritedPause,
+    ) -> Option<()> {
+        let (key, listener) = (&self.identity.key, &self.listener);
+        let target = target::open(
+            key,
+            &names,
+            &assigned.assignment.watches,
+            inherited_pause,
+            listener,
+        )?;
+        let managed = ManagedObjects::new(
+            key,
+            names,
+            target,
+            &self.dependencies.feeds.watches,
+            listener,
+        );
+        self.set_managed(Some(managed));
+        Some(())
+    }
+
+    fn set_managed(&mut self, managed: Option<ManagedObjects>) {
+        self.recorder
+            .custody_changed(managed.as_ref().map(|managed| &*managed.names));
+        self.subscriptions.managed = managed;
+    }
+
+    fn observe(&mut self, assigned: &Assigned, settings: &Rc<Settings>) -> Observation {
+        let managed = self
+            .subscriptions
+            .managed
+            .as_mut()
+            .map(ManagedObjects::observe);
+        let clients = poll_clients(&self.dependencies, &self.identity, &self.listener);
+        self.pollers
+            .follow_autoscaler(settings, assigned, managed.as_ref(), &clients);
+        let now = self.dependencies.clock.status_time();
+        Observation {
+            object: assigned.object.clone(),
+            settings: settings.clone(),
+            assignment: assigned.assignment.clone(),
+            roster: self.dependencies.feeds.resolvers.roster(),
+            reports: self.subscriptions.reports(),
+            polled: self
+                .pollers
+                .observe(settings, assigned, managed.as_ref(), &now),
+            managed,
+            call_in_flight: self.executor.has_call_in_flight(),
+            failed_steps: self.executor.failed_steps(),
+        }
+    }
+
+    /// Starts the plan's polls and its first call, and returns when to look again.
+    fn run(&mut self, mut plan: Plan, seen: &Observation) -> Option<Instant> {
+        let dependencies = &*self.dependencies;
+        let builder = StatusBuilder {
+            seen,
+            plan: &plan,
+            state: &self.state,
+            starting_pods: if plan.polling.starting_pods {
+                self.pollers.starting_pods()
+            } else {
+                &[]
+            },
+            last_scaled_up: self.recorder.last_scaled_up.clone(),
+            last_written: self.recorder.last_written,
+            now: dependencies.clock.status_time(),
+        };
+        let (status, status_due) = match plan
+            .steps
+            .contains(&Step::WriteStatus)
+            .then(|| builder.build())
+        {
+            Some(StatusUpdate::Now(status)) => (Some(*status), None),
+            Some(StatusUpdate::Later(due)) => (None, Some(due)),
+            Some(StatusUpdate::Unchanged) | None => (None, None),
+        };
+        if status.is_none() {
+            plan.skip_status();
+        }
+
+        let calls = Calls {
+            api: &dependencies.api,
+            identity: &self.identity,
+            seen,
+            target: self
+                .subscriptions
+                .managed
+                .as_ref()
+                .map(|managed| &*managed.target),
+            slice_write: plan.slice_write.as_ref(),
+            status,
+            resolver_namespace: dependencies.config.resolver_service.namespace(),
+        };
+        let retry_due = self.executor.advance(
+            &plan,
+            |step| calls.for_step(step),
+            &dependencies.api.lanes,
+            &self.listener,
+        );
+        let clients = poll_clients(dependencies, &self.identity, &self.listener);
+        let poll_due = self.pollers.advance(seen, &plan, &clients);
+        self.recorder.decided(seen, self.state.phase());
+
+        let plan_due = plan.look_again.map(|time| dependencies.clock.instant(time));
+        let watch_due = seen.managed.as_ref().and_then(|managed| managed.look_again);
+        [plan_due, watch_due, status_due, retry_due, poll_due]
+            .into_iter()
+            .flatten()
+            .min()
+    }
+
+    /// Takes in the call that was in flight, if it has ended.
+    fn collect_call(&mut self) {
+        let Some(call) = self.executor.collect() else {
+            return;
+        };
+        let subject = Subject {
+            events: &self.dependencies.api.events,
+            identity: &self.identity,
+            managed: self
+                .subscriptions
+                .managed
+                .as_ref()
+                .map(|managed| &*managed.names),
+            now: self.dependencies.clock.status_time(),
+        };
+        self.recorder.call_ended(&call, subject);
+
+        match (call.outcome, &mut self.subscriptions.managed) {
+            (Ok(Effect::ElastiService { after, .. }), _) => {
+                self.subscriptions.remember_object(after)
+            }
+            (Ok(Effect::Slice { service, change }), Some(managed)) => {
+                managed.remember_slice(&service, change)
+            }
+            (Ok(Effect::Target(change)), Some(managed)) => managed.target.remember(&change),
+            _ => {}
+        }
+    }
+
+    /// Makes sure of a look at `at` or sooner. Each look asks again for what it still waits for.
+    fn set_alarm(&mut self, at: Instant, context: &mut Context<Self>) {
+        if self.alarm.as_ref().is_some_and(|alarm| alarm.at <= at) {
+            return;
+        }
+        let handle = context.run_later(at.saturating_duration_since(Instant::now()), |actor, _| {
+            actor.alarm = None;
+            actor.listener.changed();
+        });
+        if let Some(later) = self.alarm.replace(Alarm { at, handle }) {
+            context.cancel_future(later.handle);
+        }
+    }
+}
+
+fn poll_clients<'a>(
+    dependencies: &'a Dependencies,
+    identity: &'a Identity,
+    listener: &'a Rc<dyn Listener>,
+) -> PollClients<'a> {
+    PollClients {
+        namespace: identity.key.namespace(),
+        polling_interval: dependencies.config.polling_interval,
+        api: &dependencies.api,
+        triggers: &dependencies.triggers,
+        latency: &dependencies.latency_client,
+        listener,
+    }
+}
+
+impl Actor for ServiceActor {
+    type Context = Context<Self>;
+}
+
+impl Handler<Changed> for ServiceActor {
+    type Result = ();
+
+    fn handle(&mut self, message: Changed, context: &mut Context<Self>) {
+        let _timer = message.acknowledge();
+        #[cfg(test)]
+        crate::test_hooks::may_panic(self.identity.key.name());
+        if let Some(at) = self.look() {
+            self.set_alarm(at, context);
+        }
+        self.executor.release_permit();
+    }
+}
+
+/// Tells an actor to end, because its ElastiService is gone.
+pub(crate) struct Stop {
+    _timer: MessageTimer,
+}
+
+impl Stop {
+    pub(crate) fn new() -> Self {
+        Self {
+            _timer: MessageTimer::start("retire"),
+        }
+    }
+}
+
+impl Message for Stop {
+    type Result = ();
+}
+
+impl Handler<Stop> for ServiceActor {
+    type Result = ();
+
+    fn handle(&mut self, _: Stop, context: &mut Context<Self>) {
+        context.stop();
+    }
+}

@@ -1,0 +1,165 @@
+//! Turns one step of a plan into a call to the API server.
+
+use super::{managed::ServiceState, observation::Observation, written_slices::SliceChange};
+use crate::{
+    cluster::{Api, Error, Identity, elasti_service, private_service, slices},
+    kubeelasti,
+    target::{Target, TargetChange, TargetClients},
+};
+use elasti_core::{SliceWrite, Step, WantedSlice};
+use elasti_crds::ElastiServiceStatus;
+use elasti_watch::{ElastiService, Key, Slice};
+use futures_util::{FutureExt, future::LocalBoxFuture};
+use std::rc::Rc;
+
+pub(super) type Call = LocalBoxFuture<'static, Result<Effect, Error>>;
+
+/// What a successful call has changed.
+pub(super) enum Effect {
+    ElastiService {
+        before: Rc<ElastiService>,
+        after: Rc<ElastiService>,
+    },
+    Slice {
+        service: Key,
+        change: SliceChange,
+    },
+    Target(TargetChange),
+    /// Something that only the watch will show.
+    LeftToWatch,
+}
+
+/// What the calls of one plan are made from.
+pub(super) struct Calls<'a> {
+    pub(super) api: &'a Api,
+    pub(super) identity: &'a Identity,
+    pub(super) seen: &'a Observation,
+    pub(super) target: Option<&'a dyn Target>,
+    pub(super) slice_write: Option<&'a SliceWrite<'a>>,
+    pub(super) status: Option<ElastiServiceStatus>,
+    pub(super) resolver_namespace: &'a str,
+}
+
+impl Calls<'_> {
+    /// The call for a step. It fails at once if the object that it concerns is gone.
+    pub(super) fn for_step(self, step: Step) -> Call {
+        let call = match step {
+            Step::AddFinalizer | Step::RemoveFinalizer => Some(self.toggle_finalizer()),
+            Step::WriteStatus => self.write_status(),
+            Step::Target(step) => {
+                let clients = TargetClients {
+                    routine: &self.api.client,
+                    wakes: &self.api.wake_client,
+                };
+                let call = self.target.and_then(|target| target.call(step, &clients));
+                call.map(|call| {
+                    call.map(|outcome| outcome.map(Effect::Target))
+                        .boxed_local()
+                })
+            }
+            Step::Publish | Step::Withdraw => self.write_slice(),
+            Step::DeleteKubeElastiSlice { service } => self.delete_kubeelasti_slice(service),
+            Step::PutPrivateService { service } => self.put_private_service(service),
+            Step::DeletePrivateService { service } => self.delete_private_service(service),
+        };
+        call.unwrap_or_else(|| std::future::ready(Err(Error::Missing)).boxed_local())
+    }
+
+    fn services(&self) -> &[ServiceState] {
+        self.seen
+            .managed
+            .as_ref()
+            .map_or(&[], |managed| &managed.services)
+    }
+
+    fn toggle_finalizer(&self) -> Call {
+        let (client, key) = (self.api.client.clone(), self.identity.key.clone());
+        let before = self.seen.object.clone();
+        Box::pin(async move {
+            let after = elasti_service::toggle_finalizer(&client, &key, &before).await?;
+            Ok(object_effect(before, after))
+        })
+    }
+
+    fn write_status(self) -> Option<Call> {
+        let (client, identity) = (self.api.client.clone(), self.identity.clone());
+        let (before, status) = (self.seen.object.clone(), self.status?);
+        Some(Box::pin(async move {
+            let after = elasti_service::write_status(&client, &identity, &status).await?;
+            Ok(object_effect(before, after))
+        }))
+    }
+
+    fn write_slice(&self) -> Option<Call> {
+        match self.slice_write? {
+            SliceWrite::Put(wanted) => Some(self.put_slice(wanted)),
+            SliceWrite::Delete(name) => self.services().iter().find_map(|service| {
+                let slice = service.slices.iter().find(|slice| *slice.name == **name)?;
+                Some(self.delete_slice(service, slice))
+            }),
+        }
+    }
+
+    fn put_slice(&self, wanted: &WantedSlice) -> Call {
+        let client = self.api.client.clone();
+        let service = self.identity.key.sibling(wanted.service);
+        let manifest = slices::manifest(self.identity, wanted, self.resolver_namespace);
+        Box::pin(async move {
+            let stored = slices::put(&client, &service, manifest).await?;
+            Ok(Effect::Slice {
+                service,
+                change: SliceChange::Put(Rc::new(stored)),
+            })
+        })
+    }
+
+    fn delete_slice(&self, service: &ServiceState, slice: &Rc<Slice>) -> Call {
+        let client = self.api.client.clone();
+        let (service, slice) = (service.key.clone(), slice.clone());
+        Box::pin(async move {
+            slices::delete(&client, &service.sibling(&slice.name)).await?;
+            Ok(Effect::Slice {
+                service,
+                change: SliceChange::Deleted(slice),
+            })
+        })
+    }
+
+    fn delete_kubeelasti_slice(&self, index: usize) -> Option<Call> {
+        let service = self.services().get(index)?;
+        Some(self.delete_slice(service, kubeelasti::their_slice(&service.slices)?))
+    }
+
+    fn put_private_service(&self, index: usize) -> Option<Call> {
+        let service = self.services().get(index)?;
+        let (client, identity) = (self.api.client.clone(), self.identity.clone());
+        let (public, existing) = (service.public.clone()?, service.private.clone());
+        let key = service.private_key.clone();
+        Some(Box::pin(async move {
+            private_service::put(&client, &identity, key.name(), &public, existing.as_deref())
+                .await?;
+            Ok(Effect::LeftToWatch)
+        }))
+    }
+
+    fn delete_private_service(&self, index: usize) -> Option<Call> {
+        let client = self.api.client.clone();
+        let key = self.services().get(index)?.private_key.clone();
+        Some(Box::pin(async move {
+            private_service::delete(&client, &key).await?;
+            Ok(Effect::LeftToWatch)
+        }))
+    }
+}
+
+/// Removing the last finalizer of a deleted object removes the object, and gives it no new version.
+fn object_effect(before: Rc<ElastiService>, after: ElastiService) -> Effect {
+    if after.version > before.version {
+        Effect::ElastiService {
+            before,
+            after: Rc::new(after),
+        }
+    } else {
+        Effect::LeftToWatch
+    }
+}

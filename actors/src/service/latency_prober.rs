@@ -1,0 +1,196 @@
+//! The latency autoscaler's probes. They go only to pods that are ready, at their own addresses,
+//! so they neither wake a workload nor pass through a resolver.
+
+use super::{
+    managed::ServiceState,
+    settings::{LONGEST_PROBE, LatencySettings},
+};
+use crate::{
+    http::{self, Network},
+    job::Job,
+};
+use elasti_core::{State, latency::median};
+use elasti_watch::{Hpa, Key, KindWatch, Listener, Subscription};
+use futures_util::future::join_all;
+use std::{net::SocketAddr, rc::Rc, time::Duration};
+use tokio::time::{Instant, timeout};
+
+/// The time from one round of probes to the next.
+pub(super) const PERIOD: Duration = Duration::from_secs(1);
+const PODS_PER_ROUND: usize = 5;
+
+/// The time until a pod's answer begins, or why it gave none that counts.
+type Probe = Result<Duration, String>;
+
+/// Sends the probes. Each opens a connection, as a new caller would.
+#[derive(Clone)]
+pub(crate) struct LatencyClient {
+    network: Rc<dyn Network>,
+    client: reqwest::Client,
+}
+
+impl LatencyClient {
+    pub(crate) fn new(network: Rc<dyn Network>) -> Self {
+        let client = http::pod_client().pool_max_idle_per_host(0).build();
+        Self {
+            network,
+            client: client.expect("its settings are constants"),
+        }
+    }
+
+    /// A probe that times out counts as having taken that long.
+    async fn probe(&self, url: String, limit: Duration) -> Probe {
+        let began = Instant::now();
+        let Ok(outcome) = timeout(limit, self.network.send(self.client.get(url))).await else {
+            return Ok(limit);
+        };
+        match outcome
+            .map_err(|cause| format!("it fails with {cause}"))?
+            .status()
+            .as_u16()
+        {
+            ..400 => Ok(began.elapsed()),
+            status => Err(format!("the answer is HTTP {status}")),
+        }
+    }
+}
+
+/// It exists while the spec has a latency autoscaler for a managed workload.
+pub(super) struct LatencyProber {
+    /// The HPAs that scale the same workload.
+    hpas: Subscription<Hpa>,
+    _hpa_watch: Rc<KindWatch<Hpa>>,
+    failure: Option<Failure>,
+    next_round: Instant,
+    running: Option<Job<Vec<Probe>>>,
+}
+
+/// An unbroken run of rounds that measured nothing.
+#[derive(Clone)]
+pub(super) struct Failure {
+    /// Why the first of them failed.
+    pub(super) cause: Rc<str>,
+    pub(super) rounds: usize,
+}
+
+/// The autoscaler's surroundings at one moment.
+pub(super) struct LatencyState {
+    /// The ready pods to probe, unless the Service lacks the port.
+    pub(super) pods: Option<Vec<SocketAddr>>,
+    pub(super) hpas_synced: bool,
+    pub(super) hpa: Option<Rc<Hpa>>,
+    pub(super) failure: Option<Failure>,
+}
+
+impl LatencyProber {
+    pub(super) fn new(
+        hpa_group: Key,
+        watch: Rc<KindWatch<Hpa>>,
+        listener: &Rc<dyn Listener>,
+    ) -> Self {
+        Self {
+            hpas: watch.feed().subscribe(hpa_group, listener.clone()),
+            _hpa_watch: watch,
+            failure: None,
+            next_round: Instant::now(),
+            running: None,
+        }
+    }
+
+    pub(super) fn hpa_group(&self) -> &Key {
+        self.hpas.key()
+    }
+
+    /// Takes in the running round, if it has ended.
+    pub(super) fn collect(&mut self, state: &mut State) {
+        let Some(probes) = Job::collect(&mut self.running) else {
+            return;
+        };
+        let latency = median(probes.iter().map(|probe| probe.as_ref().ok().copied()));
+        state.record_latency(latency);
+
+        let cause = probes
+            .into_iter()
+            .find_map(Result::err)
+            .filter(|_| latency.is_none());
+        self.failure = cause.map(|cause| match self.failure.take() {
+            Some(earlier) => Failure {
+                rounds: earlier.rounds + 1,
+                ..earlier
+            },
+            None => Failure {
+                cause: cause.into(),
+                rounds: 1,
+            },
+        });
+    }
+
+    pub(super) fn observe(
+        &self,
+        settings: &LatencySettings,
+        services: &[ServiceState],
+    ) -> LatencyState {
+        LatencyState {
+            pods: services
+                .iter()
+                .find_map(|service| ready_pods(service, settings)),
+            hpas_synced: self.hpas.health().synced,
+            hpa: self.hpas.members().into_iter().next(),
+            failure: self.failure.clone(),
+        }
+    }
+
+    pub(super) fn pause(&mut self) {
+        self.failure = None;
+        self.running = None;
+    }
+
+    /// Starts a round if one is due. Otherwise returns when one will be.
+    pub(super) fn advance(
+        &mut self,
+        settings: &LatencySettings,
+        pods: &[SocketAddr],
+        client: &LatencyClient,
+        listener: &Rc<dyn Listener>,
+    ) -> Option<Instant> {
+        if self.running.is_some() {
+            return None;
+        }
+        if Instant::now() < self.next_round {
+            return Some(self.next_round);
+        }
+        self.next_round = Instant::now() + PERIOD;
+
+        let chosen = fastrand::choose_multiple(pods, PODS_PER_ROUND);
+        let urls: Vec<_> = chosen
+            .iter()
+            .map(|pod| format!("http://{pod}/{}", settings.path))
+            .collect();
+        let limit = (settings.bounds.up_above * 2).clamp(PERIOD, LONGEST_PROBE);
+        let client = client.clone();
+        let round =
+            async move { join_all(urls.into_iter().map(|url| client.probe(url, limit))).await };
+        self.running = Some(Job::spawn(round, listener));
+        None
+    }
+}
+
+/// One address for each ready pod, unless the Service lacks the port to probe.
+fn ready_pods(service: &ServiceState, settings: &LatencySettings) -> Option<Vec<SocketAddr>> {
+    let public = service.public.as_ref()?;
+    let port_name = &settings.port_of(public)?.name;
+    let ipv6 = public.prefers_ipv6().unwrap_or(false);
+
+    let mut pods = Vec::new();
+    for slice in service.pod_slices() {
+        let Some(port) = slice.port(port_name) else {
+            continue;
+        };
+        let ready = slice
+            .endpoints
+            .iter()
+            .filter(|endpoint| endpoint.ready && endpoint.address.is_ipv6() == ipv6);
+        pods.extend(ready.map(|endpoint| SocketAddr::new(endpoint.address, port)));
+    }
+    Some(pods)
+}

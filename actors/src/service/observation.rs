@@ -1,0 +1,66 @@
+//! Everything that an actor has read in one look. It owns the data that the core's snapshot borrows.
+
+use super::{
+    latency_prober::LatencyState, managed::ManagedState, retries::FailedStep, settings::Settings,
+};
+use crate::{
+    assignment::Assignment,
+    roster::{Roster, ServiceReport},
+};
+use elasti_core::{Verdict, ports::Grant};
+use elasti_crds::{PortStatus, TriggerStatus};
+use elasti_watch::{ElastiService, Key};
+use std::rc::Rc;
+use tokio::time::Instant;
+
+pub(super) struct Observation {
+    pub(super) object: Rc<ElastiService>,
+    pub(super) settings: Rc<Settings>,
+    pub(super) assignment: Rc<Assignment>,
+    pub(super) managed: Option<ManagedState>,
+    pub(super) roster: Rc<Roster>,
+    pub(super) reports: Vec<Rc<ServiceReport>>,
+    pub(super) polled: Polled,
+    pub(super) call_in_flight: bool,
+    pub(super) failed_steps: Vec<FailedStep>,
+}
+
+/// What the pollers have found.
+pub(super) struct Polled {
+    pub(super) verdict: Option<JointVerdict>,
+    /// Each trigger's entry for the status.
+    pub(super) triggers: Vec<TriggerStatus>,
+    /// Why no pod becomes ready.
+    pub(super) start_failure: Option<Rc<str>>,
+    pub(super) latency: Option<LatencyState>,
+}
+
+/// The verdict of all the triggers together.
+pub(super) struct JointVerdict {
+    pub(super) verdict: Verdict,
+    pub(super) poll_began: Instant,
+}
+
+impl Observation {
+    /// The resolver ports of one Service.
+    pub(super) fn grants<'a>(&'a self, service: &'a Key) -> impl Iterator<Item = &'a Grant<Key>> {
+        self.assignment
+            .ports
+            .iter()
+            .filter(move |grant| grant.service == *service)
+    }
+
+    /// The resolver ports of all the managed Services, as the status lists them.
+    pub(super) fn port_statuses(&self) -> Vec<PortStatus> {
+        let services = self.managed.iter().flat_map(|managed| &managed.services);
+        let status = |grant: &Grant<Key>| PortStatus {
+            name: grant.name.to_string(),
+            port: grant.port,
+            resolver_port: grant.resolver_port,
+        };
+        services
+            .flat_map(|service| self.grants(&service.key))
+            .map(status)
+            .collect()
+    }
+}

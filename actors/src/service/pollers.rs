@@ -1,0 +1,236 @@
+//! A service actor's three pollers, started and stopped as the plan says.
+
+use super::{
+    latency_prober::{self, LatencyClient, LatencyProber},
+    managed::ManagedState,
+    observation::{Observation, Polled},
+    pod_lister::{Listing, PodLister},
+    settings::Settings,
+    subscriptions::Assigned,
+    trigger_poller::TriggerPoller,
+};
+use crate::{
+    cluster::{Api, pods::PodQuery},
+    trigger::{MeasuredPods, Trigger, TriggerClients, http_probe},
+};
+use elasti_core::{AutoscalerMode, Plan, State, TriggerPolling, snapshot::Replicas};
+use elasti_crds::StartingPod;
+use elasti_watch::{Hpa, Listener};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use std::{rc::Rc, time::Duration};
+use tokio::time::Instant;
+
+#[derive(Default)]
+pub(super) struct Pollers {
+    pub(super) triggers: TriggerPoller,
+    pods: Option<Box<PodLister>>,
+    latency: Option<Box<LatencyProber>>,
+}
+
+/// What the pollers make their calls with.
+pub(super) struct PollClients<'a> {
+    pub(super) namespace: &'a str,
+    pub(super) polling_interval: Duration,
+    pub(super) api: &'a Api,
+    pub(super) triggers: &'a Rc<TriggerClients>,
+    pub(super) latency: &'a LatencyClient,
+    pub(super) listener: &'a Rc<dyn Listener>,
+}
+
+impl Pollers {
+    /// Takes in the polls that have ended.
+    pub(super) fn collect(&mut self, state: &mut State) {
+        self.triggers.collect();
+        if let Some(pods) = &mut self.pods {
+            pods.collect();
+        }
+        if let Some(latency) = &mut self.latency {
+            latency.collect(state);
+        }
+    }
+
+    /// Keeps a latency prober for just as long as there is a workload and a spec for one.
+    pub(super) fn follow_autoscaler(
+        &mut self,
+        settings: &Settings,
+        assigned: &Assigned,
+        managed: Option<&ManagedState>,
+        clients: &PollClients,
+    ) {
+        let watch = assigned
+            .assignment
+            .watches
+            .hpas()
+            .filter(|_| settings.latency.is_some());
+        let (Some(watch), Some(managed)) = (watch, managed) else {
+            self.latency = None;
+            return;
+        };
+        let target = &managed.names.scale_target_ref;
+        let group = Hpa::group_for(clients.namespace, &target.kind, &target.name);
+        if self
+            .latency
+            .as_ref()
+            .is_none_or(|prober| *prober.hpa_group() != group)
+        {
+            self.latency = Some(Box::new(LatencyProber::new(
+                group,
+                watch.clone(),
+                clients.listener,
+            )));
+        }
+    }
+
+    pub(super) fn observe(
+        &mut self,
+        settings: &Settings,
+        assigned: &Assigned,
+        managed: Option<&ManagedState>,
+        now: &Time,
+    ) -> Polled {
+        if managed.is_some_and(|managed| managed.target.replicas == Replicas::Count(0)) {
+            self.triggers.note_zero_replicas(&settings.triggers);
+        }
+        let latency = || {
+            Some(
+                self.latency
+                    .as_ref()?
+                    .observe(settings.latency.as_ref()?, &managed?.services),
+            )
+        };
+        Polled {
+            verdict: self.triggers.verdict(),
+            triggers: self.triggers.statuses(&assigned.object, now),
+            start_failure: self
+                .pods
+                .as_ref()
+                .and_then(|pods| pods.start_failure.clone()),
+            latency: latency(),
+        }
+    }
+
+    /// The pods whose probes the resolvers may run.
+    pub(super) fn starting_pods(&self) -> &[StartingPod] {
+        self.pods.as_ref().map_or(&[], |pods| &pods.starting_pods)
+    }
+
+    /// Starts the polls that are due, and returns when the next will be.
+    pub(super) fn advance(
+        &mut self,
+        seen: &Observation,
+        plan: &Plan,
+        clients: &PollClients,
+    ) -> Option<Instant> {
+        let due = [
+            self.poll_triggers(seen, plan, clients),
+            self.list_pods(seen, plan, clients),
+            self.probe_latency(seen, plan, clients),
+        ];
+        due.into_iter().flatten().min()
+    }
+
+    fn poll_triggers(
+        &mut self,
+        seen: &Observation,
+        plan: &Plan,
+        clients: &PollClients,
+    ) -> Option<Instant> {
+        match (plan.polling.triggers, self.triggers.pending_until()) {
+            (TriggerPolling::Off, _) => self.triggers = TriggerPoller::default(),
+            _ if self.triggers.is_running() => {}
+            (TriggerPolling::Regular, Some(due)) => return Some(due),
+            _ => self.triggers.start(
+                seen.settings.clone(),
+                measured_pods(seen, plan, clients.namespace),
+                clients.polling_interval,
+                clients.triggers.clone(),
+                clients.listener,
+            ),
+        }
+        None
+    }
+
+    fn list_pods(
+        &mut self,
+        seen: &Observation,
+        plan: &Plan,
+        clients: &PollClients,
+    ) -> Option<Instant> {
+        let managed = seen.managed.as_ref().filter(|_| plan.polling.starting_pods);
+        let (Some(managed), Some(label_selector)) =
+            (managed, managed.and_then(ManagedState::pod_selector))
+        else {
+            self.pods = None;
+            return None;
+        };
+        let listing = Listing {
+            managed,
+            query: PodQuery {
+                namespace: clients.namespace.into(),
+                label_selector,
+            },
+            early_release: seen.settings.early_release,
+            lane: plan.pod_listing_lane(),
+        };
+        let lister = self
+            .pods
+            .get_or_insert_with(|| Box::new(PodLister::new(managed)));
+        lister.advance(listing, clients.api, clients.listener)
+    }
+
+    fn probe_latency(
+        &mut self,
+        seen: &Observation,
+        plan: &Plan,
+        clients: &PollClients,
+    ) -> Option<Instant> {
+        let prober = self.latency.as_mut()?;
+        if let AutoscalerMode::Off | AutoscalerMode::Standby = plan.polling.autoscaler {
+            prober.pause();
+            return None;
+        }
+        let pods = seen.polled.latency.as_ref()?.pods.as_ref()?;
+        prober.advance(
+            seen.settings.latency.as_ref()?,
+            pods,
+            clients.latency,
+            clients.listener,
+        )
+    }
+}
+
+/// The pods whose traffic counts, if there is a traffic trigger and there are meant to be pods.
+fn measured_pods(seen: &Observation, plan: &Plan, namespace: &str) -> Option<MeasuredPods> {
+    let managed = seen.managed.as_ref()?;
+    let has_trigger = seen
+        .settings
+        .triggers
+        .iter()
+        .any(|trigger| matches!(trigger, Trigger::Traffic { .. }));
+    if !has_trigger || managed.target.replicas == Replicas::Count(0) {
+        return None;
+    }
+
+    let endpoints = managed
+        .pod_endpoints()
+        .filter(|endpoint| !endpoint.terminating);
+    let nodes = endpoints.filter_map(|endpoint| {
+        Some((
+            endpoint.pod.clone()?,
+            endpoint.node.clone().unwrap_or_default(),
+        ))
+    });
+    let latency = seen
+        .settings
+        .latency
+        .as_ref()
+        .filter(|_| plan.polling.autoscaler != AutoscalerMode::Off);
+    Some(MeasuredPods {
+        query: PodQuery {
+            namespace: namespace.into(),
+            label_selector: managed.pod_selector().unwrap_or_default(),
+        },
+        nodes: nodes.collect(),
+        our_probe: latency.map(|latency| http_probe(latency_prober::PERIOD, latency.path.len())),
+    })
+}

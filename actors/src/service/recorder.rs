@@ -1,0 +1,176 @@
+//! Tells people what an actor has done: Events, log lines and metrics.
+
+use super::{calls::Effect, executor::Completion, observation::Observation};
+use crate::{
+    cluster::{Events, Identity},
+    metrics::{METRICS, ServiceMetrics},
+    target::TargetChange,
+};
+use elasti_core::{Phase, Problem, Reason, Step, TargetStep};
+use elasti_crds::{Managed, conditions::READY};
+use elasti_watch::{ElastiService, Requests};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use std::rc::Rc;
+use tokio::time::Instant;
+
+pub(super) struct Recorder {
+    metrics: Rc<ServiceMetrics>,
+    wake_timing: Option<WakeTiming>,
+    /// When this actor last raised the workload from zero.
+    pub(super) last_scaled_up: Option<Time>,
+    /// When this actor last wrote the ElastiService.
+    pub(super) last_written: Option<Instant>,
+}
+
+struct WakeTiming {
+    started: Instant,
+    pod_addressed: Option<Instant>,
+}
+
+/// Where Events go, and what they are about.
+pub(super) struct Subject<'a> {
+    pub(super) events: &'a Events,
+    pub(super) identity: &'a Identity,
+    pub(super) managed: Option<&'a Managed>,
+    pub(super) now: Time,
+}
+
+impl Recorder {
+    pub(super) fn new(metrics: Rc<ServiceMetrics>) -> Self {
+        Self {
+            metrics,
+            wake_timing: None,
+            last_scaled_up: None,
+            last_written: None,
+        }
+    }
+
+    pub(super) fn custody_changed(&self, managed: Option<&Managed>) {
+        self.metrics.set_managed(managed);
+    }
+
+    pub(super) fn call_ended(&mut self, call: &Completion, subject: Subject) {
+        self.metrics
+            .count_write(call.step, call.took, &call.outcome);
+        match &call.outcome {
+            Ok(Effect::ElastiService { before, after }) => {
+                self.last_written = Some(Instant::now());
+                announce_new_problem(before, after, &subject);
+            }
+            Ok(Effect::Target(TargetChange::Scaled { from, to })) => {
+                self.scaled(call, *from, to.replicas, subject)
+            }
+            Err(error) if call.is_new_failure => {
+                let note = format!("cannot {}: {error}", call.step.purpose());
+                match call.step {
+                    Step::Target(
+                        TargetStep::ScaleUp(_) | TargetStep::ScaleToZero | TargetStep::Resize(_),
+                    ) => {
+                        subject
+                            .events
+                            .warning(subject.identity, "FailedToScale", &note);
+                    }
+                    _ => tracing::warn!(elastiservice = %subject.identity.key, "{note}"),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn scaled(&mut self, call: &Completion, from: i32, to: i32, subject: Subject) {
+        let Some(target) = subject.managed.map(|managed| &managed.scale_target_ref) else {
+            return;
+        };
+        let why = match call.step {
+            Step::Target(TargetStep::Resize(_)) => "Latency",
+            _ if from > 0 && to > 0 => "BelowMinimum",
+            _ => call.reason.name(),
+        };
+        let note = format!(
+            "scaled {} {} from {from} to {to} ({why})",
+            target.kind, target.name
+        );
+        subject
+            .events
+            .normal(subject.identity, "SuccessToScale", &note);
+
+        if to == 0 {
+            METRICS.sleeps.inc();
+        } else if from == 0 {
+            let cause = match call.reason {
+                Reason::Request => "request",
+                Reason::TriggerBusy => "trigger",
+                _ => "other",
+            };
+            METRICS.wakes.with_label_values(&[cause]).inc();
+            self.last_scaled_up = Some(subject.now);
+            self.wake_timing = Some(WakeTiming {
+                started: Instant::now(),
+                pod_addressed: None,
+            });
+        }
+    }
+
+    /// Brings the metrics up to date with a decision.
+    pub(super) fn decided(&mut self, seen: &Observation, phase: Option<Phase>) {
+        self.metrics.set_phase(phase);
+
+        let asleep = seen
+            .managed
+            .as_ref()
+            .filter(|_| phase == Some(Phase::Asleep));
+        let pods = f64::from(seen.settings.min_replicas);
+        let each = asleep.and_then(|managed| Some(managed.target.object.as_ref()?.requests));
+        self.metrics.set_saving(each.map(|each| Requests {
+            cores: each.cores * pods,
+            bytes: each.bytes * pods,
+        }));
+
+        let Some(timing) = &mut self.wake_timing else {
+            return;
+        };
+        let mut endpoints = seen
+            .managed
+            .iter()
+            .flat_map(|managed| managed.pod_endpoints());
+        if endpoints.any(|endpoint| !endpoint.terminating) {
+            timing.pod_addressed.get_or_insert_with(Instant::now);
+        }
+        if phase == Some(Phase::Awake) {
+            timing.record();
+        }
+        if phase != Some(Phase::Waking) {
+            self.wake_timing = None;
+        }
+    }
+}
+
+impl WakeTiming {
+    fn record(&self) {
+        let Some(pod_addressed) = self.pod_addressed else {
+            return;
+        };
+        let stage = |name| METRICS.wake_stages.with_label_values(&[name]);
+        METRICS
+            .wake_seconds
+            .observe(self.started.elapsed().as_secs_f64());
+        stage("start").observe((pod_addressed - self.started).as_secs_f64());
+        stage("ready").observe(pod_addressed.elapsed().as_secs_f64());
+    }
+}
+
+/// Each new reason for not being Ready gets one Event.
+fn announce_new_problem(before: &ElastiService, after: &ElastiService, subject: &Subject) {
+    let Some(ready) = after.status.condition(READY) else {
+        return;
+    };
+    let is_new = before
+        .status
+        .condition(READY)
+        .is_none_or(|earlier| earlier.reason != ready.reason);
+    if is_new && ready.status == "False" && Problem::needs_fixing(&ready.reason) {
+        subject
+            .events
+            .warning(subject.identity, &ready.reason, &ready.message);
+    }
+}

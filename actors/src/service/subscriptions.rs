@@ -1,0 +1,65 @@
+//! A service actor's subscriptions: to its ElastiService, its assignment, the resolvers' reports,
+//! and the objects that it manages.
+
+use super::managed::ManagedObjects;
+use crate::{assignment::Assignment, cluster::Identity, feeds::Feeds, roster::ServiceReport};
+use elasti_watch::{ElastiService, Listener, Subscription};
+use std::rc::Rc;
+
+pub(super) struct Subscriptions {
+    object: Subscription<ElastiService>,
+    /// The ElastiService as our last write left it, until the watch catches up.
+    written_object: Option<Rc<ElastiService>>,
+    assignment: Subscription<Assignment>,
+    reports: Subscription<ServiceReport>,
+    pub(super) managed: Option<ManagedObjects>,
+}
+
+/// An ElastiService, and the registry's answer to its present spec.
+pub(super) struct Assigned {
+    pub(super) object: Rc<ElastiService>,
+    pub(super) assignment: Rc<Assignment>,
+}
+
+impl Subscriptions {
+    pub(super) fn new(
+        Identity { key, .. }: &Identity,
+        feeds: &Feeds,
+        listener: &Rc<dyn Listener>,
+    ) -> Self {
+        Self {
+            object: feeds
+                .watches
+                .elasti_services
+                .subscribe(key.clone(), listener.clone()),
+            written_object: None,
+            assignment: feeds.assignments.subscribe(key.clone(), listener.clone()),
+            reports: feeds
+                .resolvers
+                .reports
+                .subscribe(key.clone(), listener.clone()),
+            managed: None,
+        }
+    }
+
+    /// The ElastiService with this UID. There is none if it has gone, or if it has a new spec that
+    /// the registry has not answered yet.
+    pub(super) fn assigned(&mut self, uid: &str) -> Option<Assigned> {
+        let watched = self.object.get().filter(|object| *object.uid == *uid)?;
+        self.written_object
+            .take_if(|written| written.version <= watched.version);
+        let object = self.written_object.clone().unwrap_or(watched);
+
+        let assignment = self.assignment.get()?;
+        let is_answer = *assignment.uid == *uid && assignment.generation >= object.generation;
+        is_answer.then_some(Assigned { object, assignment })
+    }
+
+    pub(super) fn reports(&self) -> Vec<Rc<ServiceReport>> {
+        self.reports.members()
+    }
+
+    pub(super) fn remember_object(&mut self, written: Rc<ElastiService>) {
+        self.written_object = Some(written);
+    }
+}

@@ -1,0 +1,58 @@
+//! What a service actor needs from a workload, whatever its kind.
+
+use crate::cluster::{ApiClient, Error};
+use elasti_core::{
+    TargetStep,
+    snapshot::{Keda, Replicas},
+};
+use elasti_watch::{Fault, ScaledObject, Workload};
+use futures_util::future::LocalBoxFuture;
+use std::rc::Rc;
+
+/// A workload that can be put to sleep and woken.
+pub(crate) trait Target {
+    /// Its state: what the watch has, or what our own last write returned if that is newer.
+    fn observe(&mut self) -> TargetState;
+
+    /// The call for a step. There is none if the object that it concerns is gone.
+    fn call(&self, step: TargetStep, clients: &TargetClients) -> Option<TargetCall>;
+
+    /// Takes in what a call returned, so that the next decision need not wait for the watch.
+    fn remember(&mut self, change: &TargetChange);
+}
+
+pub(crate) type TargetCall = LocalBoxFuture<'static, Result<TargetChange, Error>>;
+
+/// The two connections to the API server.
+pub(crate) struct TargetClients<'a> {
+    pub(crate) routine: &'a ApiClient,
+    /// Used for nothing else, so that other work cannot leave a wake to open a new connection.
+    pub(crate) wakes: &'a ApiClient,
+}
+
+/// A workload, as it was observed.
+pub(crate) struct TargetState {
+    /// Every watch that it needs has been listed, or has failed.
+    pub(crate) synced: bool,
+    pub(crate) replicas: Replicas,
+    /// `replicas` is out of date until [`TargetStep::ReadScale`] has run.
+    pub(crate) scale_outdated: bool,
+    pub(crate) watch_fault: Option<Fault>,
+    pub(crate) object: Option<Rc<Workload>>,
+    pub(crate) keda: Keda,
+    pub(crate) keda_pause_inherited: bool,
+}
+
+/// What a call returned.
+pub(crate) enum TargetChange {
+    ScaleRead(Scale),
+    Scaled { from: i32, to: Scale },
+    Annotated(Rc<ScaledObject>),
+}
+
+/// The replicas that one version of a workload asks for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Scale {
+    pub(crate) version: u64,
+    pub(crate) replicas: i32,
+}

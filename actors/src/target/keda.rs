@@ -1,0 +1,131 @@
+//! A workload that KEDA scales, and whose ScaledObject must be paused for it to sleep.
+
+use super::interface::{Target, TargetCall, TargetChange, TargetClients, TargetState};
+use crate::{
+    cluster::{ApiClient, patch_params},
+    kubeelasti::InheritedPause,
+};
+use elasti_core::{TargetStep, snapshot::Keda};
+use elasti_watch::{Key, KindWatch, Listener, ScaledObject, Subscription};
+use futures_util::FutureExt;
+use kube::api::Patch;
+use serde_json::json;
+use std::rc::Rc;
+
+pub(super) struct WithKeda<T> {
+    workload: T,
+    scaled_object: Subscription<ScaledObject>,
+    /// What our last write returned.
+    last_written: Option<Rc<ScaledObject>>,
+    inherited_pause: InheritedPause,
+    _watch: Rc<KindWatch<ScaledObject>>,
+}
+
+/// How far KEDA is held.
+#[derive(Clone, Copy, PartialEq)]
+enum Pause {
+    /// Not at all. The annotations are deleted, since KEDA 2.12 takes `paused: "false"` as a pause.
+    Off,
+    /// It leaves the workload as it is.
+    On,
+    /// It keeps the workload at zero.
+    AtZero,
+}
+
+impl<T> WithKeda<T> {
+    pub(super) fn new(
+        workload: T,
+        key: Key,
+        watch: Rc<KindWatch<ScaledObject>>,
+        inherited_pause: InheritedPause,
+        listener: &Rc<dyn Listener>,
+    ) -> Self {
+        Self {
+            workload,
+            scaled_object: watch.feed().subscribe(key, listener.clone()),
+            last_written: None,
+            inherited_pause,
+            _watch: watch,
+        }
+    }
+
+    fn latest(&self) -> Option<Rc<ScaledObject>> {
+        let watched = self.scaled_object.get()?;
+        let newer = self
+            .last_written
+            .clone()
+            .filter(|written| written.version > watched.version);
+        Some(newer.unwrap_or(watched))
+    }
+
+    fn annotate(&self, pause: Pause, client: &ApiClient) -> Option<TargetCall> {
+        let paused = (pause != Pause::Off).then_some("true");
+        let patch = Patch::Merge(json!({"metadata": {
+            // This keeps us from marking, or undoing, a pause that a user has just made.
+            "resourceVersion": self.latest()?.version.to_string(),
+            "annotations": {
+                ScaledObject::PAUSED: paused,
+                ScaledObject::PAUSED_BY_US: paused,
+                ScaledObject::PAUSED_REPLICAS: (pause == Pause::AtZero).then_some("0"),
+            },
+        }}));
+
+        let (client, key) = (client.clone(), self.scaled_object.key().clone());
+        let call = async move {
+            let api = client.beside(&key, &ScaledObject::resource());
+            let stored = client
+                .call(api.patch(key.name(), &patch_params(), &patch))
+                .await?;
+            Ok(TargetChange::Annotated(Rc::new(ScaledObject::reduce(
+                stored,
+            ))))
+        };
+        Some(call.boxed_local())
+    }
+}
+
+impl<T: Target> Target for WithKeda<T> {
+    fn observe(&mut self) -> TargetState {
+        let mut state = self.workload.observe();
+        state.synced &= self.scaled_object.health().has_been_tried();
+        let Some(object) = self.latest() else {
+            return TargetState {
+                keda: Keda::Unknown,
+                ..state
+            };
+        };
+
+        state.keda_pause_inherited = self.inherited_pause.covers(&object);
+        let ours = object.paused_by_us || state.keda_pause_inherited;
+        state.keda = if ours && object.is_pinned_at_zero() {
+            Keda::Pinned
+        } else if object.paused_replicas.is_some() {
+            Keda::PinnedByUser
+        } else if ours {
+            Keda::Paused
+        } else if object.paused {
+            Keda::Inactive
+        } else {
+            Keda::Running
+        };
+        state
+    }
+
+    fn call(&self, step: TargetStep, clients: &TargetClients) -> Option<TargetCall> {
+        match step {
+            TargetStep::PauseKeda => self.annotate(Pause::On, clients.routine),
+            TargetStep::PinKeda | TargetStep::AdoptKedaPause => {
+                self.annotate(Pause::AtZero, clients.routine)
+            }
+            TargetStep::ResumeKeda => self.annotate(Pause::Off, clients.routine),
+            other => self.workload.call(other, clients),
+        }
+    }
+
+    fn remember(&mut self, change: &TargetChange) {
+        match change {
+            TargetChange::Annotated(object) => self.last_written = Some(object.clone()),
+            other => self.workload.remember(other),
+        }
+    }
+}

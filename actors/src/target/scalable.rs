@@ -1,0 +1,186 @@
+//! A workload with a scale subresource.
+
+use super::{
+    interface::{Scale, Target, TargetCall, TargetChange, TargetClients, TargetState},
+    watches::WorkloadKind,
+};
+use crate::cluster::{ApiClient, Error, patch_params};
+use elasti_core::{
+    TargetStep,
+    snapshot::{Keda, Replicas},
+};
+use elasti_watch::{Fault, Key, Listener, Subscription, Workload, resource_version};
+use futures_util::FutureExt;
+use k8s_openapi::api::autoscaling::v1;
+use kube::{
+    Api,
+    api::{DynamicObject, Patch},
+};
+use serde_json::json;
+use std::rc::Rc;
+
+/// How often a wake reads the scale again after losing a race with another write.
+const WAKE_ATTEMPTS: usize = 3;
+
+pub(super) struct Scalable {
+    kind: Rc<WorkloadKind>,
+    workload: Subscription<Workload>,
+    /// What the scale subresource last returned.
+    last_scale: Option<Scale>,
+}
+
+impl Scalable {
+    pub(super) fn new(key: Key, kind: Rc<WorkloadKind>, listener: &Rc<dyn Listener>) -> Self {
+        Self {
+            workload: kind.watch.feed().subscribe(key, listener.clone()),
+            kind,
+            last_scale: None,
+        }
+    }
+
+    /// A custom kind may keep its count anywhere, so only its scale subresource is believed.
+    fn scale(&self) -> Option<Scale> {
+        let workload = self.workload.get()?;
+        match self.last_scale {
+            Some(last) if last.version > workload.version => Some(last),
+            _ if self.kind.is_builtin => Some(Scale {
+                version: workload.version,
+                replicas: workload.replicas,
+            }),
+            last => last,
+        }
+    }
+
+    fn subresource(&self, client: &ApiClient) -> Option<ScaleSubresource> {
+        let key = self.workload.key();
+        Some(ScaleSubresource {
+            api: client.beside(key, self.kind.watch.resource()?),
+            client: client.clone(),
+            key: key.clone(),
+        })
+    }
+}
+
+impl Target for Scalable {
+    fn observe(&mut self) -> TargetState {
+        let health = self.workload.health();
+        let object = self.workload.get();
+        let scale = self.scale();
+        let replicas = match scale {
+            _ if health.fault == Some(Fault::UnknownKind) => Replicas::Missing,
+            Some(scale) => Replicas::Count(scale.replicas),
+            None if health.synced && object.is_none() => Replicas::Missing,
+            None => Replicas::Unknown,
+        };
+        TargetState {
+            synced: health.has_been_tried(),
+            replicas,
+            scale_outdated: object
+                .as_ref()
+                .is_some_and(|object| scale.is_none_or(|scale| scale.version < object.version)),
+            watch_fault: health.fault,
+            object,
+            keda: Keda::Inactive,
+            keda_pause_inherited: false,
+        }
+    }
+
+    fn call(&self, step: TargetStep, clients: &TargetClients) -> Option<TargetCall> {
+        let set = |replicas| {
+            let (subresource, seen) = (self.subresource(clients.routine)?, self.scale()?);
+            Some(
+                async move { change(seen, subresource.write(seen, replicas).await?) }.boxed_local(),
+            )
+        };
+        match step {
+            TargetStep::ReadScale => {
+                let subresource = self.subresource(clients.routine)?;
+                Some(
+                    async move { subresource.read().await.map(TargetChange::ScaleRead) }
+                        .boxed_local(),
+                )
+            }
+            TargetStep::ScaleUp(replicas) => {
+                let (subresource, seen) = (self.subresource(clients.wakes)?, self.scale()?);
+                Some(
+                    async move { change(seen, subresource.raise(seen, replicas).await?) }
+                        .boxed_local(),
+                )
+            }
+            TargetStep::ScaleToZero => set(0),
+            TargetStep::Resize(replicas) => set(replicas),
+            TargetStep::PauseKeda
+            | TargetStep::PinKeda
+            | TargetStep::ResumeKeda
+            | TargetStep::AdoptKedaPause => None,
+        }
+    }
+
+    fn remember(&mut self, change: &TargetChange) {
+        if let TargetChange::ScaleRead(scale) | TargetChange::Scaled { to: scale, .. } = change {
+            self.last_scale = Some(*scale);
+        }
+    }
+}
+
+/// A write that is accepted and changes nothing has been undone by a webhook.
+fn change(seen: Scale, stored: Scale) -> Result<TargetChange, Error> {
+    if stored.replicas == seen.replicas {
+        return Err(Error::Altered);
+    }
+    Ok(TargetChange::Scaled {
+        from: seen.replicas,
+        to: stored,
+    })
+}
+
+struct ScaleSubresource {
+    client: ApiClient,
+    api: Api<DynamicObject>,
+    key: Key,
+}
+
+impl ScaleSubresource {
+    async fn read(&self) -> Result<Scale, Error> {
+        self.client
+            .call(self.api.get_scale(self.key.name()))
+            .await
+            .map(reduce)
+    }
+
+    /// Sets the replicas, unless the workload has been written since `seen`.
+    async fn write(&self, seen: Scale, replicas: i32) -> Result<Scale, Error> {
+        let patch = Patch::Merge(json!({
+            "metadata": {"resourceVersion": seen.version.to_string()},
+            "spec": {"replicas": replicas},
+        }));
+        self.client
+            .call(
+                self.api
+                    .patch_scale(self.key.name(), &patch_params(), &patch),
+            )
+            .await
+            .map(reduce)
+    }
+
+    /// Raises the replicas to at least `replicas`. It does not wait for the watch, which may lag.
+    async fn raise(&self, mut seen: Scale, replicas: i32) -> Result<Scale, Error> {
+        for _ in 0..WAKE_ATTEMPTS {
+            match self.write(seen, replicas).await {
+                Err(Error::Conflict) => seen = self.read().await?,
+                outcome => return outcome,
+            }
+            if seen.replicas >= replicas {
+                return Ok(seen);
+            }
+        }
+        Err(Error::Conflict)
+    }
+}
+
+fn reduce(scale: v1::Scale) -> Scale {
+    Scale {
+        version: resource_version(&scale.metadata),
+        replicas: scale.spec.and_then(|spec| spec.replicas).unwrap_or(0),
+    }
+}

@@ -1,0 +1,37 @@
+//! What one trigger said.
+
+use elasti_core::Verdict;
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Reading {
+    pub(crate) verdict: Verdict,
+    /// The kind of cause. The status is rewritten when this changes, not when the message does.
+    pub(crate) reason: &'static str,
+    pub(crate) message: String,
+}
+
+impl Reading {
+    pub(super) fn idle(message: String) -> Self {
+        Self {
+            verdict: Verdict::Idle,
+            reason: "BelowThreshold",
+            message,
+        }
+    }
+
+    pub(super) fn busy(message: String) -> Self {
+        Self {
+            verdict: Verdict::Busy,
+            reason: "AtOrAboveThreshold",
+            message,
+        }
+    }
+
+    pub(super) fn unknown(reason: &'static str, message: impl Into<String>) -> Self {
+        Self {
+            verdict: Verdict::Unknown,
+            reason,
+            message: message.into(),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! A feed's values, by key and by group.
+
+use crate::key::Key;
+use std::{collections::HashMap, rc::Rc};
+
+/// What a feed holds.
+pub trait Item: PartialEq + 'static {
+    /// The key under which subscribers know this item, if that is not its own. For example, an
+    /// EndpointSlice is in the group of its Service.
+    fn group(&self) -> Option<&Key> {
+        None
+    }
+}
+
+/// The number of a listing. Later ones are greater.
+#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+pub struct Listing(u64);
+
+struct Entry<V> {
+    item: Rc<V>,
+    /// The latest listing to have begun when the item was last seen.
+    seen_in: Listing,
+}
+
+pub(super) struct Store<V> {
+    entries: HashMap<Key, Entry<V>>,
+    groups: HashMap<Key, Vec<Key>>,
+    latest_listing: Listing,
+}
+
+impl<V> Default for Store<V> {
+    fn default() -> Self {
+        Self {
+            entries: HashMap::new(),
+            groups: HashMap::new(),
+            latest_listing: Listing::default(),
+        }
+    }
+}
+
+impl<V: Item> Store<V> {
+    pub(super) fn get(&self, key: &Key) -> Option<Rc<V>> {
+        self.entries.get(key).map(|entry| entry.item.clone())
+    }
+
+    pub(super) fn members(&self, group: &Key) -> Vec<Rc<V>> {
+        let keys = self.groups.get(group).into_iter().flatten();
+        keys.filter_map(|key| self.get(key)).collect()
+    }
+
+    pub(super) fn all(&self) -> Vec<(Key, Rc<V>)> {
+        self.entries
+            .iter()
+            .map(|(key, entry)| (key.clone(), entry.item.clone()))
+            .collect()
+    }
+
+    /// Stores or removes an item, and returns the keys whose subscribers have to be told.
+    pub(super) fn set(&mut self, key: Key, item: Option<V>) -> Vec<Key> {
+        let seen_in = self.latest_listing;
+        match (self.entries.get_mut(&key), &item) {
+            (None, None) => return Vec::new(),
+            (Some(entry), Some(item)) if *entry.item == *item => {
+                entry.seen_in = seen_in;
+                return Vec::new();
+            }
+            _ => {}
+        }
+
+        let new_group = item.as_ref().and_then(Item::group).cloned();
+        let old = match item {
+            Some(item) => self.entries.insert(
+                key.clone(),
+                Entry {
+                    item: Rc::new(item),
+                    seen_in,
+                },
+            ),
+            None => self.entries.remove(&key),
+        };
+        let old_group = old.and_then(|old| old.item.group().cloned());
+
+        let mut affected = Vec::new();
+        if old_group != new_group {
+            if let Some(group) = old_group {
+                self.leave(&group, &key);
+                affected.push(group);
+            }
+            if let Some(group) = &new_group {
+                let members = self
+                    .groups
+                    .entry(group.clone())
+                    .or_insert_with(|| Vec::with_capacity(1));
+                members.push(key.clone());
+            }
+        }
+        affected.push(new_group.unwrap_or(key));
+        affected
+    }
+
+    fn leave(&mut self, group: &Key, key: &Key) {
+        let Some(members) = self.groups.get_mut(group) else {
+            return;
+        };
+        members.retain(|member| member != key);
+        if members.is_empty() {
+            self.groups.remove(group);
+        }
+    }
+
+    pub(super) fn begin_listing(&mut self) -> Listing {
+        self.latest_listing.0 += 1;
+        self.latest_listing
+    }
+
+    pub(super) fn not_seen_since(&self, listing: Listing) -> Vec<Key> {
+        let stale = self
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.seen_in < listing);
+        stale.map(|(key, _)| key.clone()).collect()
+    }
+}

@@ -1,0 +1,47 @@
+//! One shared watch for each kind of object, for both the operator and the resolver.
+//!
+//! ```text
+//! API server ── watch ──▶ reduced object ──▶ FeedWriter ──▶ Feed ──▶ Subscription, by key
+//! ```
+//!
+//! An object is reduced to the few fields that are used before it is kept. Each feed has exactly one
+//! writer. A subscriber is told only that its key has changed, and reads the feed when it is ready.
+//!
+//! Everything here runs on one thread, inside a `LocalSet`. The crate also has the few helpers that
+//! the watches share with both programs: [`task`], [`backoff`], [`metrics`] and [`text`].
+
+pub mod backoff;
+mod feed;
+mod follow;
+mod key;
+mod kind;
+pub mod metrics;
+mod namespaces;
+mod objects;
+mod partial;
+mod scope;
+pub mod task;
+pub mod text;
+mod watches;
+
+pub use feed::{
+    ChangedKeys, Changes, Fault, Feed, FeedWriter, Health, Item, Listener, Subscription,
+};
+pub use key::Key;
+pub use kind::KindWatch;
+pub use namespaces::TerminatingNamespaces;
+pub use objects::{
+    elasti_service::ElastiService,
+    hpa::Hpa,
+    requests::Requests,
+    scaled_object::ScaledObject,
+    service::{Service, ServicePort, why_unsupported},
+    slice::{Endpoint, PodRef, Slice, SliceAuthor, SlicePort},
+    workload::Workload,
+};
+pub use partial::{PartialObject, resource_version};
+pub use scope::Scope;
+pub use watches::Watches;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,9 @@
+//! The kinds that are watched, each reduced to the fields that are used.
+
+pub mod elasti_service;
+pub mod hpa;
+pub mod requests;
+pub mod scaled_object;
+pub mod service;
+pub mod slice;
+pub mod workload;

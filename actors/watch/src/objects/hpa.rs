@@ -1,0 +1,43 @@
+//! HorizontalPodAutoscalers, grouped by the workload that they scale.
+
+use crate::{feed::Item, key::Key, partial::PartialObject};
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use kube::{ResourceExt, core::ApiResource};
+use serde_json::Value;
+
+/// A HorizontalPodAutoscaler.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Hpa {
+    /// Its name.
+    pub name: String,
+    target: Key,
+}
+
+impl Item for Hpa {
+    fn group(&self) -> Option<&Key> {
+        Some(&self.target)
+    }
+}
+
+impl Hpa {
+    /// The group of the HPAs that scale one workload.
+    pub fn group_for(namespace: &str, kind: &str, name: &str) -> Key {
+        Key::new(namespace, &format!("{kind} {name}"))
+    }
+
+    pub(crate) fn resource() -> ApiResource {
+        ApiResource::erase::<HorizontalPodAutoscaler>(&())
+    }
+
+    pub(crate) fn reduce(object: PartialObject<Value>) -> Option<Self> {
+        let target = &object.spec.as_ref()?["scaleTargetRef"];
+        Some(Self {
+            name: object.name_any(),
+            target: Self::group_for(
+                &object.namespace()?,
+                target["kind"].as_str()?,
+                target["name"].as_str()?,
+            ),
+        })
+    }
+}

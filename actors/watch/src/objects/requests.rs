@@ -1,0 +1,105 @@
+//! What a pod template requests, which is what sleep saves.
+
+use serde::{Deserialize, de::IgnoredAny};
+
+/// What one pod requests.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Requests {
+    /// CPU.
+    pub cores: f64,
+    /// Memory.
+    pub bytes: f64,
+}
+
+/// A pod template, as far as its requests. A custom kind may have anything under that name.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum Template {
+    Pod { spec: PodSpec },
+    Other(IgnoredAny),
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub(crate) struct PodSpec {
+    containers: Vec<Container>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+struct Container {
+    #[serde(default)]
+    resources: serde_json::Value,
+}
+
+impl Template {
+    pub(crate) fn requests(&self) -> Requests {
+        let mut total = Requests::default();
+        if let Self::Pod { spec } = self {
+            for container in &spec.containers {
+                total.cores += container.request("cpu");
+                total.bytes += container.request("memory");
+            }
+        }
+        total
+    }
+}
+
+impl Container {
+    /// A container that has only a limit requests that much.
+    fn request(&self, resource: &str) -> f64 {
+        let given = |field: &str| quantity(&self.resources[field][resource]);
+        given("requests").or_else(|| given("limits")).unwrap_or(0.0)
+    }
+}
+
+/// A Kubernetes quantity, such as `250m` or `1Gi`, as a plain number.
+fn quantity(value: &serde_json::Value) -> Option<f64> {
+    const UNITS: [(&str, f64); 10] = [
+        ("Ki", 1024.0),
+        ("Mi", 1_048_576.0),
+        ("Gi", 1_073_741_824.0),
+        ("Ti", 1_099_511_627_776.0),
+        ("m", 1e-3),
+        ("k", 1e3),
+        ("M", 1e6),
+        ("G", 1e9),
+        ("T", 1e12),
+        ("", 1.0),
+    ];
+    let written = |text: &str| {
+        UNITS
+            .iter()
+            .find_map(|(unit, factor)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * factor))
+    };
+    value
+        .as_f64()
+        .or_else(|| written(value.as_str()?))
+        .filter(|number| number.is_finite() && *number >= 0.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn requests_are_summed_in_any_unit_and_an_odd_template_has_none() {
+        let requests = |template| {
+            serde_json::from_value::<Template>(template)
+                .unwrap()
+                .requests()
+        };
+        let containers = json!([
+            {"resources": {"requests": {"cpu": "250m", "memory": "1Ki"}, "limits": {"cpu": "9"}}},
+            {"resources": {"limits": {"cpu": 1, "memory": "1e3"}}},
+            {},
+        ]);
+        assert_eq!(
+            requests(json!({"spec": {"containers": containers}})),
+            Requests {
+                cores: 1.25,
+                bytes: 2024.0
+            }
+        );
+        assert_eq!(requests(json!("a name")), Requests::default());
+    }
+}

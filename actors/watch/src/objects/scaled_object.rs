@@ -1,0 +1,58 @@
+//! KEDA's ScaledObjects, of which only the pause annotations matter.
+
+use crate::{
+    feed::Item,
+    partial::{PartialObject, resource_version},
+};
+use kube::{
+    ResourceExt,
+    core::{ApiResource, GroupVersionKind},
+};
+
+/// A ScaledObject.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScaledObject {
+    /// Its `resourceVersion`.
+    pub version: u64,
+    /// Whether KEDA takes its `paused` annotation as a pause.
+    pub paused: bool,
+    /// Its `paused-replicas` annotation: the count at which KEDA keeps the workload.
+    pub paused_replicas: Option<Box<str>>,
+    /// Whether it has our marker.
+    pub paused_by_us: bool,
+}
+
+impl Item for ScaledObject {}
+
+impl ScaledObject {
+    /// The annotation that stops KEDA from scaling.
+    pub const PAUSED: &str = "autoscaling.keda.sh/paused";
+    /// The annotation that makes KEDA keep the workload at a given count.
+    pub const PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
+    /// The annotation that marks a pause as ours. No other pause is ever undone.
+    pub const PAUSED_BY_US: &str = "elasti.truefoundry.com/paused";
+
+    /// Where the API server has the kind.
+    pub fn resource() -> ApiResource {
+        let kind = GroupVersionKind::gvk("keda.sh", "v1alpha1", "ScaledObject");
+        ApiResource::from_gvk_with_plural(&kind, "scaledobjects")
+    }
+
+    /// Reduces an object that the API server has returned.
+    pub fn reduce(object: PartialObject) -> Self {
+        // KEDA reads it with Go's ParseBool, and takes whatever does not parse as a pause.
+        const FALSE: [&str; 6] = ["0", "f", "F", "false", "FALSE", "False"];
+        let annotation = |name| object.annotations().get(name).map(String::as_str);
+        Self {
+            version: resource_version(&object.metadata),
+            paused: annotation(Self::PAUSED).is_some_and(|value| !FALSE.contains(&value)),
+            paused_replicas: annotation(Self::PAUSED_REPLICAS).map(Into::into),
+            paused_by_us: annotation(Self::PAUSED_BY_US).is_some(),
+        }
+    }
+
+    /// Whether KEDA is told to keep the workload at zero replicas.
+    pub fn is_pinned_at_zero(&self) -> bool {
+        self.paused_replicas.as_deref() == Some("0")
+    }
+}

@@ -1,0 +1,150 @@
+//! Services.
+
+use crate::{
+    feed::Item,
+    partial::{PartialObject, resource_version},
+};
+use k8s_openapi::{api::core::v1, apimachinery::pkg::util::intstr::IntOrString};
+use kube::core::ApiResource;
+use std::net::IpAddr;
+
+/// Bounds the resolver ports and slices that one Service can take.
+const MAX_PORTS: usize = 100;
+
+/// A Service.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Service {
+    /// Its `resourceVersion`.
+    pub version: u64,
+    /// Its TCP ports.
+    pub ports: Box<[ServicePort]>,
+    /// Its cluster IPs, one for each of its families.
+    pub addresses: Box<[IpAddr]>,
+    /// The labels that it selects, as names and values.
+    pub selector: Box<[(Box<str>, Box<str>)]>,
+    /// Why its traffic cannot be intercepted, and the fix.
+    pub unsupported: Option<&'static str>,
+    /// Whether its type is ClusterIP.
+    pub is_cluster_ip: bool,
+    /// The UID of the ElastiService that owns it. Only a private Service has one.
+    pub owner_uid: Option<Box<str>>,
+}
+
+/// A TCP port of a Service.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServicePort {
+    /// Its name, which is empty only for a Service's sole port.
+    pub name: Box<str>,
+    /// Its number.
+    pub port: u16,
+    /// Its `appProtocol`.
+    pub app_protocol: Option<Box<str>>,
+    /// Its `targetPort`.
+    pub target: Option<IntOrString>,
+}
+
+impl Item for Service {}
+
+impl Service {
+    pub(crate) fn resource() -> ApiResource {
+        ApiResource::erase::<v1::Service>(&())
+    }
+
+    pub(crate) fn reduce(object: PartialObject<v1::ServiceSpec>) -> Self {
+        let owner_uid = object.owner_uid();
+        let spec = object.spec.unwrap_or_default();
+        let unsupported = why_unsupported(&spec);
+        let addresses = spec.cluster_ips.iter().flatten();
+        let selector = spec.selector.into_iter().flatten();
+        Self {
+            version: resource_version(&object.metadata),
+            ports: spec
+                .ports
+                .into_iter()
+                .flatten()
+                .filter_map(ServicePort::reduce)
+                .collect(),
+            addresses: addresses
+                .filter_map(|address| address.parse().ok())
+                .collect(),
+            selector: selector
+                .map(|(name, value)| (name.into(), value.into()))
+                .collect(),
+            unsupported,
+            is_cluster_ip: spec.type_.is_none_or(|type_| type_ == "ClusterIP"),
+            owner_uid,
+        }
+    }
+
+    /// The port that has this name.
+    pub fn port(&self, name: &str) -> Option<&ServicePort> {
+        self.ports.iter().find(|port| *port.name == *name)
+    }
+
+    /// Whether its first address family is IPv6. A dual-stack pod surely listens on the first.
+    pub fn prefers_ipv6(&self) -> Option<bool> {
+        self.addresses.first().map(IpAddr::is_ipv6)
+    }
+
+    /// Its selector, as a `labelSelector` query takes it.
+    pub fn label_selector(&self) -> String {
+        let terms = self
+            .selector
+            .iter()
+            .map(|(name, value)| format!("{name}={value}"));
+        terms.collect::<Vec<_>>().join(",")
+    }
+}
+
+impl ServicePort {
+    fn reduce(port: v1::ServicePort) -> Option<Self> {
+        if !is_tcp(&port) {
+            return None;
+        }
+        Some(Self {
+            name: port.name.unwrap_or_default().into(),
+            port: port.port.try_into().ok()?,
+            app_protocol: port.app_protocol.map(Into::into),
+            target: port.target_port,
+        })
+    }
+}
+
+fn is_tcp(port: &v1::ServicePort) -> bool {
+    port.protocol
+        .as_deref()
+        .is_none_or(|protocol| protocol == "TCP")
+}
+
+/// Why a Service's traffic cannot be intercepted, and the fix.
+pub fn why_unsupported(spec: &v1::ServiceSpec) -> Option<&'static str> {
+    let local = |policy: &Option<String>| policy.as_deref() == Some("Local");
+    let ports = spec.ports.as_deref().unwrap_or_default();
+    if spec.type_.as_deref() == Some("ExternalName") {
+        Some(
+            "it is an ExternalName Service, which has no endpoints; name the Service that selects the pods",
+        )
+    } else if spec.cluster_ip.as_deref() == Some("None") {
+        Some("it is headless, so callers dial pods directly; name a Service that has a cluster IP")
+    } else if spec
+        .selector
+        .as_ref()
+        .is_none_or(|selector| selector.is_empty())
+    {
+        Some("it has no selector, so its endpoints are someone else's; give it one")
+    } else if spec.publish_not_ready_addresses == Some(true) {
+        Some("publishNotReadyAddresses sends callers to pods that are still starting; remove it")
+    } else if local(&spec.internal_traffic_policy) || local(&spec.external_traffic_policy) {
+        Some(
+            "a Local traffic policy drops connections on nodes that have no resolver; set it to Cluster",
+        )
+    } else if !ports.iter().all(is_tcp) {
+        Some(
+            "it has a UDP or SCTP port, and only TCP can be held; move that port to another Service",
+        )
+    } else if ports.len() > MAX_PORTS {
+        Some("it has more than 100 ports; split it")
+    } else {
+        None
+    }
+}

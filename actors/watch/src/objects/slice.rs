@@ -1,0 +1,173 @@
+//! EndpointSlices, grouped by Service.
+
+use crate::{
+    feed::Item,
+    key::Key,
+    partial::{PartialObject, resource_version},
+};
+use elasti_crds::names;
+use k8s_openapi::api::discovery::v1;
+use kube::{ResourceExt, core::ApiResource};
+use std::net::IpAddr;
+
+/// An EndpointSlice.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Slice {
+    /// Its name.
+    pub name: Box<str>,
+    /// Its `resourceVersion`.
+    pub version: u64,
+    /// Who writes it.
+    pub author: SliceAuthor,
+    /// Its TCP ports.
+    pub ports: Box<[SlicePort]>,
+    /// Its endpoints.
+    pub endpoints: Box<[Endpoint]>,
+    service: Key,
+}
+
+/// Who writes a slice, by its `managed-by` label. Anyone else's slices are not kept.
+#[derive(Clone, Debug, PartialEq)]
+pub enum SliceAuthor {
+    /// Kubernetes' own controller. These slices list the Service's pods.
+    Kubernetes,
+    /// Elasti. These list the resolvers.
+    Elasti {
+        /// The UID of the ElastiService that owns the slice.
+        owner_uid: Option<Box<str>>,
+    },
+    /// KubeElasti, before Elasti replaced it.
+    KubeElasti,
+}
+
+/// A TCP port of a slice.
+#[derive(Clone, Debug, PartialEq)]
+pub struct SlicePort {
+    /// The name of the Service port that it serves.
+    pub name: Box<str>,
+    /// The port on the endpoints.
+    pub port: u16,
+}
+
+/// One address in a slice.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Endpoint {
+    /// The address.
+    pub address: IpAddr,
+    /// Whether it is serving and not terminating.
+    pub ready: bool,
+    /// Whether its pod is being deleted.
+    pub terminating: bool,
+    /// Its pod.
+    pub pod: Option<PodRef>,
+    /// Its node.
+    pub node: Option<Box<str>>,
+}
+
+/// A reference to a pod.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PodRef {
+    /// Its name.
+    pub name: Box<str>,
+    /// Its UID.
+    pub uid: Box<str>,
+}
+
+impl Item for Slice {
+    fn group(&self) -> Option<&Key> {
+        Some(&self.service)
+    }
+}
+
+impl Slice {
+    /// Where the API server has the kind.
+    pub fn resource() -> ApiResource {
+        ApiResource::erase::<v1::EndpointSlice>(&())
+    }
+
+    /// Reduces an object that the API server has returned, unless it is of no interest.
+    pub fn reduce(slice: PartialObject) -> Option<Self> {
+        let name = slice.name_any();
+        let service = slice.labels().get(names::SERVICE_LABEL)?;
+        let author = match slice
+            .labels()
+            .get(names::MANAGED_BY_LABEL)
+            .map(String::as_str)
+        {
+            Some("endpointslice-controller.k8s.io") => SliceAuthor::Kubernetes,
+            Some(names::MANAGED_BY) => SliceAuthor::Elasti {
+                owner_uid: slice.owner_uid(),
+            },
+            None if names::is_kubeelasti_slice(&name, service) => SliceAuthor::KubeElasti,
+            _ => return None,
+        };
+        Some(Self {
+            name: name.into(),
+            version: resource_version(&slice.metadata),
+            author,
+            service: Key::new(&slice.namespace()?, service),
+            ports: slice
+                .ports
+                .into_iter()
+                .flatten()
+                .filter_map(SlicePort::reduce)
+                .collect(),
+            endpoints: slice
+                .endpoints
+                .into_iter()
+                .flatten()
+                .filter_map(Endpoint::reduce)
+                .collect(),
+        })
+    }
+
+    /// The same slice with another `resourceVersion`.
+    pub fn at_version(self, version: u64) -> Self {
+        Self { version, ..self }
+    }
+
+    /// Whether it lists the Service's own pods.
+    pub fn lists_pods(&self) -> bool {
+        self.author == SliceAuthor::Kubernetes
+    }
+
+    /// The port on its endpoints that serves a port of the Service.
+    pub fn port(&self, service_port: &str) -> Option<u16> {
+        let port = self.ports.iter().find(|port| *port.name == *service_port)?;
+        Some(port.port)
+    }
+}
+
+impl SlicePort {
+    fn reduce(port: v1::EndpointPort) -> Option<Self> {
+        if port.protocol.is_some_and(|protocol| protocol != "TCP") {
+            return None;
+        }
+        Some(Self {
+            name: port.name.unwrap_or_default().into(),
+            port: port.port?.try_into().ok()?,
+        })
+    }
+}
+
+impl Endpoint {
+    fn reduce(endpoint: v1::Endpoint) -> Option<Self> {
+        let conditions = endpoint.conditions.unwrap_or_default();
+        let terminating = conditions.terminating.unwrap_or(false);
+        let pod = endpoint.target_ref.and_then(|pod| {
+            Some(PodRef {
+                name: pod.name?.into(),
+                uid: pod.uid?.into(),
+            })
+        });
+        Some(Self {
+            address: endpoint.addresses.first()?.parse().ok()?,
+            ready: conditions.ready.unwrap_or(true)
+                && conditions.serving.unwrap_or(true)
+                && !terminating,
+            terminating,
+            pod,
+            node: endpoint.node_name.map(Into::into),
+        })
+    }
+}

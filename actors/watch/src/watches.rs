@@ -1,0 +1,58 @@
+//! The three watches that every process runs.
+
+use crate::{
+    feed::{Feed, Item},
+    follow::{self, Decoded, Running},
+    objects::{elasti_service::ElastiService, service::Service, slice::Slice},
+    scope::Scope,
+    task::Task,
+};
+use kube::core::ApiResource;
+use std::rc::Rc;
+
+/// The main feeds. Their watches run until the last clone is dropped.
+#[derive(Clone)]
+pub struct Watches {
+    /// The ElastiServices.
+    pub elasti_services: Rc<Feed<ElastiService>>,
+    /// The Services.
+    pub services: Rc<Feed<Service>>,
+    /// The EndpointSlices, grouped by the key of their Service.
+    pub slices: Rc<Feed<Slice>>,
+    _tasks: Rc<[Task]>,
+}
+
+impl Watches {
+    /// Starts them.
+    pub fn start(scope: &Scope) -> Self {
+        let elasti_services = watch(scope, ElastiService::resource(), |object| {
+            Some(ElastiService::reduce(object))
+        });
+        let services = watch(scope, Service::resource(), |object| {
+            Some(Service::reduce(object))
+        });
+        let slices = watch(scope, Slice::resource(), Slice::reduce);
+        Self {
+            elasti_services: elasti_services.feed,
+            services: services.feed,
+            slices: slices.feed,
+            _tasks: Rc::new([elasti_services.task, services.task, slices.task]),
+        }
+    }
+
+    /// Whether all three have been listed in full.
+    pub fn is_synced(&self) -> bool {
+        self.elasti_services.is_synced() && self.services.is_synced() && self.slices.is_synced()
+    }
+}
+
+pub(crate) fn watch<K: Decoded, V: Item>(
+    scope: &Scope,
+    kind: ApiResource,
+    reduce: fn(K) -> Option<V>,
+) -> Running<V> {
+    let client = scope.client.clone();
+    follow::start(&scope.namespaces, move |writer| {
+        follow::follow(client.clone(), kind.clone(), writer, reduce)
+    })
+}

@@ -1,0 +1,29 @@
+//! The types that both the spec and the status use.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// A workload with a scale subresource.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ScaleTargetRef {
+    /// Its API version, such as apps/v1 or argoproj.io/v1alpha1.
+    pub api_version: String,
+    /// Deployment, StatefulSet, Rollout, or any kind with a scale subresource that the Helm value
+    /// `elastiController.extraScaleTargets` names. The plurals deployments and rollouts also work.
+    pub kind: String,
+    /// Its name.
+    pub name: String,
+}
+
+/// The kinds of trigger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[expect(
+    missing_docs,
+    reason = "comments on variants would turn the schema's enum into a oneOf"
+)]
+pub enum TriggerType {
+    Prometheus,
+    Traffic,
+}

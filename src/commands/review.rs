@@ -1,0 +1,64 @@
+//! Finds what in a pod template would lose requests, slow a wake, or prevent sleep.
+
+use serde_json::Value;
+
+/// A readiness probe with a longer period than this keeps callers waiting, or keeps traffic on the
+/// resolver, for a noticeable time.
+const SLOW_PERIOD_SECONDS: i64 = 5;
+
+/// Each finding is worded to follow the workload's name.
+pub(super) fn findings(pod_spec: &Value) -> Vec<String> {
+    let containers = pod_spec["containers"]
+        .as_array()
+        .map_or(&[][..], Vec::as_slice);
+    let probes = containers
+        .iter()
+        .map(|container| &container["readinessProbe"]);
+    let probes: Vec<&Value> = probes.filter(|probe| probe.is_object()).collect();
+    let longest = |field: &str, default| {
+        let values = probes
+            .iter()
+            .map(|probe| probe[field].as_i64().unwrap_or(default));
+        values.max().unwrap_or(0)
+    };
+
+    let mut findings = Vec::new();
+    if containers
+        .iter()
+        .all(|container| container["lifecycle"]["preStop"].is_null())
+    {
+        findings.push(
+            "has no preStop hook, so a pod may stop before its last callers arrive; \
+             add lifecycle.preStop.sleep.seconds: 3"
+                .into(),
+        );
+    }
+    if probes.is_empty() {
+        findings.push(
+            "has no readiness probe, so callers go to its pods before those can answer; add one"
+                .into(),
+        );
+    }
+    let period = longest("periodSeconds", 10);
+    if period > SLOW_PERIOD_SECONDS {
+        findings.push(format!(
+            "is probed every {period} s, so Kubernetes learns late that a pod is ready; \
+             set periodSeconds to 1 or 2"
+        ));
+    }
+    let delay = longest("initialDelaySeconds", 0);
+    if delay > 0 {
+        findings.push(format!(
+            "has an initialDelaySeconds of {delay}, which every wake waits out; \
+             use a startupProbe in its place"
+        ));
+    }
+    if pod_spec["hostNetwork"] == true {
+        findings.push(
+            "uses the host's network, which the traffic trigger cannot measure; \
+             use a prometheus trigger"
+                .into(),
+        );
+    }
+    findings
+}

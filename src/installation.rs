@@ -1,0 +1,172 @@
+//! Finds and stops the operator of an installation. `elasti takeover` and `elasti release` both
+//! begin with that.
+
+use crate::{connect::ClusterFlags, fatal::Fatal, lease};
+use clap::Args;
+use elasti_crds::duration;
+use elasti_watch::text::root_cause;
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    core::v1::{Container, Pod},
+};
+use kube::{
+    Api, Client,
+    api::{ListParams, Patch, PatchParams},
+    core::Selector,
+};
+use serde_json::json;
+use std::time::Duration;
+use tokio::time::{Instant, sleep, timeout_at};
+
+const FIELD_MANAGER: &str = "elasti-handover";
+
+#[derive(Args)]
+pub struct Flags {
+    /// The operator's Deployment
+    #[arg(
+        long,
+        env = "ELASTI_OPERATOR_DEPLOYMENT_NAME",
+        default_value = "elasti-operator-controller-manager"
+    )]
+    deployment: String,
+    /// If that Deployment is gone: the namespaces to release, separated by commas, or "all"
+    #[arg(long, value_name = "LIST")]
+    pub namespaces: Option<String>,
+    /// How long to try
+    #[arg(long, default_value = "4m", value_parser = duration::parse)]
+    timeout: Duration,
+}
+
+/// An installation of Elasti or KubeElasti.
+pub struct Installation {
+    pub client: Client,
+    pub namespace: String,
+    /// The name of its operator's Deployment.
+    pub name: String,
+    /// That Deployment, if it exists.
+    pub deployment: Option<Deployment>,
+    /// When the command gives up.
+    pub deadline: Instant,
+}
+
+impl Installation {
+    pub async fn find(cluster: &ClusterFlags, flags: &Flags) -> Result<Self, Fatal> {
+        let mut installation = Self {
+            deadline: Instant::now() + flags.timeout,
+            client: cluster.client().await?,
+            namespace: cluster.namespace.clone().unwrap_or_else(|| "elasti".into()),
+            name: flags.deployment.clone(),
+            deployment: None,
+        };
+        let deployments = installation.deployments();
+        installation.deployment = installation
+            .in_time(deployments.get_opt(&flags.deployment))
+            .await?;
+        Ok(installation)
+    }
+
+    /// The arguments of the operator's container.
+    pub fn arguments(&self) -> &[String] {
+        self.container()
+            .and_then(|container| container.args.as_deref())
+            .unwrap_or_default()
+    }
+
+    /// One of its environment variables.
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        let mut variables = self.container()?.env.iter().flatten();
+        variables
+            .find(|variable| variable.name == name)?
+            .value
+            .as_deref()
+    }
+
+    /// Scales the operator to zero, waits until its pods are gone, and frees its Lease.
+    pub async fn stop_operator(&self) -> Result<(), Fatal> {
+        match &self.deployment {
+            Some(deployment) => self.in_time(self.stop(deployment)).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn stop(&self, deployment: &Deployment) -> kube::Result<()> {
+        let Self {
+            client,
+            namespace,
+            name,
+            ..
+        } = self;
+        eprintln!("Stopping Deployment {namespace}/{name}");
+        let deployments = self.deployments();
+        let params = PatchParams {
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PatchParams::default()
+        };
+        deployments
+            .patch_scale(
+                name,
+                &params,
+                &Patch::Merge(json!({"spec": {"replicas": 0}})),
+            )
+            .await?;
+
+        let labels = deployment
+            .spec
+            .iter()
+            .flat_map(|spec| spec.selector.match_labels.clone());
+        let running = ListParams::default()
+            .labels_from(&Selector::from_iter(labels.flatten()))
+            .fields("status.phase!=Failed,status.phase!=Succeeded");
+        let pods = Api::<Pod>::namespaced(client.clone(), namespace);
+        while !pods.list(&running).await?.items.is_empty() {
+            sleep(Duration::from_millis(200)).await;
+        }
+
+        // Helm 4 refuses to set a field that another manager owns, so we give up `replicas`.
+        let mut managers = deployments
+            .get(name)
+            .await?
+            .metadata
+            .managed_fields
+            .unwrap_or_default();
+        let ours = managers.extract_if(.., |entry| entry.manager.as_deref() == Some(FIELD_MANAGER));
+        if ours.count() > 0 {
+            let patch = Patch::Merge(json!({"metadata": {"managedFields": managers}}));
+            deployments.patch(name, &params, &patch).await?;
+        }
+        lease::vacate(&Api::namespaced(client.clone(), namespace), |holder| {
+            holder.starts_with(name)
+        })
+        .await
+    }
+
+    fn deployments(&self) -> Api<Deployment> {
+        Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    fn container(&self) -> Option<&Container> {
+        let pod = self
+            .deployment
+            .as_ref()?
+            .spec
+            .as_ref()?
+            .template
+            .spec
+            .as_ref()?;
+        pod.containers
+            .iter()
+            .find(|container| container.name == "manager")
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = kube::Result<T>>) -> Result<T, Fatal> {
+        let cause = match timeout_at(self.deadline, work).await {
+            Ok(Ok(result)) => return Ok(result),
+            Ok(Err(error)) => root_cause(&error),
+            Err(_) => "it took too long; see whether its pods are stuck".into(),
+        };
+        Err(Fatal(format!(
+            "cannot stop Deployment {}/{}: {cause}",
+            self.namespace, self.name
+        )))
+    }
+}

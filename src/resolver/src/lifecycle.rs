@@ -1,0 +1,16 @@
+//! Where a resolver is between its start and its end.
+
+use std::time::Duration;
+
+/// How long proxies may go on using an EndpointSlice after it has changed.
+pub(crate) const PROXY_LAG: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Lifecycle {
+    /// Every port that was recorded at start-up has had its listener opened.
+    pub(crate) synced: bool,
+    /// It works, but holds back its readiness so that KubeElasti's resolvers are kept.
+    pub(crate) taking_over: bool,
+    /// It is shutting down.
+    pub(crate) draining: bool,
+}

@@ -1,0 +1,72 @@
+//! While a workload is Settling, checks that its pods can be dialled. If a NetworkPolicy keeps the
+//! resolver out, a sleep would strand its callers.
+
+use crate::socket::dial;
+use elasti_watch::{Listener, task::Task};
+use futures_util::future::join_all;
+use std::{io::ErrorKind, net::SocketAddr, rc::Rc};
+use tokio::sync::oneshot;
+
+#[derive(Default)]
+pub(crate) struct Reachability {
+    check: Option<Box<Check>>,
+    /// The result of the latest check to have ended.
+    verdict: Option<bool>,
+}
+
+struct Check {
+    addresses: Vec<SocketAddr>,
+    result: oneshot::Receiver<bool>,
+    _dialling: Task,
+}
+
+impl Reachability {
+    /// How many of each port's pods are worth dialling.
+    pub(crate) const PODS_PER_PORT: usize = 3;
+
+    /// Checks these addresses, unless that has been done. Returns whether they can be reached, once
+    /// that is known. `route` is told when a check ends.
+    pub(crate) fn follow(
+        &mut self,
+        addresses: Vec<SocketAddr>,
+        route: &Rc<dyn Listener>,
+    ) -> Option<bool> {
+        if let Some(verdict) = self
+            .check
+            .as_mut()
+            .and_then(|check| check.result.try_recv().ok())
+        {
+            self.verdict = Some(verdict);
+        }
+
+        if addresses.is_empty() {
+            *self = Self::default();
+        } else if self
+            .check
+            .as_ref()
+            .is_none_or(|check| check.addresses != addresses)
+        {
+            let (sender, result) = oneshot::channel();
+            let (dialled, route) = (addresses.clone(), route.clone());
+            let dialling = Task::spawn(async move {
+                let _ = sender.send(are_reachable(dialled).await);
+                route.changed();
+            });
+            self.check = Some(Box::new(Check {
+                addresses,
+                result,
+                _dialling: dialling,
+            }));
+        }
+        self.verdict
+    }
+}
+
+/// A Service may have a port that nothing listens on, so some refusals are fine. A refusal of them
+/// all, or any other error, is taken for a firewall's.
+async fn are_reachable(addresses: Vec<SocketAddr>) -> bool {
+    let outcomes = join_all(addresses.into_iter().map(dial)).await;
+    let mut errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
+    outcomes.iter().any(Result::is_ok)
+        && errors.all(|error| error.kind() == ErrorKind::ConnectionRefused)
+}

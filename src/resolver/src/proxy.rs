@@ -1,0 +1,107 @@
+//! Serves an accepted connection: works out its protocol, holds its caller, and forwards it.
+
+mod buffer;
+mod connection;
+mod h2;
+mod http1;
+mod reply;
+mod tcp;
+
+use crate::{
+    admission::Load,
+    metrics,
+    port::Port,
+    protocol::{Declared, Protocol, sniff},
+    refusal::Refusal,
+};
+use buffer::{HEAD_READ_BYTES, read_more};
+use connection::Connection;
+use reply::Reply;
+use std::{io::Read, net::IpAddr, rc::Rc, time::Duration};
+use tokio::{
+    net::TcpStream,
+    task::spawn_local,
+    time::{Instant, timeout_at},
+};
+
+/// How long a client has to show its protocol, on an undeclared port or once it has begun to speak.
+const SNIFF_TIME: Duration = Duration::from_secs(1);
+/// How long it may stay silent on an HTTP or TLS port. Browsers connect ahead of need.
+const SILENCE_TIME: Duration = Duration::from_secs(60);
+
+/// Starts a task for a connection, or turns it away if there is no room.
+pub(crate) fn admit(stream: TcpStream, peer: IpAddr, port: &Rc<Port>) {
+    metrics::count_connection();
+    match port.account.try_take(Load::CONNECTION) {
+        Some(ticket) => drop(spawn_local(serve(Connection::new(
+            stream,
+            peer,
+            port.clone(),
+            ticket,
+        )))),
+        None => turn_away(&stream, port.state.get().declared),
+    }
+}
+
+/// There is no room even to read a request, so this does what it can without waiting.
+fn turn_away(stream: &TcpStream, declared: Declared) {
+    let reply = Reply::refusing(Refusal::Full);
+    let socket = socket2::SockRef::from(stream);
+    let mut start = [0; HEAD_READ_BYTES];
+    let length = (&*socket).read(&mut start).unwrap_or(0);
+
+    let speaks_http1 = match sniff(&start[..length]) {
+        Some(protocol) => protocol == Protocol::Http1,
+        None => declared == Declared::Http,
+    };
+    if speaks_http1 {
+        let _ = socket.send(&reply.to_http1(reply::Http1Options::default()));
+    }
+}
+
+/// Each protocol gets a new task of its own size, so that a held connection pays only for what it uses.
+async fn serve(mut connection: Connection) {
+    match detect_protocol(&mut connection).await {
+        Some(Protocol::Http1) => drop(spawn_local(http1::serve(connection))),
+        Some(Protocol::H2) => drop(spawn_local(h2::serve(connection))),
+        Some(Protocol::Tcp) => drop(spawn_local(tcp::serve(connection))),
+        None => {}
+    }
+}
+
+/// Reads until the protocol is clear. There is none if the connection ends without being a caller.
+async fn detect_protocol(connection: &mut Connection) -> Option<Protocol> {
+    let declared = connection.port.state.get().declared;
+    let mut deadline = match declared {
+        Declared::Tcp => return Some(Protocol::Tcp),
+        Declared::Nothing => Instant::now() + SNIFF_TIME,
+        Declared::Http | Declared::Tls => Instant::now() + SILENCE_TIME,
+    };
+
+    loop {
+        let read = read_more(
+            &mut connection.unsent,
+            &mut connection.stream,
+            HEAD_READ_BYTES,
+        );
+        let read = timeout_at(deadline, read).await;
+        let has_spoken = !connection.unsent.is_empty();
+        match read {
+            Ok(Ok(1..)) => {}
+            // It may be waiting for the server to speak first.
+            Err(_) if declared == Declared::Nothing => return Some(Protocol::Tcp),
+            Ok(Ok(0)) | Err(_) if has_spoken && declared == Declared::Http => {
+                return Some(Protocol::Http1);
+            }
+            Ok(Ok(0)) | Err(_) if has_spoken => return Some(Protocol::Tcp),
+            _ => return None,
+        }
+
+        // What is not HTTP is passed on as it is, whatever the port is called.
+        match sniff(&connection.unsent) {
+            Some(_) if declared == Declared::Tls => return Some(Protocol::Tcp),
+            Some(protocol) => return Some(protocol),
+            None => deadline = deadline.min(Instant::now() + SNIFF_TIME),
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The HTTP answers that the resolver gives by itself.
+
+use crate::{metrics, refusal::Refusal};
+use elasti_crds::rules::Answer;
+use hyper::StatusCode;
+use std::{borrow::Cow, io::Write};
+
+#[derive(Debug)]
+pub(super) struct Reply {
+    pub(super) status: u16,
+    /// Names and values.
+    pub(super) headers: Vec<(&'static str, &'static str)>,
+    pub(super) body: Cow<'static, str>,
+}
+
+/// What an HTTP/1 reply depends on in its request.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Http1Options {
+    pub(super) keep_alive: bool,
+    /// The request's method was HEAD.
+    pub(super) omit_body: bool,
+}
+
+impl Reply {
+    /// Counts a refusal, and words it.
+    pub(super) fn refusing(refusal: Refusal) -> Self {
+        metrics::count_refusal(refusal);
+        let (status, body) = match refusal {
+            Refusal::Full => (
+                503,
+                "Too many callers are waiting for this service to start. Try again.\n",
+            ),
+            Refusal::Timeout => (504, "This service did not start in time.\n"),
+            Refusal::Down => (
+                503,
+                "This service has been failing to start. Its ElastiService says why.\n",
+            ),
+            Refusal::WaitingPage => (503, include_str!("waiting.html")),
+            Refusal::Malformed => (
+                400,
+                "The request's head is malformed, or its length is ambiguous.\n",
+            ),
+            Refusal::HeadTooLarge => (431, "The request's head is over 64 KiB or 256 fields.\n"),
+            Refusal::HeadTooSlow => (408, "The request's head took over 5 seconds to arrive.\n"),
+            Refusal::BadGateway => (
+                502,
+                "The service took the request, but gave no valid answer.\n",
+            ),
+        };
+        let content_type = match refusal {
+            Refusal::WaitingPage => "text/html; charset=utf-8",
+            _ => "text/plain; charset=utf-8",
+        };
+
+        let mut headers = vec![
+            ("content-type", content_type),
+            ("cache-control", "no-store"),
+        ];
+        if status == 503 {
+            headers.push(("retry-after", "2"));
+        }
+        Self {
+            status,
+            headers,
+            body: body.into(),
+        }
+    }
+
+    /// The answer of a probe rule.
+    pub(super) fn from_rule(answer: &Answer) -> Self {
+        let body = if answer.status == 204 {
+            String::new()
+        } else {
+            answer.body.clone()
+        };
+        Self {
+            status: answer.status,
+            headers: vec![("content-type", answer.content_type)],
+            body: body.into(),
+        }
+    }
+
+    /// The reply as it goes on the wire in HTTP/1.1.
+    pub(super) fn to_http1(&self, options: Http1Options) -> Vec<u8> {
+        let phrase = StatusCode::from_u16(self.status)
+            .ok()
+            .and_then(|status| status.canonical_reason());
+        let mut bytes = format!(
+            "HTTP/1.1 {} {}\r\n",
+            self.status,
+            phrase.unwrap_or_default()
+        )
+        .into_bytes();
+
+        // Writing to a Vec cannot fail.
+        let connection = (
+            "connection",
+            if options.keep_alive {
+                "keep-alive"
+            } else {
+                "close"
+            },
+        );
+        for (name, value) in self.headers.iter().chain([&connection]) {
+            let _ = write!(bytes, "{name}: {value}\r\n");
+        }
+        if self.status != 204 {
+            let _ = write!(bytes, "content-length: {}\r\n", self.body.len());
+        }
+        let _ = write!(
+            bytes,
+            "\r\n{}",
+            if options.omit_body { "" } else { &self.body }
+        );
+        bytes
+    }
+}
+
+/// Whether a request is a browser's navigation, by its method and two of its headers. Browsers
+/// send `Sec-Fetch-Mode` only to secure origins.
+pub(super) fn is_navigation(
+    method: &str,
+    sec_fetch_mode: Option<&[u8]>,
+    accept: Option<&[u8]>,
+) -> bool {
+    let wants_page = match sec_fetch_mode {
+        Some(mode) => mode == b"navigate",
+        None => accept.is_some_and(|accept| accept.starts_with(b"text/html")),
+    };
+    method == "GET" && wants_page
+}

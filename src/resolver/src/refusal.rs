@@ -1,0 +1,32 @@
+//! Why a caller is not passed on to a pod.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Refusal {
+    /// A limit on held callers, memory or open files has been reached.
+    Full,
+    /// No pod could take it in time.
+    Timeout,
+    /// The wake has already lasted longer than anyone would be held.
+    Down,
+    /// It is a browser, and is shown the waiting page.
+    WaitingPage,
+    Malformed,
+    HeadTooLarge,
+    HeadTooSlow,
+    /// The pod took the request, and gave no valid answer.
+    BadGateway,
+}
+
+impl Refusal {
+    /// Its `cause` in the metrics. The waiting page is no failure, and is not counted.
+    pub(crate) fn cause(self) -> Option<&'static str> {
+        match self {
+            Self::Full => Some("overflow"),
+            Self::Timeout => Some("timeout"),
+            Self::Down => Some("down"),
+            Self::Malformed | Self::HeadTooLarge | Self::HeadTooSlow => Some("bad_request"),
+            Self::BadGateway => Some("bad_gateway"),
+            Self::WaitingPage => None,
+        }
+    }
+}

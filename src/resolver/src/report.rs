@@ -1,0 +1,142 @@
+//! What the resolver tells the outside: its state stream, its readiness, and who it is holding.
+
+use crate::{
+    admission::Account,
+    lifecycle::Lifecycle,
+    outbox::{Outbox, Outboxes},
+    published::Published,
+};
+use bytes::Bytes;
+use elasti_crds::report::{BEAT, Beat, Report};
+use elasti_watch::{Feed, Item, Key};
+use futures_util::{Stream, stream};
+use std::{net::IpAddr, rc::Rc};
+use tokio::time::timeout;
+
+/// What the table publishes of one ElastiService's route.
+pub(crate) struct RouteStatus {
+    pub(crate) account: Rc<Account>,
+    /// The resolver ports that callers may be sent to.
+    pub(crate) ports: Box<[u16]>,
+    pub(crate) reachable: Option<bool>,
+}
+
+impl Item for RouteStatus {}
+
+impl PartialEq for RouteStatus {
+    fn eq(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.account, &other.account)
+            && self.ports == other.ports
+            && self.reachable == other.reachable
+    }
+}
+
+/// Answers the questions of the admin port.
+#[derive(Clone)]
+pub struct Reporter {
+    pub(crate) routes: Rc<Feed<RouteStatus>>,
+    pub(crate) outboxes: Rc<Outboxes>,
+    pub(crate) lifecycle: Rc<Published<Lifecycle>>,
+}
+
+impl Reporter {
+    /// Why the resolver is not ready, if it is not.
+    pub fn why_unready(&self) -> Option<&'static str> {
+        let lifecycle = self.lifecycle.get();
+        if !lifecycle.synced {
+            Some("the watches have not synced")
+        } else if lifecycle.taking_over {
+            Some("KubeElasti's resolvers are still needed")
+        } else {
+            None
+        }
+    }
+
+    /// Whether a caller of a Service is being held or forwarded.
+    pub fn has_callers(&self, service: &Key) -> bool {
+        let routes = self.routes.all();
+        routes.iter().any(|(_, route)| {
+            route.account.metrics.service() == service && route.account.has_callers()
+        })
+    }
+
+    /// The lines of `GET /state`. The first ones cover every ElastiService, and the later ones
+    /// those that have changed.
+    pub fn state_stream(&self, peer: IpAddr) -> impl Stream<Item = Bytes> + use<> {
+        let outbox = self.outboxes.open(peer);
+        let mut routes = self.routes.all();
+        routes.sort_by_key(|(_, route)| !route.account.has_callers());
+        for (_, route) in routes {
+            outbox.push(&route.account.outbox);
+        }
+
+        let stream = StateStream {
+            reporter: self.clone(),
+            outbox,
+            complete: false,
+        };
+        stream::unfold(stream, async |mut stream| {
+            Some((stream.next_line().await?, stream))
+        })
+    }
+}
+
+struct StateStream {
+    reporter: Reporter,
+    outbox: Rc<Outbox>,
+    /// Every ElastiService has been reported at least once.
+    complete: bool,
+}
+
+impl StateStream {
+    /// There is none once a newer stream has taken this one's place.
+    async fn next_line(&mut self) -> Option<Bytes> {
+        let _ = timeout(BEAT, self.outbox.is_due()).await;
+        if !self.reporter.outboxes.has(&self.outbox) {
+            return None;
+        }
+
+        let services = self
+            .outbox
+            .take_line()
+            .iter()
+            .map(|key| self.report(key))
+            .collect();
+        let Lifecycle {
+            synced,
+            taking_over,
+            draining,
+        } = *self.reporter.lifecycle.get();
+        self.complete |= synced && self.outbox.is_empty();
+        let mut line = serde_json::to_vec(&Beat {
+            complete: self.complete,
+            draining,
+            taking_over,
+            services,
+        })
+        .ok()?;
+        line.push(b'\n');
+        Some(line.into())
+    }
+
+    fn report(&self, key: &Key) -> Report {
+        let gone = Report {
+            namespace: key.namespace().into(),
+            name: key.name().into(),
+            ..Report::default()
+        };
+        let Some(route) = self.reporter.routes.get(key) else {
+            return gone;
+        };
+        self.outbox.acknowledge(&route.account.outbox);
+        let load = route.account.report();
+        Report {
+            ports: route.ports.to_vec(),
+            held: load.held as u32,
+            open: load.open as u32,
+            idle_millis: route.account.idle_for().map(|idle| idle.as_millis() as u64),
+            reachable: route.reachable,
+            ..gone
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Puts the parts together, and takes the resolver from its start to its end.
+
+use crate::{
+    admission::Budget, config::Config, kubeelasti, lifecycle::Lifecycle, metrics, outbox::Outboxes,
+    probes::ProbeClient, published::Publisher, report::Reporter, route::RouteParts, shutdown,
+    table::Table,
+};
+use elasti_watch::{FeedWriter, Scope, Watches};
+use std::{net::IpAddr, rc::Rc, time::Duration};
+use tokio::time::sleep;
+
+/// A resolver whose watches have started.
+pub struct Resolver {
+    table: Table,
+    watches: Watches,
+    budget: Rc<Budget>,
+    lifecycle: Publisher<Lifecycle>,
+    reporter: Reporter,
+    own_addresses: Vec<IpAddr>,
+}
+
+impl Resolver {
+    /// Starts the watches. No port is opened until [`Resolver::run`] is called.
+    pub fn start(scope: &Scope, config: Config) -> Self {
+        metrics::register();
+        let watches = Watches::start(scope);
+        let budget = Rc::new(Budget::new(
+            config.max_held,
+            config.memory_limit,
+            config.file_limit,
+        ));
+        let lifecycle = Publisher::new(Lifecycle {
+            taking_over: true,
+            ..Lifecycle::default()
+        });
+        let statuses = FeedWriter::new(&[]);
+        let reporter = Reporter {
+            routes: statuses.feed().clone(),
+            outboxes: Rc::<Outboxes>::default(),
+            lifecycle: lifecycle.reader().clone(),
+        };
+
+        let own_addresses = config.own_addresses.clone();
+        let parts = RouteParts {
+            config,
+            watches: watches.clone(),
+            budget: budget.clone(),
+            outboxes: reporter.outboxes.clone(),
+            lifecycle: lifecycle.reader().clone(),
+            probe_client: ProbeClient::new(),
+        };
+        Self {
+            table: Table::new(parts, statuses),
+            watches,
+            budget,
+            lifecycle,
+            reporter,
+            own_addresses,
+        }
+    }
+
+    /// What the admin port needs.
+    pub fn reporter(&self) -> Reporter {
+        self.reporter.clone()
+    }
+
+    /// Serves until `stop` completes, and after that until nobody is left to serve.
+    ///
+    /// The table runs in the caller's task, so a panic in it ends the process. A table that started
+    /// again by itself would not know the callers that are being held.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let Self {
+            mut table,
+            watches,
+            budget,
+            lifecycle,
+            reporter,
+            own_addresses,
+        } = self;
+        let announce = |change: fn(&mut Lifecycle)| {
+            lifecycle.update(change);
+            reporter.outboxes.flush();
+        };
+
+        let serve = async {
+            while !watches.is_synced() {
+                sleep(Duration::from_millis(20)).await;
+            }
+            table.catch_up().await;
+            announce(|lifecycle| lifecycle.synced = true);
+            let take_over = async {
+                kubeelasti::await_takeover(&watches).await;
+                announce(|lifecycle| lifecycle.taking_over = false);
+            };
+            tokio::join!(table.run(), take_over);
+        };
+        let shut_down = async {
+            stop.await;
+            tracing::info!("draining");
+            announce(|lifecycle| lifecycle.draining = true);
+            shutdown::drain(&watches.slices, &own_addresses, &budget).await;
+            tracing::info!("drained");
+        };
+        tokio::select! {
+            () = serve => {}
+            () = shut_down => {}
+        }
+    }
+}

@@ -1,0 +1,197 @@
+//! One managed Service: its listeners, and the pods that each leads to. The table's task owns it.
+
+use crate::{
+    admission::{Account, Budget},
+    config::Config,
+    destinations::ServiceWatch,
+    lifecycle::Lifecycle,
+    listener::PortListener,
+    metrics::ServiceMetrics,
+    outbox::{Outboxes, Sender},
+    probes::{EarlyRelease, ProbeClient, Reachability},
+    published::Published,
+    report::RouteStatus,
+    settings::Settings,
+};
+use elasti_crds::{Phase, PortStatus};
+use elasti_watch::{ElastiService, Key, Listener, Watches};
+use std::{rc::Rc, time::Duration};
+use tokio::time::Instant;
+
+/// How often a port that could not be opened is tried again.
+const BIND_RETRY: Duration = Duration::from_secs(1);
+
+/// What a route is made with. The table has one, and lends it to each route in turn.
+pub(crate) struct RouteParts {
+    pub(crate) config: Config,
+    pub(crate) watches: Watches,
+    pub(crate) budget: Rc<Budget>,
+    pub(crate) outboxes: Rc<Outboxes>,
+    pub(crate) lifecycle: Rc<Published<Lifecycle>>,
+    pub(crate) probe_client: ProbeClient,
+}
+
+pub(crate) struct Route {
+    /// Asks the table to update this route.
+    listener: Rc<dyn Listener>,
+    service: ServiceWatch,
+    settings: Rc<Settings>,
+    account: Rc<Account>,
+    ports: Vec<PortListener>,
+    /// A port could not be opened, and that has been logged.
+    is_blocked: bool,
+    early_release: EarlyRelease,
+    reachability: Reachability,
+    reachable: Option<bool>,
+}
+
+impl Route {
+    pub(crate) fn new(
+        elasti_service: &Key,
+        service: Key,
+        parts: &RouteParts,
+        listener: Rc<dyn Listener>,
+    ) -> Self {
+        let outbox = Sender::new(parts.outboxes.clone(), elasti_service.clone());
+        let account = Account::new(
+            parts.budget.clone(),
+            ServiceMetrics::new(service.clone()),
+            outbox,
+        );
+        let mut service = ServiceWatch::new(service, &parts.watches, &listener);
+        if parts.config.private_services {
+            service.prefer_private(&parts.watches, &listener);
+        }
+        Self {
+            listener,
+            service,
+            settings: Rc::new(Settings::unmanaged(parts.config.hold_timeout)),
+            account,
+            ports: Vec::new(),
+            is_blocked: false,
+            early_release: EarlyRelease::default(),
+            reachability: Reachability::default(),
+            reachable: None,
+        }
+    }
+
+    pub(crate) fn service(&self) -> &Key {
+        self.service.service()
+    }
+
+    /// Whether its Service is no longer managed, and its last port and connection have gone.
+    pub(crate) fn is_finished(&self) -> bool {
+        self.settings.object.is_none() && self.ports.is_empty()
+    }
+
+    pub(crate) fn status(&self) -> RouteStatus {
+        let active = self.ports.iter().filter(|port| port.is_active());
+        RouteStatus {
+            account: self.account.clone(),
+            ports: active.map(|port| port.resolver_port).collect(),
+            reachable: self.reachable,
+        }
+    }
+
+    /// Brings the route up to date. `object` is the ElastiService, if it still manages the Service.
+    /// Returns when to do so again, even if nothing changes.
+    pub(crate) fn update(
+        &mut self,
+        object: Option<Rc<ElastiService>>,
+        parts: &RouteParts,
+    ) -> Option<Instant> {
+        self.follow_settings(object.clone(), parts.config.hold_timeout);
+        let recorded = object
+            .as_ref()
+            .map_or(&[][..], |object| &object.status.ports);
+
+        self.ports.retain(|port| !port.is_finished());
+        let next_close = self
+            .ports
+            .iter_mut()
+            .filter_map(|port| port.follow_status(recorded))
+            .min();
+        let next_bind = self.open_ports(recorded, parts);
+        self.follow_pods(&parts.probe_client);
+        next_close.into_iter().chain(next_bind).min()
+    }
+
+    fn follow_settings(&mut self, object: Option<Rc<ElastiService>>, default_timeout: Duration) {
+        if object.as_ref().map(Rc::as_ptr) == self.settings.object.as_ref().map(Rc::as_ptr) {
+            return;
+        }
+        let settings = match object {
+            Some(object) => self.settings.updated(object, default_timeout),
+            None => Settings::unmanaged(default_timeout),
+        };
+        self.account
+            .metrics
+            .count_switch(self.settings.phase(), settings.phase());
+        self.settings = Rc::new(settings);
+    }
+
+    /// Listens on each recorded port that is not open yet. Returns when to try again, if that fails.
+    fn open_ports(&mut self, recorded: &[PortStatus], parts: &RouteParts) -> Option<Instant> {
+        let was_blocked = std::mem::take(&mut self.is_blocked);
+        for entry in recorded {
+            if self.ports.iter().any(|port| port.serves(entry)) {
+                continue;
+            }
+            let (settings, account) = (self.settings.clone(), self.account.clone());
+            match PortListener::open(
+                entry,
+                parts.config.listen_address,
+                settings,
+                account,
+                parts.lifecycle.clone(),
+            ) {
+                Ok(port) => {
+                    self.ports.reserve_exact(1);
+                    self.ports.push(port);
+                }
+                // Usually another Service still has the port, and the kernel refuses a second listener.
+                Err(error) => {
+                    self.is_blocked = true;
+                    if !was_blocked {
+                        tracing::warn!(service = %self.service(), port = entry.resolver_port, %error, "cannot listen; trying again");
+                    }
+                }
+            }
+        }
+        self.is_blocked.then(|| Instant::now() + BIND_RETRY)
+    }
+
+    /// Works out where each port leads, and keeps the probes running that this depends on.
+    fn follow_pods(&mut self, client: &ProbeClient) {
+        let destinations = self.service.destinations();
+        let wake = self
+            .settings
+            .object
+            .as_ref()
+            .and_then(|object| object.status.wake.as_ref());
+        let starting = wake.map_or(&[][..], |wake| &wake.pods);
+        self.early_release.follow(
+            starting,
+            &destinations.direct_endpoints(),
+            client,
+            &self.account,
+            &self.listener,
+        );
+
+        let mut to_check = Vec::new();
+        for port in &self.ports {
+            let addresses = destinations.addresses(&port.name, |endpoint| {
+                endpoint.ready || self.early_release.has_passed(endpoint)
+            });
+            port.publish(
+                &self.settings,
+                destinations.app_protocol(&port.name),
+                &addresses,
+            );
+            if self.settings.phase() == Some(Phase::Settling) {
+                to_check.extend(addresses.iter().take(Reachability::PODS_PER_PORT));
+            }
+        }
+        self.reachable = self.reachability.follow(to_check, &self.listener);
+    }
+}

@@ -1,0 +1,74 @@
+//! What an ElastiService's spec and status tell the resolver.
+
+use elasti_crds::{Phase, duration, rules::Rules};
+use elasti_watch::ElastiService;
+use k8s_openapi::jiff::Timestamp;
+use std::{rc::Rc, time::Duration};
+
+pub(crate) struct Settings {
+    /// The ElastiService, for as long as it manages the Service.
+    pub(crate) object: Option<Rc<ElastiService>>,
+    rules: Rc<Rules>,
+    /// How long a caller is held.
+    pub(crate) timeout: Duration,
+    pub(crate) waiting_page: bool,
+}
+
+impl Settings {
+    pub(crate) fn unmanaged(default_timeout: Duration) -> Self {
+        Self {
+            object: None,
+            rules: Rc::default(),
+            timeout: default_timeout,
+            waiting_page: false,
+        }
+    }
+
+    /// The settings for a newer version of the object. Rules that have not changed are not compiled again.
+    pub(crate) fn updated(&self, object: Rc<ElastiService>, default_timeout: Duration) -> Self {
+        let spec = object.spec.as_ref().ok();
+        let old_spec = self.object.as_ref().and_then(|old| old.spec.as_ref().ok());
+        let rules = match (spec, old_spec) {
+            (Some(new), Some(old)) if new.probe_response == old.probe_response => {
+                self.rules.clone()
+            }
+            (Some(new), _) => Rc::new(Rules::compile(&new.probe_response).0),
+            (None, _) => Rc::default(),
+        };
+
+        let wake = spec.and_then(|spec| spec.wake.clone()).unwrap_or_default();
+        Self {
+            rules,
+            timeout: wake
+                .timeout
+                .and_then(|text| duration::parse(&text).ok())
+                .unwrap_or(default_timeout),
+            waiting_page: wake.waiting_page.unwrap_or(false),
+            object: Some(object),
+        }
+    }
+
+    pub(crate) fn phase(&self) -> Option<Phase> {
+        self.object.as_ref()?.status.phase
+    }
+
+    /// The probe rules, if there are any that may answer. During an outage they would hide it.
+    pub(crate) fn active_rules(&self) -> Option<&Rules> {
+        let wake = self.object.as_ref()?.status.wake.as_ref();
+        let is_outage = wake.is_some_and(|wake| wake.outage);
+        (!is_outage && !self.rules.is_empty()).then_some(&self.rules)
+    }
+
+    /// Whether a wake has already lasted longer than anyone would be held.
+    pub(crate) fn wake_is_overdue(&self) -> bool {
+        let waking = self
+            .object
+            .as_ref()
+            .filter(|_| self.phase() == Some(Phase::Waking));
+        let Some(since) = waking.and_then(|object| object.status.phase_since.as_ref()) else {
+            return false;
+        };
+        // The start is recorded in whole seconds, rounded down.
+        Timestamp::now().duration_since(since.0).as_secs_f64() > self.timeout.as_secs_f64() + 1.0
+    }
+}

@@ -1,0 +1,159 @@
+//! The routing table: one route for each managed Service. One task owns it, and everything that
+//! concerns a route reaches that task as the key of its ElastiService.
+
+use crate::{
+    outbox::Urgency,
+    report::RouteStatus,
+    route::{Route, RouteParts},
+};
+use elasti_watch::{ChangedKeys, FeedWriter, Key, Listener};
+use std::{
+    collections::{BTreeSet, HashMap},
+    rc::Rc,
+};
+use tokio::{
+    sync::Notify,
+    task::yield_now,
+    time::{Instant, timeout_at},
+};
+
+/// How many routes are updated before the connections get a turn.
+const BATCH: usize = 64;
+
+pub(crate) struct Table {
+    parts: RouteParts,
+    entries: HashMap<Key, Entry>,
+    statuses: FeedWriter<RouteStatus>,
+    mailbox: Rc<ChangedKeys>,
+    has_mail: Rc<Notify>,
+    /// The entries that have something to do at a set time.
+    timers: BTreeSet<(Instant, Key)>,
+}
+
+/// The routes of one ElastiService.
+#[derive(Default)]
+struct Entry {
+    /// The last is the one that is reported. Any before it are for Services that it used to manage,
+    /// and stay until their ports and connections have gone.
+    routes: Vec<Route>,
+    timer: Option<Instant>,
+}
+
+/// Puts one ElastiService's key in the table's mailbox.
+struct RouteListener {
+    key: Key,
+    mailbox: Rc<ChangedKeys>,
+}
+
+impl Listener for RouteListener {
+    fn changed(&self) {
+        self.mailbox.send(&self.key);
+    }
+}
+
+impl Table {
+    pub(crate) fn new(parts: RouteParts, statuses: FeedWriter<RouteStatus>) -> Self {
+        let has_mail = Rc::new(Notify::new());
+        let mailbox = ChangedKeys::new(has_mail.clone());
+        parts.watches.elasti_services.subscribe_to_all(&mailbox);
+        Self {
+            parts,
+            entries: HashMap::new(),
+            statuses,
+            mailbox,
+            has_mail,
+            timers: BTreeSet::new(),
+        }
+    }
+
+    /// Keeps the routes up to date, for ever.
+    pub(crate) async fn run(&mut self) {
+        loop {
+            match self.timers.first() {
+                Some(&(at, _)) => drop(timeout_at(at, self.has_mail.notified()).await),
+                None => self.has_mail.notified().await,
+            }
+            self.catch_up().await;
+        }
+    }
+
+    /// Updates each route that has changed, or whose time has come.
+    pub(crate) async fn catch_up(&mut self) {
+        let objects = self.parts.watches.elasti_services.clone();
+        let mut changes = self.mailbox.take();
+        if changes.everything {
+            changes
+                .keys
+                .extend(objects.all().into_iter().map(|(key, _)| key));
+        }
+        let due = self
+            .timers
+            .iter()
+            .take_while(|(at, _)| *at <= Instant::now());
+        changes.keys.extend(due.map(|(_, key)| key.clone()));
+
+        // If two statuses record the same port, the older ElastiService gets it.
+        let mut keys = Vec::from_iter(changes.keys);
+        keys.sort_by_cached_key(|key| objects.get(key).map(|object| object.created));
+        for batch in keys.chunks(BATCH) {
+            for key in batch {
+                self.update(key);
+            }
+            yield_now().await;
+        }
+    }
+
+    fn update(&mut self, key: &Key) {
+        let object = self.parts.watches.elasti_services.get(key);
+        let managed = object
+            .as_ref()
+            .and_then(|object| object.status.managed.as_ref());
+        let service = managed.map(|managed| key.sibling(&managed.service));
+
+        let mut entry = self.entries.remove(key).unwrap_or_default();
+        if let Some(service) = &service {
+            // A route that is still lingering is used again, as when a status was lost for a moment.
+            let lingering = entry
+                .routes
+                .extract_if(.., |route| route.service() == service)
+                .next();
+            let route = lingering.unwrap_or_else(|| {
+                let listener = RouteListener {
+                    key: key.clone(),
+                    mailbox: self.mailbox.clone(),
+                };
+                Route::new(key, service.clone(), &self.parts, Rc::new(listener))
+            });
+            entry.routes.reserve_exact(1);
+            entry.routes.push(route);
+        }
+
+        let timers = entry.routes.iter_mut().filter_map(|route| {
+            let is_current = Some(route.service()) == service.as_ref();
+            route.update(object.clone().filter(|_| is_current), &self.parts)
+        });
+        let timer = timers.min();
+        entry.routes.retain(|route| !route.is_finished());
+
+        if let Some(earlier) = std::mem::replace(&mut entry.timer, timer) {
+            self.timers.remove(&(earlier, key.clone()));
+        }
+        self.timers.extend(timer.map(|at| (at, key.clone())));
+        self.publish(key, entry.routes.last().map(Route::status));
+        if !entry.routes.is_empty() {
+            self.entries.insert(key.clone(), entry);
+        }
+    }
+
+    /// Stores what the operators are to be told of an ElastiService, and tells them if it is news.
+    fn publish(&self, key: &Key, status: Option<RouteStatus>) {
+        let earlier = self.statuses.feed().get(key);
+        if earlier.as_deref() == status.as_ref() {
+            return;
+        }
+        if let Some(latest) = status.as_ref().or(earlier.as_deref()) {
+            latest.account.outbox.send(Urgency::Now);
+        }
+        self.statuses.set(key.clone(), status);
+    }
+}
