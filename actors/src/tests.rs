@@ -1,1 +1,12 @@
+//! The whole operator in process, on a paused clock: real actors and watches, against a fake API
+//! server, fake resolvers and a fake Prometheus.
 
+mod autoscaling;
+mod cycle;
+mod faults;
+mod lifecycle;
+mod rig;
+mod services;
+mod supervision;
+mod targets;
+mod triggers;

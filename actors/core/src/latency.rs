@@ -261,4 +261,39 @@ mod tests {
             []
         );
     }
+
+    #[test]
+    fn a_latency_right_at_either_threshold_changes_nothing() {
+        for millis in [50, 300] {
+            assert_eq!(run(BOUNDS, 3, 600, |_, _| Some(millis)), []);
+        }
+    }
+
+    #[test]
+    fn the_pause_after_a_mistaken_removal_doubles_up_to_eight_hours() {
+        let changes = run(BOUNDS, 2, 90_000, |_, ready| Some([900, 40][ready - 1]));
+        let removals: Vec<u64> = changes
+            .iter()
+            .filter_map(|&(at, to)| (to == 1).then_some(at))
+            .collect();
+        let pauses: Vec<u64> = removals.windows(2).map(|pair| pair[1] - pair[0]).collect();
+        // A removal is timed from when it is seen, a second after it is asked for.
+        let expected = [30, 60, 120, 240, 480, 480].map(|minutes| minutes * 60 + 1);
+        assert_eq!(pauses, expected);
+    }
+
+    #[test]
+    fn a_removal_is_no_mistake_if_more_load_comes_much_later() {
+        let changes = run(BOUNDS, 2, 700, |now, ready| {
+            Some(if (400..440).contains(&now) && ready < 2 {
+                900
+            } else {
+                40
+            })
+        });
+        assert_eq!(
+            changes.iter().map(|change| change.1).collect::<Vec<_>>(),
+            [1, 2, 1]
+        );
+    }
 }

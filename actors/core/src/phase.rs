@@ -19,3 +19,14 @@ impl Phase {
         matches!(self, Self::Asleep | Self::Waking)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mode_is_proxy_only_while_no_pod_is_ready() {
+        let phases = [Phase::Awake, Phase::Settling, Phase::Asleep, Phase::Waking];
+        assert_eq!(phases.map(Phase::is_proxied), [false, false, true, true]);
+    }
+}

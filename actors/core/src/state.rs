@@ -87,3 +87,21 @@ impl State {
         };
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_latency_is_known_only_while_the_autoscaler_runs() {
+        let latency = Some(Duration::from_millis(40));
+        for (scaler, expected) in [(None, None), (Some(Box::default()), latency)] {
+            let mut state = State {
+                scaler,
+                ..State::new(Recorded::default(), Time::from_secs(0))
+            };
+            (0..3).for_each(|_| state.record_latency(latency));
+            assert_eq!(state.latency(), expected);
+        }
+    }
+}

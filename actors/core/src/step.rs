@@ -93,3 +93,20 @@ impl From<TargetStep> for Step {
         Self::Target(step)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_wake_overtakes_a_status_write_but_nothing_that_could_undo_it() {
+        assert!(Step::WriteStatus.can_be_abandoned());
+        for step in [
+            Step::Withdraw,
+            Step::Target(TargetStep::ScaleToZero),
+            Step::Target(TargetStep::PinKeda),
+        ] {
+            assert!(!step.can_be_abandoned(), "{step:?}");
+        }
+    }
+}

@@ -128,4 +128,11 @@ mod tests {
             ]
         );
     }
+
+    #[test]
+    fn two_counts_for_one_moment_give_no_rate() {
+        let mut meter = Meter::default();
+        meter.read(counter(1000, 10), &[]);
+        assert_eq!(meter.read(counter(1000, 20), &[]), None);
+    }
 }

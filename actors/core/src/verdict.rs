@@ -27,3 +27,23 @@ impl Verdict {
         all.into_iter().find(|verdict| verdict.name() == name)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_names_in_a_stored_status_are_read_back() {
+        for (name, verdict) in [
+            ("Idle", Verdict::Idle),
+            ("Unknown", Verdict::Unknown),
+            ("Busy", Verdict::Busy),
+        ] {
+            assert_eq!(
+                (verdict.name(), Verdict::named(name)),
+                (name, Some(verdict))
+            );
+        }
+        assert_eq!(Verdict::named("idle"), None);
+    }
+}

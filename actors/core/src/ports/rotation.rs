@@ -142,4 +142,16 @@ mod tests {
         rotation.free(14999);
         assert_eq!(take(&mut rotation, &mut stored), Some(14999));
     }
+
+    #[test]
+    fn a_cursor_that_is_read_late_still_counts() {
+        let mut rotation = Rotation::new(100..=199, None);
+        rotation.resume(Some(150));
+        assert_eq!(take(&mut rotation, &mut None), Some(150));
+    }
+
+    #[test]
+    fn a_restart_skips_at_most_an_eighth_of_a_small_range() {
+        assert_eq!(Rotation::new(100..=179, None).reservation(), 110);
+    }
 }

@@ -320,3 +320,11 @@ fn a_claimant_that_is_gone_leaves_nothing_behind() {
     contest.claims.update(&0, None);
     assert!(contest.claims.interested_in(&OBJECT).is_empty());
 }
+
+#[test]
+fn a_holder_is_not_held_up_by_a_copy_of_its_status_in_one_that_is_leaving() {
+    let mut claims = Claims::default();
+    claims.update(&0, Some(claim(0, true, true)));
+    claims.update(&1, Some(claim(1, false, true)));
+    assert_eq!(claims.conflict(&0), None);
+}

@@ -298,3 +298,20 @@ fn the_next_sleep_is_a_cooldown_after_the_latest_sign_of_use() {
     assert_eq!(changed(&|it| it.triggers.clear()), None);
     assert_eq!(changed(&|it| it.reason = "ScaleFight"), None);
 }
+
+#[test]
+fn a_request_to_sleep_is_not_fulfilled_again_after_the_workload_is_forgotten() {
+    let mut case = Case::awake();
+    case.snapshot.spec.has_triggers = false;
+    case.snapshot.metadata.sleep_asked = at(0);
+    until_settling(&mut case);
+    case.scale(0);
+    assert_eq!(case.phase(), Some(Phase::Asleep));
+    case.plan();
+
+    case.state.reset(case.snapshot.now);
+    case.scale(1);
+    case.plan();
+    case.wait(5);
+    assert_eq!(case.plan().reason, Reason::NoTriggers);
+}

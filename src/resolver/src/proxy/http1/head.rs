@@ -52,9 +52,10 @@ impl RequestHead {
             return Ok(None);
         };
 
-        let fields = FramingFields::read(request.headers)?;
+        let fields = FramingFields::read(request.headers);
         let framing = match (fields.last_coding, fields.content_length) {
-            (None, length) => Framing::Length(length.unwrap_or(0)),
+            (None, None) => Framing::Length(0),
+            (None, Some(length)) if !fields.length_is_list => Framing::Length(length?),
             (Some(Coding::Chunked), None) if request.version == HTTP_1_1 => Framing::CHUNKED,
             _ => return Err(HeadError::Malformed),
         };
@@ -128,11 +129,15 @@ impl ResponseHead {
         };
 
         let status = response.code.unwrap_or_default();
-        let fields = FramingFields::read(response.headers)?;
+        let fields = FramingFields::read(response.headers);
+        let has_no_body = request.is_head
+            || matches!(status, 100..200 | 204 | 304)
+            || opens_tunnel(status, request);
+        // Clients ignore an invalid length unless they need it.
         let framing = match (fields.last_coding, fields.content_length) {
-            _ if request.is_head || matches!(status, 100..200 | 204 | 304) => Framing::Length(0),
+            _ if has_no_body => Framing::Length(0),
             (Some(Coding::Chunked), _) => Framing::CHUNKED,
-            (None, Some(length)) => Framing::Length(length),
+            (None, Some(length)) => Framing::Length(length?),
             _ => Framing::UntilClose,
         };
         Ok(Some(Self {
@@ -148,7 +153,7 @@ impl ResponseHead {
 
     /// Whether the connection stops being HTTP after this head.
     pub(super) fn opens_tunnel(&self, request: &RequestHead) -> bool {
-        self.status == 101 || (request.is_connect && matches!(self.status, 200..300))
+        opens_tunnel(self.status, request)
     }
 
     /// Makes it say `Connection: close`. `bytes` begins with this head.
@@ -164,10 +169,17 @@ impl ResponseHead {
     }
 }
 
+fn opens_tunnel(status: u16, request: &RequestHead) -> bool {
+    status == 101 || (request.is_connect && matches!(status, 200..300))
+}
+
 /// The headers that say where a message ends, and whether another may follow.
 #[derive(Default)]
 struct FramingFields<'a> {
-    content_length: Option<u64>,
+    /// It is an error unless every value given is the same number.
+    content_length: Option<Result<u64, HeadError>>,
+    /// One header gives several lengths, as in `Content-Length: 3, 3`.
+    length_is_list: bool,
     /// The last item of `Transfer-Encoding`.
     last_coding: Option<Coding>,
     /// The first `Connection` value.
@@ -183,18 +195,21 @@ enum Coding {
 }
 
 impl<'a> FramingFields<'a> {
-    fn read(headers: &[Header<'a>]) -> Result<Self, HeadError> {
+    fn read(headers: &[Header<'a>]) -> Self {
         let mut fields = Self::default();
         for Header { name, value } in headers {
             let mut items = value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
             if name.eq_ignore_ascii_case("content-length") {
-                let length = parse_length(value).ok_or(HeadError::Malformed)?;
-                if fields
-                    .content_length
-                    .replace(length)
-                    .is_some_and(|earlier| earlier != length)
-                {
-                    return Err(HeadError::Malformed);
+                fields.length_is_list |= value.contains(&b',');
+                for length in items.map(parse_length) {
+                    let agrees = fields
+                        .content_length
+                        .is_none_or(|earlier| earlier == length);
+                    fields.content_length = Some(if agrees {
+                        length
+                    } else {
+                        Err(HeadError::Malformed)
+                    });
                 }
             } else if name.eq_ignore_ascii_case("transfer-encoding") {
                 let is_chunked = items
@@ -213,7 +228,7 @@ impl<'a> FramingFields<'a> {
                 }
             }
         }
-        Ok(fields)
+        fields
     }
 
     fn keeps_alive(&self, version: Option<u8>) -> bool {
@@ -221,14 +236,13 @@ impl<'a> FramingFields<'a> {
     }
 }
 
-fn parse_length(value: &[u8]) -> Option<u64> {
+fn parse_length(digits: &[u8]) -> Result<u64, HeadError> {
     // Rust would read "+1" as a number, and HTTP does not.
-    str::from_utf8(value)
+    str::from_utf8(digits)
         .ok()
-        .filter(|text| !text.starts_with('+'))?
-        .trim()
-        .parse()
-        .ok()
+        .filter(|text| !text.starts_with('+'))
+        .and_then(|text| text.parse().ok())
+        .ok_or(HeadError::Malformed)
 }
 
 /// The value of the last header that has this name.
@@ -287,6 +301,7 @@ mod tests {
         for fields in [
             "Content-Length: 1\r\nContent-Length: 2",
             "Content-Length: +1",
+            "Content-Length: 1\u{a0}",
             "Content-Length: 1, 1",
             "Content-Length: 1\r\nTransfer-Encoding: chunked",
             "Transfer-Encoding: chunked, gzip",
@@ -297,6 +312,23 @@ mod tests {
                 HeadError::Malformed,
                 "{fields}"
             );
+        }
+    }
+
+    #[test]
+    fn a_response_is_refused_only_if_a_client_could_not_find_its_end() {
+        let get = request("GET / HTTP/1.1\r\n\r\n").unwrap();
+        for (head, expected) in [
+            ("200\r\nContent-Length: 3, 3", Ok(Framing::Length(3))),
+            ("304\r\nContent-Length: -1", Ok(Framing::Length(0))),
+            (
+                "200\r\nContent-Length:\r\nTransfer-Encoding: chunked",
+                Ok(Framing::CHUNKED),
+            ),
+            ("200\r\nContent-Length: 3, 4, 4", Err(HeadError::Malformed)),
+        ] {
+            let parsed = ResponseHead::parse(format!("HTTP/1.1 {head}\r\n\r\n").as_bytes(), &get);
+            assert_eq!(parsed.map(|head| head.unwrap().framing), expected, "{head}");
         }
     }
 

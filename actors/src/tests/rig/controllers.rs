@@ -1,0 +1,106 @@
+//! Plays Kubernetes' controllers and the kubelet: each workload gets pods, and a slice that lists them.
+
+use elasti_fake_api::{FakeApi, millis, seconds};
+use serde_json::{Value, json};
+use std::{collections::HashMap, time::Duration};
+use tokio::time::{Instant, timeout};
+
+/// How long after its creation a pod has an address, and is ready.
+const ADDRESS_TIME: Duration = millis(500);
+const READY_TIME: Duration = seconds(10);
+
+/// Each kind of workload, and the field of its spec that has its count.
+pub const KINDS: [(&str, &str); 4] = [
+    ("deployments", "replicas"),
+    ("statefulsets", "replicas"),
+    ("rollouts", "replicas"),
+    ("widgets", "size"),
+];
+
+struct Pod {
+    number: usize,
+    created: Instant,
+}
+
+/// A workload's pods never get further than a status in its `spec.stuck`, if it has one.
+pub async fn run_controllers(api: FakeApi) {
+    let mut changes = api.changes();
+    let mut workloads: HashMap<String, Vec<Pod>> = HashMap::new();
+    let mut created = 0;
+    loop {
+        for (plural, field) in KINDS {
+            for workload in api.list(plural) {
+                let name = workload["metadata"]["name"].as_str().unwrap();
+                let wanted = workload["spec"][field].as_u64().unwrap() as usize;
+                let pods = workloads.entry(name.into()).or_default();
+                for pod in pods.drain(wanted.min(pods.len())..) {
+                    api.delete("pods", &format!("{name}-{}", pod.number));
+                }
+                pods.resize_with(wanted, || {
+                    created += 1;
+                    Pod {
+                        number: created,
+                        created: Instant::now(),
+                    }
+                });
+                publish(&api, name, pods, &workload["spec"]["stuck"]);
+            }
+        }
+
+        changes.mark_unchanged();
+        let is_starting = workloads
+            .values()
+            .flatten()
+            .any(|pod| pod.created.elapsed() < READY_TIME);
+        let _ = timeout(
+            if is_starting {
+                ADDRESS_TIME
+            } else {
+                seconds(3600)
+            },
+            changes.changed(),
+        )
+        .await;
+    }
+}
+
+fn publish(api: &FakeApi, workload: &str, pods: &[Pod], stuck: &Value) {
+    let mut endpoints = Vec::new();
+    for pod in pods {
+        let name = format!("{workload}-{}", pod.number);
+        let address = format!("10.2.0.{}", pod.number);
+        let has_address = stuck.is_null() && pod.created.elapsed() >= ADDRESS_TIME;
+        let running =
+            json!({"name": "app", "state": {"running": {"startedAt": "2026-01-01T12:00:00Z"}}});
+        let status = if has_address {
+            json!({"podIP": address, "containerStatuses": [running]})
+        } else {
+            stuck.clone()
+        };
+        let container = json!({"name": "app", "readinessProbe": {"tcpSocket": {"port": 8080}}});
+        let object = json!({"metadata": {"labels": {"app": workload}}, "spec": {"containers": [container]}, "status": status});
+        api.put("pods", &name, object);
+
+        if has_address {
+            endpoints.push(json!({
+                "addresses": [address],
+                "conditions": {"ready": pod.created.elapsed() >= READY_TIME},
+                "targetRef": {"name": name, "uid": api.get("pods", &name)["metadata"]["uid"]},
+            }));
+        }
+    }
+    api.put(
+        "endpointslices",
+        &format!("{workload}-pods"),
+        kubernetes_slice(workload, endpoints),
+    );
+}
+
+/// A slice as Kubernetes' own controller writes it.
+pub fn kubernetes_slice(service: &str, endpoints: Vec<Value>) -> Value {
+    let labels = json!({
+        "kubernetes.io/service-name": service,
+        "endpointslice.kubernetes.io/managed-by": "endpointslice-controller.k8s.io",
+    });
+    json!({"metadata": {"labels": labels}, "ports": [{"name": "http", "port": 8080}], "endpoints": endpoints})
+}

@@ -1,0 +1,199 @@
+//! Plays everything that the operator calls besides the API server: the resolvers, Prometheus,
+//! and the pods that the latency autoscaler probes.
+
+use super::controllers::kubernetes_slice;
+use crate::http::Network;
+use elasti_crds::report::{BEAT, Beat, Report};
+use elasti_fake_api::{FakeApi, millis};
+use futures_util::{FutureExt, future::LocalBoxFuture, stream};
+use reqwest::{Body, Request, RequestBuilder, Response};
+use serde_json::{Value, json};
+use std::{cell::RefCell, collections::HashSet, convert::Infallible, rc::Rc, time::Duration};
+use tokio::{
+    sync::{mpsc, watch},
+    task::spawn_local,
+    time::sleep,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ResolverState {
+    Ready,
+    Draining,
+    /// Kubernetes lists it as ready, but it answers nothing.
+    Dead,
+    /// It works, but cannot connect to any pod.
+    Firewalled,
+}
+
+/// What a test can change.
+#[derive(Default)]
+pub struct Conditions {
+    /// The resolver at index `n` has the address 10.1.0.`n`.
+    resolvers: Vec<ResolverState>,
+    /// The ElastiServices for which a caller is held.
+    pub held: HashSet<String>,
+    /// How long the pods take to answer a latency probe.
+    pub latency: Duration,
+}
+
+pub struct FakeNetwork {
+    api: FakeApi,
+    pub conditions: watch::Sender<Conditions>,
+    /// The queries that have been sent to any Prometheus.
+    pub queries: RefCell<Vec<Request>>,
+}
+
+impl FakeNetwork {
+    pub fn new(api: FakeApi) -> Rc<Self> {
+        Rc::new(Self {
+            api,
+            conditions: watch::Sender::default(),
+            queries: RefCell::default(),
+        })
+    }
+
+    pub fn set_resolvers(&self, states: &[ResolverState]) {
+        self.conditions
+            .send_modify(|conditions| conditions.resolvers = states.into());
+        let endpoint = |index| {
+            let name = format!("resolver-{index}");
+            json!({"addresses": [format!("10.1.0.{index}")], "targetRef": {"name": name, "uid": name}})
+        };
+        let slice = kubernetes_slice(
+            "elasti-resolver-service",
+            (0..states.len()).map(endpoint).collect(),
+        );
+        self.api
+            .within("elasti")
+            .put("endpointslices", "resolvers", slice);
+    }
+
+    async fn answer(self: Rc<Self>, request: Request) -> Result<Response, String> {
+        let url = request.url().clone();
+        let (status, body): (u16, Body) = match url.path() {
+            "/state" => {
+                let index = url
+                    .host_str()
+                    .unwrap()
+                    .rsplit('.')
+                    .next()
+                    .unwrap()
+                    .parse()
+                    .unwrap();
+                self.beat(index).ok_or("connection refused")?;
+                let (sender, mut lines) = mpsc::channel(1);
+                spawn_local(self.send_beats(index, sender));
+                (
+                    200,
+                    Body::wrap_stream(stream::poll_fn(move |context| lines.poll_recv(context))),
+                )
+            }
+            "/api/v1/query" => {
+                self.queries.borrow_mut().push(request);
+                let (_, query) = url.query_pairs().next().unwrap();
+                (200, prometheus(&query).await.to_string().into())
+            }
+            "/work" => {
+                let latency = self.conditions.borrow().latency;
+                sleep(latency).await;
+                (200, "".into())
+            }
+            _ => (404, "".into()),
+        };
+        Ok(hyper::Response::builder()
+            .status(status)
+            .body(body)
+            .unwrap()
+            .into())
+    }
+
+    async fn send_beats(
+        self: Rc<Self>,
+        index: usize,
+        lines: mpsc::Sender<Result<String, Infallible>>,
+    ) {
+        let (mut objects, mut conditions) = (self.api.changes(), self.conditions.subscribe());
+        let mut latest = self.beat(index);
+        let mut is_news = true;
+        while let Some(beat) = &latest {
+            let services = if is_news {
+                beat.services.clone()
+            } else {
+                Vec::new()
+            };
+            let line = json!(Beat { services, ..*beat }).to_string() + "\n";
+            if lines.send(Ok(line)).await.is_err() {
+                return;
+            }
+            is_news = tokio::select! {
+                _ = objects.changed() => true,
+                _ = conditions.changed() => true,
+                () = sleep(BEAT) => false,
+            };
+            if is_news {
+                latest = self.beat(index);
+            }
+        }
+    }
+
+    /// All that a resolver has to say, unless it is dead or gone.
+    fn beat(&self, index: usize) -> Option<Beat> {
+        let conditions = self.conditions.borrow();
+        let state = *conditions
+            .resolvers
+            .get(index)
+            .filter(|state| **state != ResolverState::Dead)?;
+        let report = |object: &Value| {
+            let name = object["metadata"]["name"].as_str().unwrap();
+            let ports = object["status"]["ports"].as_array().into_iter().flatten();
+            Report {
+                namespace: "shop".into(),
+                name: name.into(),
+                ports: ports
+                    .map(|port| port["resolverPort"].as_u64().unwrap() as u16)
+                    .collect(),
+                held: conditions.held.contains(name).into(),
+                reachable: (object["status"]["phase"] == "Settling")
+                    .then_some(state != ResolverState::Firewalled),
+                ..Report::default()
+            }
+        };
+        Some(Beat {
+            complete: true,
+            draining: state == ResolverState::Draining,
+            taking_over: false,
+            services: self
+                .api
+                .list("elastiservices")
+                .iter()
+                .map(|object| report(object))
+                .collect(),
+        })
+    }
+}
+
+/// It understands `vector(N)` and uptime checks. `hang` is never answered, and the rest match nothing.
+async fn prometheus(query: &str) -> Value {
+    sleep(millis(20)).await;
+    let value = match query
+        .strip_prefix("vector(")
+        .and_then(|rest| rest.split_once(')'))
+    {
+        Some((number, _)) => Some(number),
+        None if query == "hang" => std::future::pending().await,
+        None if query.starts_with("min_over_time") => Some(if query.contains("prometheus") {
+            "1"
+        } else {
+            "0"
+        }),
+        None => None,
+    };
+    let result = Vec::from_iter(value.map(|value| json!({"value": [0, value]})));
+    json!({"status": "success", "data": {"resultType": "vector", "result": result}})
+}
+
+impl Network for Rc<FakeNetwork> {
+    fn send(&self, request: RequestBuilder) -> LocalBoxFuture<'static, Result<Response, String>> {
+        self.clone().answer(request.build().unwrap()).boxed_local()
+    }
+}

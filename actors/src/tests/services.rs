@@ -1,0 +1,156 @@
+//! Services, their resolver ports, and the objects that stand beside them.
+
+use super::rig::{Rig, throughout, until};
+use elasti_crds::names::private_service;
+use elasti_fake_api::{Outcome, Verb, seconds};
+use serde_json::{Value, json};
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_cannot_be_intercepted_says_so_and_stays_awake() {
+    let cases = [
+        (json!({"clusterIP": "None"}), "headless"),
+        (json!({"type": "ExternalName"}), "ExternalName"),
+        (json!({"selector": null}), "no selector"),
+        (
+            json!({"publishNotReadyAddresses": true}),
+            "publishNotReadyAddresses",
+        ),
+        (json!({"ports": [{"port": 53, "protocol": "UDP"}]}), "UDP"),
+        (json!({"internalTrafficPolicy": "Local"}), "Local"),
+        (json!({"externalTrafficPolicy": "Local"}), "Local"),
+    ];
+    Rig::run(async |rig| {
+        let mut apps = Vec::new();
+        for (service, words) in cases {
+            let app = rig
+                .app(&format!("case-{}", apps.len()))
+                .service(service)
+                .idle()
+                .create(0);
+            app.says("Ready", "UnsupportedService", words).await;
+            apps.push(app);
+        }
+        let all_up = || {
+            apps.iter()
+                .all(|app| app.replicas() == 1 && app.slices().is_empty())
+        };
+        throughout(seconds(100), "they stay up", all_up).await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_changed_or_deleted_slice_is_put_back() {
+    Rig::run(async |rig| {
+        let app = rig.app("web").asleep().await;
+        let original = app.slices().remove(0);
+        let name = original["metadata"]["name"].as_str().unwrap();
+        let is_restored = || {
+            let slice = rig.api.get("endpointslices", name);
+            [
+                "/endpoints",
+                "/ports",
+                "/metadata/labels",
+                "/metadata/ownerReferences",
+            ]
+            .iter()
+            .all(|field| slice.pointer(field) == original.pointer(field))
+        };
+        for edit in [
+            json!({"endpoints": []}),
+            json!({"ports": [{"port": 1}]}),
+            json!({"metadata": {"labels": null}}),
+            json!({"metadata": {"ownerReferences": null}}),
+        ] {
+            rig.api.patch("endpointslices", name, edit);
+            until("the slice to be restored", is_restored).await;
+        }
+        rig.api.delete("endpointslices", name);
+        until("the slice to be recreated", is_restored).await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn ports_follow_the_service_and_are_not_reused_even_after_a_restart() {
+    Rig::run(async |rig| {
+        let app = rig.app("web").asleep().await;
+        let published = || {
+            app.slices()
+                .iter()
+                .map(|slice| slice["ports"][0]["port"].clone())
+                .collect::<Vec<_>>()
+        };
+        let set_ports = |ports: Value| {
+            rig.api
+                .patch("services", "web", json!({"spec": {"ports": ports}}))
+        };
+        set_ports(json!([{"name": "http", "port": 85}, {"name": "admin", "port": 86}]));
+        until("a second slice", || published() == [10_000, 10_001]).await;
+        set_ports(json!([{"name": "http", "port": 85}]));
+        until("it to go", || published() == [10_000]).await;
+
+        rig.restart().await;
+        let other = rig.app("other").asleep().await;
+        assert_eq!(
+            (
+                published(),
+                other.status()["ports"][0]["resolverPort"].take()
+            ),
+            (vec![json!(10_000)], json!(10_064))
+        );
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_a_resolver_port_it_stays_awake_and_says_why() {
+    Rig::run(async |rig| {
+        rig.config.ports = 20_000..=20_000;
+        rig.restart().await;
+        let refusal = rig
+            .api
+            .intercept(Verb::Patch, "leases", Outcome::Refuse(403));
+        let first = rig.app("first").create(0);
+        first
+            .says("Ready", "NoResolverPort", "cannot keep its port cursor")
+            .await;
+        drop(refusal);
+        first.sleeps().await;
+
+        let late = rig.app("late").idle().awake().await;
+        late.says("Ready", "NoResolverPort", "elastiResolver.portRange")
+            .await;
+        throughout(seconds(120), "it stays awake", || late.replicas() == 1).await;
+        rig.api.delete("elastiservices", "first");
+        late.sleeps().await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_private_service_follows_the_public_one_and_never_replaces_a_users() {
+    Rig::run(async |rig| {
+        rig.config.private_services = true;
+        rig.restart().await;
+        rig.app("web").asleep().await;
+        let twin = || rig.api.get("services", &private_service("web"))["spec"].take();
+        let selector = json!({"tier": "front", "rollouts-pod-template-hash": "a"});
+        rig.api
+            .patch("services", "web", json!({"spec": {"selector": selector}}));
+        until("the selector", || {
+            twin()["selector"] == json!({"app": "web", "tier": "front"})
+        })
+        .await;
+        rig.api.delete("elastiservices", "web");
+        until("the twin to go", || twin().is_null()).await;
+
+        rig.api
+            .put("services", &private_service("other"), json!({"spec": {}}));
+        rig.app("other")
+            .create(0)
+            .says("Ready", "WriteFailed", "someone else's")
+            .await;
+    })
+    .await;
+}
