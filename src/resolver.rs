@@ -1,4 +1,5 @@
-//! `elasti resolver`: its flags, its start-up and its admin routes. The rest is the crate in `resolver/`.
+//! `elasti resolver`: its flags, its start-up and its admin routes. The rest is the crate in
+//! `resolver/`.
 
 use crate::{
     admin::{self, Response},

@@ -1,6 +1,6 @@
 //! What the registry tells one service actor.
 
-use crate::target::TargetWatches;
+use crate::scale_target::TargetWatches;
 use elasti_core::{claims::Conflict, ports::Grant};
 use elasti_watch::{Item, Key};
 use std::{rc::Rc, sync::Arc};

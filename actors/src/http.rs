@@ -12,7 +12,8 @@ pub fn client(extra: Vec<Certificate>) -> ClientBuilder {
     pod_client().tls_certs_only(public.chain(extra))
 }
 
-/// A client for pods' own addresses. It trusts no certificate, uses no proxy and follows no redirect.
+/// A client for pods' own addresses. It trusts no certificate, uses no proxy and follows no
+/// redirect.
 pub(crate) fn pod_client() -> ClientBuilder {
     reqwest::Client::builder()
         .redirect(Policy::none())

@@ -30,7 +30,8 @@ impl<T: 'static> Job<T> {
         }
     }
 
-    /// The result, if the work has ended. A panic in the work resumes here, and so restarts the actor.
+    /// The result, if the work has ended. A panic in the work resumes here, and so restarts the
+    /// actor.
     pub(crate) fn poll(&mut self) -> Option<T> {
         let outcome = self.result.try_recv().ok()?;
         Some(outcome.unwrap_or_else(|panic| resume_unwind(panic)))

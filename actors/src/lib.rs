@@ -26,8 +26,8 @@ mod operator;
 mod phase;
 mod registry;
 mod roster;
+mod scale_target;
 mod service;
-mod target;
 mod trigger;
 
 pub use config::{Config, PrometheusConfig, SetupError};

@@ -10,8 +10,8 @@ use crate::{
     names::named_by,
     registry::Registry,
     roster::{self, Dialer},
+    scale_target::{KindWatches, TargetWatches},
     service::{Dependencies, LatencyClient},
-    target::{KindWatches, TargetWatches},
     trigger::TriggerClients,
 };
 use elasti_watch::{FeedWriter, Scope, TerminatingNamespaces, Watches, task::run_isolated};

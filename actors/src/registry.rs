@@ -9,8 +9,8 @@ use crate::{
     kubeelasti,
     mailbox::{Changed, notifier},
     names::named_by,
+    scale_target::{KindWatches, TargetWatches},
     service::Dependencies,
-    target::{KindWatches, TargetWatches},
 };
 use actix::{Actor, AsyncContext, Context, Handler};
 use elasti_core::claims::{Claim, Claims};

@@ -73,7 +73,8 @@ impl TriggerClients {
         })
     }
 
-    /// Checks the trigger at `index` of a spec. What only looks like a mistake goes into `warnings`.
+    /// Checks the trigger at `index` of a spec. What only looks like a mistake goes into
+    /// `warnings`.
     pub(crate) fn parse(
         &self,
         index: usize,

@@ -1,4 +1,5 @@
-//! Checks that the two copies of the CRD match the types. `UPDATE_CRD=1 cargo test -p elasti-crds` rewrites them.
+//! Checks that the two copies of the CRD match the types. `UPDATE_CRD=1 cargo test -p elasti-crds`
+//! rewrites them.
 
 use crate::ElastiService;
 use kube::{CustomResourceExt, ResourceExt};

@@ -1,7 +1,8 @@
 //! What a resolver tells the operator: one [`Beat`] of JSON per line, in answer to `GET /state`.
 //!
-//! It reports state, not events, so a new listener is up to date on connecting. Operators and resolvers of different
-//! releases meet during an upgrade: add fields, with defaults, and change none.
+//! It reports state, not events, so a new listener is up to date on connecting. Operators and
+//! resolvers of different releases meet during an upgrade: add fields, with defaults, and change
+//! none.
 
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -19,7 +20,8 @@ pub struct Beat {
     pub complete: bool,
     /// The resolver is shutting down, and should be taken out of the slices.
     pub draining: bool,
-    /// The resolver works, but is holding back its readiness so that KubeElasti's resolvers are kept.
+    /// The resolver works, but is holding back its readiness so that KubeElasti's resolvers are
+    /// kept.
     pub taking_over: bool,
     /// Services that have changed.
     #[serde(skip_serializing_if = "Vec::is_empty")]

@@ -1,5 +1,5 @@
-//! `elasti wake` and `elasti sleep`. Each asks the operator through an annotation, which outlives any restart, and which
-//! GitOps tools leave alone because no manifest has it.
+//! `elasti wake` and `elasti sleep`. Each asks the operator through an annotation, which outlives
+//! any restart, and which GitOps tools leave alone because no manifest has it.
 
 use super::{
     error::Error,

@@ -24,7 +24,8 @@ impl Format {
     }
 }
 
-/// Prints a line, with its colours only on a terminal. A reader that has had enough, such as `head`, ends the program.
+/// Prints a line, with its colours only on a terminal. A reader that has had enough, such as
+/// `head`, ends the program.
 pub(super) fn say(line: impl Display) {
     if writeln!(anstream::stdout(), "{line}").is_err() {
         std::process::exit(0);

@@ -1,4 +1,5 @@
-//! One ElastiService, as `status` and `why` report it. Scripts read these fields: add to them, and change none.
+//! One ElastiService, as `status` and `why` report it. Scripts read these fields: add to them, and
+//! change none.
 
 use super::session::{Session, call};
 use clap::builder::styling::{AnsiColor, Style};

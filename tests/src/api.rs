@@ -102,23 +102,23 @@ impl Api {
             .map_err(|error| format!("{path}: {error}"))
     }
 
+    async fn try_get(&self, kind: &str, name: &str) -> Result<Value, String> {
+        let path = self.path(kind, name);
+        self.call("GET", path, "application/json", &Value::Null)
+            .await
+    }
+
     /// An object, or null if it cannot be had.
     pub async fn get(&self, kind: &str, name: &str) -> Value {
-        self.call(
-            "GET",
-            self.path(kind, name),
-            "application/json",
-            &Value::Null,
-        )
-        .await
-        .unwrap_or_default()
+        self.try_get(kind, name).await.unwrap_or_default()
     }
 
     pub async fn list(&self, kind: &str, labels: &str) -> Vec<Value> {
         list(&self.get(kind, &format!("?labelSelector={labels}")).await["items"])
     }
 
-    /// Every version of the objects that `query` selects, from now on, beginning with those that exist.
+    /// Every version of the objects that `query` selects, from now on, beginning with those that
+    /// exist.
     pub async fn watch(&self, kind: &str, query: &str) -> impl Stream<Item = Value> + use<> {
         let request = Request::get(self.path(kind, &format!("?watch=1&resourceVersion=0&{query}")))
             .body(Vec::new())
@@ -172,17 +172,8 @@ impl Api {
     /// Waits until an object does not exist.
     pub async fn gone(&self, kind: &str, name: &str) {
         let missing = |error: String| error.contains("NotFound");
-        let look = async || {
-            self.call(
-                "GET",
-                self.path(kind, name),
-                "application/json",
-                &Value::Null,
-            )
-            .await
-        };
         until(&format!("{kind} {name} to go"), async || {
-            look().await.is_err_and(missing)
+            self.try_get(kind, name).await.is_err_and(missing)
         })
         .await;
     }

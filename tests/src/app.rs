@@ -210,8 +210,8 @@ impl App {
     }
 
     /// Makes a request in the background.
-    pub fn ask_later(&self) -> tokio::task::JoinHandle<(u16, String)> {
-        tokio::spawn(net::get(self.url("/")))
+    pub fn ask_later(&self) -> Caller {
+        Caller::start(self)
     }
 
     pub async fn edit(&self, spec: Value) {
@@ -302,7 +302,8 @@ impl App {
         self.api.list("EndpointSlice", &labels).await
     }
 
-    /// Waits until it is Asleep, its pods are gone, and kube-proxy sends its connections to the resolvers alone.
+    /// Waits until it is Asleep, its pods are gone, and kube-proxy sends its connections to the
+    /// resolvers alone.
     pub async fn sleeps(&self) {
         until(&format!("{} to sleep", self.name), async || {
             let status = self.status().await;

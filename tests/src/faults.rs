@@ -1,9 +1,8 @@
-//! Faults, and a fleet under traffic to inflict them on.
+//! Faults that a test can inflict on the cluster.
 
 use crate::{
     app::OUR_SLICES,
     lab::{HOME, OPERATOR, RESOLVER},
-    net::Traffic,
     node::{Process, run},
     *,
 };
@@ -31,7 +30,8 @@ pub enum Fault {
 
 use Fault::*;
 
-pub const FAULTS: [Fault; 15] = [
+/// The faults that only a cluster can show.
+pub const CLUSTER_FAULTS: [Fault; 9] = [
     KillLeader,
     FreezeLeader,
     DeleteOperators,
@@ -40,16 +40,22 @@ pub const FAULTS: [Fault; 15] = [
     ScaleResolvers,
     Upgrade,
     StopApiServer(0),
+    Forbid,
+];
+
+/// The soak adds these. The in-process tests have each of them too.
+pub const SOAK_FAULTS: [Fault; 7] = [
+    StopApiServer(60),
     Refuse(409),
     Refuse(429),
-    Forbid,
     HangPrometheus,
     RestartPrometheus,
     WipeStatus,
     DeleteSlices,
 ];
 
-/// Has haproxy play an admission webhook that answers the operator's writes with `code`, until it is dropped.
+/// Has haproxy play an admission webhook that answers the operator's writes with `code`, until it
+/// is dropped.
 async fn refuse(lab: &Lab, code: u16) -> tokio::process::Child {
     let folder = node::certificate(lab, "localhost").await;
     let uid = "%[req.body,json_query('$.request.uid')]";
@@ -57,14 +63,12 @@ async fn refuse(lab: &Lab, code: u16) -> tokio::process::Child {
         "response": {"uid": uid, "allowed": false, "status": {"code": code, "message": "refused by the test"}}});
     let config = format!(
         "global
- tune.bufsize 262144
-listen hook
- mode http
- bind 127.0.0.1:18443 ssl crt {folder}/tls.crt
- \
-         option http-buffer-request
- http-request return status 200 content-type application/json lf-file {folder}/review
-"
+           tune.bufsize 262144
+         listen hook
+           mode http
+           bind 127.0.0.1:18443 ssl crt {folder}/tls.crt
+           option http-buffer-request
+           http-request return status 200 content-type application/json lf-file {folder}/review\n"
     );
     std::fs::copy(format!("{folder}/tls.key"), format!("{folder}/tls.crt.key")).unwrap();
     std::fs::write(format!("{folder}/review"), review.to_string()).unwrap();
@@ -156,16 +160,15 @@ impl Fault {
             }
             StopApiServer(time) => {
                 let server = Process::named("kube-apiserver").unwrap();
-                let keeper = Process(
-                    server
-                        .read("stat")
-                        .split(' ')
-                        .nth(3)
-                        .unwrap()
-                        .parse()
-                        .unwrap(),
-                )
-                .freeze();
+                // Its parent would restart it at once.
+                let parent = server
+                    .read("stat")
+                    .split(' ')
+                    .nth(3)
+                    .unwrap()
+                    .parse()
+                    .unwrap();
+                let keeper = Process(parent).freeze();
                 server.signal(Signal::KILL);
                 tokio::join!(meanwhile(), sleep(seconds(time)));
                 drop(keeper);
@@ -223,71 +226,5 @@ impl Fault {
             }
         }
         lab.healthy().await;
-    }
-}
-
-/// Workloads that keep sleeping and waking under their callers, a busy one, and one that sleeps until a fault.
-pub struct Fleet {
-    called: Vec<(App, Traffic)>,
-    sleeper: App,
-}
-
-impl Fleet {
-    pub async fn start(lab: &Lab) -> Self {
-        let called = async |name, query, keep_alive, pauses| {
-            let app = lab.app(name).graceful().query(query).awake().await;
-            let traffic = Traffic::start(&app, keep_alive, pauses);
-            (app, traffic)
-        };
-        let (kept, seldom, busy, sleeper) = tokio::join!(
-            called("kept", "vector(0)", true, 50..150),
-            called("seldom", "vector(0)", false, 3000..12_000),
-            called("busy", "vector(1)", false, 50..150),
-            lab.app("sleeper").asleep()
-        );
-        Self {
-            called: vec![kept, seldom, busy],
-            sleeper,
-        }
-    }
-
-    /// Asserts that a caller who comes during the fault is answered, that no other is lost, and that all converges.
-    pub async fn suffer(&self, lab: &Lab, fault: Fault) {
-        eprintln!("{} {fault:?}", node::now());
-        let mut caller = None;
-        let call = async || {
-            sleep(millis(300)).await;
-            caller = Some(self.sleeper.ask_later());
-        };
-        fault.inflict(lab, call).await;
-        let answer = caller.unwrap().await.unwrap();
-        let mut failures = Vec::from_iter((answer.0 != 200).then(|| format!("{answer:?}")));
-        for (app, traffic) in &self.called {
-            app.says("Ready", "Managed").await;
-            failures.extend(traffic.failures().await);
-        }
-        // Only a connection to a killed process may fail, and it fails as a connection, not with an answer.
-        failures.retain(|failure| fault != KillResolver || !failure.contains("reqwest::Error"));
-        assert!(
-            failures.is_empty(),
-            "{fault:?} lost requests: {failures:#?}"
-        );
-        assert_eq!(
-            self.called[2].0.replicas().await,
-            1,
-            "{fault:?} put a busy workload to sleep"
-        );
-        self.sleeper.ask().await;
-        tokio::join!(
-            self.sleeper.put_to_sleep(),
-            self.called[0].0.has_replicas(0)
-        );
-        assert_eq!(
-            net::metric(
-                &lab.scrape(OPERATOR, "/metrics").await,
-                "elasti_actor_restarts_total"
-            ),
-            0.0
-        );
     }
 }

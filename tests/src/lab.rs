@@ -17,12 +17,19 @@ pub const PROMETHEUS: &str = "http://prometheus.monitoring.svc.cluster.local:909
 /// The Authorization header that the operator is given.
 pub const CREDENTIAL: &str = "Bearer test-credential";
 
-/// Whether the standard installation is in place.
+/// Whether the standard installation is in place. Tests that share it take this lock to read, and a
+/// test that needs the cluster to itself takes it to write.
 static STANDARD: RwLock<bool> = RwLock::const_new(false);
 
 pub struct Lab {
     api: Api,
-    _turn: Result<RwLockReadGuard<'static, bool>, RwLockWriteGuard<'static, bool>>,
+    _lock: Lock,
+}
+
+#[expect(dead_code, reason = "the guards are only held")]
+enum Lock {
+    Shared(RwLockReadGuard<'static, bool>),
+    Exclusive(RwLockWriteGuard<'static, bool>),
 }
 
 impl Deref for Lab {
@@ -33,7 +40,8 @@ impl Deref for Lab {
     }
 }
 
-/// The chart's own values, but for the image, Prometheus and shorter waits, with `changes` laid over them.
+/// The chart's own values, but for the image, Prometheus and shorter waits, with `changes` laid
+/// over them.
 pub fn values(changes: Value) -> String {
     let mut values = json!({
         "global": {"image": {"registry": "local", "tag": std::env::var("ELASTI_TAG").unwrap()}},
@@ -56,53 +64,44 @@ impl Lab {
     pub async fn shared(name: &str) -> Self {
         let api = Api::new(name).await;
         loop {
-            let turn = STANDARD.read().await;
-            if *turn {
-                return Self {
-                    api,
-                    _turn: Ok(turn),
-                }
-                .with_namespace()
-                .await;
+            let is_standard = STANDARD.read().await;
+            if *is_standard {
+                return Self::new(api, Lock::Shared(is_standard)).await;
             }
-            drop(turn);
-            let mut turn = STANDARD.write().await;
-            if !*turn {
+            drop(is_standard);
+
+            let mut is_standard = STANDARD.write().await;
+            if !*is_standard {
                 install(&api, json!({})).await;
-                *turn = true;
+                *is_standard = true;
             }
         }
     }
 
     /// Has the cluster to itself, with these changes to the standard values.
     pub async fn alone(name: &str, changes: Value) -> Self {
-        let (api, mut turn) = (Api::new(name).await, STANDARD.write().await);
-        *turn = false;
-        let leaving = |namespace: &Value| namespace["status"]["phase"] == "Terminating";
-        let all = async || api.within("").list("ElastiService", "").await;
+        let api = Api::new(name).await;
+        let mut is_standard = STANDARD.write().await;
+        *is_standard = false;
+
+        let cluster = api.within("");
+        let is_terminating = |namespace: &Value| namespace["status"]["phase"] == "Terminating";
         until("earlier tests' objects to go", async || {
-            all().await.is_empty()
-                || !api
-                    .within("")
-                    .list("Namespace", "")
-                    .await
-                    .iter()
-                    .any(leaving)
+            let namespaces = cluster.list("Namespace", "").await;
+            !namespaces.iter().any(is_terminating)
+                || cluster.list("ElastiService", "").await.is_empty()
         })
         .await;
-        let lab = Self {
-            api,
-            _turn: Err(turn),
-        }
-        .with_namespace()
-        .await;
+
+        let lab = Self::new(api, Lock::Exclusive(is_standard)).await;
         lab.upgrade(changes).await;
         lab
     }
 
-    async fn with_namespace(self) -> Self {
-        self.fresh_namespace(&self.namespace).await;
-        self
+    async fn new(api: Api, lock: Lock) -> Self {
+        let lab = Self { api, _lock: lock };
+        lab.fresh_namespace(&lab.namespace).await;
+        lab
     }
 
     pub async fn fresh_namespace(&self, name: &str) -> Api {
@@ -161,12 +160,8 @@ impl Lab {
     pub async fn scrape(&self, deployment: &str, path: &str) -> String {
         let mut pages = String::new();
         for pod in self.pods_of(deployment).await {
-            pages += &net::get(format!(
-                "http://{}:8013{path}",
-                text(&pod["status"]["podIP"])
-            ))
-            .await
-            .1;
+            let address = text(&pod["status"]["podIP"]);
+            pages += &net::get(format!("http://{address}:8013{path}")).await.1;
         }
         pages
     }
@@ -194,57 +189,43 @@ async fn install(api: &Api, changes: Value) {
     );
     feed(&upgrade, &values(changes)).await;
     healthy(api).await;
-    let up = async || {
-        net::get(format!(
-            "{PROMETHEUS}/api/v1/query?query=up{{container='prometheus'}}"
-        ))
-        .await
-        .1
-        .contains("\"1\"")
-    };
+    let query = format!("{PROMETHEUS}/api/v1/query?query=up{{container='prometheus'}}");
+    let up = async || net::get(&query).await.1.contains("\"1\"");
     until("Prometheus", up).await;
     UNDER_WAY.store(false, Ordering::Relaxed);
 }
 
+/// Waits until all of a Deployment's pods are up to date and ready, and returns their number.
+async fn rolled_out(home: &Api, name: &str) -> u64 {
+    eventually(name, async || {
+        let deployment = home.get("Deployment", name).await;
+        let status = &deployment["status"];
+        let replicas = deployment["spec"]["replicas"].as_u64()?;
+        let is_current = status["observedGeneration"] == deployment["metadata"]["generation"];
+        let counts = ["replicas", "updatedReplicas", "readyReplicas"];
+        (is_current && counts.iter().all(|count| status[count] == replicas)).then_some(replicas)
+    })
+    .await
+}
+
 async fn healthy(api: &Api) {
-    let (home, mut wanted) = (api.within(HOME), Vec::new());
-    for name in [OPERATOR, RESOLVER] {
-        let whole = async || {
-            let deployment = home.get("Deployment", name).await;
-            let (status, replicas) = (
-                &deployment["status"],
-                deployment["spec"]["replicas"].as_u64()?,
-            );
-            let counts = ["replicas", "updatedReplicas", "readyReplicas"]
-                .iter()
-                .all(|count| status[count] == replicas);
-            (counts && status["observedGeneration"] == deployment["metadata"]["generation"])
-                .then_some(replicas)
-        };
-        wanted.push(eventually(name, whole).await);
-    }
+    let home = api.within(HOME);
+    let operators = rolled_out(&home, OPERATOR).await;
+    let resolvers = rolled_out(&home, RESOLVER).await;
+
     until("the leader to hear every resolver", async || {
         let pods = home
             .list("Pod", "app.kubernetes.io/name=elasti,pod-template-hash")
             .await;
+        let is_operator = |pod: &&Value| pod["metadata"]["labels"]["control-plane"].is_string();
         let mut pages = String::new();
-        for pod in pods
-            .iter()
-            .filter(|pod| pod["metadata"]["labels"]["control-plane"].is_string())
-        {
-            pages += &net::send(
-                net::client(false)
-                    .get(format!(
-                        "http://{}:8013/metrics",
-                        text(&pod["status"]["podIP"])
-                    ))
-                    .timeout(seconds(5)),
-            )
-            .await
-            .1;
+        for pod in pods.iter().filter(is_operator) {
+            let url = format!("http://{}:8013/metrics", text(&pod["status"]["podIP"]));
+            let request = net::client(false).get(url).timeout(seconds(5));
+            pages += &net::send(request).await.1;
         }
-        pods.len() as u64 == wanted[0] + wanted[1]
-            && net::metric(&pages, "elasti_resolvers ") == wanted[1] as f64
+        pods.len() as u64 == operators + resolvers
+            && net::metric(&pages, "elasti_resolvers ") == resolvers as f64
     })
     .await;
 }

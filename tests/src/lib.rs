@@ -1,4 +1,5 @@
-//! What the cluster tests and the benchmarks share. All of it runs on the node, under `tests/cluster exec`.
+//! What the cluster tests and the benchmarks share. All of it runs on the node, under
+//! `tests/cluster exec`.
 #![expect(
     missing_docs,
     clippy::unwrap_used,
@@ -7,18 +8,22 @@
 
 pub mod api;
 pub mod app;
+pub mod callers;
 pub mod faults;
+pub mod fleet;
 pub mod lab;
 pub mod net;
 pub mod node;
 
 pub use app::App;
+pub use callers::{Caller, Connections, Traffic};
 pub use lab::Lab;
 pub use serde_json::{Value, json};
 pub use std::time::Duration;
 pub use tokio::time::{Instant, sleep};
 
-/// How long anything may take. It is generous because it is no measurement, only the end of a test that has failed.
+/// How long anything may take. It is generous because it is no measurement, only the end of a test
+/// that has failed.
 pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn seconds(count: u64) -> Duration {

@@ -1,14 +1,10 @@
 //! Clients.
 
 use crate::*;
-use std::{
-    net::SocketAddr,
-    sync::{Arc, Mutex},
-};
+use std::net::SocketAddr;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::TcpStream,
-    task::JoinHandle,
 };
 
 /// It opens a connection for each request, unless `keep_alive` is set.
@@ -86,68 +82,5 @@ impl Wire {
             }
         }
         String::from_utf8_lossy(&bytes).into_owned()
-    }
-}
-
-/// One request after another, in the background, until it is stopped.
-pub struct Traffic {
-    /// The count of good answers, and each failure.
-    tally: Arc<Mutex<(usize, Vec<String>)>>,
-    stop: tokio::sync::oneshot::Sender<()>,
-    task: JoinHandle<()>,
-}
-
-impl Traffic {
-    /// An answer is good only if `app` gave it. The pauses are in milliseconds.
-    pub fn start(app: &App, keep_alive: bool, pauses: std::ops::Range<u64>) -> Self {
-        let (tally, (stop, mut stopped)) = (
-            Arc::new(Mutex::new((0, Vec::new()))),
-            tokio::sync::oneshot::channel(),
-        );
-        let (client, url, name, shared) = (
-            client(keep_alive),
-            app.url("/"),
-            format!("\"app\":\"{}\"", app.name),
-            tally.clone(),
-        );
-        let task = tokio::spawn(async move {
-            let mut random = fastrand::Rng::with_seed(url.bytes().map(u64::from).sum());
-            loop {
-                match send(client.get(&url)).await {
-                    (200, body) if body.contains(&name) => shared.lock().unwrap().0 += 1,
-                    (status, body) => shared
-                        .lock()
-                        .unwrap()
-                        .1
-                        .push(format!("{} {name} {status} {body}", node::now())),
-                }
-                tokio::select! {
-                    () = sleep(millis(random.u64(pauses.clone()))) => {}
-                    _ = &mut stopped => return,
-                }
-            }
-        });
-        Self { tally, stop, task }
-    }
-
-    /// Waits for one more good answer, and then takes the failures so far.
-    pub async fn failures(&self) -> Vec<String> {
-        let before = self.tally.lock().unwrap().0;
-        until("another answer", async || {
-            self.tally.lock().unwrap().0 > before
-        })
-        .await;
-        std::mem::take(&mut self.tally.lock().unwrap().1)
-    }
-
-    /// Lets the last request end, and asserts that none failed.
-    pub async fn finish(self) {
-        drop(self.stop);
-        self.task.await.unwrap();
-        let (answered, failures) = std::mem::take(&mut *self.tally.lock().unwrap());
-        assert!(
-            answered > 0 && failures.is_empty(),
-            "{answered} answered, and these failed: {failures:#?}"
-        );
     }
 }

@@ -77,7 +77,8 @@ pub fn command(line: &str) -> Command {
     command
 }
 
-/// Makes a self-signed certificate, stores it as the Secret `tls`, and returns the folder that has its files.
+/// Makes a self-signed certificate, stores it as the Secret `tls`, and returns the folder that has
+/// its files.
 pub async fn certificate(api: &api::Api, host: &str) -> String {
     let (namespace, folder) = (
         &api.namespace,

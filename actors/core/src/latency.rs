@@ -193,7 +193,8 @@ mod tests {
         max_replicas: 5,
     };
 
-    /// Probes once a second, with pods that take five seconds to start, and returns each change with its time.
+    /// Probes once a second, with pods that take five seconds to start, and returns each change
+    /// with its time.
     fn run(
         bounds: Bounds,
         mut replicas: i32,
@@ -225,10 +226,19 @@ mod tests {
         #![proptest_config(crate::seeded::config())]
 
         #[test]
-        fn steady_load_settles_within_the_bounds(needed in 1..8_usize, start in 1..9_i32, min in 1..4_i32, room in 0..4_i32, easy in 1..200_u64) {
+        fn steady_load_settles_within_the_bounds(
+            needed in 1..8_usize,
+            start in 1..9_i32,
+            min in 1..4_i32,
+            room in 0..4_i32,
+            easy in 1..200_u64,
+        ) {
             let bounds = Bounds { min_replicas: min, max_replicas: min + room, ..BOUNDS };
-            let changes = run(bounds, start.max(min), 1800, |_, ready| Some(if ready < needed { 900 } else { easy }));
-            prop_assert!(changes.iter().all(|&(at, to)| at < 600 && (min..=min + room).contains(&to)), "{changes:?}");
+            let latency = |_, ready| Some(if ready < needed { 900 } else { easy });
+            let changes = run(bounds, start.max(min), 1800, latency);
+            for (at, to) in &changes {
+                prop_assert!(*at < 600 && (min..=min + room).contains(to), "{changes:?}");
+            }
             let last = changes.last().map_or(start.max(min), |change| change.1);
             prop_assert!(last >= (needed as i32).min(min + room));
         }

@@ -112,7 +112,8 @@ impl<Key: Clone + Ord + Hash> Allocator<Key> {
 
         holder.grants.reserve_exact(requests.len());
         for request in requests {
-            // Slices match a Service's ports by name, so a port that keeps its name keeps its grant.
+            // Slices match a Service's ports by name, so a port that keeps its name keeps its
+            // grant.
             let same =
                 |old: &Grant<Key>| old.service == *request.service && *old.name == *request.name;
             let resolver_port = match unclaimed.iter().position(same) {

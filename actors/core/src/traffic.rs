@@ -1,4 +1,5 @@
-//! The `traffic` trigger: how much a pod receives beyond its probes, from two readings of its byte counter.
+//! The `traffic` trigger: how much a pod receives beyond its probes, from two readings of its byte
+//! counter.
 
 use crate::verdict::Verdict;
 use std::time::Duration;
@@ -29,8 +30,8 @@ pub struct Meter {
 }
 
 impl Meter {
-    /// Takes a reading, and returns the bytes a second that probes do not account for. That is unknown until there are
-    /// two readings, and again after the counter has been reset.
+    /// Takes a reading, and returns the bytes a second that probes do not account for. That is
+    /// unknown until there are two readings, and again after the counter has been reset.
     pub fn read(&mut self, counter: Counter, probes: &[Probe]) -> Option<f64> {
         match self.last.replace(counter) {
             // Nodes refresh their counters less often than they may be asked.
@@ -93,13 +94,19 @@ mod tests {
         #![proptest_config(crate::seeded::config())]
 
         #[test]
-        fn probes_alone_read_as_nothing_and_hide_little(period in 1..30_u64, start in 0..60_000_u64, span in 10_000..60_000_u64, rate in 0..2000_u64) {
+        fn probes_alone_read_as_nothing_and_hide_little(
+            period in 1..30_u64,
+            start in 0..60_000_u64,
+            span in 10_000..60_000_u64,
+            rate in 0..2000_u64,
+        ) {
             let probes = [Probe { period: Duration::from_secs(period), bytes: 500 }];
-            let at = |millis: u64| counter(millis, millis / (period * 1000) * 500 + millis * rate / 1000);
+            let received = |millis: u64| millis / (period * 1000) * 500 + millis * rate / 1000;
+            let at = |millis| counter(millis, received(millis));
             let mut meter = Meter::default();
             prop_assert_eq!(meter.read(at(start), &probes), None);
             let measured = meter.read(at(start + span), &probes).unwrap();
-            prop_assert!(measured <= rate as f64 + 0.1 && measured >= rate as f64 - 50.1, "{measured}");
+            prop_assert!((-50.1..=0.1).contains(&(measured - rate as f64)), "{measured}");
         }
     }
 

@@ -43,7 +43,8 @@ impl Ports {
         }
     }
 
-    /// Adopts the ports that a newly seen ElastiService records, or frees those of one that is gone.
+    /// Adopts the ports that a newly seen ElastiService records, or frees those of one that is
+    /// gone.
     pub(super) fn register(&mut self, key: &Key, object: Option<&ElastiService>) {
         let Some(object) = object else {
             return self.allocator.remove(key);

@@ -192,7 +192,8 @@ impl Member {
     fn describe(&self) -> Resolver {
         let listing = &self.listing;
         let usable = match self.stream {
-            // While it is taking over from KubeElasti, a resolver works but does not say it is ready.
+            // While it is taking over from KubeElasti, a resolver works but does not say it is
+            // ready.
             StreamState::Complete {
                 draining,
                 taking_over,

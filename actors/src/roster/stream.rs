@@ -72,7 +72,8 @@ impl Dialer {
                     None
                 }
             };
-            // Waiting until it has been handled keeps at most one line of each stream in the mailbox.
+            // Waiting until it has been handled keeps at most one line of each stream in the
+            // mailbox.
             if roster
                 .send(StreamEvent {
                     resolver: resolver.clone(),

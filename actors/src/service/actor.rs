@@ -18,7 +18,7 @@ use crate::{
     kubeelasti::{self, InheritedPause},
     mailbox::{Changed, MessageTimer, notifier},
     metrics::ServiceMetrics,
-    target,
+    scale_target,
 };
 use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message, SpawnHandle};
 use elasti_core::{Decision, Plan, State, Step, decide};
@@ -137,7 +137,7 @@ impl ServiceActor {
         inherited_pause: InheritedPause,
     ) -> Option<()> {
         let (key, listener) = (&self.identity.key, &self.listener);
-        let target = target::open(
+        let target = scale_target::open(
             key,
             &names,
             &assigned.assignment.watches,

@@ -4,7 +4,7 @@ use super::{managed::ServiceState, observation::Observation, written_slices::Sli
 use crate::{
     cluster::{Api, Error, Identity, elasti_service, private_service, slices},
     kubeelasti,
-    target::{Target, TargetChange, TargetClients},
+    scale_target::{Target, TargetChange, TargetClients},
 };
 use elasti_core::{SliceWrite, Step, WantedSlice};
 use elasti_crds::ElastiServiceStatus;

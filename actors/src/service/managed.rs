@@ -1,7 +1,7 @@
 //! Subscriptions to the workload and the Services that an ElastiService manages.
 
 use super::written_slices::{SliceChange, WrittenSlices};
-use crate::target::{Target, TargetState};
+use crate::scale_target::{Target, TargetState};
 use elasti_crds::{Managed, names};
 use elasti_watch::{Endpoint, Key, Listener, Service, Slice, Subscription, Watches};
 use std::{rc::Rc, time::Duration};

@@ -1,4 +1,5 @@
-//! Everything that an actor has read in one look. It owns the data that the core's snapshot borrows.
+//! Everything that an actor has read in one look. It owns the data that the core's snapshot
+//! borrows.
 
 use super::{
     latency_prober::LatencyState, managed::ManagedState, retries::FailedStep, settings::Settings,

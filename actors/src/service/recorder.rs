@@ -4,7 +4,7 @@ use super::{calls::Effect, executor::Completion, observation::Observation};
 use crate::{
     cluster::{Events, Identity},
     metrics::{METRICS, ServiceMetrics},
-    target::TargetChange,
+    scale_target::TargetChange,
 };
 use elasti_core::{Phase, Problem, Reason, Step, TargetStep};
 use elasti_crds::{Managed, conditions::READY};

@@ -1,4 +1,5 @@
-//! Which Prometheus addresses a tenant may make the operator call, and which of them get its credential.
+//! Which Prometheus addresses a tenant may make the operator call, and which of them get its
+//! credential.
 
 use reqwest::{
     Url,

@@ -42,7 +42,8 @@ pub(super) fn parse(body: &[u8]) -> Option<Counters> {
     }
     let counter = |pod: Pod| {
         let network = pod.network?;
-        // The default interface is eth0. A pod that has none by that name is counted on all of its own.
+        // The default interface is eth0. A pod that has none by that name is counted on all of its
+        // own.
         let bytes = network.rx_bytes.or(network
             .interfaces
             .iter()

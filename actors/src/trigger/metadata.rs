@@ -136,7 +136,8 @@ fn settings<'a, const N: usize>(
                     "{path}.{key} is not a setting; did you mean {nearest}?"
                 ));
             }
-            // KubeElasti ignores what it does not know, so manifests that have such keys must keep working.
+            // KubeElasti ignores what it does not know, so manifests that have such keys must keep
+            // working.
             _ => warnings.push(format!(
                 "{path}.{key} is ignored; the settings are {}",
                 keys.join(", ")

@@ -133,7 +133,8 @@ pub(crate) async fn apply<K: Resource, V: Item>(
                 if writer.fail(source, fault(&error)) {
                     tracing::warn!(kind = metrics.kind, namespace = source, %error, "cannot watch; trying again");
                 }
-                // A listing that succeeds does not reset it, since RBAC may allow LIST but not WATCH.
+                // A listing that succeeds does not reset it, since RBAC may allow LIST but not
+                // WATCH.
                 if retried_at.elapsed() > HEALTHY {
                     backoff.reset();
                 }

@@ -4,8 +4,9 @@
 //! API server ── watch ──▶ reduced object ──▶ FeedWriter ──▶ Feed ──▶ Subscription, by key
 //! ```
 //!
-//! An object is reduced to the few fields that are used before it is kept. Each feed has exactly one
-//! writer. A subscriber is told only that its key has changed, and reads the feed when it is ready.
+//! An object is reduced to the few fields that are used before it is kept. Each feed has exactly
+//! one writer. A subscriber is told only that its key has changed, and reads the feed when it is
+//! ready.
 //!
 //! Everything here runs on one thread, inside a `LocalSet`. The crate also has the few helpers that
 //! the watches share with both programs: [`task`], [`backoff`], [`metrics`] and [`text`].

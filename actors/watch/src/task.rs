@@ -24,7 +24,8 @@ impl Task {
         mut start: impl FnMut(Option<Exit>) -> F + 'static,
     ) -> Self {
         Self::spawn(async move {
-            // A feed counts as current 15 seconds after a failure, so its watch must be back sooner.
+            // A feed counts as current 15 seconds after a failure, so its watch must be back
+            // sooner.
             let mut restarts = Restarts::new(Duration::from_secs(8));
             let mut previous = None;
             loop {

@@ -39,7 +39,8 @@ enum Pattern {
 }
 
 impl Rules {
-    /// Compiles the rules, and returns warnings about those that it skips or that look like mistakes.
+    /// Compiles the rules, and returns warnings about those that it skips or that look like
+    /// mistakes.
     pub fn compile(specs: &[ProbeRule]) -> (Self, Vec<String>) {
         let mut rules = Vec::new();
         let mut warnings = Vec::new();

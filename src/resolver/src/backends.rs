@@ -20,7 +20,8 @@ use tokio::{
 
 /// The smallest common accept queue, Python's, has room for 5.
 const SLOTS_PER_POD: usize = 4;
-/// A connection that has had no answer for this long is taken to have been accepted by a slow handler.
+/// A connection that has had no answer for this long is taken to have been accepted by a slow
+/// handler.
 const ACCEPT_TIME: Duration = Duration::from_millis(20);
 /// How long a pod that has refused a connection is passed over.
 const REFUSAL_BACKOFF: Duration = Duration::from_millis(25);

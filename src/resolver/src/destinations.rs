@@ -1,4 +1,5 @@
-//! Where a Service's callers can be sent: its subscriptions, and the addresses that follow from them.
+//! Where a Service's callers can be sent: its subscriptions, and the addresses that follow from
+//! them.
 
 use elasti_crds::names;
 use elasti_watch::{Endpoint, Key, Listener, Service, Slice, Subscription, Watches};

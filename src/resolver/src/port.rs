@@ -99,7 +99,8 @@ impl Port {
         outcome.map_err(|_| at_limit)
     }
 
-    /// How long a new caller is held, and what it is told after that. It asks for a wake if need be.
+    /// How long a new caller is held, and what it is told after that. It asks for a wake if need
+    /// be.
     fn time_limit(&self, waiter: &Waiter) -> Result<(Duration, Refusal), Refusal> {
         let settings = self.settings();
         if self.backends.is_empty() {

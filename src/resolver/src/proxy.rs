@@ -59,7 +59,8 @@ fn turn_away(stream: &TcpStream, declared: Declared) {
     }
 }
 
-/// Each protocol gets a new task of its own size, so that a held connection pays only for what it uses.
+/// Each protocol gets a new task of its own size, so that a held connection pays only for what it
+/// uses.
 async fn serve(mut connection: Connection) {
     match detect_protocol(&mut connection).await {
         Some(Protocol::Http1) => drop(spawn_local(http1::serve(connection))),

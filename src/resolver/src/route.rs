@@ -130,7 +130,8 @@ impl Route {
         self.settings = Rc::new(settings);
     }
 
-    /// Listens on each recorded port that is not open yet. Returns when to try again, if that fails.
+    /// Listens on each recorded port that is not open yet. Returns when to try again, if that
+    /// fails.
     fn open_ports(&mut self, recorded: &[PortStatus], parts: &RouteParts) -> Option<Instant> {
         let was_blocked = std::mem::take(&mut self.is_blocked);
         for entry in recorded {
@@ -149,7 +150,8 @@ impl Route {
                     self.ports.reserve_exact(1);
                     self.ports.push(port);
                 }
-                // Usually another Service still has the port, and the kernel refuses a second listener.
+                // Usually another Service still has the port, and the kernel refuses a second
+                // listener.
                 Err(error) => {
                     self.is_blocked = true;
                     if !was_blocked {

@@ -24,7 +24,8 @@ impl Settings {
         }
     }
 
-    /// The settings for a newer version of the object. Rules that have not changed are not compiled again.
+    /// The settings for a newer version of the object. Rules that have not changed are not compiled
+    /// again.
     pub(crate) fn updated(&self, object: Rc<ElastiService>, default_timeout: Duration) -> Self {
         let spec = object.spec.as_ref().ok();
         let old_spec = self.object.as_ref().and_then(|old| old.spec.as_ref().ok());

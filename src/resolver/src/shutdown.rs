@@ -1,11 +1,13 @@
-//! Waits until a stopping resolver can end without losing a caller. The pod's grace period is the bound.
+//! Waits until a stopping resolver can end without losing a caller. The pod's grace period is the
+//! bound.
 
 use crate::{admission::Budget, lifecycle::PROXY_LAG};
 use elasti_watch::{Feed, Slice, SliceAuthor};
 use std::{net::IpAddr, time::Duration};
 use tokio::time::{Instant, sleep};
 
-/// How long to wait for the operator to take us out of one more slice. Without one, that never happens.
+/// How long to wait for the operator to take us out of one more slice. Without one, that never
+/// happens.
 const UNLISTING_TIME: Duration = Duration::from_secs(90);
 
 /// Waits until no slice sends anyone to `own_addresses`, and then until the last caller has gone.

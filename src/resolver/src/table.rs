@@ -112,7 +112,8 @@ impl Table {
 
         let mut entry = self.entries.remove(key).unwrap_or_default();
         if let Some(service) = &service {
-            // A route that is still lingering is used again, as when a status was lost for a moment.
+            // A route that is still lingering is used again, as when a status was lost for a
+            // moment.
             let lingering = entry
                 .routes
                 .extract_if(.., |route| route.service() == service)

@@ -241,7 +241,8 @@ async fn kubeelastis_wake_call_works_on_every_operator() {
             [404, 400, 405]
         );
     }
-    // The resolver can write nothing and read no pod or Secret; the operator reads no Secret and runs nothing on a node.
+    // The resolver can write nothing and read no pod or Secret; the operator reads no Secret and
+    // runs nothing on a node.
     for (account, denied) in [
         (
             "elasti-resolver",
@@ -314,8 +315,8 @@ async fn a_browser_is_shown_a_page_that_turns_into_the_app_while_others_are_held
         app.url("/page")
     ))
     .await;
-    assert!(!script.is_finished());
+    assert!(script.is_held());
     app.unblock().await;
     shows("The app").await;
-    assert_eq!(script.await.unwrap().0, 200);
+    script.answered().await;
 }

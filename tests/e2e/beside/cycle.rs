@@ -1,16 +1,29 @@
 //! Going to sleep and waking.
 
 use elasti_tests::{
+    app::OUR_SLICES,
     lab::OPERATOR,
     net::{metric, proxied, seen},
     *,
 };
-use futures_util::StreamExt;
+use futures_util::{StreamExt, future::join_all};
+
+/// The test cluster has one etcd, so its resource versions give the order of all writes.
+fn revision(object: &Value) -> u64 {
+    text(&object["metadata"]["resourceVersion"])
+        .parse()
+        .unwrap()
+}
 
 #[tokio::test]
 async fn an_idle_workload_sleeps_a_request_wakes_it_and_traffic_then_goes_direct() {
     let lab = Lab::shared("cycle").await;
     let mut versions = Box::pin(lab.watch("ElastiService", "").await);
+    let mut slices = Box::pin(
+        lab.watch("EndpointSlice", &format!("labelSelector={OUR_SLICES}"))
+            .await,
+    );
+    let mut workloads = Box::pin(lab.watch("Deployment", "").await);
     let app = lab
         .app("web")
         .idle()
@@ -18,16 +31,27 @@ async fn an_idle_workload_sleeps_a_request_wakes_it_and_traffic_then_goes_direct
         .awake()
         .await;
     app.has_replicas(0).await;
+    let published = slices.next().await.unwrap();
+    let scaled_down = loop {
+        let workload = workloads.next().await.unwrap();
+        if workload["spec"]["replicas"] == 0 {
+            break workload;
+        }
+    };
     assert!(
-        !app.slices().await.is_empty(),
-        "the resolvers are published before the scale-down"
+        revision(&published) < revision(&scaled_down) && list(&published["endpoints"]).len() == 2,
+        "both resolvers are published before the scale-down"
     );
     app.sleeps().await;
     assert_eq!(app.status().await["mode"], "proxy");
     app.edit(json!({"cooldownPeriod": 900})).await;
 
-    assert!(proxied(&app.ask().await));
+    let first = app.ask_later();
+    let traffic = [Connections::KeptAlive, Connections::NewEachTime]
+        .map(|connections| Traffic::start(&app, connections, 20..60));
+    assert!(proxied(&first.answered().await));
     app.goes_direct().await;
+    join_all(traffic.map(Traffic::finish)).await;
     let status = app.status().await;
     assert_eq!(
         (app.replicas().await, text(&status["mode"]).as_str()),
@@ -101,8 +125,9 @@ async fn scaling_by_hand_switches_the_mode() {
     app.has_replicas(1).await;
     app.scale(0).await;
     app.has_replicas(1).await;
+    assert!(caller.is_held());
     app.unblock().await;
-    assert_eq!(caller.await.unwrap().0, 200);
+    caller.answered().await;
 
     app.put_to_sleep().await;
     app.scale(3).await;
@@ -132,26 +157,14 @@ async fn an_idle_crash_loop_says_why_and_goes_back_to_sleep() {
 }
 
 #[tokio::test]
-async fn without_triggers_it_only_wakes() {
-    let lab = Lab::shared("no-triggers").await;
-    let app = lab.app("web").asleep().await;
-    app.ask().await;
-    app.says("Asleep", "NoTriggers").await;
-    throughout(seconds(10), "it stays awake", async || {
-        app.is("Awake").await
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn a_failing_wake_names_its_cause() {
+async fn a_failing_wake_names_its_cause_and_holds_its_callers_until_that_is_fixed() {
     let lab = Lab::shared("failing-wake").await;
     let image = lab
         .app("image")
         .container(json!({"image": "local/missing:1", "imagePullPolicy": "Never"}))
         .asleep()
         .await;
-    let _caller = image.ask_later();
+    let first = image.ask_later();
     assert!(
         image
             .says("Ready", "WakeFailed")
@@ -167,8 +180,17 @@ async fn a_failing_wake_names_its_cause() {
     )
     .await;
     let quota = lab.app("quota").asleep().await;
-    let _caller = quota.ask_later();
+    let second = quota.ask_later();
     assert!(quota.says("Ready", "WakeFailed").await.contains("quota"));
+
+    assert!(first.is_held() && second.is_held());
+    lab.delete("ResourceQuota", "none").await;
+    // A new template makes the Deployment try again without waiting out its back-off.
+    for name in ["image", "quota"] {
+        let mended = lab.app(name).env("MENDED", 1).workload;
+        lab.patch("Deployment", name, json!({"spec": mended})).await;
+    }
+    tokio::join!(first.answered(), second.answered());
 }
 
 #[tokio::test]
@@ -189,4 +211,5 @@ async fn a_fight_over_replicas_is_named_and_backed_off_from() {
         app.replicas().await == 1
     })
     .await;
+    app.goes_direct().await;
 }

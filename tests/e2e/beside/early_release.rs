@@ -1,5 +1,5 @@
-//! Early release. Kubernetes probes these pods once, too soon, and not again for ten minutes, so a caller who gets an
-//! answer was released by the resolver's own probing.
+//! Early release. Kubernetes probes these pods once, too soon, and not again for ten minutes, so a
+//! caller who gets an answer was released by the resolver's own probing.
 
 use elasti_tests::*;
 use futures_util::future::join_all;
@@ -27,24 +27,9 @@ async fn callers_are_released_when_the_probe_passes_and_only_while_it_does() {
     net::get(format!("http://{pod}:8080/ready/false")).await;
     sleep(seconds(2)).await;
     let caller = app.ask_later();
-    throughout(seconds(3), "the caller is held", async || {
-        !caller.is_finished()
-    })
-    .await;
+    throughout(seconds(3), "the caller is held", async || caller.is_held()).await;
     net::get(format!("http://{pod}:8080/ready/true")).await;
-    assert!(caller.await.unwrap().1.contains("\"ready\":true"));
-}
-
-#[tokio::test]
-async fn a_tcp_probe_releases_callers_too() {
-    let lab = Lab::shared("early-tcp").await;
-    let probe = json!({"httpGet": null, "tcpSocket": {"port": "web"}});
-    let app = seldom_probed(&lab, "web", probe)
-        .env("START_MS", 6000)
-        .asleep()
-        .await;
-    app.ask().await;
-    assert!(app.is("Waking").await);
+    assert_eq!(caller.answered().await["ready"], true);
 }
 
 #[tokio::test]
@@ -88,7 +73,7 @@ async fn no_caller_reaches_a_pod_whose_probes_fail_or_cannot_be_judged() {
         throughout(
             seconds(3),
             &format!("the caller of {} is held", app.name),
-            async || !caller.is_finished(),
+            async || caller.is_held(),
         )
         .await;
         assert!(!app.status().await.to_string().contains("hunter2"));

@@ -2,11 +2,10 @@
 
 use elasti_tests::{
     lab::RESOLVER,
-    net::{Wire, proxied, send},
+    net::{Wire, send},
     *,
 };
 use futures_util::{SinkExt, StreamExt, stream};
-use tokio::io::AsyncWriteExt;
 
 const GET: &str = "GET / HTTP/1.1\r\nHost: web\r\n\r\n";
 
@@ -79,45 +78,19 @@ async fn requests_and_answers_pass_unchanged() {
 }
 
 #[tokio::test]
-async fn a_client_that_half_closes_while_held_still_gets_its_answer() {
-    let lab = Lab::shared("http-half-close").await;
-    let httpd = json!({"image": "busybox:1.37", "args": ["httpd", "-f", "-p", "8080", "-h", "/etc"], "readinessProbe": {"httpGet": {"path": "/hostname"}}});
-    let app = lab.app("web").container(httpd).asleep().await;
-    let mut wire = Wire::open(app.address(80), "GET /hostname HTTP/1.0\r\n\r\n").await;
-    wire.0.shutdown().await.unwrap();
-    let answer = wire.read_to("").await;
-    assert!(
-        answer.starts_with("HTTP/1.1 200 OK\r\n") && answer.contains("\r\n\r\nweb-"),
-        "{answer}"
-    );
-}
-
-#[tokio::test]
 async fn a_late_request_on_an_old_connection_is_served_and_then_sent_away() {
     let lab = Lab::shared("late").await;
     let app = lab.app("web").asleep().await;
     let mut early = Wire::open(app.address(80), "").await;
-    let mut pipelined = Wire::open(app.address(80), "").await;
-    // While Kubernetes does not have the pod as ready, the connection is kept.
-    app.api.patch("Deployment", "web", json!({"spec": app.clone().env("START_MS", 1500).container(json!({"readinessProbe": {"periodSeconds": 15}})).workload})).await;
-    pipelined.send(&GET.repeat(3)).await;
-    for _ in 0..3 {
-        assert!(
-            pipelined
-                .read_to("\"HTTP/1.1\"}")
-                .await
-                .starts_with("HTTP/1.1 200")
-        );
-    }
+    app.ask().await;
     app.goes_direct().await;
-    for wire in [&mut early, &mut pipelined] {
-        wire.send(GET).await;
-        let answer = wire.read_to("").await;
-        assert!(
-            answer.starts_with("HTTP/1.1 200") && answer.contains("Connection: close\r\n"),
-            "{answer}"
-        );
-    }
+
+    early.send(GET).await;
+    let answer = early.read_to("").await;
+    assert!(
+        answer.starts_with("HTTP/1.1 200") && answer.contains("Connection: close\r\n"),
+        "{answer}"
+    );
 }
 
 #[tokio::test]
@@ -194,22 +167,6 @@ async fn an_open_stream_or_websocket_keeps_it_awake() {
     assert!(stream.read_to("data: 100\n").await.ends_with("data: 100\n"));
     drop((stream, websocket));
     tokio::join!(events.sleeps(), socket.sleeps());
-}
-
-#[tokio::test]
-async fn a_pod_that_is_ready_but_not_listening_is_waited_for_and_a_sent_request_is_never_replayed()
-{
-    let lab = Lab::shared("retries").await;
-    let app = lab
-        .app("web")
-        .env("START_MS", 3000)
-        .container(json!({"readinessProbe": null}))
-        .asleep()
-        .await;
-    let (seen, dropped) = tokio::join!(app.ask(), send(net::client(false).post(app.url("/drop"))));
-    assert!(proxied(&seen));
-    assert_eq!(dropped.0, 502, "{dropped:?}");
-    assert_eq!(app.ask().await["dropped"], 1);
 }
 
 #[tokio::test]

@@ -82,7 +82,7 @@ async fn deleting_it_wakes_the_workload_and_loses_no_caller() {
     })
     .await;
     app.unblock().await;
-    assert_eq!(caller.await.unwrap().0, 200);
+    caller.answered().await;
     lab.gone("ElastiService", "web").await;
     app.goes_direct().await;
 }

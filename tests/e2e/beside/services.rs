@@ -166,7 +166,8 @@ async fn traefik_wakes_it_through_an_unmodified_ingress() {
         )
         .await
     };
-    // Until it has read the Ingress, it refuses or answers 404. Without an endpoint it would answer 503.
+    // Until it has read the Ingress, it refuses or answers 404. Without an endpoint it would answer
+    // 503.
     let (status, body) = eventually("Traefik", async || {
         Some(ask().await).filter(|(status, _)| ![0, 404].contains(status))
     })

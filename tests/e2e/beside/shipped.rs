@@ -1,4 +1,5 @@
-//! What is shipped beside the program: the examples, the chart's values, the dashboard and the alerts.
+//! What is shipped beside the program: the examples, the chart's values, the dashboard and the
+//! alerts.
 
 use elasti_tests::{
     lab::{HOME, PROMETHEUS, values},
@@ -230,7 +231,8 @@ async fn every_query_of_the_dashboard_and_the_alerts_finds_its_series() {
             .replace("$__rate_interval", "1m")
             .replace("$__range_s", "300")
             .replace("$__range", "5m");
-        // An alert that is not firing has no result, so its comparison is made to give one either way.
+        // An alert that is not firing has no result, so its comparison is made to give one either
+        // way.
         let expression = expression
             .replace(" == ", " == bool ")
             .replace(" > ", " > bool ");

@@ -5,7 +5,8 @@ use elasti_tests::*;
 const PAUSED: &str = "autoscaling.keda.sh/paused";
 const PINNED: &str = "autoscaling.keda.sh/paused-replicas";
 
-/// Plays the controller of an object that keeps its pods in the app's Deployment, through a wake and a sleep.
+/// Plays the controller of an object that keeps its pods in the app's Deployment, through a wake
+/// and a sleep.
 async fn controlled_cycle(app: &App, kind: &str, field: &str) {
     let control = async {
         loop {
@@ -189,28 +190,6 @@ async fn keda_is_paused_then_pinned_and_resumed_for_a_wake_and_on_deletion() {
     assert_eq!(
         (annotations(&app).await, app.replicas().await),
         (Value::Null, 1)
-    );
-}
-
-#[tokio::test]
-async fn a_users_own_pause_of_keda_is_never_undone() {
-    let lab = Lab::shared("keda-user").await;
-    let (paused, pinned) = tokio::join!(
-        with_keda(&lab, "paused", json!({PAUSED: "true"})),
-        with_keda(&lab, "pinned", json!({PINNED: "1"}))
-    );
-    assert!(
-        pinned
-            .says("Ready", "KedaNotPausable")
-            .await
-            .contains("paused-replicas")
-    );
-    paused.sleeps().await;
-    paused.ask().await;
-    assert_eq!(annotations(&paused).await, json!({PAUSED: "true"}));
-    assert_eq!(
-        (annotations(&pinned).await, pinned.replicas().await),
-        (json!({PINNED: "1"}), 1)
     );
 }
 

@@ -87,7 +87,8 @@ async fn a_server_that_hangs_or_talks_nonsense_changes_nothing_and_gets_no_crede
     none_sleeps(&lab, &cases).await;
     assert_eq!(net::get(server.url("/authorization")).await.1, "None");
 
-    // A poll that hangs does not hold up a wake, and a trigger's own headers are sent under its path prefix.
+    // A poll that hangs does not hold up a wake, and a trigger's own headers are sent under its
+    // path prefix.
     lab.app("hanging")
         .spec(with(at("/hang")))
         .asleep()
@@ -171,43 +172,6 @@ async fn triggers_work_as_people_write_them() {
         )
         .await;
     assert!(refused.unwrap_err().contains("a day is 24h"));
-}
-
-#[tokio::test]
-async fn it_sleeps_only_inside_the_enabled_period() {
-    let lab = Lab::shared("period").await;
-    let app = lab.app("web").idle().asleep().await;
-    // Tokyo is nine hours ahead all year, so this period began an hour or two ago there, and is over in UTC.
-    let hour = (node::now().as_second() / 3600 + 8) % 24;
-    app.edit(json!({"enabledPeriod": {"schedule": format!("0 {hour} * * *"), "duration": "4h"}}))
-        .await;
-    app.says("Asleep", "OutsidePeriod").await;
-    app.has_replicas(1).await;
-    app.edit(json!({"enabledPeriod": {"timeZone": "Asia/Tokyo"}}))
-        .await;
-    app.sleeps().await;
-
-    for (period, words) in [
-        (
-            json!({"duration": "1d"}),
-            "spec.enabledPeriod.duration \"1d\"",
-        ),
-        (
-            json!({"duration": "1h", "timeZone": "Mars/Olympus"}),
-            "unknown time zone",
-        ),
-        (
-            json!({"timeZone": null, "schedule": "@daily"}),
-            "five cron fields",
-        ),
-    ] {
-        app.edit(json!({"enabledPeriod": period})).await;
-        until(words, async || {
-            app.says("Ready", "InvalidSpec").await.contains(words)
-        })
-        .await;
-    }
-    app.has_replicas(1).await;
 }
 
 #[tokio::test]

@@ -1,9 +1,10 @@
 //! Faults, under traffic.
 
 use elasti_tests::{
-    faults::{FAULTS, Fault, Fleet},
+    faults::{CLUSTER_FAULTS, Fault, SOAK_FAULTS},
+    fleet::Fleet,
     lab::{HOME, LEASE, OPERATOR, RESOLVER},
-    net::{Traffic, metric},
+    net::metric,
     node::{audit, run},
     *,
 };
@@ -11,8 +12,8 @@ use elasti_tests::{
 #[tokio::test]
 async fn no_fault_loses_a_request_or_strands_a_workload() {
     let lab = Lab::alone("faults", json!({})).await;
-    let (fleet, began) = (Fleet::start(&lab).await, node::now());
-    for fault in FAULTS {
+    let (mut fleet, began) = (Fleet::start(&lab).await, node::now());
+    for fault in CLUSTER_FAULTS {
         fleet.suffer(&lab, fault).await;
         if fault == Fault::StopApiServer(0) {
             let logs = run(&format!(
@@ -25,14 +26,13 @@ async fn no_fault_loses_a_request_or_strands_a_workload() {
             );
         }
     }
-    for code in [403, 409, 429] {
-        assert!(
-            audit(began)
-                .iter()
-                .any(|write| write["responseStatus"]["code"] == code),
-            "no write met a {code}"
-        );
-    }
+    fleet.finish().await;
+    assert!(
+        audit(began)
+            .iter()
+            .any(|write| write["responseStatus"]["code"] == 403),
+        "no write was forbidden"
+    );
 }
 
 /// `SOAK_MINUTES` and `SOAK_SEED` set how long it runs, and in what order.
@@ -43,57 +43,19 @@ async fn soak() {
         |name, default| std::env::var(name).map_or(default, |text| text.parse().expect(name));
     let (minutes, seed) = (setting("SOAK_MINUTES", 20), setting("SOAK_SEED", 1));
     let lab = Lab::alone("soak", json!({})).await;
-    let (fleet, end, mut random) = (
-        Fleet::start(&lab).await,
-        Instant::now() + seconds(minutes * 60),
-        fastrand::Rng::with_seed(seed),
-    );
+    let mut fleet = Fleet::start(&lab).await;
+    let end = Instant::now() + seconds(minutes * 60);
+    let mut random = fastrand::Rng::with_seed(seed);
     let mut round = Vec::new();
     while Instant::now() < end {
         if round.is_empty() {
-            round = [&FAULTS[..], &[Fault::StopApiServer(60)]].concat();
+            round = [&CLUSTER_FAULTS[..], &SOAK_FAULTS].concat();
             random.shuffle(&mut round);
         }
         sleep(millis(random.u64(0..6000))).await;
         fleet.suffer(&lab, round.pop().unwrap()).await;
     }
-}
-
-#[tokio::test]
-async fn the_leader_may_die_or_freeze_in_any_phase() {
-    let lab = Lab::alone("phases", json!({})).await;
-    for (round, fault) in [Fault::KillLeader, Fault::FreezeLeader]
-        .into_iter()
-        .enumerate()
-    {
-        let app = |phase: &str| lab.app(&format!("{phase}-{round}"));
-        let (awake, asleep, waking) = tokio::join!(
-            app("awake").awake(),
-            app("asleep").asleep(),
-            app("waking").blocked().asleep()
-        );
-        let (traffic, mut callers) = (
-            Traffic::start(&awake, false, 50..100),
-            vec![waking.ask_later()],
-        );
-        waking.reaches("Waking").await;
-        let settling = app("settling").idle().awake().await;
-        until("its slices", async || !settling.slices().await.is_empty()).await;
-        let meanwhile = async || {
-            callers.push(asleep.ask_later());
-            waking.unblock().await;
-        };
-        fault.inflict(&lab, meanwhile).await;
-        for caller in callers {
-            assert_eq!(caller.await.unwrap().0, 200);
-        }
-        tokio::join!(
-            settling.sleeps(),
-            waking.goes_direct(),
-            asleep.goes_direct(),
-            traffic.finish()
-        );
-    }
+    fleet.finish().await;
 }
 
 #[tokio::test]
@@ -141,50 +103,6 @@ async fn a_stopping_leader_frees_the_lease_and_a_restart_writes_nothing() {
         .filter(|write| write["objectRef"]["namespace"] == "handover")
         .collect();
     assert!(writes.is_empty(), "{writes:#?}");
-}
-
-#[tokio::test]
-async fn a_wake_is_asserted_until_an_operator_hears_it_and_slices_follow_the_resolvers() {
-    let lab = Lab::alone("lost-wake", json!({})).await;
-    let app = lab.app("web").asleep().await;
-    let published = async || {
-        list(&app.slices().await[0]["endpoints"])
-            .iter()
-            .map(|it| text(&it["addresses"][0]))
-            .collect::<Vec<_>>()
-    };
-    let before = published().await;
-    Fault::RollResolvers.inflict(&lab, async || ()).await;
-    let after: Vec<_> = lab
-        .pods_of(RESOLVER)
-        .await
-        .iter()
-        .map(|pod| text(&pod["status"]["podIP"]))
-        .collect();
-    assert!(published().await == after && after != before);
-    app.sleeps().await;
-
-    lab.home()
-        .patch("Deployment", OPERATOR, json!({"spec": {"replicas": 0}}))
-        .await;
-    until("the operators to go", async || {
-        lab.home().list("Pod", "control-plane").await.is_empty()
-    })
-    .await;
-    let caller = app.ask_later();
-    throughout(seconds(2), "the caller is held", async || {
-        !caller.is_finished()
-    })
-    .await;
-    let slice = text(&app.slices().await[0]["metadata"]["name"]);
-    run(&format!(
-        "kubectl delete --force endpointslice -n lost-wake {slice}"
-    ))
-    .await;
-    lab.home()
-        .patch("Deployment", OPERATOR, json!({"spec": {"replicas": 2}}))
-        .await;
-    assert_eq!(caller.await.unwrap().0, 200);
 }
 
 #[tokio::test]

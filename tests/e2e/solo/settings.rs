@@ -42,7 +42,7 @@ async fn small_limits_give_clear_answers_and_harm_no_other_service() {
     other.ask().await;
     flooded.unblock().await;
     for caller in callers {
-        assert_eq!(caller.await.unwrap().0, 200);
+        caller.answered().await;
     }
     assert_eq!(late.replicas().await, 1);
     lab.delete("ElastiService", "other").await;

@@ -2,7 +2,6 @@
 
 use elasti_tests::{
     lab::{HOME, LEASE, RESOLVER, values},
-    net::Traffic,
     node::{feed, run},
     *,
 };
@@ -73,7 +72,8 @@ async fn start_without_the_crd(lab: &Lab) {
     );
 }
 
-/// Leaves an app as KubeElasti 0.1.30 stores it. `hash` is the first ten digits of its name's SHA-256.
+/// Leaves an app as KubeElasti 0.1.30 stores it. `hash` is the first ten digits of its name's
+/// SHA-256.
 async fn stored(lab: &Lab, name: &str, hash: &str, their_resolver: Option<&str>) -> App {
     let asleep = their_resolver.is_some();
     let mut app = lab
@@ -146,8 +146,10 @@ async fn take_over(lab: &Lab) {
     let untouched = stored(lab, "httpbin", "abbea20e59", Some(&their_resolver)).await;
     let awake = stored(lab, "awake", "f245940166", None).await;
 
-    // Their resolver's stand-in answers as the sleeping app, so any gap between it and ours shows as a failure.
-    let traffic = [&asleep, &awake].map(|app| Traffic::start(app, false, 20..60));
+    // Their resolver's stand-in answers as the sleeping app, so any gap between it and ours shows
+    // as a failure.
+    let traffic =
+        [&asleep, &awake].map(|app| Traffic::start(app, Connections::NewEachTime, 20..60));
     feed(
         &format!("helm upgrade elasti charts/elasti -n {HOME} -f -"),
         &values(json!({})),

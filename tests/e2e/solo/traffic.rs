@@ -1,6 +1,7 @@
-//! The traffic trigger. It runs alone because every pod that starts on the node broadcasts to the others.
+//! The traffic trigger. It runs alone because every pod that starts on the node broadcasts to the
+//! others.
 
-use elasti_tests::{app::trigger, net::Traffic, *};
+use elasti_tests::{app::trigger, *};
 
 fn by_traffic(lab: &Lab, name: &str) -> App {
     lab.app(name)
@@ -27,7 +28,7 @@ async fn traffic_keeps_it_awake_and_probes_alone_do_not() {
             .pod(on_host)
             .create(1),
     );
-    let traffic = Traffic::start(&called, false, 200..300);
+    let traffic = Traffic::start(&called, Connections::NewEachTime, 200..300);
     let busy = called.says("Asleep", "TriggerBusy").await;
     assert!(
         busy.contains("bytes a second") && busy.contains("threshold is 100"),

@@ -1,8 +1,8 @@
 //! The server that the tests put to sleep.
 //!
-//! Ports: 8080 and 8081 speak HTTP/1 and h2c; 9000 answers with a count once the client has half-closed; 9001 speaks
-//! first, and then echoes; 9002 sends without end.
-//! Environment: `APP` is its name, `START_MS` its time until it listens, `READY_MS` the time until `/ready` passes,
+//! Ports: 8080 and 8081 speak HTTP/1 and h2c; 9000 answers with a count once the client has
+//! half-closed; 9001 speaks first, and then echoes; 9002 sends without end. Environment: `APP` is
+//! its name, `START_MS` its time until it listens, `READY_MS` the time until `/ready` passes,
 //! `BACKLOG` its accept queue, and `PORTS` other HTTP ports.
 #![expect(clippy::unwrap_used, reason = "a panic is the report")]
 

@@ -1,5 +1,6 @@
-//! Resolver ports, handed out in rotation so that a freed port stays unused for as long as possible: a proxy with an
-//! old view of the slices would otherwise send one Service's connection to another.
+//! Resolver ports, handed out in rotation so that a freed port stays unused for as long as
+//! possible: a proxy with an old view of the slices would otherwise send one Service's connection
+//! to another.
 
 use std::{collections::HashSet, ops::RangeInclusive};
 
@@ -74,7 +75,8 @@ impl Rotation {
         self.used.remove(&port);
     }
 
-    /// The cursor to store after [`Shortage::Unreserved`]. A restart resumes there, past all that was handed out.
+    /// The cursor to store after [`Shortage::Unreserved`]. A restart resumes there, past all that
+    /// was handed out.
     pub fn reservation(&self) -> u16 {
         self.after(self.cursor, self.block())
     }

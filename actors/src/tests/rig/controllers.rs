@@ -1,4 +1,5 @@
-//! Plays Kubernetes' controllers and the kubelet: each workload gets pods, and a slice that lists them.
+//! Plays Kubernetes' controllers and the kubelet: each workload gets pods, and a slice that lists
+//! them.
 
 use elasti_fake_api::{FakeApi, millis, seconds};
 use serde_json::{Value, json};

@@ -172,7 +172,8 @@ impl FakeNetwork {
     }
 }
 
-/// It understands `vector(N)` and uptime checks. `hang` is never answered, and the rest match nothing.
+/// It understands `vector(N)` and uptime checks. `hang` is never answered, and the rest match
+/// nothing.
 async fn prometheus(query: &str) -> Value {
     sleep(millis(20)).await;
     let value = match query

@@ -1,4 +1,5 @@
-//! Early release: runs a starting pod's own probes, because Kubernetes runs them only once a period.
+//! Early release: runs a starting pod's own probes, because Kubernetes runs them only once a
+//! period.
 
 use super::pod_probe::ProbeClient;
 use crate::admission::Account;

@@ -77,7 +77,8 @@ impl ProbeClient {
 
 /// Calls `grpc.health.v1.Health/Check`, and returns whether the service is serving.
 async fn grpc_health(address: SocketAddr, service: &str) -> Option<bool> {
-    // The request is a frame whose message has the name in field 1. Below 128, a length is one byte.
+    // The request is a frame whose message has the name in field 1. Below 128, a length is one
+    // byte.
     let length = u8::try_from(service.len())
         .ok()
         .filter(|&length| length < 128)?;

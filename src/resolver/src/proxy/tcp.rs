@@ -55,7 +55,8 @@ async fn hung_up(Connection { stream, unsent, .. }: &Connection) {
     }
 }
 
-/// Copies until both sides have finished, or one fails. `answer` has been read from the pod already.
+/// Copies until both sides have finished, or one fails. `answer` has been read from the pod
+/// already.
 pub(super) async fn tunnel(connection: &mut Connection, upstream: &Upstream, answer: Vec<u8>) {
     let request = take(&mut connection.unsent);
     let (caller, pod) = (&connection.stream, &upstream.stream);

@@ -1,4 +1,5 @@
-//! ElastiServices, each of its own name, created and deleted, with far fewer resolver ports than that.
+//! ElastiServices, each of its own name, created and deleted, with far fewer resolver ports than
+//! that.
 
 use crate::{lab, mebibytes};
 use elasti_tests::{

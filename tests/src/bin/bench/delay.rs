@@ -1,4 +1,5 @@
-//! The time from a request until its scale write leaves the operator, and until the API server takes it up.
+//! The time from a request until its scale write leaves the operator, and until the API server
+//! takes it up.
 
 use crate::{each, quantile, until_scale_write};
 use elasti_tests::{
@@ -14,10 +15,12 @@ use std::net::SocketAddr;
 const WAKES: usize = 100;
 const ROUNDS: usize = 5;
 
-/// When a request was sent, in seconds since the epoch, and the milliseconds until the audit log has its scale write.
+/// When a request was sent, in seconds since the epoch, and the milliseconds until the audit log
+/// has its scale write.
 type Wake = (f64, f64);
 
-/// Measures several rounds of wakes. With `replacing`, a replacement of the other resolver is under way in each.
+/// Measures several rounds of wakes. With `replacing`, a replacement of the other resolver is under
+/// way in each.
 pub async fn delays(lab: &Lab, resolver: &Value, replacing: bool) {
     let (mut addresses, mut wakes) = (Vec::new(), Vec::new());
     for index in 0..WAKES {
@@ -108,8 +111,8 @@ async fn round(lab: &Lab, addresses: &[SocketAddr]) -> Vec<Wake> {
         .collect()
 }
 
-/// The packets are encrypted, so scale writes are known by their length: that of the first packet after most requests.
-/// A wake for which none is found counts as sent when it was taken up.
+/// The packets are encrypted, so scale writes are known by their length: that of the first packet
+/// after most requests. A wake for which none is found counts as sent when it was taken up.
 fn until_sent(wakes: &[Wake], packets: &[(f64, f64)]) -> Vec<f64> {
     let during = |&(at, delay): &Wake| {
         let later = packets[packets.partition_point(|packet| packet.0 < at)..].iter();

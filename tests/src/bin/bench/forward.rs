@@ -1,4 +1,5 @@
-//! Forwarding, beside nginx and haproxy. Each proxy is a pod with one worker, in front of the same pod.
+//! Forwarding, beside nginx and haproxy. Each proxy is a pod with one worker, in front of the same
+//! pod.
 
 use crate::{lab, quantile};
 use elasti_tests::{lab::RESOLVER, node::Process, *};
@@ -36,7 +37,8 @@ struct Proxy {
 
 pub async fn run() {
     let lab = lab("bench-forward", json!({"elastiResolver": {"replicas": 1}})).await;
-    // Once a Service is Awake the resolver asks clients to leave. This pod is released early and never marked ready.
+    // Once a Service is Awake the resolver asks clients to leave. This pod is released early and
+    // never marked ready.
     let ports = json!([{"name": "http", "port": 80, "targetPort": 8080}, {"name": "tcp", "port": 81, "targetPort": 9002}]);
     let app = lab
         .app("web")
@@ -77,7 +79,8 @@ pub async fn run() {
             .app(name)
             .peer(8080, command)
             .mounting(json!({"configMap": {"name": name}}), "/config");
-        // As the chart has the resolver: a seccomp filter costs on every system call, and a CPU weight changes batching.
+        // As the chart has the resolver: a seccomp filter costs on every system call, and a CPU
+        // weight changes batching.
         peer = peer.pod(
             json!({"spec": {"securityContext": {"runAsUser": 65_532, "seccompProfile": {"type": "RuntimeDefault"}}}}),
         );

@@ -1,4 +1,5 @@
-//! The benchmarks. `tests/bench` builds the release program, starts the cluster, and runs the ones that are named.
+//! The benchmarks. `tests/bench` builds the release program, starts the cluster, and runs the ones
+//! that are named.
 #![expect(clippy::unwrap_used, reason = "a panic is the report")]
 
 mod churn;
@@ -61,8 +62,8 @@ async fn lab(name: &str, changes: Value) -> Lab {
     lab
 }
 
-/// For each workload and the time at which its request was sent: the milliseconds until the API server had the scale
-/// write, by its audit log.
+/// For each workload and the time at which its request was sent: the milliseconds until the API
+/// server had the scale write, by its audit log.
 fn until_scale_write(sent: &[(String, k8s_openapi::jiff::Timestamp)]) -> Vec<f64> {
     let mut writes = node::audit(sent[0].1);
     writes.retain(|write| write["objectRef"]["subresource"] == "scale");

@@ -1,7 +1,7 @@
 //! Many ElastiServices against the real API server.
 //!
-//! One node cannot run their pods or program their rules, so the Deployments are paused, kube-proxy is stopped, and
-//! requests go straight to a resolver's port.
+//! One node cannot run their pods or program their rules, so the Deployments are paused, kube-proxy
+//! is stopped, and requests go straight to a resolver's port.
 
 use crate::{delay::delays, each, lab, mebibytes};
 use elasti_tests::{

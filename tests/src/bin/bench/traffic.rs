@@ -1,4 +1,5 @@
-//! The lowest request rate that the traffic trigger's default threshold sees, at the default polling interval.
+//! The lowest request rate that the traffic trigger's default threshold sees, at the default
+//! polling interval.
 
 use crate::lab;
 use elasti_tests::{lab::OPERATOR, net::metric, *};

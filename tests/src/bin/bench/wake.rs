@@ -1,4 +1,5 @@
-//! A cold request beside the same wake's floor: the time from the scale write until the pod answers by itself.
+//! A cold request beside the same wake's floor: the time from the scale write until the pod answers
+//! by itself.
 
 use crate::{lab, quantile, until_scale_write};
 use elasti_tests::{net::Wire, *};
@@ -22,7 +23,8 @@ pub async fn run() {
         let (mut sent, mut times) = (Vec::new(), Vec::new());
         for _ in 0..WAKES {
             let pods = lab.watch("Pod", &format!("labelSelector=app={name}")).await;
-            // The kubelet works in periods, and a wake should not always meet the same point of one.
+            // The kubelet works in periods, and a wake should not always meet the same point of
+            // one.
             sleep(millis(fastrand::u64(300..1300))).await;
             let mut wire = Wire::open(app.address(80), "").await;
             sent.push((name.to_owned(), node::now()));

@@ -96,7 +96,11 @@ mod tests {
     use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
         fn a_chunked_body_ends_where_it_ends_however_it_is_split(
@@ -106,11 +110,14 @@ mod tests {
         ) {
             let mut body = Vec::new();
             for chunk in chunks {
-                body.extend([format!("{:X};a=b\r\n", chunk.len()).as_bytes(), &chunk, b"\r\n"].concat());
+                let size = format!("{:X};a=b\r\n", chunk.len());
+                body.extend([size.as_bytes(), &chunk, b"\r\n"].concat());
             }
             body.extend(if trailer { &b"0\r\nSum: 1\r\n\r\n"[..] } else { b"0\r\n\r\n" });
-            let (stream, mut framing) = ([&body, &b"GET / HTTP/1.1\r\n\r\n"[..]].concat(), Framing::CHUNKED);
-            let used: usize = stream.chunks(piece).map(|piece| framing.advance(piece).unwrap()).sum();
+            let stream = [&body, &b"GET / HTTP/1.1\r\n\r\n"[..]].concat();
+            let mut framing = Framing::CHUNKED;
+            let advance = |piece| framing.advance(piece).unwrap();
+            let used: usize = stream.chunks(piece).map(advance).sum();
             prop_assert_eq!((used, framing.is_done()), (body.len(), true));
         }
     }

@@ -155,8 +155,8 @@ impl Exchange<'_> {
 }
 
 impl Relay<'_> {
-    /// Sends the request, says in `upload` how that ended, and then watches the caller. It completes
-    /// only if the caller's connection fails.
+    /// Sends the request, says in `upload` how that ended, and then watches the caller. It
+    /// completes only if the caller's connection fails.
     async fn send_request(
         &mut self,
         head_length: usize,
@@ -180,7 +180,8 @@ impl Relay<'_> {
         } else {
             false
         };
-        // The pod is told that the caller has finished, as it would be without us. It may still answer.
+        // The pod is told that the caller has finished, as it would be without us. It may still
+        // answer.
         if has_finished {
             let _ = self.to.shutdown().await;
         }

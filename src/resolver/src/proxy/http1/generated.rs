@@ -120,9 +120,15 @@ proptest! {
     })]
 
     #[test]
-    fn a_valid_message_ends_where_it_ends(request in valid(REQUEST_LINES), response in valid(STATUS_LINES)) {
-        prop_assert_eq!(check_request(&[&request, NEXT].concat()), Verdict::EndsAt(request.len()));
-        prop_assert_eq!(check_response(&Method::GET, &[&response, NEXT].concat()), Verdict::EndsAt(response.len()));
+    fn a_valid_request_ends_where_it_ends(request in valid(REQUEST_LINES)) {
+        let verdict = check_request(&[&request, NEXT].concat());
+        prop_assert_eq!(verdict, Verdict::EndsAt(request.len()));
+    }
+
+    #[test]
+    fn a_valid_response_ends_where_it_ends(response in valid(STATUS_LINES)) {
+        let verdict = check_response(&Method::GET, &[&response, NEXT].concat());
+        prop_assert_eq!(verdict, Verdict::EndsAt(response.len()));
     }
 
     #[test]

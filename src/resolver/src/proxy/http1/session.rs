@@ -30,7 +30,8 @@ use tokio::{
 
 /// How long a head may take from its first byte, and a reply of ours to be sent.
 const HEAD_TIME: Duration = Duration::from_secs(5);
-/// How long a connection may lie idle. It is longer than common clients' limits, so they close first.
+/// How long a connection may lie idle. It is longer than common clients' limits, so they close
+/// first.
 const IDLE_TIME: Duration = Duration::from_secs(620);
 /// How long an idle connection to a pod is kept. It is shorter than common servers' limits, so we
 /// close first.
@@ -241,7 +242,8 @@ impl Session {
         }
     }
 
-    /// Sends an answer of our own. No body is read for that, so a request with one ends the connection.
+    /// Sends an answer of our own. No body is read for that, so a request with one ends the
+    /// connection.
     async fn reply(&mut self, reply: Reply, request: Option<&RequestHead>, began: Instant) -> Next {
         let Connection {
             port,
