@@ -1,7 +1,10 @@
 //! The small HTTP server behind `/metrics`, the health checks and the other admin routes.
 
+mod connections;
+
 use crate::fatal::Fatal;
 use bytes::Bytes;
+use connections::Connections;
 use futures_util::{
     StreamExt,
     stream::{self, LocalBoxStream},
@@ -15,15 +18,21 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
-use std::{convert::Infallible, net::SocketAddr, sync::Arc, time::Duration};
-use tokio::{net::TcpListener, sync::Semaphore, task::spawn_local};
+use socket2::SockRef;
+use std::{convert::Infallible, net::SocketAddr, time::Duration};
+use tokio::{net::TcpListener, task::spawn_local};
 
-const MAX_CONNECTIONS: usize = 256;
+/// The size asked for each connection's send buffer.
+const SOCKET_BYTES: usize = 16 << 10;
 /// How long a connection may take over a request's head, or lie idle.
 const HEAD_TIME: Duration = Duration::from_secs(10);
 
 type Stream = StreamBody<LocalBoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 pub type Response = hyper::Response<Either<Full<Bytes>, Stream>>;
+
+/// Marks a response whose connection is never closed to make way for another.
+#[derive(Clone)]
+pub struct Protected;
 
 /// Listens on an address written as `host:port` or `:port`.
 pub async fn bind(address: &str) -> Result<TcpListener, Fatal> {
@@ -43,17 +52,25 @@ pub fn serve(
     listener: TcpListener,
     answer: impl AsyncFn(Request<Incoming>, SocketAddr) -> Response + Clone + 'static,
 ) {
-    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     spawn_local(async move {
-        while let Ok(permit) = permits.clone().acquire_owned().await {
+        let mut connections = Connections::default();
+        loop {
             let Ok((socket, peer)) = listener.accept().await else {
                 tokio::time::sleep(Duration::from_millis(50)).await;
                 continue;
             };
+            // Left to itself, the kernel would keep megabytes for a peer that does not read.
+            let options = SockRef::from(&socket);
+            let _ = options
+                .set_recv_buffer_size(SOCKET_BYTES / 4)
+                .and(options.set_send_buffer_size(SOCKET_BYTES));
+
             let answer = answer.clone();
-            spawn_local(async move {
+            connections.start(peer.ip(), async move |is_protected| {
                 let service = service_fn(|request| async {
-                    Ok::<_, Infallible>(answer(request, peer).await)
+                    let response = answer(request, peer).await;
+                    is_protected.set(response.extensions().get::<Protected>().is_some());
+                    Ok::<_, Infallible>(response)
                 });
                 let mut server = http1::Builder::new();
                 server
@@ -61,16 +78,24 @@ pub fn serve(
                     .header_read_timeout(HEAD_TIME)
                     .max_buf_size(16 << 10);
                 let _ = server.serve_connection(TokioIo::new(socket), service).await;
-                drop(permit);
             });
+            // A request that has arrived is answered before a flood can push its connection out.
+            tokio::task::yield_now().await;
         }
     });
 }
 
 /// The routes that every admin port has. `unready` is why the process should get no traffic yet.
 pub fn common(path: &str, unready: Option<&str>) -> Response {
+    match path {
+        "/metrics" => metrics(),
+        _ => health(path, unready),
+    }
+}
+
+/// The routes for the kubelet's probes.
+pub fn health(path: &str, unready: Option<&str>) -> Response {
     match (path, unready) {
-        ("/metrics", _) => metrics(),
         ("/readyz", Some(why)) => text(StatusCode::SERVICE_UNAVAILABLE, why),
         ("/healthz" | "/readyz", _) => text(StatusCode::OK, "ok"),
         _ => text(StatusCode::NOT_FOUND, "no such route"),

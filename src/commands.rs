@@ -4,6 +4,7 @@ pub mod drive;
 mod error;
 pub mod init;
 mod output;
+mod resolver_access;
 mod review;
 mod session;
 pub mod status;

@@ -2,12 +2,12 @@
 
 use crate::fatal::Fatal;
 use clap::Args;
-use elasti_watch::Scope;
+use elasti_watch::{CacheBudget, Scope};
 use kube::{
     Client, Config,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use std::{error::Error, path::PathBuf};
+use std::{error::Error, path::PathBuf, rc::Rc};
 
 /// kubectl's flags for choosing a cluster.
 #[derive(Args)]
@@ -54,7 +54,7 @@ impl ClusterFlags {
 
 /// The namespaces of a comma-separated list, or all of them if the list is empty. `own` is always
 /// included, since the resolvers are there.
-pub fn scope(client: Client, list: &str, own: &str) -> Scope {
+pub fn scope(client: Client, list: &str, own: &str, cache: Rc<CacheBudget>) -> Scope {
     let names = list
         .split(',')
         .map(str::trim)
@@ -63,5 +63,9 @@ pub fn scope(client: Client, list: &str, own: &str) -> Scope {
     if !namespaces.is_empty() {
         namespaces.push(own.into());
     }
-    Scope { client, namespaces }
+    Scope {
+        client,
+        namespaces,
+        cache,
+    }
 }

@@ -30,6 +30,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
         client.clone(),
         flags.namespaces(),
         config.resolver_service.namespace(),
+        config.cache_budget(),
     );
 
     // Renewing the Lease keeps this client's connection open for wakes, and notices when it dies.

@@ -9,7 +9,7 @@ use crate::{
     operator,
 };
 use elasti_actors::{Config, Operator, Term};
-use elasti_watch::Watches;
+use elasti_watch::{CacheBudget, Watches};
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
@@ -22,6 +22,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
         client.clone(),
         served_namespaces(&installation, &flags)?,
         namespace,
+        CacheBudget::unlimited(),
     );
     let term = Term::default();
     let operator = Operator::start(scope, client.clone(), config(&installation), &term)

@@ -10,8 +10,8 @@ use crate::{
 };
 use clap::{Args, builder::BoolishValueParser};
 use elasti_resolver::{Config, Reporter, Resolver};
-use elasti_watch::Key;
-use hyper::Uri;
+use elasti_watch::{CacheBudget, Key};
+use hyper::{Request, StatusCode, Uri, body::Incoming, header::AUTHORIZATION};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 use std::{net::IpAddr, time::Duration};
@@ -26,6 +26,22 @@ pub struct Flags {
     /// The port of /metrics, the health checks and the operator's stream
     #[arg(long, env = "ELASTI_RESOLVER_PORT", default_value_t = 8013)]
     port: u16,
+    /// A port for the health checks alone [default: none]
+    #[arg(long, env = "HEALTH_PORT")]
+    health_port: Option<u16>,
+    /// The operator's namespace [default: the pod's]
+    #[arg(long, env = "ELASTI_OPERATOR_NAMESPACE")]
+    operator_namespace: Option<String>,
+    /// The Service that selects the operators
+    #[arg(
+        long,
+        env = "ELASTI_OPERATOR_SERVICE_NAME",
+        default_value = "elasti-operator-controller-service"
+    )]
+    operator_service: String,
+    /// The held callers that each namespace can count on
+    #[arg(long, env = "SHARE_HELD_CALLERS", default_value_t = 128)]
+    share_held_callers: usize,
     /// The seconds for which a caller is held, unless spec.wake.timeout says otherwise
     #[arg(long, env = "REQ_TIMEOUT", default_value_t = 600)]
     req_timeout: u32,
@@ -51,32 +67,54 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
     let _sentry = flags.logs.start(None);
     let client = cluster.client().await?;
     let namespaces = flags.watch_namespaces.unwrap_or_default();
-    let scope = connect::scope(client.clone(), &namespaces, client.default_namespace());
+    let home = flags
+        .operator_namespace
+        .as_deref()
+        .unwrap_or(client.default_namespace());
     let config = Config {
         hold_timeout: Duration::from_secs(flags.req_timeout.max(1).into()),
         max_held: flags.queue_size as usize + flags.max_queue_concurrency as usize,
+        held_share: flags.share_held_callers,
+        operator_service: Key::new(home, &flags.operator_service),
         memory_limit: flags.memory_limit,
         file_limit: raise_file_limit(),
         private_services: flags.private_services,
         own_addresses: flags.pod_ips,
         listen_address: None,
     };
+    let cache = CacheBudget::new(config.cache_limit(), 0);
+    let scope = connect::scope(client.clone(), &namespaces, home, cache);
     let resolver = Resolver::start(&scope, config);
 
     let reporter = resolver.reporter();
     let listener = admin::bind(&format!(":{}", flags.port)).await?;
     admin::serve(listener, async move |request, peer| {
-        answer(&reporter, request.uri(), peer.ip())
+        answer(&reporter, &request, peer.ip())
     });
+    if let Some(port) = flags.health_port {
+        let reporter = resolver.reporter();
+        admin::serve(
+            admin::bind(&format!(":{port}")).await?,
+            async move |request, _| admin::health(request.uri().path(), reporter.why_unready()),
+        );
+    }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespaces = ?scope.namespaces, "the resolver has started");
 
     resolver.run(stop).await;
     Ok(())
 }
 
-fn answer(reporter: &Reporter, uri: &Uri, peer: IpAddr) -> Response {
+fn answer(reporter: &Reporter, request: &Request<Incoming>, peer: IpAddr) -> Response {
+    let uri = request.uri();
+    let authorization = request.headers().get(AUTHORIZATION);
+    let token = authorization.and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
     match uri.path() {
-        "/state" => admin::streamed("application/x-ndjson", reporter.state_stream(peer)),
+        "/state" if reporter.is_operator(peer, token) => {
+            let mut response = admin::streamed("application/x-ndjson", reporter.state_stream(peer));
+            response.extensions_mut().insert(admin::Protected);
+            response
+        }
+        "/state" => admin::text(StatusCode::FORBIDDEN, "only the operator may read this"),
         "/queue-status" => {
             let service = Key::new(&parameter(uri, "namespace"), &parameter(uri, "service"));
             admin::json(&json!({"queueStatus": u8::from(reporter.has_callers(&service))}))

@@ -4,16 +4,17 @@ mod client;
 pub(crate) mod elasti_service;
 mod events;
 mod lanes;
+pub(crate) mod ledger;
+pub(crate) mod network_policies;
 pub(crate) mod nodes;
 pub(crate) mod pods;
-pub(crate) mod port_cursor;
 pub(crate) mod private_service;
 pub(crate) mod slices;
 
 pub(crate) use client::{ApiClient, Error, patch_params};
 pub(crate) use elasti_service::Identity;
 pub(crate) use events::Events;
-pub(crate) use lanes::{Lanes, Permit};
+pub(crate) use lanes::Lanes;
 
 use std::rc::Rc;
 

@@ -1,12 +1,20 @@
 //! The administrator's settings.
 
-use elasti_watch::Key;
-use std::{ops::RangeInclusive, path::PathBuf, time::Duration};
+use elasti_core::share::Pool;
+use elasti_watch::{CacheBudget, Key};
+use std::{ops::RangeInclusive, path::PathBuf, rc::Rc, time::Duration};
+
+/// The process itself: its code, its connections, and the objects that it is decoding.
+const PROCESS_BYTES: usize = 28 << 20;
+/// A service actor, with its subscriptions and metrics.
+const ACTOR_BYTES: usize = 6 << 10;
+/// That, and the objects of an ordinary ElastiService, with some to spare.
+const SERVICE_BYTES: usize = 18 << 10;
 
 /// The settings of one installation.
 #[derive(Clone)]
 pub struct Config {
-    /// The operator's own namespace, where it keeps the port cursor.
+    /// The operator's own namespace, where it keeps the ledger.
     pub namespace: String,
     /// The Service that selects the resolvers.
     pub resolver_service: Key,
@@ -28,6 +36,12 @@ pub struct Config {
     pub prometheus: PrometheusConfig,
     /// Whether the traffic trigger checks kubelets' certificates.
     pub verify_kubelet: bool,
+    /// The container's memory limit, in bytes, if it has one.
+    pub memory_limit: Option<usize>,
+    /// What each namespace can count on.
+    pub shares: Shares,
+    /// The NetworkPolicy that selects the resolvers, if workloads' policies are to be mirrored.
+    pub mirror_policy: Option<String>,
     /// Whether to hand every workload back, as if each ElastiService were being deleted.
     pub releasing: bool,
 }
@@ -47,7 +61,49 @@ impl Config {
             private_services: false,
             prometheus: PrometheusConfig::default(),
             verify_kubelet: true,
+            memory_limit: None,
+            shares: Shares::default(),
+            mirror_policy: None,
             releasing: false,
+        }
+    }
+
+    /// The memory for the cluster's objects, and for the actors that go with them.
+    pub fn cache_budget(&self) -> Rc<CacheBudget> {
+        CacheBudget::new(self.memory_for_objects(), ACTOR_BYTES)
+    }
+
+    /// How many ElastiServices can be managed.
+    pub(crate) fn places(&self) -> Pool {
+        Pool {
+            capacity: self.memory_for_objects() / SERVICE_BYTES,
+            share: self.shares.objects,
+        }
+    }
+
+    fn memory_for_objects(&self) -> usize {
+        let usable = |limit: usize| limit.saturating_sub(PROCESS_BYTES).max(limit / 4);
+        self.memory_limit.map_or(usize::MAX, usable)
+    }
+}
+
+/// What a namespace can have even while others use all that they may.
+#[derive(Clone, Copy)]
+pub struct Shares {
+    /// Resolver ports.
+    pub ports: usize,
+    /// Managed ElastiServices.
+    pub objects: usize,
+    /// Calls in flight to the API server, in each lane.
+    pub api_writes: usize,
+}
+
+impl Default for Shares {
+    fn default() -> Self {
+        Self {
+            ports: 100,
+            objects: 50,
+            api_writes: 2,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The feeds that a service actor subscribes to.
 
-use crate::{assignment::Assignment, roster::Resolvers};
+use crate::{assignment::Assignment, mirror::MirrorState, roster::Resolvers};
 use elasti_watch::{Feed, Watches};
 use std::rc::Rc;
 
@@ -12,4 +12,6 @@ pub(crate) struct Feeds {
     pub(crate) assignments: Rc<Feed<Assignment>>,
     /// Written by the roster.
     pub(crate) resolvers: Resolvers,
+    /// Written by the mirror of NetworkPolicies, if that runs.
+    pub(crate) mirror: Option<Rc<Feed<MirrorState>>>,
 }

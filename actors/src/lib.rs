@@ -20,6 +20,7 @@ mod job;
 mod kubeelasti;
 mod mailbox;
 mod metrics;
+mod mirror;
 mod names;
 mod next_sleep;
 mod operator;
@@ -30,9 +31,10 @@ mod scale_target;
 mod service;
 mod trigger;
 
-pub use config::{Config, PrometheusConfig, SetupError};
+pub use config::{Config, PrometheusConfig, SetupError, Shares};
 pub use elasti_core::{KeepAwake, Reason};
 pub use metrics::per_service::scrape as service_metrics;
+pub use mirror::translate as network_policy;
 pub use next_sleep::next_sleep;
 pub use operator::{Operator, Term};
 

@@ -7,6 +7,7 @@ use crate::{
     feeds::Feeds,
     http::{self, Network},
     metrics::METRICS,
+    mirror,
     names::named_by,
     registry::Registry,
     roster::{self, Dialer},
@@ -14,8 +15,12 @@ use crate::{
     service::{Dependencies, LatencyClient},
     trigger::TriggerClients,
 };
-use elasti_watch::{FeedWriter, Scope, TerminatingNamespaces, Watches, task::run_isolated};
+use elasti_watch::{
+    FeedWriter, KindWatch, PodLookups, Scope, TerminatingNamespaces, Watches, WorkloadDetail,
+    task::run_isolated,
+};
 use kube::Client;
+use ring::rand::{self, SystemRandom};
 use std::{convert::Infallible, rc::Rc, sync::LazyLock, time::Duration};
 use tokio::{
     sync::watch,
@@ -44,6 +49,7 @@ pub(crate) struct Surroundings {
 /// An operator that is watching, and has not begun to lead.
 pub struct Operator {
     config: Config,
+    scope: Scope,
     clock: Clock,
     network: Rc<dyn Network>,
     api: Api,
@@ -85,20 +91,25 @@ impl Operator {
         } = surroundings;
         LazyLock::force(&METRICS);
         let client = ApiClient::new(scope.client.clone(), term.0.subscribe());
+        let detail = match config.mirror_policy {
+            Some(_) => WorkloadDetail::PodIdentity,
+            None => WorkloadDetail::Scale,
+        };
         Ok(Self {
             triggers: TriggerClients::start(&config, &client, &network)?,
             api: Api {
                 wake_client: ApiClient::new(wake_client, term.0.subscribe()),
-                lanes: Rc::new(Lanes::new()),
+                lanes: Rc::new(Lanes::new(config.shares.api_writes)),
                 events: Events::start(client.clone()),
                 client,
             },
-            config,
             clock,
             network,
             watches: Watches::start(&scope),
             namespaces: TerminatingNamespaces::start(&scope),
-            kinds: KindWatches::new(scope),
+            kinds: KindWatches::new(scope.clone(), detail),
+            scope,
+            config,
             warm: TargetWatches::default(),
         })
     }
@@ -112,10 +123,13 @@ impl Operator {
     pub async fn stand_by(&mut self) -> Infallible {
         loop {
             let mut needed = TargetWatches::default();
-            for (_, object) in self.watches.elasti_services.all() {
+            for (key, object) in self.watches.elasti_services.all() {
                 if let Ok(spec) = &object.spec {
-                    self.kinds
-                        .add_workload(&mut needed, &named_by(spec).scale_target_ref);
+                    self.kinds.add_workload(
+                        &mut needed,
+                        key.namespace(),
+                        &named_by(spec).scale_target_ref,
+                    );
                 }
             }
             self.warm = needed;
@@ -132,6 +146,7 @@ impl Operator {
     pub async fn lead(self) {
         let Self {
             config,
+            scope,
             clock,
             network,
             api,
@@ -141,13 +156,28 @@ impl Operator {
             kinds,
             warm,
         } = self;
-        let dialer = Dialer::new(network.clone(), config.resolver_port);
+        let token = new_token();
+        let dialer = Dialer::new(network.clone(), config.resolver_port, token.clone());
         let (resolvers, _roster) = roster::start(
             watches.slices.clone(),
             config.resolver_service.clone(),
             dialer,
         );
         let assignments = FeedWriter::new(&[]);
+        let (mirror, _mirror_task) = config
+            .mirror_policy
+            .as_ref()
+            .map(|base| {
+                let inputs = mirror::Inputs {
+                    base: config.resolver_service.sibling(base),
+                    watches: watches.clone(),
+                    assignments: assignments.feed().clone(),
+                    policies: KindWatch::network_policies(&scope),
+                };
+                mirror::start(inputs, api.client.clone())
+            })
+            .unzip();
+        let pod_lookups = PodLookups::new(scope.client, watches.services.clone());
         let dependencies = Rc::new(Dependencies {
             config,
             clock,
@@ -155,13 +185,14 @@ impl Operator {
                 watches,
                 assignments: assignments.feed().clone(),
                 resolvers,
+                mirror,
             },
             api,
             triggers: Rc::new(triggers),
-            latency_client: LatencyClient::new(network),
+            latency_client: LatencyClient::new(network, pod_lookups),
         });
 
-        let registry = Registry::run(dependencies.clone(), assignments, kinds, namespaces);
+        let registry = Registry::run(dependencies.clone(), assignments, kinds, namespaces, &token);
         let housekeeping = async {
             // By then the registry has taken over the watches that are needed.
             sleep(Duration::from_secs(10)).await;
@@ -176,4 +207,10 @@ impl Operator {
             () = housekeeping => {}
         }
     }
+}
+
+/// What this leader shows the resolvers. It is never stored.
+fn new_token() -> Rc<str> {
+    let random = rand::generate(&SystemRandom::new()).expect("the kernel gives random bytes");
+    format!("{:032x}", u128::from_le_bytes(random.expose())).into()
 }

@@ -1,6 +1,7 @@
 //! The registry actor. It keeps one service actor running for each ElastiService, and answers the
-//! questions that involve more than one: who has a claim, a resolver port or a shared watch.
+//! questions that involve more than one: who has a place, a claim, a resolver port or a shared watch.
 
+mod ledger;
 mod ports;
 mod supervisor;
 
@@ -13,9 +14,13 @@ use crate::{
     service::Dependencies,
 };
 use actix::{Actor, AsyncContext, Context, Handler};
-use elasti_core::claims::{Claim, Claims};
+use elasti_core::{
+    claims::{Claim, Claims},
+    share::Places,
+};
 use elasti_crds::Managed;
 use elasti_watch::{ChangedKeys, ElastiService, FeedWriter, Key, TerminatingNamespaces, Watches};
+use ledger::Ledger;
 use ports::Ports;
 use std::{collections::HashSet, rc::Rc};
 use supervisor::{Supervisor, SupervisorEvent};
@@ -26,6 +31,9 @@ pub(crate) struct Registry {
     mailboxes: Mailboxes,
     assignments: FeedWriter<Assignment>,
     claims: Claims<Key, ClaimedObject>,
+    places: Places<Key>,
+    /// Why an ElastiService that has no place has none.
+    no_room: Rc<str>,
     ports: Ports,
     kinds: KindWatches,
     supervisor: Supervisor,
@@ -45,7 +53,8 @@ impl Registry {
         assignments: FeedWriter<Assignment>,
         kinds: KindWatches,
         namespaces: TerminatingNamespaces,
-    ) -> impl Future<Output = ()> {
+        token: &str,
+    ) -> impl Future<Output = ()> + use<> {
         let context = Context::new();
         let listener = notifier(context.address(), "registry");
         let mailboxes = Mailboxes {
@@ -60,25 +69,36 @@ impl Registry {
         watches.services.subscribe_to_all(&mailboxes.services);
         namespaces.subscribe(&mailboxes.namespaces);
 
+        let config = &dependencies.config;
+        let ledger = Ledger::new(
+            dependencies.api.client.clone(),
+            config.namespace.clone(),
+            token,
+            listener,
+        );
+        let places = config.places();
+        let no_room = format!(
+            "the operator's memory limit allows {} ElastiServices, and the last eighth is kept for namespaces that \
+             have fewer than {}; delete some, or raise that limit or the Helm value shares.objects",
+            places.capacity, places.share
+        );
         let registry = Self {
+            places: Places::new(places),
+            no_room: no_room.into(),
             watches,
             namespaces,
             mailboxes,
             assignments,
             claims: Claims::default(),
-            ports: Ports::new(
-                &dependencies.config,
-                dependencies.api.client.clone(),
-                listener,
-            ),
+            ports: Ports::new(config, ledger),
             kinds,
             supervisor: Supervisor::new(dependencies, context.address().recipient()),
         };
         context.into_future(registry)
     }
 
-    /// The ElastiServices to look at again. The oldest come first, so that of two whose statuses
-    /// record the same port, the older keeps it.
+    /// The ElastiServices to look at again. The oldest come first, so that they get what there is
+    /// not enough of.
     fn take_changed(&mut self) -> Vec<Key> {
         let elasti_services = self.mailboxes.elasti_services.take();
         let services = self.mailboxes.services.take();
@@ -118,21 +138,34 @@ impl Registry {
 
     fn assignment(&mut self, key: &Key, object: &ElastiService) -> Assignment {
         let conflict = self.claims.conflict(key);
-        let spec = object.spec.as_ref().ok().filter(|_| conflict.is_none());
+        let has_place = self.places.has(key);
+        let spec = object
+            .spec
+            .as_ref()
+            .ok()
+            .filter(|_| has_place && conflict.is_none());
         let named = spec.map(named_by);
 
         // The ports stay with the managed Services until those have been handed back.
-        let served = object.status.managed.as_ref().or(named.as_ref());
+        let served = object
+            .status
+            .managed
+            .as_ref()
+            .filter(|_| has_place)
+            .or(named.as_ref());
         let services: Vec<Key> = served
             .into_iter()
             .flat_map(Managed::services)
             .map(|name| key.sibling(name))
             .collect();
-        let port_shortage = self.ports.grant(key, &services, &self.watches.services);
+        let port_shortage = self
+            .ports
+            .grant(key, &object.uid, &services, &self.watches.services);
 
         let mut watches = TargetWatches::default();
         for managed in kubeelasti::managed_before(object).iter().chain(&named) {
-            self.kinds.add_managed(&mut watches, managed);
+            self.kinds
+                .add_managed(&mut watches, key.namespace(), managed);
         }
         if spec.is_some_and(|spec| spec.latency_autoscaler().is_some()) {
             self.kinds.add_hpas(&mut watches);
@@ -142,6 +175,7 @@ impl Registry {
             uid: object.uid.clone(),
             generation: object.generation,
             conflict: conflict.map(Box::new),
+            no_room: (!has_place).then(|| self.no_room.clone()),
             namespace_terminating: self.namespaces.contains(key.namespace()),
             ports: self.ports.grants(key).into(),
             port_shortage,
@@ -192,17 +226,34 @@ impl Handler<Changed> for Registry {
         if !self.watches.elasti_services.is_synced() {
             return;
         }
-        self.ports.collect_cursor();
+        self.ports.collect_ledger();
+        if !self.ports.is_ready() {
+            return self.ports.advance_ledger();
+        }
 
         let changed = self.take_changed();
-        let mut rivals = Vec::new();
         for key in &changed {
             let object = self.watches.elasti_services.get(key);
+            self.ports.register(key, object.as_deref());
+            if !self.ports.grants(key).is_empty() {
+                self.places.keep(key, key.namespace());
+            }
+        }
+        self.ports.forget_inheritance();
+
+        let mut rivals = HashSet::new();
+        for key in &changed {
+            let object = self.watches.elasti_services.get(key);
+            if object.is_some() {
+                self.places.request(key, key.namespace());
+            } else if let Some(next) = self.places.release(key, key.namespace()) {
+                self.mailboxes.elasti_services.send(&next);
+            }
+            let placed = object.filter(|_| self.places.has(key));
             rivals.extend(
                 self.claims
-                    .update(key, object.as_ref().map(|object| claim(key, object))),
+                    .update(key, placed.map(|object| claim(key, &object))),
             );
-            self.ports.register(key, object.as_deref());
         }
 
         for key in changed.iter().chain(&rivals) {
@@ -216,6 +267,7 @@ impl Handler<Changed> for Registry {
         for key in self.ports.take_retries() {
             self.mailboxes.elasti_services.send(&key);
         }
+        self.ports.advance_ledger();
     }
 }
 

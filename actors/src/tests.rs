@@ -1,10 +1,13 @@
 //! The whole operator in process, on a paused clock: real actors and watches, against a fake API
 //! server, fake resolvers and a fake Prometheus.
 
+mod authority;
 mod autoscaling;
 mod cycle;
 mod faults;
 mod lifecycle;
+mod limits;
+mod mirror;
 mod rig;
 mod services;
 mod supervision;

@@ -47,6 +47,7 @@ impl Trigger {
 /// What one poll needs to know of an ElastiService.
 pub(crate) struct Poll<'a> {
     pub(crate) triggers: &'a [Trigger],
+    pub(crate) namespace: &'a str,
     pub(crate) cooldown: Duration,
     /// The pods whose traffic counts, unless there are meant to be none.
     pub(crate) pods: Option<&'a MeasuredPods>,
@@ -98,6 +99,7 @@ impl TriggerClients {
     pub(crate) async fn read(&self, poll: Poll<'_>) -> Vec<Reading> {
         let Poll {
             triggers,
+            namespace,
             cooldown,
             pods,
             meters,
@@ -109,7 +111,9 @@ impl TriggerClients {
 
         let read = async |trigger: &Trigger| {
             let reading = match trigger {
-                Trigger::Prometheus(trigger) => self.prometheus.read(trigger, cooldown).await,
+                Trigger::Prometheus(trigger) => {
+                    self.prometheus.read(trigger, namespace, cooldown).await
+                }
                 Trigger::Traffic { threshold } => match measurement.clone().await {
                     Some(measurement) => measurement.judge(*threshold),
                     None => traffic::no_pods(),

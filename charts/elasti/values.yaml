@@ -65,10 +65,23 @@ hooks:
   release: true
 
 networkPolicy:
-  # Closes the admin ports to all but Elasti itself and adminPeers. The resolver ports stay open to every caller.
+  # Closes the admin ports to all but Elasti itself and adminPeers.
   enabled: false
+  # Makes each resolver port admit just whom the workload's own NetworkPolicies admit. Otherwise they admit anyone.
+  mirror: false
   # NetworkPolicy peers that may reach /metrics and /informer/incoming-request, such as your Prometheus.
   adminPeers: []
+
+# What each namespace can count on while others use all that they may. Until then, any namespace may use more.
+shares:
+  # Resolver ports.
+  ports: 100
+  # ElastiServices that are managed.
+  objects: 50
+  # Callers held by each resolver, with 8 KiB of its memory for each. At most a 32nd of what it can hold.
+  heldCallers: 128
+  # Calls in flight to the API server, in each of the operator's lanes.
+  apiWrites: 2
 
 elastiController:
   replicas: 2
@@ -85,6 +98,7 @@ elastiController:
     # Overrides for global.image.
     image: {}
     imagePullPolicy: IfNotPresent
+    # The memory limit also sets how many ElastiServices are managed.
     resources:
       requests: {cpu: 100m, memory: 40Mi}
       limits: {memory: 80Mi}
@@ -102,7 +116,7 @@ elastiController:
       sliceTargetRef: true
       # The Prometheus for triggers that name none.
       prometheusTriggerServerAddress: ""
-      # The only other servers that triggers may name, as host or host:port.
+      # The only other servers that triggers may name, as host, host:port or https://host.
       prometheusTriggerAllowedServerAddresses: ""
       # The Authorization header for those servers: its value, or a Secret that holds it.
       prometheusTriggerAuthorizationHeader: ""
@@ -129,6 +143,8 @@ elastiResolver:
   replicas: 2
   # One of these stands in for each port of each managed Service. Istio's 15000-15100 are skipped.
   portRange: {first: 10000, last: 32767}
+  # The port of the kubelet's probes.
+  healthPort: 8081
   proxy:
     image: {}
     imagePullPolicy: IfNotPresent

@@ -2,6 +2,7 @@
 
 mod common;
 pub mod duration;
+pub mod ledger;
 mod metadata;
 pub mod names;
 pub mod report;

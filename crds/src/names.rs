@@ -65,13 +65,28 @@ pub fn is_kubeelasti_slice(name: &str, service: &str) -> bool {
 }
 
 fn hash(service: &str) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, service.as_bytes());
-    digest.as_ref()[..5]
-        .iter()
-        .fold(String::new(), |mut hex, byte| {
-            let _ = write!(hex, "{byte:02x}");
-            hex
-        })
+    sha256_hex(service)[..10].into()
+}
+
+pub(crate) fn sha256_hex(text: &str) -> String {
+    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
+    digest.as_ref().iter().fold(String::new(), |mut hex, byte| {
+        let _ = write!(hex, "{byte:02x}");
+        hex
+    })
+}
+
+/// Whether a text has the form of an `apiVersion`, such as `v1` or `apps/v1`. Only such a text may
+/// become part of a URL.
+pub fn is_api_version(text: &str) -> bool {
+    let is_label = |label: &str| {
+        let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
+        !label.is_empty() && label.bytes().all(is_allowed)
+    };
+    match text.split_once('/') {
+        Some((group, version)) => group.split('.').all(is_label) && is_label(version),
+        None => is_label(text),
+    }
 }
 
 #[cfg(test)]
@@ -92,6 +107,26 @@ mod tests {
             "web-2-elasti-10000-ipv4",
         ] {
             assert_eq!(SliceName::parse("web", other), None, "{other}");
+        }
+    }
+
+    #[test]
+    fn an_api_version_cannot_name_another_path() {
+        assert!(
+            ["v1", "apps/v1", "argo-cd.io/v1alpha1"]
+                .into_iter()
+                .all(is_api_version)
+        );
+        for text in [
+            "",
+            "/v1/pods",
+            "apps/v1/deployments",
+            "../v1",
+            "v1?watch=1",
+            "a/..",
+            "a b",
+        ] {
+            assert!(!is_api_version(text), "{text}");
         }
     }
 

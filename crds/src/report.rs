@@ -46,4 +46,7 @@ pub struct Report {
     pub idle_millis: Option<u64>,
     /// While Settling: whether its ready pods could be reached, once that is known.
     pub reachable: Option<bool>,
+    /// There is no room for its probe rules, so a health check would wake the workload.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub rules_skipped: bool,
 }

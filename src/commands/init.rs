@@ -3,7 +3,7 @@
 use super::{
     error::Error,
     output::Format,
-    review,
+    resolver_access, review,
     session::{Session, call},
 };
 use crate::connect::ClusterFlags;
@@ -25,6 +25,12 @@ pub struct Flags {
     /// The manifest's format
     #[arg(short, long, default_value = "yaml")]
     output: Format,
+    /// Print the NetworkPolicy that lets the resolvers reach its pods, not the ElastiService
+    #[arg(long)]
+    network_policy: bool,
+    /// The namespace that Elasti is installed in, for that policy
+    #[arg(long, default_value = "elasti", value_name = "NAMESPACE")]
+    elasti_namespace: String,
 }
 
 /// A kind of object that is looked for.
@@ -48,6 +54,11 @@ const DEPLOYMENT: Kind = Kind {
 const STATEFUL_SET: Kind = Kind {
     name: "StatefulSet",
     ..DEPLOYMENT
+};
+const NETWORK_POLICY: Kind = Kind {
+    group: "networking.k8s.io",
+    version: "v1",
+    name: "NetworkPolicy",
 };
 const ELASTI_SERVICE: Kind = Kind {
     group: "elasti.truefoundry.com",
@@ -116,22 +127,35 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let mut search = Search {
         session: Session::open(cluster).await?,
         service: flags.service,
+        elasti_namespace: flags.elasti_namespace,
+        needed_policy: None,
         warnings: Vec::new(),
     };
-    let outcome = search
-        .manifest()
-        .await
-        .map(|manifest| flags.output.print(&manifest));
+    let outcome = search.manifest().await;
+    match (&outcome, search.needed_policy, flags.network_policy) {
+        (Err(_), ..) => {}
+        (Ok(_), Some(policy), true) => flags.output.print(&policy),
+        (Ok(_), None, true) => eprintln!("No NetworkPolicy keeps the resolvers out."),
+        (Ok(manifest), policy, false) => {
+            flags.output.print(manifest);
+            search
+                .warnings
+                .extend(policy.map(|policy| resolver_access::warning(&policy)));
+        }
+    }
     for warning in search.warnings {
         eprintln!("warning: {warning}");
     }
-    outcome
+    outcome.map(drop)
 }
 
 /// A search of one namespace for what belongs to a Service.
 struct Search {
     session: Session,
     service: String,
+    elasti_namespace: String,
+    /// The policy to add, if the namespace's own keep the resolvers out.
+    needed_policy: Option<Value>,
     warnings: Vec<String>,
 }
 
@@ -195,7 +219,7 @@ impl Search {
 
     /// The object that holds the replicas of the Service's pods.
     async fn target(&mut self, service: ServiceSpec) -> Result<Found, Error> {
-        let mut selector = service.selector.unwrap_or_default();
+        let mut selector = service.selector.clone().unwrap_or_default();
         selector.remove(ROLLOUT_REVISION_LABEL);
 
         let rollouts = self.list(ROLLOUT).await;
@@ -214,6 +238,16 @@ impl Search {
                 .iter()
                 .map(|finding| format!("{workload} {finding}")),
         );
+        let policies = self.list(NETWORK_POLICY).await;
+        self.needed_policy = resolver_access::needed_policy(&resolver_access::Question {
+            namespace: &self.session.namespace,
+            elasti_namespace: &self.elasti_namespace,
+            service_name: &self.service,
+            service: &service,
+            template: &workload.spec["template"],
+            policies: policies.into_iter().map(|policy| policy.spec).collect(),
+        });
+
         // A Rollout that borrows a Deployment's template is what holds the replicas.
         let borrower = rollouts
             .iter()

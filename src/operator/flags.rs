@@ -2,7 +2,7 @@
 
 use crate::logging::LogFlags;
 use clap::{ArgAction, Args, builder::BoolishValueParser};
-use elasti_actors::{Config, PrometheusConfig};
+use elasti_actors::{Config, PrometheusConfig, Shares};
 use elasti_crds::duration;
 use elasti_watch::Key;
 use std::{collections::BTreeSet, ops::RangeInclusive, path::PathBuf, time::Duration};
@@ -81,7 +81,7 @@ pub struct Flags {
         hide_env_values = true
     )]
     prometheus_authorization: Option<String>,
-    /// The only other servers that triggers may name, as host or host:port, separated by commas
+    /// The only other servers that triggers may name, as host, host:port or https://host, separated by commas
     #[arg(
         long,
         env = "PROMETHEUS_TRIGGER_ALLOWED_SERVER_ADDRESSES",
@@ -94,6 +94,21 @@ pub struct Flags {
     /// Whether the traffic trigger checks kubelets' certificates against the cluster's CA
     #[arg(long, env = "VERIFY_KUBELET", action = ArgAction::Set, default_value = "true", value_parser = BoolishValueParser::new())]
     verify_kubelet: bool,
+    /// The container's memory limit, in bytes [default: none]
+    #[arg(long, env = "MEMORY_LIMIT")]
+    memory_limit: Option<usize>,
+    /// The resolver ports that each namespace can count on
+    #[arg(long, env = "SHARE_PORTS", default_value_t = Shares::default().ports)]
+    share_ports: usize,
+    /// The ElastiServices that each namespace can count on having managed
+    #[arg(long, env = "SHARE_OBJECTS", default_value_t = Shares::default().objects)]
+    share_objects: usize,
+    /// The calls to the API server that each namespace can count on having in flight
+    #[arg(long, env = "SHARE_API_WRITES", default_value_t = Shares::default().api_writes)]
+    share_api_writes: usize,
+    /// Mirror workloads' NetworkPolicies onto the pods that this policy selects, in the resolvers' namespace
+    #[arg(long, env = "MIRROR_POLICY", value_name = "NAME")]
+    mirror_policy: Option<String>,
     #[arg(long, hide = true)]
     zap_log_level: Option<String>,
     /// KubeElasti's flags that have no effect here.
@@ -168,6 +183,13 @@ impl Flags {
             target_ref: self.slice_target_ref,
             private_services: self.private_services,
             verify_kubelet: self.verify_kubelet,
+            memory_limit: self.memory_limit,
+            shares: Shares {
+                ports: self.share_ports,
+                objects: self.share_objects,
+                api_writes: self.share_api_writes,
+            },
+            mirror_policy: self.mirror_policy.clone(),
             releasing: false,
             prometheus: PrometheusConfig {
                 address: self.prometheus_address.clone(),

@@ -2,15 +2,17 @@
 
 use super::readiness::why_unready;
 use crate::admin::{self, Response};
-use elasti_crds::{AWAKE_UNTIL, ElastiService};
-use elasti_watch::Watches;
+use elasti_crds::AWAKE_UNTIL;
+use elasti_watch::{
+    ElastiService, Watches,
+    read::{read_object, request_for},
+};
 use http_body_util::{BodyExt, Limited};
 use hyper::{Method, Request, StatusCode, body::Incoming};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::{
-    Api, Client,
+    Client,
     api::{Patch, PatchParams},
-    core::PartialObjectMeta,
 };
 use serde::Deserialize;
 use serde_json::json;
@@ -81,14 +83,13 @@ async fn wake(watches: &Watches, client: &Client, request: Request<Incoming>) ->
         let patch = Patch::Merge(
             json!({"metadata": {"annotations": {AWAKE_UNTIL: format!("{:.0}", now + HOLD)}}}),
         );
-        let api =
-            Api::<PartialObjectMeta<ElastiService>>::namespaced(client.clone(), key.namespace());
+        let request = request_for(&ElastiService::resource(), key.namespace()).patch(
+            key.name(),
+            &PatchParams::default(),
+            &patch,
+        );
         if !matches!(
-            timeout(
-                DEADLINE,
-                api.patch(key.name(), &PatchParams::default(), &patch)
-            )
-            .await,
+            timeout(DEADLINE, read_object(client, request, &[])).await,
             Ok(Ok(_))
         ) {
             return admin::text(

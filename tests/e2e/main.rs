@@ -23,6 +23,8 @@ mod solo {
     mod faults;
     mod no_errors;
     mod settings;
+    mod shared_cluster;
     mod takeover;
     mod traffic;
+    mod upgrade;
 }

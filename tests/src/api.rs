@@ -14,7 +14,7 @@ const GROUPS: [(&str, &[&str]); 12] = [
     ("discovery.k8s.io/v1", &["EndpointSlice"]),
     ("coordination.k8s.io/v1", &["Lease"]),
     ("autoscaling/v2", &["HorizontalPodAutoscaler"]),
-    ("networking.k8s.io/v1", &["Ingress"]),
+    ("networking.k8s.io/v1", &["Ingress", "NetworkPolicy"]),
     ("keda.sh/v1alpha1", &["ScaledObject"]),
     ("argoproj.io/v1alpha1", &["Rollout"]),
     ("example.com/v1", &["Widget"]),
@@ -70,7 +70,11 @@ impl Api {
         } else {
             format!("namespaces/{}/", self.namespace)
         };
-        let plural = kind.to_lowercase() + if kind.ends_with('s') { "es" } else { "s" };
+        let plural = match kind.to_lowercase() {
+            name if name.ends_with('s') => name + "es",
+            name if name.ends_with("cy") => name.replace("cy", "cies"),
+            name => name + "s",
+        };
         format!(
             "/{root}/{}/{scope}{plural}{}{rest}",
             version(kind),
@@ -144,6 +148,16 @@ impl Api {
 
     pub async fn apply(&self, kind: &str, name: &str, object: Value) -> Value {
         self.try_apply(kind, name, object).await.unwrap()
+    }
+
+    /// Creates an object without the record of its fields that an apply keeps, which would make a
+    /// large one too large.
+    pub async fn create(&self, kind: &str, name: &str, mut object: Value) -> Value {
+        let header = json!({"apiVersion": version(kind), "kind": kind, "metadata": {"name": name, "managedFields": [{}]}});
+        merge(&mut object, header);
+        self.call("POST", self.path(kind, "?"), "application/json", &object)
+            .await
+            .unwrap()
     }
 
     pub async fn patch(&self, kind: &str, name: &str, patch: Value) -> Value {

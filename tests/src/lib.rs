@@ -9,6 +9,7 @@
 pub mod api;
 pub mod app;
 pub mod callers;
+pub mod crowds;
 pub mod faults;
 pub mod fleet;
 pub mod lab;

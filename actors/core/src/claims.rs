@@ -52,11 +52,25 @@ impl<Object: PartialEq> Claimant<Object> {
     }
 }
 
+/// The contest for one object.
+struct Contest<Key> {
+    /// The ElastiServices that want or hold it.
+    interested: Vec<Key>,
+    standing: Standing<Key>,
+}
+
+/// All that a claimant's verdict depends on. The others need be told only when this changes.
+#[derive(PartialEq)]
+struct Standing<Key> {
+    first_in_line: Option<Key>,
+    /// One that has to hand the object back before the first in line may have it.
+    leaving: Option<Key>,
+}
+
 /// The claims of all ElastiServices, each known by a `Key`.
 pub struct Claims<Key, Object> {
     claimants: HashMap<Key, Claimant<Object>>,
-    /// For each object, the ElastiServices that want or hold it.
-    interested: HashMap<Object, Vec<Key>>,
+    contests: HashMap<Object, Contest<Key>>,
     arrivals: u64,
 }
 
@@ -64,7 +78,7 @@ impl<Key, Object> Default for Claims<Key, Object> {
     fn default() -> Self {
         Self {
             claimants: HashMap::new(),
-            interested: HashMap::new(),
+            contests: HashMap::new(),
             arrivals: 0,
         }
     }
@@ -77,69 +91,91 @@ impl<Key: Clone + Eq + Hash, Object: Clone + Eq + Hash> Claims<Key, Object> {
             return Vec::new();
         }
 
-        let mut affected = Vec::new();
         let old = self.claimants.remove(key);
-        for object in old.iter().flat_map(|old| objects(&old.claim)) {
-            let Some(interested) = self.interested.get_mut(object) else {
-                continue;
-            };
-            interested.retain(|other| other != key);
-            affected.extend_from_slice(interested);
-            if interested.is_empty() {
-                self.interested.remove(object);
-            }
+        let claims = old.iter().map(|old| &old.claim).chain(&claim);
+        let touched: Vec<Object> = claims.flat_map(objects).cloned().collect();
+        if let Some(claim) = claim {
+            self.arrivals += 1;
+            let same_object = old.filter(|old| old.claim.uid == claim.uid);
+            let arrival = same_object.map_or(self.arrivals, |old| old.arrival);
+            self.claimants
+                .insert(key.clone(), Claimant { claim, arrival });
+        }
+        touched
+            .into_iter()
+            .flat_map(|object| self.judge(object, key))
+            .collect()
+    }
+
+    /// Judges a contest again after a change of one claim. Returns the others whom that affects.
+    fn judge(&mut self, object: Object, changed: &Key) -> Vec<Key> {
+        let (mut interested, before) = match self.contests.remove(&object) {
+            Some(contest) => (contest.interested, Some(contest.standing)),
+            None => (Vec::with_capacity(1), None),
+        };
+        interested.retain(|other| other != changed);
+        let others = interested.len();
+        let claimant = self.claimants.get(changed);
+        if claimant.is_some_and(|claimant| objects(&claimant.claim).any(|own| *own == object)) {
+            interested.push(changed.clone());
         }
 
-        let Some(claim) = claim else { return affected };
-        for object in objects(&claim) {
-            let entry = self.interested.entry(object.clone());
-            let interested = entry.or_insert_with(|| Vec::with_capacity(1));
-            if !interested.contains(key) {
-                affected.extend_from_slice(interested);
-                interested.push(key.clone());
-            }
+        let claimants = || interested.iter().map(|key| (key, &self.claimants[key]));
+        let first = claimants()
+            .filter(|(_, claimant)| claimant.claim.wants.contains(&object))
+            .min_by_key(|(_, claimant)| claimant.rank(&object));
+        let is_held_by =
+            |(_, claimant): &(&Key, &Claimant<Object>)| claimant.claim.holds.contains(&object);
+        let leaving = claimants()
+            .find(is_held_by)
+            .filter(|_| first.is_some_and(|first| !is_held_by(&first)));
+        let standing = Standing {
+            first_in_line: first.map(|(key, _)| key.clone()),
+            leaving: leaving.map(|(key, _)| key.clone()),
+        };
+
+        let affected = if before.as_ref() == Some(&standing) {
+            Vec::new()
+        } else {
+            interested[..others].to_vec()
+        };
+        if !interested.is_empty() {
+            self.contests.insert(
+                object,
+                Contest {
+                    interested,
+                    standing,
+                },
+            );
         }
-        self.arrivals += 1;
-        let same_object = old.filter(|old| old.claim.uid == claim.uid);
-        let arrival = same_object.map_or(self.arrivals, |old| old.arrival);
-        self.claimants
-            .insert(key.clone(), Claimant { claim, arrival });
         affected
     }
 
     /// The ElastiServices that want or hold an object.
     pub fn interested_in(&self, object: &Object) -> &[Key] {
-        self.interested.get(object).map_or(&[], Vec::as_slice)
+        let contest = self.contests.get(object);
+        contest.map_or(&[], |contest| &contest.interested)
     }
 
     /// Why an ElastiService may not have all that it wants, if it may not.
     pub fn conflict(&self, key: &Key) -> Option<Conflict<Key, Object>> {
-        let own = self.claimants.get(key)?;
-        own.claim.wants.iter().find_map(|object| {
-            let mut others = self
-                .interested_in(object)
-                .iter()
-                .filter(|other| *other != key);
-            let first_in_line = self
-                .interested_in(object)
-                .iter()
-                .filter(|other| self.claimants[other].claim.wants.contains(object))
-                .min_by_key(|other| self.claimants[other].rank(object));
-
-            let (rival, rival_is_leaving) = match first_in_line {
-                Some(first) if first != key => (first, false),
-                _ if own.claim.holds.contains(object) => return None,
-                _ => (
-                    others.find(|other| self.claimants[other].claim.holds.contains(object))?,
-                    true,
-                ),
-            };
-            Some(Conflict {
-                rival: rival.clone(),
-                object: object.clone(),
-                rival_is_leaving,
+        self.claimants
+            .get(key)?
+            .claim
+            .wants
+            .iter()
+            .find_map(|object| {
+                let standing = &self.contests[object].standing;
+                let (rival, rival_is_leaving) = match &standing.first_in_line {
+                    Some(first) if first != key => (first, false),
+                    _ => (standing.leaving.as_ref()?, true),
+                };
+                Some(Conflict {
+                    rival: rival.clone(),
+                    object: object.clone(),
+                    rival_is_leaving,
+                })
             })
-        })
     }
 }
 

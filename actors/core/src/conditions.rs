@@ -125,6 +125,9 @@ fn first_problem<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Op
     if snapshot.installation.releasing {
         return Some(Problem::Released);
     }
+    if let Some(why) = snapshot.no_room.or(snapshot.over_limit) {
+        return Some(Problem::OverLimit { why });
+    }
     if let Some(rival) = snapshot.rival {
         return Some(if rival.leaving {
             Problem::RivalHandingBack(rival)
@@ -150,6 +153,9 @@ fn first_problem<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Op
         .or(failed_write)
         .or_else(|| target_problem(managed))
         .or_else(|| managed.services.iter().find_map(service_problem))
+        .or(managed
+            .policy_failure
+            .map(|why| Problem::PolicyNotMirrored { why }))
         .or_else(|| resolver_problem(snapshot, managed, findings))
         .or(start_failure.map(|why| Problem::WakeFailed { why }))
         .or_else(|| keda_problem(managed))

@@ -28,7 +28,8 @@ impl Coverage {
     pub(crate) fn of(snapshot: &Snapshot, managed: &Managed) -> Self {
         let services = &managed.services;
         let all_exist = services.iter().all(|service| service.spec.is_some());
-        if !(all_exist && snapshot.resolvers.known && managed.watches_current) {
+        let is_in_view = all_exist && snapshot.resolvers.known && managed.watches_current;
+        if !is_in_view || managed.policy_pending {
             return Self::Unknown;
         }
 

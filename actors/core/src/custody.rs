@@ -37,8 +37,10 @@ pub(crate) fn custody(snapshot: &Snapshot) -> Custody {
         };
     }
 
-    let may_manage =
-        !snapshot.metadata.deleting && !snapshot.installation.releasing && snapshot.rival.is_none();
+    let may_manage = !snapshot.metadata.deleting
+        && !snapshot.installation.releasing
+        && snapshot.rival.is_none()
+        && snapshot.no_room.is_none();
     // A spec that cannot be decoded changes nothing about what is managed.
     let wanted = snapshot
         .spec

@@ -22,8 +22,13 @@ pub(crate) fn keep_awake(snapshot: &Snapshot, timer: &mut Timer) -> Option<KeepA
         timer.look_again_at(timer.now() + wait.min(LONGEST_WAIT));
     }
 
-    if snapshot.spec.error.is_some() {
+    let managed = snapshot.managed.as_ref();
+    if snapshot.over_limit.is_some() {
+        Some(KeepAwake::OverLimit)
+    } else if snapshot.spec.error.is_some() {
         Some(KeepAwake::InvalidSpec)
+    } else if managed.is_some_and(|managed| managed.policy_failure.is_some()) {
+        Some(KeepAwake::PolicyNotMirrored)
     } else if held_until.is_some() {
         Some(KeepAwake::Requested)
     } else if period.is_some_and(|period| !period.inside) {

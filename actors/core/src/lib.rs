@@ -4,7 +4,7 @@
 //! are the difference between what was observed and what is wanted. So a step that fails, is lost
 //! or runs twice does no harm, and planning again after a plan has run changes nothing.
 //!
-//! [`claims`] and [`ports`] decide what spans several ElastiServices.
+//! [`claims`], [`ports`] and [`share`] decide what spans several ElastiServices.
 
 mod autoscaler;
 pub mod claims;
@@ -26,6 +26,7 @@ pub mod ports;
 mod private_service;
 mod problem;
 mod reason;
+pub mod share;
 mod slices;
 pub mod snapshot;
 mod state;

@@ -8,7 +8,7 @@ use crate::{
     snapshot::{PodId, Replicas, Workload},
     time::{Time, Timer},
 };
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 /// A scale-down that is undone at once may never remove its pods. After this long they count again.
 const REMOVAL_TIME: Duration = Duration::from_secs(10);
@@ -16,7 +16,7 @@ const REMOVAL_TIME: Duration = Duration::from_secs(10);
 /// The pods that were ready while the workload was at zero replicas.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct OutgoingPods {
-    pods: Vec<PodId>,
+    pods: BTreeSet<PodId>,
     /// When to believe that they are staying after all. It is set once the workload is raised.
     trusted_from: Option<Time>,
 }
@@ -27,13 +27,14 @@ impl OutgoingPods {
         let ready = &workload.ready_pods;
         if workload.replicas == Replicas::Count(0) {
             *self = Self {
-                pods: ready.clone(),
+                pods: ready.iter().copied().collect(),
                 trusted_from: None,
             };
             return false;
         }
 
-        self.pods.retain(|pod| ready.contains(pod));
+        let still_ready = ready.iter().filter(|pod| self.pods.contains(pod));
+        self.pods = still_ready.copied().collect();
         let trusted_from = *self.trusted_from.get_or_insert(timer.now() + REMOVAL_TIME);
         if self.pods.is_empty() || timer.has_passed(trusted_from) {
             *self = Self::default();

@@ -4,6 +4,7 @@ mod rotation;
 
 pub use rotation::{Rotation, Shortage};
 
+use crate::share::{Pool, Usage};
 use std::{
     collections::{BTreeSet, HashMap},
     hash::Hash,
@@ -37,12 +38,15 @@ pub struct Request<'a, Key> {
 
 struct Holder<Key> {
     uid: Arc<str>,
+    namespace: Box<str>,
     grants: Vec<Grant<Key>>,
 }
 
 /// The resolver ports of all ElastiServices.
 pub struct Allocator<Key> {
     rotation: Rotation,
+    pool: Pool,
+    usage: Usage,
     holders: HashMap<Key, Holder<Key>>,
     /// The ElastiServices that lack a port.
     waiting: BTreeSet<Key>,
@@ -51,10 +55,16 @@ pub struct Allocator<Key> {
 }
 
 impl<Key: Clone + Ord + Hash> Allocator<Key> {
-    /// An allocator that has granted nothing.
-    pub fn new(range: RangeInclusive<u16>) -> Self {
+    /// An allocator that has granted nothing. A namespace can count on `share` ports.
+    pub fn new(range: RangeInclusive<u16>, share: usize) -> Self {
+        let rotation = Rotation::new(range, None);
         Self {
-            rotation: Rotation::new(range, None),
+            pool: Pool {
+                capacity: rotation.capacity(),
+                share,
+            },
+            usage: Usage::default(),
+            rotation,
             holders: HashMap::new(),
             waiting: BTreeSet::new(),
             worth_retrying: false,
@@ -66,11 +76,12 @@ impl<Key: Clone + Ord + Hash> Allocator<Key> {
         &mut self.rotation
     }
 
-    /// Takes note of an ElastiService. The first time, it gets the ports that its status has
-    /// `recorded`, except those that are taken. After that its status is not believed.
+    /// Takes note of an ElastiService. The first time, it gets the ports that were `recorded` for
+    /// it, except those that are taken.
     pub fn register(
         &mut self,
         key: &Key,
+        namespace: &str,
         uid: &Arc<str>,
         recorded: impl Iterator<Item = Grant<Key>>,
     ) {
@@ -82,13 +93,15 @@ impl<Key: Clone + Ord + Hash> Allocator<Key> {
             return;
         }
         self.remove(key);
-        let grants = recorded
+        let grants: Vec<_> = recorded
             .filter(|grant| self.rotation.adopt(grant.resolver_port))
             .collect();
+        self.usage.add(namespace, grants.len());
         self.holders.insert(
             key.clone(),
             Holder {
                 uid: uid.clone(),
+                namespace: namespace.into(),
                 grants,
             },
         );
@@ -98,6 +111,7 @@ impl<Key: Clone + Ord + Hash> Allocator<Key> {
     pub fn remove(&mut self, key: &Key) {
         self.waiting.remove(key);
         if let Some(holder) = self.holders.remove(key) {
+            self.usage.remove(&holder.namespace, holder.grants.len());
             self.free(holder.grants);
         }
     }
@@ -108,6 +122,7 @@ impl<Key: Clone + Ord + Hash> Allocator<Key> {
             return Ok(());
         };
         let mut unclaimed = take(&mut holder.grants);
+        self.usage.remove(&holder.namespace, unclaimed.len());
         let mut outcome = Ok(());
 
         holder.grants.reserve_exact(requests.len());
@@ -118,8 +133,18 @@ impl<Key: Clone + Ord + Hash> Allocator<Key> {
                 |old: &Grant<Key>| old.service == *request.service && *old.name == *request.name;
             let resolver_port = match unclaimed.iter().position(same) {
                 Some(index) => Ok(unclaimed.swap_remove(index).resolver_port),
+                None if self.usage.total() >= self.pool.capacity => Err(Shortage::Exhausted),
+                // The ports that it has not asked for again yet are still its own.
+                None if !self
+                    .usage
+                    .has_room(self.pool, &holder.namespace, unclaimed.len() + 1) =>
+                {
+                    Err(Shortage::OverShare)
+                }
                 None => self.rotation.take(),
             };
+            self.usage
+                .add(&holder.namespace, resolver_port.is_ok().into());
             match resolver_port {
                 Ok(resolver_port) => holder.grants.push(Grant {
                     service: request.service.clone(),

@@ -22,6 +22,12 @@ pub enum Problem<'a> {
     InvalidSpec {
         error: &'a str,
     },
+    OverLimit {
+        why: &'a str,
+    },
+    PolicyNotMirrored {
+        why: &'a str,
+    },
     WriteFailed {
         step: Step,
         error: &'a str,
@@ -90,6 +96,8 @@ impl Problem<'_> {
             Self::Released => "Released",
             Self::Conflict(_) => "Conflict",
             Self::InvalidSpec { .. } | Self::LatencyPortNotFound => "InvalidSpec",
+            Self::OverLimit { .. } => "OverLimit",
+            Self::PolicyNotMirrored { .. } => "PolicyNotMirrored",
             Self::WriteFailed { .. } => "WriteFailed",
             Self::TargetKindUnknown(_) | Self::TargetNotFound(_) => "TargetNotFound",
             Self::TargetForbidden(_) => "TargetForbidden",
@@ -146,6 +154,11 @@ impl fmt::Display for Problem<'_> {
                 out.write_str("the former workload and Service are being handed back")
             }
             Self::InvalidSpec { error } => out.write_str(error),
+            Self::OverLimit { why } => out.write_str(why),
+            Self::PolicyNotMirrored { why } => write!(
+                out,
+                "its NetworkPolicies cannot be mirrored onto the resolvers: {why}"
+            ),
             Self::WriteFailed { step, error } => write!(out, "cannot {}: {error}", step.purpose()),
             Self::TargetKindUnknown(TargetRef {
                 api_version, kind, ..

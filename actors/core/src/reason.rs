@@ -56,6 +56,10 @@ pub enum KeepAwake {
     Requested,
     /// The spec cannot be followed.
     InvalidSpec,
+    /// It, or an object that it depends on, is over a limit.
+    OverLimit,
+    /// The resolvers' NetworkPolicies cannot be made to admit its callers.
+    PolicyNotMirrored,
 }
 
 impl Reason {
@@ -73,6 +77,8 @@ impl Reason {
             Self::KeepAwake(KeepAwake::OutsidePeriod) => "OutsidePeriod",
             Self::KeepAwake(KeepAwake::Requested) => "KeptAwake",
             Self::KeepAwake(KeepAwake::InvalidSpec) => "InvalidSpec",
+            Self::KeepAwake(KeepAwake::OverLimit) => "OverLimit",
+            Self::KeepAwake(KeepAwake::PolicyNotMirrored) => "PolicyNotMirrored",
             Self::Request => "Request",
             Self::TriggerBusy => "TriggerBusy",
             Self::TriggerUnknown => "TriggerUnknown",
@@ -107,6 +113,10 @@ impl Reason {
             Self::KeepAwake(KeepAwake::Requested) => "someone asked for it to be awake",
             Self::KeepAwake(KeepAwake::InvalidSpec) => {
                 "the spec cannot be followed; see the Ready condition"
+            }
+            Self::KeepAwake(KeepAwake::OverLimit) => "it is over a limit; see the Ready condition",
+            Self::KeepAwake(KeepAwake::PolicyNotMirrored) => {
+                "its callers might not reach the resolvers; see the Ready condition"
             }
             Self::Request => "a caller woke it",
             Self::TriggerBusy => "a trigger is busy",

@@ -37,6 +37,10 @@ pub struct Snapshot<'a> {
     pub spec: Spec<'a>,
     /// Another ElastiService that has a better claim to an object which the spec names.
     pub rival: Option<Rival<'a>>,
+    /// Why the operator has no room for it, if it has none. It then manages nothing.
+    pub no_room: Option<&'a str>,
+    /// A limit that it, or an object that it depends on, is over. The workload is then kept awake.
+    pub over_limit: Option<&'a str>,
     /// The objects that it manages. For a while after an edit, these are not those of the spec.
     pub managed: Option<Managed<'a>>,
     /// The resolver pods, and what they say of this ElastiService.
@@ -103,6 +107,10 @@ pub struct Managed<'a> {
     pub synced: bool,
     /// Whether the watches on Services and EndpointSlices are working now.
     pub watches_current: bool,
+    /// Whether the resolvers' NetworkPolicies have yet to admit the callers of its Services.
+    pub policy_pending: bool,
+    /// Why they cannot be made to. The workload is then kept awake.
+    pub policy_failure: Option<&'a str>,
     /// The workload.
     pub workload: Workload<'a>,
     /// Its Services, in the order of `names`.

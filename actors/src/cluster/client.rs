@@ -1,14 +1,16 @@
 //! The connection to the API server, with a deadline on every call.
 
 use elasti_watch::{
-    Key,
+    PartialObject,
+    read::{Field, Page, Pruned, read_object},
     text::{brief, root_cause},
 };
 use kube::{
     Api, Client, Resource,
     api::PatchParams,
-    core::{ApiResource, DynamicResourceScope, NamespaceResourceScope},
+    core::{ApiResource, DynamicObject, NamespaceResourceScope, request},
 };
+use serde::de::DeserializeOwned;
 use std::time::Duration;
 use tokio::{
     sync::watch,
@@ -18,6 +20,9 @@ use tokio::{
 /// Longer than an admission webhook's default time-out.
 const DEADLINE: Duration = Duration::from_secs(15);
 pub(super) const FIELD_MANAGER: &str = "elasti-operator";
+
+/// A request as kube builds it.
+type Built = Result<::http::Request<Vec<u8>>, request::Error>;
 
 /// Why a call failed.
 #[derive(Debug, thiserror::Error)]
@@ -78,15 +83,46 @@ impl ApiClient {
         Ok(answer?)
     }
 
-    /// Makes a DELETE call, for which a missing object is a success.
-    pub(super) async fn call_delete<T>(
+    /// Makes a call about an object that a tenant can make large, and keeps only `shape` of it.
+    pub(crate) async fn call_for<Spec: DeserializeOwned, Status: DeserializeOwned>(
         &self,
-        request: impl Future<Output = kube::Result<T>>,
-    ) -> Result<(), Error> {
-        match self.call(request).await {
-            Ok(_) | Err(Error::Missing) => Ok(()),
+        request: Built,
+        shape: &'static [Field],
+    ) -> Result<PartialObject<Spec, Status>, Error> {
+        let object = self.call(read_object(&self.client, request, shape)).await?;
+        Ok(PartialObject::try_from(&object)?)
+    }
+
+    /// The same, but nothing of the answer is kept.
+    pub(crate) async fn call_and_discard(&self, request: Built) -> Result<(), Error> {
+        self.call(read_object(&self.client, request, &[]))
+            .await
+            .map(drop)
+    }
+
+    /// Makes a DELETE call, for which a missing object is a success.
+    pub(super) async fn call_delete(&self, request: Built) -> Result<(), Error> {
+        match self.call_and_discard(request).await {
+            Ok(()) | Err(Error::Missing) => Ok(()),
             Err(error) => Err(error),
         }
+    }
+
+    /// Visits the items of one page of a list. Returns the token for the next, if there is one.
+    pub(super) async fn call_list(
+        &self,
+        request: Built,
+        shape: &'static [Field],
+        mut visit: impl FnMut(Pruned) -> kube::Result<()>,
+    ) -> Result<Option<String>, Error> {
+        let list = async {
+            let mut page = Page::open(&self.client, request, shape).await?;
+            while let Some(item) = page.next().await? {
+                visit(item)?;
+            }
+            Ok(page.continue_token())
+        };
+        self.call(list).await
     }
 
     /// The objects of a built-in kind in one namespace.
@@ -97,12 +133,9 @@ impl ApiClient {
         Api::namespaced(self.client.clone(), namespace)
     }
 
-    /// The objects of any kind, in the namespace of `key`.
-    pub(crate) fn beside<K>(&self, key: &Key, kind: &ApiResource) -> Api<K>
-    where
-        K: Resource<Scope = DynamicResourceScope, DynamicType = ApiResource>,
-    {
-        Api::namespaced_with(self.client.clone(), key.namespace(), kind)
+    /// The scale subresources of a kind, in one namespace.
+    pub(crate) fn scales(&self, namespace: &str, kind: &ApiResource) -> Api<DynamicObject> {
+        Api::namespaced_with(self.client.clone(), namespace, kind)
     }
 
     pub(super) fn cluster_wide<K: Resource<DynamicType = ()>>(&self) -> Api<K> {

@@ -2,8 +2,8 @@
 
 use super::client::{ApiClient, Error, patch_params};
 use elasti_crds::{ElastiServiceStatus, FINALIZER};
-use elasti_watch::{ElastiService, Key, PartialObject};
-use kube::{Api, api::Patch};
+use elasti_watch::{ElastiService, Key, read::request_for};
+use kube::{api::Patch, core::Request};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
@@ -37,16 +37,21 @@ pub(crate) async fn toggle_finalizer(
 ) -> Result<ElastiService, Error> {
     // A `replace` of the version fails with a conflict, whereas a `test` would be a 422.
     let precondition = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": seen.version.to_string()});
+    let unreadable = || Error::Other("the object has too many finalizers; remove some".into());
+    let has_finalizers = seen.has_finalizers.ok_or_else(unreadable)?;
     let edit = match seen.our_finalizer {
         Some(index) => json!({"op": "remove", "path": format!("/metadata/finalizers/{index}")}),
-        None if seen.has_finalizers => {
+        None if has_finalizers => {
             json!({"op": "add", "path": "/metadata/finalizers/-", "value": FINALIZER})
         }
         None => json!({"op": "add", "path": "/metadata/finalizers", "value": [FINALIZER]}),
     };
     let patch = json_patch(precondition, edit);
     let stored = client
-        .call(api(client, key).patch(key.name(), &patch_params(), &patch))
+        .call_for(
+            api(key).patch(key.name(), &patch_params(), &patch),
+            ElastiService::SHAPE,
+        )
         .await?;
     Ok(ElastiService::reduce(stored))
 }
@@ -62,7 +67,10 @@ pub(crate) async fn write_status(
         json!({"op": "add", "path": "/status", "value": status}),
     );
     let stored = client
-        .call(api(client, key).patch_status(key.name(), &patch_params(), &patch))
+        .call_for(
+            api(key).patch_subresource("status", key.name(), &patch_params(), &patch),
+            ElastiService::SHAPE,
+        )
         .await?;
     let stored = ElastiService::reduce(stored);
     if stored.status == *status {
@@ -72,8 +80,8 @@ pub(crate) async fn write_status(
     }
 }
 
-fn api(client: &ApiClient, key: &Key) -> Api<PartialObject<Value, Value>> {
-    client.beside(key, &ElastiService::resource())
+fn api(key: &Key) -> Request {
+    request_for(&ElastiService::resource(), key.namespace())
 }
 
 fn json_patch(precondition: Value, edit: Value) -> Patch<()> {

@@ -2,9 +2,10 @@
 //! ElastiServices may have one to make at the same moment.
 
 use elasti_core::Lane;
-use std::{sync::Arc, time::Duration};
+use elasti_watch::fair_queue::{FairQueue, Permit};
+use std::time::Duration;
 use tokio::{
-    sync::{OwnedSemaphorePermit, Semaphore},
+    sync::Semaphore,
     time::{Instant, sleep_until},
 };
 
@@ -12,22 +13,20 @@ use tokio::{
 /// take its resolver away while slices still list it.
 const BULK_INTERVAL: Duration = Duration::from_millis(5);
 
-/// The right to make one call.
-pub(crate) type Permit = OwnedSemaphorePermit;
-
 pub(crate) struct Lanes {
-    caller: Arc<Semaphore>,
-    wake: Arc<Semaphore>,
-    routine: Arc<Semaphore>,
-    bulk: Arc<Semaphore>,
+    caller: FairQueue,
+    wake: FairQueue,
+    routine: FairQueue,
+    bulk: FairQueue,
     /// The queue for the next tick of the bulk interval.
     next_tick: Semaphore,
     first_tick: Instant,
 }
 
 impl Lanes {
-    pub(crate) fn new() -> Self {
-        let lane = |calls_in_flight| Arc::new(Semaphore::new(calls_in_flight));
+    /// In each lane, a namespace can count on `share` calls at a time.
+    pub(crate) fn new(share: usize) -> Self {
+        let lane = |calls_in_flight| FairQueue::new(calls_in_flight, share);
         Self {
             caller: lane(64),
             wake: lane(8),
@@ -39,21 +38,21 @@ impl Lanes {
     }
 
     /// A permit, if one can be had without waiting. A bulk write always waits for its tick.
-    pub(crate) fn try_acquire(&self, lane: Lane) -> Option<Permit> {
+    pub(crate) fn try_acquire(&self, lane: Lane, namespace: &str) -> Option<Permit> {
         if lane == Lane::Bulk {
             return None;
         }
-        self.semaphore(lane).try_acquire_owned().ok()
+        self.queue(lane).try_acquire(namespace)
     }
 
-    /// Waits for a permit. Each lane is served in order.
-    pub(crate) async fn acquire(&self, lane: Lane) -> Permit {
-        let permit = self.semaphore(lane).acquire_owned().await;
+    /// Waits for a permit.
+    pub(crate) async fn acquire(&self, lane: Lane, namespace: &str) -> Permit {
+        let permit = self.queue(lane).acquire(namespace).await;
         if lane == Lane::Bulk {
             // Boxed, so that the many who wait for a permit do not each carry a timer.
             Box::pin(self.await_tick()).await;
         }
-        permit.expect("the semaphores are never closed")
+        permit
     }
 
     /// The ticks are at fixed times, so a timer that fires late does not slow the rest.
@@ -64,13 +63,13 @@ impl Lanes {
         sleep_until(now + BULK_INTERVAL - Duration::from_nanos(since_tick as u64)).await;
     }
 
-    fn semaphore(&self, lane: Lane) -> Arc<Semaphore> {
-        Arc::clone(match lane {
+    fn queue(&self, lane: Lane) -> &FairQueue {
+        match lane {
             Lane::Caller => &self.caller,
             Lane::Wake => &self.wake,
             Lane::Routine => &self.routine,
             Lane::Bulk => &self.bulk,
-        })
+        }
     }
 }
 
@@ -81,9 +80,9 @@ mod tests {
 
     #[test]
     fn a_full_lane_holds_up_no_other() {
-        let lanes = Lanes::new();
+        let lanes = Lanes::new(2);
         let fill = |lane| {
-            std::iter::from_fn(|| lanes.try_acquire(lane))
+            std::iter::from_fn(|| lanes.try_acquire(lane, "shop"))
                 .take(1000)
                 .collect::<Vec<_>>()
         };
@@ -93,11 +92,11 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn bulk_work_goes_at_200_a_second_even_after_an_idle_spell() {
-        let lanes = Lanes::new();
+        let lanes = Lanes::new(2);
         tokio::time::sleep(Duration::from_secs(60)).await;
-        assert!(lanes.try_acquire(Lane::Bulk).is_none());
+        assert!(lanes.try_acquire(Lane::Bulk, "shop").is_none());
         let began = Instant::now();
-        join_all((0..1000).map(async |_| drop(lanes.acquire(Lane::Bulk).await))).await;
+        join_all((0..1000).map(async |_| drop(lanes.acquire(Lane::Bulk, "shop").await))).await;
         assert_eq!(began.elapsed(), Duration::from_secs(5));
     }
 }

@@ -1,10 +1,54 @@
 //! Lists pods. They are never watched: that would cost more memory than everything else together.
 
 use super::client::{ApiClient, Error};
+use elasti_watch::read::{Field, fields, request_for, whole};
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ListParams, ObjectList};
+use kube::{api::ListParams, core::ApiResource};
 
 const PAGE_SIZE: u32 = 16;
+
+const CONTAINER: &[Field] = &[
+    whole("name"),
+    whole("restartPolicy"),
+    whole("ports"),
+    whole("lifecycle"),
+    whole("startupProbe"),
+    whole("readinessProbe"),
+    whole("livenessProbe"),
+];
+const CONTAINER_STATUS: &[Field] = &[
+    whole("name"),
+    whole("ready"),
+    whole("restartCount"),
+    whole("state"),
+];
+/// A pod whose spec is over its limit is not probed or measured.
+const SHAPE: &[Field] = &[
+    fields(
+        "metadata",
+        &[whole("name"), whole("uid"), whole("deletionTimestamp")],
+    ),
+    fields(
+        "spec",
+        &[
+            whole("hostNetwork"),
+            whole("readinessGates"),
+            fields("containers", CONTAINER),
+            fields("initContainers", CONTAINER),
+        ],
+    )
+    .at_most(48, 2048),
+    fields(
+        "status",
+        &[
+            whole("podIP"),
+            whole("conditions"),
+            fields("containerStatuses", CONTAINER_STATUS),
+            fields("initContainerStatuses", CONTAINER_STATUS),
+        ],
+    )
+    .at_most(32, 1024),
+];
 
 /// The pods of one workload that have not ended.
 pub(crate) struct PodQuery {
@@ -13,33 +57,34 @@ pub(crate) struct PodQuery {
 }
 
 impl PodQuery {
-    /// The first few.
-    pub(crate) async fn first_page(&self, client: &ApiClient) -> Result<Vec<Pod>, Error> {
-        Ok(self.page(client, None).await?.items)
+    /// Visits the first few.
+    pub(crate) async fn first_page(
+        &self,
+        client: &ApiClient,
+        visit: impl FnMut(Pod),
+    ) -> Result<(), Error> {
+        self.page(client, None, visit).await.map(drop)
     }
 
-    /// Visits them all, with only a few in memory at a time.
+    /// Visits them all, with only one in memory at a time.
     pub(crate) async fn for_each(
         &self,
         client: &ApiClient,
         mut visit: impl FnMut(Pod),
     ) -> Result<(), Error> {
-        let mut next = None;
-        loop {
-            let page = self.page(client, next).await?;
-            page.items.into_iter().for_each(&mut visit);
-            next = page.metadata.continue_.filter(|token| !token.is_empty());
-            if next.is_none() {
-                return Ok(());
-            }
+        let mut next = self.page(client, None, &mut visit).await?;
+        while next.is_some() {
+            next = self.page(client, next, &mut visit).await?;
         }
+        Ok(())
     }
 
     async fn page(
         &self,
         client: &ApiClient,
         continue_token: Option<String>,
-    ) -> Result<ObjectList<Pod>, Error> {
+        mut visit: impl FnMut(Pod),
+    ) -> Result<Option<String>, Error> {
         let params = ListParams {
             continue_token,
             ..ListParams::default()
@@ -47,8 +92,9 @@ impl PodQuery {
         .labels(&self.label_selector)
         .fields("status.phase!=Failed,status.phase!=Succeeded")
         .limit(PAGE_SIZE);
+        let request = request_for(&ApiResource::erase::<Pod>(&()), &self.namespace).list(&params);
         client
-            .call(client.namespaced(&self.namespace).list(&params))
+            .call_list(request, SHAPE, |pod| pod.decode().map(&mut visit))
             .await
     }
 }

@@ -6,7 +6,7 @@ use super::{
     elasti_service::Identity,
 };
 use elasti_crds::names::ROLLOUT_REVISION_LABEL;
-use elasti_watch::{Key, Service, ServicePort};
+use elasti_watch::{Key, Service, ServicePort, read::request_for};
 use k8s_openapi::api::core::v1;
 use kube::api::{DeleteParams, PostParams};
 use serde_json::json;
@@ -64,20 +64,21 @@ pub(crate) async fn put(
     }))
     .expect("it has the shape of a Service");
 
-    let api = client.namespaced(owner.key.namespace());
+    let api = request_for(&Service::resource(), owner.key.namespace());
+    let body = json!(service).to_string().into_bytes();
     let params = PostParams {
         field_manager: Some(FIELD_MANAGER.into()),
         dry_run: false,
     };
-    match existing {
-        Some(_) => client.call(api.replace(name, &params, &service)).await?,
-        None => client.call(api.create(&params, &service)).await?,
+    let request = match existing {
+        Some(_) => api.replace(name, &params, body),
+        None => api.create(&params, body),
     };
-    Ok(())
+    client.call_and_discard(request).await
 }
 
 pub(crate) async fn delete(client: &ApiClient, key: &Key) -> Result<(), Error> {
-    let api = client.namespaced::<v1::Service>(key.namespace());
+    let api = request_for(&Service::resource(), key.namespace());
     client
         .call_delete(api.delete(key.name(), &DeleteParams::default()))
         .await

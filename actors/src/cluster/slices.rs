@@ -9,11 +9,12 @@ use elasti_core::{
     snapshot::{Endpoint, Family},
 };
 use elasti_crds::names::{self, SliceName};
-use elasti_watch::{Key, PartialObject, Slice};
+use elasti_watch::{Key, Slice, read::request_for};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{
-    Api, ResourceExt,
+    ResourceExt,
     api::{DeleteParams, Patch},
+    core::Request,
 };
 use serde_json::json;
 
@@ -73,7 +74,10 @@ pub(crate) async fn put(
     let name = manifest.name_any();
     let patch = Patch::Apply(&manifest);
     let stored = client
-        .call(api(client, owner).patch(&name, &apply_params(), &patch))
+        .call_for(
+            api(owner).patch(&name, &apply_params(), &patch),
+            Slice::SHAPE,
+        )
         .await?;
 
     // If a webhook has changed it, writing it again would never end.
@@ -91,10 +95,10 @@ pub(crate) async fn delete(client: &ApiClient, key: &Key) -> Result<(), Error> {
     // policy takes it as a sign that the deletion is meant.
     let params = DeleteParams::default().grace_period(0);
     client
-        .call_delete(api(client, key).delete(key.name(), &params))
+        .call_delete(api(key).delete(key.name(), &params))
         .await
 }
 
-fn api(client: &ApiClient, neighbour: &Key) -> Api<PartialObject> {
-    client.beside(neighbour, &Slice::resource())
+fn api(neighbour: &Key) -> Request {
+    request_for(&Slice::resource(), neighbour.namespace())
 }

@@ -1,74 +1,126 @@
-//! Feeds the core's port allocator, and keeps its cursor in the cluster.
+//! Feeds the core's port allocator, and records what it grants in the ledger.
 
-use crate::{
-    cluster::{ApiClient, Error, port_cursor},
-    config::Config,
-    job::Job,
-};
+use super::ledger::{Ledger, Progress};
+use crate::config::Config;
 use elasti_core::ports::{Allocator, Grant, Request, Shortage};
-use elasti_watch::{ElastiService, Feed, Key, Listener, Service};
-use std::{collections::BTreeSet, ops::RangeInclusive, rc::Rc, time::Duration};
+use elasti_crds::ledger::Entry;
+use elasti_watch::{ElastiService, Feed, Key, Service};
+use std::{
+    collections::{BTreeSet, HashMap},
+    ops::RangeInclusive,
+    rc::Rc,
+    sync::Arc,
+};
 
-const RETRY_PAUSE: Duration = Duration::from_secs(2);
+/// As many as a Service may have.
+const MAX_IMPORTED_PORTS: usize = 100;
 
 pub(super) struct Ports {
     allocator: Allocator<Key>,
     range: RangeInclusive<u16>,
-    client: ApiClient,
-    /// The operator's own, where the cursor is kept.
-    namespace: String,
-    listener: Rc<dyn Listener>,
-    cursor_is_read: bool,
-    cursor_call: Option<Job<Result<CursorCall, Error>>>,
-    /// Why the latest such call failed.
-    cursor_failure: Option<Rc<str>>,
+    share: usize,
+    releasing: bool,
+    ledger: Ledger,
+    /// The ElastiService that each port is granted to.
+    owners: HashMap<u16, (Key, Arc<str>)>,
+    /// What was granted before this operator led. It is `None` until the ledger has been read.
+    inheritance: Option<Inheritance>,
+    /// The cursor that has to be stored before more ports are granted.
+    reservation: Option<u16>,
+    /// Those who have been granted a port that the stored ledger may not have yet.
+    unrecorded: BTreeSet<Key>,
+    is_worth_retelling: bool,
 }
 
-enum CursorCall {
-    Read(Option<u16>),
-    Written,
+/// It is used up by the ElastiServices that exist when the operator begins to lead.
+#[derive(Default)]
+struct Inheritance {
+    /// By UID.
+    entries: HashMap<Box<str>, Vec<(u16, Entry)>>,
+    /// An operator of 0.2.0 has granted ports, which it records only in the statuses.
+    imports_statuses: bool,
 }
 
 impl Ports {
-    pub(super) fn new(config: &Config, client: ApiClient, listener: Rc<dyn Listener>) -> Self {
+    pub(super) fn new(config: &Config, ledger: Ledger) -> Self {
         Self {
-            allocator: Allocator::new(config.ports.clone()),
+            allocator: Allocator::new(config.ports.clone(), config.shares.ports),
             range: config.ports.clone(),
-            client,
-            namespace: config.namespace.clone(),
-            listener,
-            cursor_is_read: false,
-            cursor_call: None,
-            cursor_failure: None,
+            share: config.shares.ports,
+            releasing: config.releasing,
+            ledger,
+            owners: HashMap::new(),
+            inheritance: None,
+            reservation: None,
+            unrecorded: BTreeSet::new(),
+            is_worth_retelling: false,
         }
     }
 
-    /// Adopts the ports that a newly seen ElastiService records, or frees those of one that is
-    /// gone.
+    /// Whether it is known what was granted before. Nothing may be registered until then.
+    pub(super) fn is_ready(&self) -> bool {
+        self.inheritance.is_some()
+    }
+
+    /// Gives a newly seen ElastiService the ports that it had, or frees those of one that is gone.
     pub(super) fn register(&mut self, key: &Key, object: Option<&ElastiService>) {
+        let before = self.allocator.grants(key).to_vec();
         let Some(object) = object else {
-            return self.allocator.remove(key);
+            self.allocator.remove(key);
+            return self.record(key, None, &before);
         };
-        let recorded = object.status.managed.iter().flat_map(|managed| {
-            object.status.ports.iter().map(|port| Grant {
-                service: key.sibling(&managed.service),
-                name: port.name.as_str().into(),
-                port: port.port,
-                resolver_port: port.resolver_port,
+
+        let inheritance = self.inheritance.get_or_insert_default();
+        let entries = inheritance.entries.remove(&*object.uid).unwrap_or_default();
+        let mut recorded: Vec<_> = entries
+            .iter()
+            .map(|(resolver_port, entry)| Grant {
+                service: key.sibling(&entry.service),
+                name: entry.port_name.clone(),
+                port: entry.port,
+                resolver_port: *resolver_port,
             })
-        });
-        self.allocator.register(key, &object.uid, recorded);
+            .collect();
+        let is_imported = inheritance.imports_statuses;
+        if is_imported {
+            recorded = in_status(key, object).collect();
+        }
+        self.allocator
+            .register(key, key.namespace(), &object.uid, recorded.iter().cloned());
+
+        if entries.is_empty() || is_imported || recorded != self.allocator.grants(key) {
+            entries
+                .iter()
+                .for_each(|(port, _)| self.ledger.touch(*port));
+            self.record(key, Some(&object.uid), &before);
+        } else {
+            let owner = |(port, _): &(u16, Entry)| (*port, (key.clone(), object.uid.clone()));
+            self.owners.extend(entries.iter().map(owner));
+        }
+    }
+
+    /// Ends the first round. From now on no status is believed, and what nobody took is free.
+    pub(super) fn forget_inheritance(&mut self) {
+        let unclaimed = self.inheritance.replace(Inheritance::default());
+        for (port, _) in unclaimed
+            .into_iter()
+            .flat_map(|old| old.entries.into_values().flatten())
+        {
+            self.ledger.touch(port);
+        }
     }
 
     /// Gives each port of these Services a resolver port. Returns why some have none.
     pub(super) fn grant(
         &mut self,
         key: &Key,
+        uid: &Arc<str>,
         services: &[Key],
         feed: &Feed<Service>,
     ) -> Option<Rc<str>> {
-        // Until the Services have been listed, one that is missing may well exist.
-        if !feed.health(key.namespace()).synced {
+        // Until the Services have been listed in full, one that is missing may well exist.
+        let health = feed.health(key.namespace());
+        if !health.synced || health.is_partial {
             return None;
         }
         let usable = |name| {
@@ -89,19 +141,38 @@ impl Ports {
             }));
         }
 
-        match self.allocator.grant(key, &requests).err()? {
-            Shortage::Exhausted => {
+        let before = self.allocator.grants(key).to_vec();
+        let outcome = self.allocator.grant(key, &requests);
+        self.record(key, Some(uid), &before);
+        let advice = "widen the Helm value elastiResolver.portRange, or give some namespaces an installation of their own";
+        match outcome {
+            Ok(()) => self
+                .ledger
+                .failure
+                .clone()
+                .filter(|_| self.unrecorded.contains(key)),
+            Err(Shortage::Exhausted) => {
+                let (first, last) = (self.range.start(), self.range.end());
+                Some(
+                    format!("every resolver port from {first} to {last} is in use; {advice}")
+                        .into(),
+                )
+            }
+            Err(Shortage::OverShare) => {
                 let why = format!(
-                    "every resolver port from {} to {} is in use; widen the Helm value \
-                     elastiResolver.portRange, or give some namespaces an installation of their own",
-                    self.range.start(),
-                    self.range.end()
+                    "its namespace has its share of {} ports, and the last eighth is kept for others; \
+                     raise the Helm value shares.ports, {advice}",
+                    self.share
                 );
                 Some(why.into())
             }
-            Shortage::Unreserved => {
-                self.advance_cursor();
-                self.cursor_failure.clone()
+            Err(Shortage::Unreserved) => {
+                if self.reservation.is_none() {
+                    let cursor = self.allocator.rotation().reservation();
+                    self.reservation = Some(cursor);
+                    self.ledger.set_cursor(cursor);
+                }
+                self.ledger.failure.clone()
             }
         }
     }
@@ -110,55 +181,114 @@ impl Ports {
         self.allocator.grants(key)
     }
 
-    /// The ElastiServices that lack a port, if they may get one by asking again.
+    /// Notes for the ledger how an ElastiService's grants differ from those `before`.
+    fn record(&mut self, key: &Key, uid: Option<&Arc<str>>, before: &[Grant<Key>]) {
+        let after = self.allocator.grants(key);
+        let is_same_owner = |grant: &Grant<Key>| {
+            self.owners
+                .get(&grant.resolver_port)
+                .map(|(_, owner)| owner)
+                == uid
+        };
+        if after == before && after.iter().all(is_same_owner) {
+            return;
+        }
+        for grant in before {
+            self.owners.remove(&grant.resolver_port);
+            self.ledger.touch(grant.resolver_port);
+        }
+        for (grant, uid) in after.iter().filter_map(|grant| Some((grant, uid?))) {
+            self.owners
+                .insert(grant.resolver_port, (key.clone(), uid.clone()));
+            self.ledger.touch(grant.resolver_port);
+        }
+        match after {
+            [] => self.unrecorded.remove(key),
+            _ => self.unrecorded.insert(key.clone()),
+        };
+    }
+
+    /// The ElastiServices whose answer may have changed, because of a freed port or of the ledger.
     pub(super) fn take_retries(&mut self) -> BTreeSet<Key> {
-        self.allocator.take_retries()
+        let mut keys = self.allocator.take_retries();
+        if std::mem::take(&mut self.is_worth_retelling) {
+            keys.extend(self.unrecorded.iter().cloned());
+        }
+        keys
     }
 
-    /// Reads the stored cursor the first time, and stores a later one after that.
-    fn advance_cursor(&mut self) {
-        if self.cursor_call.is_some() {
-            return;
-        }
-        let (client, namespace) = (self.client.clone(), self.namespace.clone());
-        let next = self
-            .cursor_is_read
-            .then(|| self.allocator.rotation().reservation());
-        let call = async move {
-            let outcome = match next {
-                Some(cursor) => port_cursor::write(&client, &namespace, cursor)
-                    .await
-                    .map(|()| CursorCall::Written),
-                None => port_cursor::read(&client, &namespace)
-                    .await
-                    .map(CursorCall::Read),
-            };
-            if let Err(error) = &outcome {
-                tracing::warn!(%error, "cannot keep the port cursor; trying again");
-                tokio::time::sleep(RETRY_PAUSE).await;
-            }
-            outcome
+    /// Starts the ledger's next call, if one is needed.
+    pub(super) fn advance_ledger(&mut self) {
+        let entry = |resolver_port| {
+            let (key, uid) = self.owners.get(&resolver_port)?;
+            let mut grants = self.allocator.grants(key).iter();
+            let grant = grants.find(|grant| grant.resolver_port == resolver_port)?;
+            Some(Entry {
+                namespace: key.namespace().into(),
+                name: key.name().into(),
+                uid: (**uid).into(),
+                service: grant.service.name().into(),
+                port_name: grant.name.clone(),
+                port: grant.port,
+            })
         };
-        self.cursor_call = Some(Job::spawn(call, &self.listener));
+        if !self.ledger.advance(entry) {
+            self.unrecorded.clear();
+        }
     }
 
-    /// Takes in the result of the call for the cursor, if it has ended.
-    pub(super) fn collect_cursor(&mut self) {
-        let Some(outcome) = Job::collect(&mut self.cursor_call) else {
-            return;
-        };
-        self.cursor_failure = None;
-        match outcome {
-            Ok(CursorCall::Written) => self.allocator.rotation().reserved(),
-            Ok(CursorCall::Read(stored)) => {
-                self.allocator.rotation().resume(stored);
-                self.cursor_is_read = true;
+    /// Takes in the ledger's call, if it has ended.
+    pub(super) fn collect_ledger(&mut self) {
+        let had_failed = self.ledger.failure.is_some();
+        match self.ledger.collect() {
+            Some(Progress::Read(stored)) if !self.is_ready() => {
+                self.allocator.rotation().resume(stored.cursor);
+                let mut entries = HashMap::<_, Vec<_>>::new();
+                for (port, entry) in stored.entries {
+                    entries
+                        .entry(entry.uid.clone())
+                        .or_default()
+                        .push((port, entry));
+                }
+                self.inheritance = Some(Inheritance {
+                    entries,
+                    imports_statuses: !stored.is_complete,
+                });
             }
-            Err(error) => {
-                let why = format!("the operator cannot keep its port cursor in a Lease: {error}");
-                self.cursor_failure = Some(why.into());
+            Some(Progress::HeadWritten { cursor })
+                if cursor.is_some() && cursor == self.reservation =>
+            {
+                self.reservation = None;
+                self.allocator.rotation().reserved();
+                self.allocator.allow_retries();
             }
+            _ => {}
         }
-        self.allocator.allow_retries();
+
+        if self.ledger.failure.is_some() != had_failed {
+            self.is_worth_retelling = true;
+            self.allocator.allow_retries();
+        }
+        // Handing workloads back must work even if the operator's namespace is closed to us.
+        if self.releasing && self.ledger.failure.is_some() && !self.is_ready() {
+            self.inheritance = Some(Inheritance {
+                entries: HashMap::new(),
+                imports_statuses: true,
+            });
+        }
     }
+}
+
+fn in_status(key: &Key, object: &ElastiService) -> impl Iterator<Item = Grant<Key>> {
+    object.status.managed.iter().flat_map(|managed| {
+        let ports = object.status.ports.iter().take(MAX_IMPORTED_PORTS);
+        ports
+            .filter(|port| port.name.len() <= 63)
+            .map(|port| Grant {
+                service: key.sibling(&managed.service),
+                name: port.name.as_str().into(),
+                port: port.port,
+                resolver_port: port.resolver_port,
+            })
+    })
 }

@@ -140,6 +140,7 @@ impl RosterActor {
             open: report.open > 0,
             last_activity: idle_for.and_then(|idle_for| Instant::now().checked_sub(idle_for)),
             reachable: report.reachable,
+            rules_skipped: report.rules_skipped,
         });
 
         // A new stream starts by listing every ElastiService. Only those with callers cannot wait

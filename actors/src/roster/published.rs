@@ -38,6 +38,8 @@ pub(crate) struct ServiceReport {
     pub(crate) last_activity: Option<Instant>,
     /// Whether it can connect to the ready pods, if it has checked.
     pub(crate) reachable: Option<bool>,
+    /// It has no room for the probe rules.
+    pub(crate) rules_skipped: bool,
 }
 
 impl Item for ServiceReport {

@@ -35,15 +35,18 @@ pub(crate) struct Dialer {
     client: reqwest::Client,
     /// The resolvers' admin port.
     port: u16,
+    /// What shows a resolver that we are the leader. Its digest is in the ledger.
+    token: Rc<str>,
 }
 
 impl Dialer {
-    pub(crate) fn new(network: Rc<dyn Network>, port: u16) -> Self {
+    pub(crate) fn new(network: Rc<dyn Network>, port: u16, token: Rc<str>) -> Self {
         let client = http::pod_client().connect_timeout(CONNECT_TIMEOUT).build();
         Self {
             network,
             client: client.expect("its settings are constants"),
             port,
+            token,
         }
     }
 
@@ -96,7 +99,11 @@ impl Dialer {
             Some(lines) => lines,
             None => {
                 let url = format!("http://{}/state", SocketAddr::new(address, self.port));
-                let response = before_silence(self.network.send(self.client.get(url))).await??;
+                let response = before_silence(
+                    self.network
+                        .send(self.client.get(url).bearer_auth(&self.token)),
+                )
+                .await??;
                 let response = response.error_for_status().map_err(http::cause)?;
                 lines.insert(Lines {
                     response,

@@ -35,6 +35,8 @@ pub(crate) struct TargetState {
     /// Every watch that it needs has been listed, or has failed.
     pub(crate) synced: bool,
     pub(crate) replicas: Replicas,
+    /// Some of the namespace's objects of its kind were dropped for want of room.
+    pub(crate) is_partial: bool,
     /// `replicas` is out of date until [`TargetStep::ReadScale`] has run.
     pub(crate) scale_outdated: bool,
     pub(crate) watch_fault: Option<Fault>,

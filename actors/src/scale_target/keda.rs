@@ -6,7 +6,7 @@ use crate::{
     kubeelasti::InheritedPause,
 };
 use elasti_core::{TargetStep, snapshot::Keda};
-use elasti_watch::{Key, KindWatch, Listener, ScaledObject, Subscription};
+use elasti_watch::{Key, KindWatch, Listener, ScaledObject, Subscription, read::request_for};
 use futures_util::FutureExt;
 use kube::api::Patch;
 use serde_json::json;
@@ -72,10 +72,12 @@ impl<T> WithKeda<T> {
 
         let (client, key) = (client.clone(), self.scaled_object.key().clone());
         let call = async move {
-            let api = client.beside(&key, &ScaledObject::resource());
-            let stored = client
-                .call(api.patch(key.name(), &patch_params(), &patch))
-                .await?;
+            let request = request_for(&ScaledObject::resource(), key.namespace()).patch(
+                key.name(),
+                &patch_params(),
+                &patch,
+            );
+            let stored = client.call_for(request, ScaledObject::SHAPE).await?;
             Ok(TargetChange::Annotated(Rc::new(ScaledObject::reduce(
                 stored,
             ))))

@@ -54,7 +54,7 @@ impl Scalable {
     fn subresource(&self, client: &ApiClient) -> Option<ScaleSubresource> {
         let key = self.workload.key();
         Some(ScaleSubresource {
-            api: client.beside(key, self.kind.watch.resource()?),
+            api: client.scales(key.namespace(), self.kind.watch.resource()?),
             client: client.clone(),
             key: key.clone(),
         })
@@ -78,6 +78,7 @@ impl Target for Scalable {
             scale_outdated: object
                 .as_ref()
                 .is_some_and(|object| scale.is_none_or(|scale| scale.version < object.version)),
+            is_partial: health.is_partial,
             watch_fault: health.fault,
             object,
             keda: Keda::Inactive,

@@ -1,10 +1,17 @@
 //! Shares the watches on workloads and autoscalers. Each runs while some ElastiService needs it.
 
 use crate::names::builtin_kind;
-use elasti_crds::{Managed, ScaleTargetRef};
-use elasti_watch::{Hpa, KindWatch, ScaledObject, Scope, Workload};
+use elasti_crds::{Managed, ScaleTargetRef, names::is_api_version};
+use elasti_watch::{Fault, Feed, Hpa, KindWatch, ScaledObject, Scope, Workload, WorkloadDetail};
 use kube::core::{ApiResource, GroupVersion};
-use std::rc::{Rc, Weak};
+use std::{
+    collections::HashMap,
+    rc::{Rc, Weak},
+};
+
+/// The most kinds that one namespace may name, besides the built-in ones. Each is looked for in
+/// the API again and again until it is found.
+const MAX_CUSTOM_KINDS: usize = 8;
 
 /// The watch on one kind of workload.
 pub(crate) struct WorkloadKind {
@@ -12,11 +19,11 @@ pub(crate) struct WorkloadKind {
     kind: String,
     /// Its `spec.replicas` is the count that its scale subresource sets.
     pub(super) is_builtin: bool,
-    pub(super) watch: KindWatch<Workload>,
+    pub(crate) watch: KindWatch<Workload>,
 }
 
 impl WorkloadKind {
-    fn start(scope: &Scope, target: &ScaleTargetRef) -> Self {
+    fn start(scope: &Scope, target: &ScaleTargetRef, detail: WorkloadDetail) -> Self {
         let version = target.api_version.parse();
         let kind = version
             .unwrap_or_else(|_| GroupVersion::gv("", &target.api_version))
@@ -30,9 +37,25 @@ impl WorkloadKind {
                 Some(builtin) => KindWatch::workloads(
                     scope,
                     ApiResource::from_gvk_with_plural(&kind, builtin.plural),
+                    detail,
                 ),
-                None => KindWatch::discovered_workloads(scope, kind),
+                None if is_api_version(&target.api_version) => {
+                    KindWatch::discovered_workloads(scope, kind, detail)
+                }
+                None => KindWatch::refused(scope, Fault::UnknownKind),
             },
+        }
+    }
+
+    fn over_limit(scope: &Scope, target: &ScaleTargetRef) -> Self {
+        let why = format!(
+            "its namespace is over the limit of {MAX_CUSTOM_KINDS} custom kinds of workload; name fewer"
+        );
+        Self {
+            api_version: target.api_version.clone(),
+            kind: target.kind.clone(),
+            is_builtin: false,
+            watch: KindWatch::refused(scope, Fault::Other(why.into())),
         }
     }
 
@@ -50,11 +73,16 @@ pub(crate) struct TargetWatches {
 }
 
 impl TargetWatches {
-    pub(super) fn workloads(&self, target: &ScaleTargetRef) -> Option<Rc<WorkloadKind>> {
+    pub(crate) fn workloads(&self, target: &ScaleTargetRef) -> Option<Rc<WorkloadKind>> {
         self.workloads
             .iter()
             .find(|kind| kind.includes(target))
             .cloned()
+    }
+
+    /// The feeds of its kinds of workload.
+    pub(crate) fn workload_feeds(&self) -> impl Iterator<Item = &Rc<Feed<Workload>>> {
+        self.workloads.iter().map(|kind| kind.watch.feed())
     }
 
     pub(super) fn scaled_objects(&self) -> Option<Rc<KindWatch<ScaledObject>>> {
@@ -82,44 +110,92 @@ impl PartialEq for TargetWatches {
 /// Finds the running watch on a kind, or starts one. The registry owns it.
 pub(crate) struct KindWatches {
     scope: Scope,
+    detail: WorkloadDetail,
     workloads: Vec<Weak<WorkloadKind>>,
+    /// The custom kinds that each namespace has named.
+    custom_kinds: HashMap<Box<str>, Vec<Weak<WorkloadKind>>>,
+    refused: Vec<Weak<WorkloadKind>>,
     scaled_objects: Weak<KindWatch<ScaledObject>>,
     hpas: Weak<KindWatch<Hpa>>,
 }
 
 impl KindWatches {
-    pub(crate) fn new(scope: Scope) -> Self {
+    pub(crate) fn new(scope: Scope, detail: WorkloadDetail) -> Self {
         Self {
             scope,
+            detail,
             workloads: Vec::new(),
+            custom_kinds: HashMap::new(),
+            refused: Vec::new(),
             scaled_objects: Weak::new(),
             hpas: Weak::new(),
         }
     }
 
     /// Adds the watch on a workload's kind to `watches`.
-    pub(crate) fn add_workload(&mut self, watches: &mut TargetWatches, target: &ScaleTargetRef) {
+    pub(crate) fn add_workload(
+        &mut self,
+        watches: &mut TargetWatches,
+        namespace: &str,
+        target: &ScaleTargetRef,
+    ) {
         if watches.workloads(target).is_some() {
             return;
         }
-        let running = self
-            .workloads
-            .iter()
-            .filter_map(Weak::upgrade)
-            .find(|kind| kind.includes(target));
-        let kind = running.unwrap_or_else(|| {
-            let kind = Rc::new(WorkloadKind::start(&self.scope, target));
-            self.workloads.retain(|earlier| earlier.strong_count() > 0);
-            self.workloads.push(Rc::downgrade(&kind));
-            kind
-        });
+        let kind = match builtin_kind(target) {
+            Some(_) => self.running_or_new(target),
+            None => self.custom_kind(namespace, target),
+        };
         watches.workloads.reserve_exact(1);
         watches.workloads.push(kind);
     }
 
+    fn custom_kind(&mut self, namespace: &str, target: &ScaleTargetRef) -> Rc<WorkloadKind> {
+        self.custom_kinds.retain(|_, named| {
+            named.retain(|kind| kind.strong_count() > 0);
+            !named.is_empty()
+        });
+        let named = self
+            .custom_kinds
+            .get(namespace)
+            .map_or(&[][..], Vec::as_slice);
+        if let Some(kind) = find(named, target) {
+            return kind;
+        }
+        if named.len() >= MAX_CUSTOM_KINDS {
+            // An assignment that differed each time would make its actor look again each time.
+            return find(&self.refused, target).unwrap_or_else(|| {
+                let kind = Rc::new(WorkloadKind::over_limit(&self.scope, target));
+                self.refused.retain(|earlier| earlier.strong_count() > 0);
+                self.refused.push(Rc::downgrade(&kind));
+                kind
+            });
+        }
+        let kind = self.running_or_new(target);
+        self.custom_kinds
+            .entry(namespace.into())
+            .or_default()
+            .push(Rc::downgrade(&kind));
+        kind
+    }
+
+    fn running_or_new(&mut self, target: &ScaleTargetRef) -> Rc<WorkloadKind> {
+        find(&self.workloads, target).unwrap_or_else(|| {
+            let kind = Rc::new(WorkloadKind::start(&self.scope, target, self.detail));
+            self.workloads.retain(|earlier| earlier.strong_count() > 0);
+            self.workloads.push(Rc::downgrade(&kind));
+            kind
+        })
+    }
+
     /// Adds the watches on a workload's kind and on its ScaledObject, if it has one.
-    pub(crate) fn add_managed(&mut self, watches: &mut TargetWatches, managed: &Managed) {
-        self.add_workload(watches, &managed.scale_target_ref);
+    pub(crate) fn add_managed(
+        &mut self,
+        watches: &mut TargetWatches,
+        namespace: &str,
+        managed: &Managed,
+    ) {
+        self.add_workload(watches, namespace, &managed.scale_target_ref);
         if managed.scaled_object.is_some() {
             watches.scaled_objects = Some(share(&mut self.scaled_objects, || {
                 KindWatch::scaled_objects(&self.scope)
@@ -131,6 +207,13 @@ impl KindWatches {
     pub(crate) fn add_hpas(&mut self, watches: &mut TargetWatches) {
         watches.hpas = Some(share(&mut self.hpas, || KindWatch::hpas(&self.scope)));
     }
+}
+
+fn find(kinds: &[Weak<WorkloadKind>], target: &ScaleTargetRef) -> Option<Rc<WorkloadKind>> {
+    kinds
+        .iter()
+        .filter_map(Weak::upgrade)
+        .find(|kind| kind.includes(target))
 }
 
 fn share<T>(slot: &mut Weak<T>, start: impl FnOnce() -> T) -> Rc<T> {

@@ -177,6 +177,8 @@ impl ServiceActor {
             assignment: assigned.assignment.clone(),
             roster: self.dependencies.feeds.resolvers.roster(),
             reports: self.subscriptions.reports(),
+            mirror: self.subscriptions.mirror(),
+            is_namespace_partial: self.subscriptions.is_namespace_partial(),
             polled: self
                 .pollers
                 .observe(settings, assigned, managed.as_ref(), &now),
@@ -232,6 +234,7 @@ impl ServiceActor {
             &plan,
             |step| calls.for_step(step),
             &dependencies.api.lanes,
+            &self.identity.key,
             &self.listener,
         );
         let clients = poll_clients(dependencies, &self.identity, &self.listener);

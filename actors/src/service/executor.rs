@@ -5,11 +5,11 @@ use super::{
     retries::{FailedStep, Retries},
 };
 use crate::{
-    cluster::{Error, Lanes, Permit},
+    cluster::{Error, Lanes},
     job::Job,
 };
 use elasti_core::{Lane, Plan, Reason, Step};
-use elasti_watch::Listener;
+use elasti_watch::{Key, Listener, fair_queue::Permit};
 use std::{rc::Rc, time::Duration};
 use tokio::time::Instant;
 
@@ -87,6 +87,7 @@ impl Executor {
         plan: &Plan,
         make_call: impl FnOnce(Step) -> Call,
         lanes: &Rc<Lanes>,
+        owner: &Key,
         listener: &Rc<dyn Listener>,
     ) -> Option<Instant> {
         self.retries.retain(|step| plan.steps.contains(&step));
@@ -97,7 +98,7 @@ impl Executor {
                 retry_times.push(due);
                 continue;
             }
-            if let Some(permit) = self.make_way(step, plan.lane(step), lanes, listener) {
+            if let Some(permit) = self.make_way(step, plan.lane(step), lanes, owner, listener) {
                 self.start(step, plan, make_call(step), permit, listener);
             }
             break;
@@ -116,6 +117,7 @@ impl Executor {
         step: Step,
         lane: Lane,
         lanes: &Rc<Lanes>,
+        owner: &Key,
         listener: &Rc<dyn Listener>,
     ) -> Option<Permit> {
         self.in_flight
@@ -124,7 +126,10 @@ impl Executor {
             return None;
         }
 
-        let permit = self.permit.take().or_else(|| lanes.try_acquire(lane));
+        let permit = self
+            .permit
+            .take()
+            .or_else(|| lanes.try_acquire(lane, owner.namespace()));
         // When the permit comes, the actor decides afresh what to use it for.
         if permit.is_none()
             && self
@@ -132,8 +137,11 @@ impl Executor {
                 .as_ref()
                 .is_none_or(|waiting| waiting.lane != lane)
         {
-            let lanes = lanes.clone();
-            let job = Job::spawn(async move { lanes.acquire(lane).await }, listener);
+            let (lanes, owner) = (lanes.clone(), owner.clone());
+            let job = Job::spawn(
+                async move { lanes.acquire(lane, owner.namespace()).await },
+                listener,
+            );
             self.waiting = Some(WaitingForLane { lane, job });
         }
         permit
@@ -152,8 +160,9 @@ impl Executor {
         let run = async move {
             let outcome = call.await;
             // One actor's routine calls run back to back, so that in a backlog some ElastiServices
-            // are finished before all have begun.
-            let permit = (lane == Lane::Routine && outcome.is_ok()).then_some(permit);
+            // are finished before all have begun. But another namespace's turn comes first.
+            let keeps_permit = lane == Lane::Routine && outcome.is_ok() && !permit.is_contested();
+            let permit = keeps_permit.then_some(permit);
             Box::new(Completion {
                 step,
                 reason,

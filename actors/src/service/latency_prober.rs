@@ -10,7 +10,10 @@ use crate::{
     job::Job,
 };
 use elasti_core::{State, latency::median};
-use elasti_watch::{Hpa, Key, KindWatch, Listener, Subscription};
+use elasti_watch::{
+    Hpa, Key, KindWatch, Listener, PodCheck, PodLookups, PodRef, Subscription,
+    fair_queue::FairQueue,
+};
 use futures_util::future::join_all;
 use std::{net::SocketAddr, rc::Rc, time::Duration};
 use tokio::time::{Instant, timeout};
@@ -18,6 +21,8 @@ use tokio::time::{Instant, timeout};
 /// The time from one round of probes to the next.
 pub(super) const PERIOD: Duration = Duration::from_secs(1);
 const PODS_PER_ROUND: usize = 5;
+/// The most probes in flight, for all ElastiServices together.
+const PROBES_IN_FLIGHT: usize = 64;
 
 /// The time until a pod's answer begins, or why it gave none that counts.
 type Probe = Result<Duration, String>;
@@ -27,19 +32,36 @@ type Probe = Result<Duration, String>;
 pub(crate) struct LatencyClient {
     network: Rc<dyn Network>,
     client: reqwest::Client,
+    pod_lookups: Rc<PodLookups>,
+    queue: FairQueue,
+}
+
+/// A ready pod, as a slice lists it.
+#[derive(Clone)]
+pub(super) struct ListedPod {
+    service: Key,
+    reference: PodRef,
+    address: SocketAddr,
 }
 
 impl LatencyClient {
-    pub(crate) fn new(network: Rc<dyn Network>) -> Self {
+    pub(crate) fn new(network: Rc<dyn Network>, pod_lookups: Rc<PodLookups>) -> Self {
         let client = http::pod_client().pool_max_idle_per_host(0).build();
         Self {
             network,
+            pod_lookups,
+            queue: FairQueue::new(PROBES_IN_FLIGHT, PODS_PER_ROUND),
             client: client.expect("its settings are constants"),
         }
     }
 
     /// A probe that times out counts as having taken that long.
-    async fn probe(&self, url: String, limit: Duration) -> Probe {
+    async fn probe(&self, pod: &ListedPod, check: &PodCheck, path: &str, limit: Duration) -> Probe {
+        if !check.allows(&pod.reference, pod.address.ip()).await {
+            return Err("an EndpointSlice lists an address that no pod of the Service has".into());
+        }
+        let url = format!("http://{}/{path}", pod.address);
+        let _permit = self.queue.acquire(pod.service.namespace()).await;
         let began = Instant::now();
         let Ok(outcome) = timeout(limit, self.network.send(self.client.get(url))).await else {
             return Ok(limit);
@@ -60,6 +82,7 @@ pub(super) struct LatencyProber {
     /// The HPAs that scale the same workload.
     hpas: Subscription<Hpa>,
     _hpa_watch: Rc<KindWatch<Hpa>>,
+    pod_check: Option<Rc<PodCheck>>,
     failure: Option<Failure>,
     next_round: Instant,
     running: Option<Job<Vec<Probe>>>,
@@ -76,7 +99,7 @@ pub(super) struct Failure {
 /// The autoscaler's surroundings at one moment.
 pub(super) struct LatencyState {
     /// The ready pods to probe, unless the Service lacks the port.
-    pub(super) pods: Option<Vec<SocketAddr>>,
+    pub(super) pods: Option<Vec<ListedPod>>,
     pub(super) hpas_synced: bool,
     pub(super) hpa: Option<Rc<Hpa>>,
     pub(super) failure: Option<Failure>,
@@ -91,6 +114,7 @@ impl LatencyProber {
         Self {
             hpas: watch.feed().subscribe(hpa_group, listener.clone()),
             _hpa_watch: watch,
+            pod_check: None,
             failure: None,
             next_round: Instant::now(),
             running: None,
@@ -149,7 +173,7 @@ impl LatencyProber {
     pub(super) fn advance(
         &mut self,
         settings: &LatencySettings,
-        pods: &[SocketAddr],
+        pods: &[ListedPod],
         client: &LatencyClient,
         listener: &Rc<dyn Listener>,
     ) -> Option<Instant> {
@@ -161,22 +185,33 @@ impl LatencyProber {
         }
         self.next_round = Instant::now() + PERIOD;
 
-        let chosen = fastrand::choose_multiple(pods, PODS_PER_ROUND);
-        let urls: Vec<_> = chosen
-            .iter()
-            .map(|pod| format!("http://{pod}/{}", settings.path))
-            .collect();
+        let chosen = fastrand::choose_multiple(pods.iter().cloned(), PODS_PER_ROUND);
+        let Some(ListedPod { service, .. }) = chosen.first() else {
+            self.running = Some(Job::spawn(async { Vec::new() }, listener));
+            return None;
+        };
+        self.pod_check.take_if(|check| check.service() != service);
+        let new_check = || PodCheck::new(client.pod_lookups.clone(), service.clone());
+        let check = self.pod_check.get_or_insert_with(new_check).clone();
+
+        let path = settings.path.clone();
         let limit = (settings.bounds.up_above * 2).clamp(PERIOD, LONGEST_PROBE);
         let client = client.clone();
-        let round =
-            async move { join_all(urls.into_iter().map(|url| client.probe(url, limit))).await };
+        let round = async move {
+            join_all(
+                chosen
+                    .iter()
+                    .map(|pod| client.probe(pod, &check, &path, limit)),
+            )
+            .await
+        };
         self.running = Some(Job::spawn(round, listener));
         None
     }
 }
 
 /// One address for each ready pod, unless the Service lacks the port to probe.
-fn ready_pods(service: &ServiceState, settings: &LatencySettings) -> Option<Vec<SocketAddr>> {
+fn ready_pods(service: &ServiceState, settings: &LatencySettings) -> Option<Vec<ListedPod>> {
     let public = service.public.as_ref()?;
     let port_name = &settings.port_of(public)?.name;
     let ipv6 = public.prefers_ipv6().unwrap_or(false);
@@ -190,7 +225,13 @@ fn ready_pods(service: &ServiceState, settings: &LatencySettings) -> Option<Vec<
             .endpoints
             .iter()
             .filter(|endpoint| endpoint.ready && endpoint.address.is_ipv6() == ipv6);
-        pods.extend(ready.map(|endpoint| SocketAddr::new(endpoint.address, port)));
+        pods.extend(ready.filter_map(|endpoint| {
+            Some(ListedPod {
+                service: service.key.clone(),
+                reference: endpoint.pod.clone()?,
+                address: SocketAddr::new(endpoint.address, port),
+            })
+        }));
     }
     Some(pods)
 }

@@ -30,6 +30,8 @@ pub(super) struct ManagedState {
     pub(super) synced: bool,
     /// The watches on Services and slices are working now.
     pub(super) watches_current: bool,
+    /// Some of the namespace's Services, slices or workloads were dropped for want of room.
+    pub(super) is_partial: bool,
     pub(super) target: TargetState,
     pub(super) services: Vec<ServiceState>,
     /// When this could change with no notification.
@@ -83,6 +85,7 @@ impl ManagedObjects {
         };
         let watches_current = healths().all(|health| health.is_current());
         let watches_synced = healths().all(|health| health.synced);
+        let watches_partial = healths().any(|health| health.is_partial);
 
         let mut services = Vec::new();
         for service in &mut self.services {
@@ -108,6 +111,7 @@ impl ManagedObjects {
             names: self.names.clone(),
             synced: watches_synced && target.synced,
             watches_current,
+            is_partial: watches_partial || target.is_partial,
             target,
             services,
             look_again: if watches_current {

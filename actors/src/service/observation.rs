@@ -6,6 +6,7 @@ use super::{
 };
 use crate::{
     assignment::Assignment,
+    mirror::MirrorState,
     roster::{Roster, ServiceReport},
 };
 use elasti_core::{Verdict, ports::Grant};
@@ -21,6 +22,10 @@ pub(super) struct Observation {
     pub(super) managed: Option<ManagedState>,
     pub(super) roster: Rc<Roster>,
     pub(super) reports: Vec<Rc<ServiceReport>>,
+    /// It is absent unless NetworkPolicies are mirrored.
+    pub(super) mirror: Option<Rc<MirrorState>>,
+    /// Some of the namespace's ElastiServices were dropped for want of room.
+    pub(super) is_namespace_partial: bool,
     pub(super) polled: Polled,
     pub(super) call_in_flight: bool,
     pub(super) failed_steps: Vec<FailedStep>,

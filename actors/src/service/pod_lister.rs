@@ -53,6 +53,23 @@ struct Findings {
     awaited: Awaited,
 }
 
+impl Findings {
+    fn add(&mut self, pod: &Pod, early_release: bool) {
+        if pod.metadata.deletion_timestamp.is_some() {
+            return;
+        }
+        self.failure = self.failure.take().or_else(|| start_failure(pod));
+        if early_release && self.starting_pods.len() < MAX_STARTING_PODS {
+            self.starting_pods.extend(pod_probes::starting_pod(pod));
+        }
+        if early_release && awaits_containers(pod) {
+            self.awaited = Awaited::Containers;
+        } else if matches!(self.awaited, Awaited::Pod) {
+            self.awaited = Awaited::Nothing;
+        }
+    }
+}
+
 impl PodLister {
     pub(super) fn new(managed: &ManagedState) -> Self {
         Self {
@@ -111,30 +128,17 @@ impl PodLister {
         let workload = managed.target.object.clone();
         let (client, lanes) = (api.client.clone(), api.lanes.clone());
         let list = async move {
-            let _permit = lanes.acquire(lane).await;
-            let mut pods = Box::pin(query.first_page(&client)).await?;
-            pods.retain(|pod| pod.metadata.deletion_timestamp.is_none());
-
+            let _permit = lanes.acquire(lane, &query.namespace).await;
             let refusal = workload
                 .as_ref()
                 .and_then(|workload| workload.creation_failure.as_ref());
-            let refusal = refusal.map(|why| format!("pods cannot be created: {why}"));
-            let probed: &[Pod] = if early_release { &pods } else { &[] };
-            Ok(Findings {
-                starting_pods: probed
-                    .iter()
-                    .filter_map(pod_probes::starting_pod)
-                    .take(MAX_STARTING_PODS)
-                    .collect(),
-                failure: refusal.or_else(|| pods.iter().find_map(start_failure)),
-                awaited: if pods.is_empty() {
-                    Awaited::Pod
-                } else if probed.iter().any(awaits_containers) {
-                    Awaited::Containers
-                } else {
-                    Awaited::Nothing
-                },
-            })
+            let mut findings = Findings {
+                starting_pods: Vec::new(),
+                failure: refusal.map(|why| format!("pods cannot be created: {why}")),
+                awaited: Awaited::Pod,
+            };
+            Box::pin(query.first_page(&client, |pod| findings.add(&pod, early_release))).await?;
+            Ok(findings)
         };
         self.running = Some(Job::spawn(list, listener));
         None

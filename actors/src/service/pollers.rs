@@ -140,6 +140,7 @@ impl Pollers {
             _ if self.triggers.is_running() => {}
             (TriggerPolling::Regular, Some(due)) => return Some(due),
             _ => self.triggers.start(
+                clients.namespace.into(),
                 seen.settings.clone(),
                 measured_pods(seen, plan, clients.namespace),
                 clients.polling_interval,

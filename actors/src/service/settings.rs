@@ -5,12 +5,17 @@ use crate::{
     trigger::{Trigger, TriggerClients},
 };
 use elasti_core::{latency::Bounds, window::Window};
-use elasti_crds::{ElastiServiceSpec, EnabledPeriod, Latency, Managed, duration, rules::Rules};
+use elasti_crds::{
+    ElastiServiceSpec, EnabledPeriod, Latency, Managed, duration,
+    rules::{Compiled, Rules},
+};
 use elasti_watch::{ElastiService, Service, ServicePort, text::brief};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use std::time::Duration;
 
 const MAX_TRIGGERS: usize = 16;
+/// As many as the `Warning` condition lists.
+const MAX_WARNINGS: usize = 8;
 /// The longest that a latency probe is waited for.
 pub(super) const LONGEST_PROBE: Duration = Duration::from_secs(30);
 
@@ -29,6 +34,8 @@ pub(super) struct Settings {
     pub(super) error: Option<String>,
     /// Why a trigger, or the latency autoscaler, cannot be used.
     pub(super) setting_error: Option<String>,
+    /// Says so if its regular expressions are over their limit.
+    pub(super) over_limit: Option<String>,
     pub(super) warnings: Vec<String>,
 }
 
@@ -36,7 +43,11 @@ impl Settings {
     pub(super) fn parse(object: &ElastiService, clients: &TriggerClients) -> Self {
         let blank = ElastiServiceSpec::default();
         let spec = object.spec.as_ref().unwrap_or(&blank);
-        let (_, mut warnings) = Rules::compile(&spec.probe_response);
+        let Compiled {
+            mut warnings,
+            over_limit,
+            ..
+        } = Rules::compile(&spec.probe_response);
 
         let triggers = spec.triggers.iter().take(MAX_TRIGGERS).enumerate();
         let triggers: Vec<_> = triggers
@@ -79,7 +90,12 @@ impl Settings {
                 .as_ref()
                 .and_then(|wake| wake.early_release)
                 .unwrap_or(true),
-            warnings,
+            over_limit,
+            warnings: warnings
+                .iter()
+                .take(MAX_WARNINGS)
+                .map(|warning| brief(warning))
+                .collect(),
         }
     }
 }

@@ -63,10 +63,20 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
             object_name: conflict.object.key.name(),
             leaving: conflict.rival_is_leaving,
         }),
+        no_room: seen.assignment.no_room.as_deref(),
+        over_limit: over_limit(seen),
         managed: seen.managed.as_ref().map(|managed| Managed {
             names: names::for_core(&managed.names),
             synced: managed.synced,
             watches_current: managed.watches_current,
+            policy_pending: seen.mirror.as_ref().is_some_and(|mirror| {
+                let mut grants = seen.assignment.ports.iter();
+                !grants.all(|grant| mirror.ports.contains(&grant.resolver_port))
+            }),
+            policy_failure: seen
+                .mirror
+                .as_ref()
+                .and_then(|mirror| mirror.failure.as_deref()),
             workload: workload(seen, managed),
             services: managed
                 .services
@@ -92,6 +102,26 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
                 .collect(),
         },
     }
+}
+
+fn over_limit(seen: &Observation) -> Option<&str> {
+    const NAMESPACE: &str = "its namespace has more objects than the operator has memory for, or a Service with over \
+        1,000 EndpointSlices or 8 MiB of them; delete some, or raise the memory limits in the Helm values";
+    const EXPRESSIONS: &str = "a resolver has no room left for the regular expressions in spec.probeResponse, which may \
+        take an eighth of its memory for all ElastiServices together; use Exact or PathPrefix, or raise its memory limit";
+
+    let is_partial = seen.is_namespace_partial
+        || seen
+            .managed
+            .as_ref()
+            .is_some_and(|managed| managed.is_partial);
+    let rules_skipped = seen.reports.iter().any(|report| report.rules_skipped);
+    seen.object
+        .over_limit
+        .as_deref()
+        .or(seen.settings.over_limit.as_deref())
+        .or(is_partial.then_some(NAMESPACE))
+        .or(rules_skipped.then_some(EXPRESSIONS))
 }
 
 fn trigger_entry(status: &TriggerStatus) -> TriggerEntry<'_> {

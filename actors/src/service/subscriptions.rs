@@ -2,7 +2,10 @@
 //! and the objects that it manages.
 
 use super::managed::ManagedObjects;
-use crate::{assignment::Assignment, cluster::Identity, feeds::Feeds, roster::ServiceReport};
+use crate::{
+    assignment::Assignment, cluster::Identity, feeds::Feeds, mirror::MirrorState,
+    roster::ServiceReport,
+};
 use elasti_watch::{ElastiService, Listener, Subscription};
 use std::rc::Rc;
 
@@ -12,6 +15,7 @@ pub(super) struct Subscriptions {
     written_object: Option<Rc<ElastiService>>,
     assignment: Subscription<Assignment>,
     reports: Subscription<ServiceReport>,
+    mirror: Option<Box<Subscription<MirrorState>>>,
     pub(super) managed: Option<ManagedObjects>,
 }
 
@@ -38,6 +42,10 @@ impl Subscriptions {
                 .resolvers
                 .reports
                 .subscribe(key.clone(), listener.clone()),
+            mirror: feeds
+                .mirror
+                .as_ref()
+                .map(|feed| Box::new(feed.subscribe(key.clone(), listener.clone()))),
             managed: None,
         }
     }
@@ -57,6 +65,15 @@ impl Subscriptions {
 
     pub(super) fn reports(&self) -> Vec<Rc<ServiceReport>> {
         self.reports.members()
+    }
+
+    /// Until the mirror has published anything, no port is mirrored.
+    pub(super) fn mirror(&self) -> Option<Rc<MirrorState>> {
+        Some(self.mirror.as_ref()?.get().unwrap_or_default())
+    }
+
+    pub(super) fn is_namespace_partial(&self) -> bool {
+        self.object.health().is_partial
     }
 
     pub(super) fn remember_object(&mut self, written: Rc<ElastiService>) {

@@ -102,6 +102,7 @@ impl TriggerPoller {
 
     pub(super) fn start(
         &mut self,
+        namespace: Box<str>,
         settings: Rc<Settings>,
         pods: Option<MeasuredPods>,
         interval: Duration,
@@ -115,6 +116,7 @@ impl TriggerPoller {
         let poll = Box::pin(async move {
             let poll = Poll {
                 triggers: &settings.triggers,
+                namespace: &namespace,
                 cooldown: settings.cooldown,
                 pods: pods.as_ref(),
                 meters: &mut meters,

@@ -68,7 +68,8 @@ async fn neither_polls_nor_a_restart_write_anything() {
         sleep(seconds(400)).await;
         rig.restart().await;
         sleep(seconds(60)).await;
-        assert_eq!(rig.take_writes(), [""; 0]);
+        // A new leader records its token, and that is all.
+        assert_eq!(rig.take_writes(), ["Patch leases"]);
         assert!(rig.network.queries.borrow().len() > queries + 30);
     })
     .await;

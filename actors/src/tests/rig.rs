@@ -73,6 +73,7 @@ impl Rig {
             scope: Scope {
                 client: self.api.client(),
                 namespaces: self.namespaces.clone(),
+                cache: self.config.cache_budget(),
             },
             wake_client: self.api.client(),
             network: Rc::new(self.network.clone()),
@@ -85,6 +86,11 @@ impl Rig {
 
     pub fn app(&self, name: &str) -> App {
         App::new(name, self.api.clone(), self.network.clone())
+    }
+
+    /// An app in another namespace, where no controller gives it pods.
+    pub fn app_in(&self, namespace: &str, name: &str) -> App {
+        App::new(name, self.api.within(namespace), self.network.clone())
     }
 
     pub fn wall_clock(&self) -> Timestamp {

@@ -4,6 +4,7 @@
 use reqwest::{
     Url,
     dns::{Addrs, Name, Resolve, Resolving},
+    header::HeaderName,
 };
 use std::net::{IpAddr, Ipv6Addr};
 
@@ -31,24 +32,39 @@ pub(super) enum Trust {
     Guarded,
 }
 
-/// `allowed` holds `host` or `host:port` entries. The default address needs none.
+/// Whether a request with this header could reach another server than its address names.
+pub(super) fn reroutes(header: &HeaderName) -> bool {
+    ["host", "forwarded", "x-forwarded-host"].contains(&header.as_str())
+}
+
+/// `allowed` holds entries such as `host`, `host:port` and `https://host`. The default address
+/// needs none.
 pub(super) fn trust(url: &Url, default: Option<&Url>, allowed: &[String]) -> Result<Trust, String> {
     let host = url.host_str().unwrap_or_default();
     let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
     let literal = host.trim_matches(['[', ']']);
-    let listed = |entry: &String| {
+    let names_host = |entry: &String| {
         [host, literal, &with_port]
             .iter()
             .any(|name| entry.trim().eq_ignore_ascii_case(name))
     };
+    let with_scheme = allowed.iter().filter(|entry| entry.contains("://"));
+    let origins: Vec<Url> = with_scheme.filter_map(|entry| parse(entry).ok()).collect();
+    // An entry with no scheme allows either, but not in the clear where HTTPS is known to be meant.
+    let is_https_here = |named: &Url| named.scheme() == "https" && named.host() == url.host();
+    let is_downgrade = url.scheme() == "http"
+        && (url.port() == Some(443) || origins.iter().chain(default).any(is_https_here));
+    let is_listed = origins.iter().any(|named| named.origin() == url.origin())
+        || (allowed.iter().any(names_host) && !is_downgrade);
     // The path counts too: on a shared gateway another path is another server.
     let is_default = default
         .is_some_and(|default| default.origin() == url.origin() && default.path() == url.path());
-    if is_default || allowed.iter().any(listed) {
+    if is_default || is_listed {
         Ok(Trust::Named)
     } else if !allowed.is_empty() {
         Err(format!(
-            "{with_port} is not allowed; use the default server, or have it added to the Helm value {ALLOW_LIST}"
+            "{with_port} is not allowed over {}; use the default server, or have it added to the Helm value {ALLOW_LIST}",
+            url.scheme()
         ))
     } else if literal.parse().is_ok_and(is_special) {
         Err(refusal(host))
@@ -136,6 +152,32 @@ mod tests {
             assert_eq!(judge(address, &list), Some(Trust::Named), "{address}");
         }
         for address in ["thanos:9091", "thanos", "mimir.example", "mimir@other"] {
+            assert_eq!(judge(address, &list), None, "{address}");
+        }
+    }
+
+    #[test]
+    fn the_credential_never_goes_in_the_clear_to_a_server_that_was_named_with_https() {
+        let list = [
+            "https://mimir",
+            "prom.example",
+            "thanos:443",
+            "http://plain:9090",
+        ];
+        for address in [
+            "https://mimir/a",
+            "https://prom.example:8443",
+            "https://thanos",
+            "plain:9090",
+        ] {
+            assert_eq!(judge(address, &list), Some(Trust::Named), "{address}");
+        }
+        for address in [
+            "http://mimir",
+            "https://mimir:8443",
+            "http://prom.example",
+            "http://thanos:443",
+        ] {
             assert_eq!(judge(address, &list), None, "{address}");
         }
     }

@@ -11,24 +11,37 @@ use crate::{
     config::{PrometheusConfig, SetupError},
     http::{self, Network},
 };
-use elasti_watch::text::{brief, root_cause};
-use futures_util::{FutureExt, future::LocalBoxFuture};
+use elasti_watch::{
+    fair_queue::FairQueue,
+    text::{brief, root_cause},
+};
+use futures_util::{
+    FutureExt,
+    future::{LocalBoxFuture, OptionFuture},
+};
 use reqwest::{
     Certificate, Client, ClientBuilder, RequestBuilder, Url,
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
 };
 use std::{
     collections::HashMap,
+    hash::{Hash, Hasher},
     path::Path,
-    rc::{Rc, Weak},
+    rc::Rc,
     time::Duration,
 };
-use tokio::{sync::Semaphore, time::timeout};
+use tokio::time::timeout;
 
 /// The deadline of one call, and separately of the wait for its turn.
 const DEADLINE: Duration = Duration::from_secs(5);
 /// Each server has its own limit on calls in flight, so that one that hangs starves no other.
 const CALLS_PER_SERVER: usize = 32;
+/// Tenants can name any number of servers, so those also have a limit together.
+const CALLS_TO_TENANTS_SERVERS: usize = 48;
+/// What a namespace can count on of either.
+const CALLS_PER_NAMESPACE: usize = 4;
+/// How long a connection to such a server is kept for another call.
+const TENANT_IDLE_TIME: Duration = Duration::from_secs(2);
 const MAX_REPLY_BYTES: usize = 64 << 10;
 /// A longer query goes in a POST, since proxies limit the length of an address.
 const MAX_GET_BYTES: usize = 2048;
@@ -64,11 +77,16 @@ impl Prometheus {
 
     /// Checks that a trigger has a server, and may use it.
     pub(super) fn check(&self, trigger: &PrometheusTrigger) -> Result<(), String> {
-        self.main_query(trigger).map(drop)
+        self.main_query(trigger, "").map(drop)
     }
 
-    pub(super) async fn read(&self, trigger: &PrometheusTrigger, cooldown: Duration) -> Reading {
-        self.judge(trigger, cooldown)
+    pub(super) async fn read(
+        &self,
+        trigger: &PrometheusTrigger,
+        namespace: &str,
+        cooldown: Duration,
+    ) -> Reading {
+        self.judge(trigger, namespace, cooldown)
             .await
             .unwrap_or_else(|unknown| unknown)
     }
@@ -76,10 +94,11 @@ impl Prometheus {
     async fn judge(
         &self,
         trigger: &PrometheusTrigger,
+        namespace: &str,
         cooldown: Duration,
     ) -> Result<Reading, Reading> {
         let query = self
-            .main_query(trigger)
+            .main_query(trigger, namespace)
             .map_err(|error| Reading::unknown("InvalidTrigger", error))?;
         let value = self.ask(query.clone()).await?;
         let threshold = trigger.threshold;
@@ -118,7 +137,7 @@ impl Prometheus {
         )))
     }
 
-    fn main_query(&self, trigger: &PrometheusTrigger) -> Result<Query, String> {
+    fn main_query(&self, trigger: &PrometheusTrigger, namespace: &str) -> Result<Query, String> {
         let default = self.default_server.as_ref();
         let server = trigger.server.as_ref().or(default).ok_or(
             "is missing; set it, or the Helm value \
@@ -134,6 +153,7 @@ impl Prometheus {
                 .collect(),
             promql: trigger.query.clone(),
             reuse_for: Duration::ZERO,
+            asker: Asker(namespace.into()),
         })
     }
 
@@ -158,6 +178,21 @@ struct Query {
     headers: Vec<(HeaderName, HeaderValue)>,
     promql: String,
     reuse_for: Duration,
+    asker: Asker,
+}
+
+/// The namespace whose turn a call takes. It makes no difference to the answer, so all are equal.
+#[derive(Clone, Eq)]
+struct Asker(Rc<str>);
+
+impl PartialEq for Asker {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Hash for Asker {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
 }
 
 /// Makes the calls, to any number of servers.
@@ -168,7 +203,8 @@ struct Servers {
     named_client: Client,
     guarded_client: Client,
     /// By origin, for as long as a server has calls.
-    limits: HashMap<String, Weak<Semaphore>>,
+    limits: HashMap<String, FairQueue>,
+    tenants_servers: FairQueue,
 }
 
 impl Servers {
@@ -189,8 +225,13 @@ impl Servers {
             network,
             authorization: given(&config.authorization).map(credential).transpose()?,
             named_client: build(http::client(roots.clone()))?,
-            guarded_client: build(http::client(roots).dns_resolver(Guard))?,
+            guarded_client: build(
+                http::client(roots)
+                    .dns_resolver(Guard)
+                    .pool_idle_timeout(TENANT_IDLE_TIME),
+            )?,
             limits: HashMap::new(),
+            tenants_servers: FairQueue::new(CALLS_TO_TENANTS_SERVERS, CALLS_PER_NAMESPACE),
         })
     }
 
@@ -202,7 +243,9 @@ impl Servers {
         ));
 
         let mut headers = HeaderMap::from_iter(query.headers.iter().cloned());
-        let gets_credential = query.trust == Trust::Named && query.server.username().is_empty();
+        let gets_credential = query.trust == Trust::Named
+            && query.server.username().is_empty()
+            && !headers.keys().any(address::reroutes);
         if let Some(credential) = self.authorization.as_ref().filter(|_| gets_credential) {
             headers
                 .entry(AUTHORIZATION)
@@ -221,16 +264,12 @@ impl Servers {
         }
     }
 
-    fn limit(&mut self, origin: &str) -> Rc<Semaphore> {
-        self.limits
-            .get(origin)
-            .and_then(Weak::upgrade)
-            .unwrap_or_else(|| {
-                let limit = Rc::new(Semaphore::new(CALLS_PER_SERVER));
-                self.limits.retain(|_, other| other.strong_count() > 0);
-                self.limits.insert(origin.into(), Rc::downgrade(&limit));
-                limit
-            })
+    fn limit(&mut self, origin: &str) -> FairQueue {
+        if !self.limits.contains_key(origin) {
+            self.limits.retain(|_, other| other.is_used());
+        }
+        let new = || FairQueue::new(CALLS_PER_SERVER, CALLS_PER_NAMESPACE);
+        self.limits.entry(origin.into()).or_insert_with(new).clone()
     }
 }
 
@@ -245,6 +284,8 @@ impl Backend for Servers {
             self.limit(&origin),
             self.network.clone(),
         );
+        let namespace = query.asker.0.clone();
+        let overall = (query.trust == Trust::Guarded).then(|| self.tenants_servers.clone());
         let call = async move {
             let unreachable = |cause: String| {
                 Reading::unknown(
@@ -252,7 +293,12 @@ impl Backend for Servers {
                     format!("{origin} did not answer: {cause}; check serverAddress"),
                 )
             };
-            let permit = timeout(DEADLINE, limit.acquire()).await;
+            let turn = async {
+                let for_server = limit.acquire(&namespace).await;
+                let overall = overall.as_ref().map(|queue| queue.acquire(&namespace));
+                (for_server, OptionFuture::from(overall).await)
+            };
+            let permit = timeout(DEADLINE, turn).await;
             let _permit =
                 permit.map_err(|_| unreachable("earlier calls are still waiting".into()))?;
 

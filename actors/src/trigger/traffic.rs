@@ -10,7 +10,7 @@ use elasti_watch::PodRef;
 use futures_util::future::join_all;
 use k8s_openapi::api::core::v1;
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
 
@@ -100,9 +100,24 @@ impl TrafficMeters {
             };
         }
 
-        let answers = join_all(pods.nodes.values().map(|node| kubelets.counters(node))).await;
+        // A slice may name any node, so only those of pods that really exist are asked.
+        let real = pods
+            .nodes
+            .iter()
+            .filter(|(pod, _)| self.0.contains_key(&pod.uid));
+        let nodes: HashSet<&str> = real.map(|(_, node)| &**node).collect();
+        let ask = async |node| (node, kubelets.counters(node).await);
+        let answers: HashMap<_, _> = join_all(nodes.into_iter().map(ask))
+            .await
+            .into_iter()
+            .collect();
+
         let mut measurement = Measurement::default();
-        for (pod, counters) in pods.nodes.keys().zip(answers) {
+        for (pod, node) in &pods.nodes {
+            let counters = answers
+                .get(&**node)
+                .cloned()
+                .unwrap_or_else(|| Err(measuring(pod)));
             let rate = counters.and_then(|counters| self.rate(pod, &counters, pods.our_probe));
             measurement.rates.push(rate.as_ref().ok().copied());
             measurement.first_gap = measurement.first_gap.or(rate.err());
@@ -116,9 +131,10 @@ impl TrafficMeters {
         pods: &MeasuredPods,
         api: &ApiClient,
     ) -> Result<(), Reading> {
-        let is_measured = |uid: &str| pods.nodes.keys().any(|pod| *pod.uid == *uid);
+        let uids: HashSet<&str> = pods.nodes.keys().map(|pod| &*pod.uid).collect();
+        let is_measured = |uid: &str| uids.contains(uid);
         self.0.retain(|uid, _| is_measured(uid));
-        if self.0.len() == pods.nodes.len() {
+        if self.0.len() == uids.len() {
             return Ok(());
         }
 
@@ -147,12 +163,7 @@ impl TrafficMeters {
         our_probe: Option<Probe>,
     ) -> Result<f64, Reading> {
         let name = &pod.name;
-        let measuring = || {
-            let message = format!(
-                "the kubelet has not yet counted pod {name} twice; it does so every 10 to 20 s"
-            );
-            Reading::unknown(MEASURING, message)
-        };
+        let measuring = || measuring(pod);
 
         let meter = self.0.get_mut(&pod.uid).ok_or_else(measuring)?;
         if meter.host_network {
@@ -166,6 +177,14 @@ impl TrafficMeters {
         let counter = counters.of(&pod.uid).ok_or_else(measuring)?;
         meter.meter.read(counter, &probes).ok_or_else(measuring)
     }
+}
+
+fn measuring(pod: &PodRef) -> Reading {
+    let message = format!(
+        "the kubelet has not yet counted pod {} twice; it does so every 10 to 20 s",
+        pod.name
+    );
+    Reading::unknown(MEASURING, message)
 }
 
 impl PodMeter {

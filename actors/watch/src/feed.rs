@@ -8,8 +8,13 @@ pub use health::{Fault, Health};
 pub use store::Item;
 pub use subscribers::{ChangedKeys, Changes, Listener};
 
-use crate::key::Key;
-use std::{cell::RefCell, collections::HashMap, rc::Rc, time::Duration};
+use crate::{cache::CacheAccount, key::Key};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    rc::Rc,
+    time::Duration,
+};
 use store::{Listing, Store};
 use subscribers::Subscribers;
 
@@ -17,10 +22,12 @@ use subscribers::Subscribers;
 pub(crate) const WHOLE_CLUSTER: &str = "";
 
 /// The reading side. Only its [`FeedWriter`] can change the values.
-pub struct Feed<V> {
+pub struct Feed<V: Item> {
     store: RefCell<Store<V>>,
     /// By source. A source is the watch on one namespace, or on the whole cluster.
     health: RefCell<HashMap<String, Health>>,
+    /// The namespaces that have lost objects for want of room.
+    partial: RefCell<HashSet<String>>,
     subscribers: Subscribers,
 }
 
@@ -58,11 +65,10 @@ impl<V: Item> Feed<V> {
     /// The health of the source that covers a namespace.
     pub fn health(&self, namespace: &str) -> Health {
         let health = self.health.borrow();
+        let source = health.get(WHOLE_CLUSTER).or(health.get(namespace));
+        let mut health = source.cloned().unwrap_or_default();
+        health.is_partial = self.partial.borrow().contains(namespace);
         health
-            .get(WHOLE_CLUSTER)
-            .or(health.get(namespace))
-            .cloned()
-            .unwrap_or_default()
     }
 
     /// Whether every source has been listed. One that RBAC forbids must not hold up the rest.
@@ -93,7 +99,7 @@ impl<V: Item> Feed<V> {
 }
 
 /// The writing side of a feed. There is only ever one.
-pub struct FeedWriter<V>(Rc<Feed<V>>);
+pub struct FeedWriter<V: Item>(Rc<Feed<V>>);
 
 impl<V: Item> FeedWriter<V> {
     /// An empty feed with one source for each namespace or, given none, one for the whole cluster.
@@ -109,6 +115,7 @@ impl<V: Item> FeedWriter<V> {
         Self(Rc::new(Feed {
             store: RefCell::default(),
             health: RefCell::new(health.collect()),
+            partial: RefCell::default(),
             subscribers: Subscribers::default(),
         }))
     }
@@ -129,6 +136,40 @@ impl<V: Item> FeedWriter<V> {
     /// The same with no notification. [`Feed::notify_all_gradually`] has to follow.
     pub fn set_quietly(&self, key: Key, item: Option<V>) {
         let _unnotified = self.0.store.borrow_mut().set(key, item);
+    }
+
+    /// Makes the feed, which must be empty, charge its items to an account.
+    pub(crate) fn charge_to(&self, account: Rc<CacheAccount>) {
+        self.0.store.borrow_mut().account = Some(account);
+    }
+
+    /// What an item costs that account.
+    pub(crate) fn cost(&self, key: &Key, item: &V) -> usize {
+        self.0.store.borrow().cost(key, item)
+    }
+
+    /// Whether anyone has subscribed to an item, or to its group.
+    pub(crate) fn is_wanted(&self, key: &Key, item: &V) -> bool {
+        self.0.subscribers.has(item.group().unwrap_or(key))
+    }
+
+    pub(crate) fn partial_namespaces(&self) -> Vec<String> {
+        self.0.partial.borrow().iter().cloned().collect()
+    }
+
+    /// Records whether a namespace has lost objects, and returns whether that is news.
+    pub(crate) fn set_partial(&self, namespace: &str, is_partial: bool) -> bool {
+        let is_news = match is_partial {
+            true => self.0.partial.borrow_mut().insert(namespace.into()),
+            false => self.0.partial.borrow_mut().remove(namespace),
+        };
+        if is_news {
+            let keys = self.0.subscribers.keys();
+            for key in keys.iter().filter(|key| key.namespace() == namespace) {
+                self.0.subscribers.notify(key);
+            }
+        }
+        is_news
     }
 
     pub(crate) fn sources(&self) -> Vec<String> {

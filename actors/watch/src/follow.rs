@@ -2,110 +2,152 @@
 
 use crate::{
     backoff::Backoff,
-    feed::{Fault, Feed, FeedWriter, Item, WHOLE_CLUSTER},
+    cache::CacheAccount,
+    feed::{Fault, Feed, FeedWriter, Item},
+    intake::Intake,
     key::Key,
     metrics::WatchMetrics,
+    partial::PartialObject,
+    read::{Objects, Pruned, list_and_watch},
     task::Task,
     text::root_cause,
 };
-use futures_util::{Stream, StreamExt, future::join_all};
-use kube::{
-    Api, Client, Resource,
-    core::{ApiResource, DynamicResourceScope},
-    runtime::watcher::{self, Event},
-};
+use futures_util::{Stream, StreamExt, TryStreamExt, future::join_all};
+use kube::runtime::watcher::{self, Event};
 use serde::de::DeserializeOwned;
-use std::{fmt::Debug, pin::pin, rc::Rc, time::Duration};
+use std::{pin::pin, rc::Rc, time::Duration};
 use tokio::time::{Instant, sleep, timeout};
 
-/// kube's watcher puts no deadline on a LIST.
+/// How long a listing may go without giving another object.
 const PAGE_DEADLINE: Duration = Duration::from_secs(60);
-/// A page is held in memory twice over while it is decoded.
-const PAGE_SIZE: u32 = 200;
-/// How long one watch request lasts. A connection that dies silently is noticed five seconds later.
-pub(crate) const WATCH_SECONDS: u32 = 60;
 /// A watch that has worked for this long starts again from the shortest back-off.
 const HEALTHY: Duration = Duration::from_secs(60);
+/// How often a namespace that has lost objects is listed again, to see whether they fit now.
+const REFILL_INTERVAL: Duration = Duration::from_secs(30);
 
-/// An object as it is decoded from the API server's answer.
-pub(crate) trait Decoded:
-    Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>
-    + Clone
-    + Debug
-    + DeserializeOwned
-    + Send
-    + 'static
-{
-}
+/// Makes an item of an object, or turns it down.
+pub(crate) type Reduce<Spec, Status, V> = fn(PartialObject<Spec, Status>) -> Option<V>;
 
-impl<K> Decoded for K where
-    K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>
-        + Clone
-        + Debug
-        + DeserializeOwned
-        + Send
-        + 'static
-{
+/// An object's key, and its item if it is to be kept.
+pub(crate) struct Reduced<V> {
+    pub(crate) key: Key,
+    pub(crate) item: Option<V>,
 }
 
 /// A feed, and the supervised task that writes it. The watch ends when this is dropped.
-pub(crate) struct Running<V> {
+pub(crate) struct Running<V: Item> {
     pub(crate) feed: Rc<Feed<V>>,
     pub(crate) task: Task,
 }
 
-/// Creates a feed, and gives its writer to a task that is restarted if it ever ends.
+/// Creates a feed, and gives its intake to a task that is restarted if it ever ends.
 pub(crate) fn start<V: Item, F: Future<Output = ()> + 'static>(
     namespaces: &[String],
-    watch: impl Fn(Rc<FeedWriter<V>>) -> F + 'static,
+    account: CacheAccount,
+    watch: impl Fn(Rc<Intake<V>>) -> F + 'static,
 ) -> Running<V> {
-    let writer = Rc::new(FeedWriter::new(namespaces));
-    let feed = writer.feed().clone();
+    let intake = Rc::new(Intake::new(FeedWriter::new(namespaces), account));
+    let feed = intake.writer.feed().clone();
     let task = Task::supervised("watch", move |previous| {
         if previous.is_some() {
-            writer.fail_all(&Fault::Other("the watch had to be restarted".into()));
+            intake
+                .writer
+                .fail_all(&Fault::Other("the watch had to be restarted".into()));
         }
-        watch(writer.clone())
+        watch(intake.clone())
     });
     Running { feed, task }
 }
 
-/// Watches a kind in each of the feed's namespaces, for ever. An object that `reduce` turns down
-/// is not kept.
-pub(crate) async fn follow<K: Decoded, V: Item>(
-    client: Client,
-    kind: ApiResource,
-    writer: Rc<FeedWriter<V>>,
-    reduce: fn(K) -> Option<V>,
+/// Watches a kind in each of the feed's namespaces, for ever.
+pub(crate) async fn follow<Spec: DeserializeOwned, Status: DeserializeOwned, V: Item>(
+    objects: Objects,
+    intake: Rc<Intake<V>>,
+    reduce: Reduce<Spec, Status, V>,
 ) {
-    let config = watcher::Config::default()
-        .timeout(WATCH_SECONDS)
-        .page_size(PAGE_SIZE);
+    let events = |namespace: &str| {
+        list_and_watch(&objects, namespace).map_ok(move |event| reduce_event(event, reduce))
+    };
     let follow_source = async |source: &String| {
-        let api: Api<K> = match source.as_str() {
-            WHOLE_CLUSTER => Api::all_with(client.clone(), &kind),
-            namespace => Api::namespaced_with(client.clone(), namespace, &kind),
-        };
-        let metrics = WatchMetrics::start(&kind.plural);
+        let metrics = WatchMetrics::start(&objects.kind.plural);
         loop {
-            let events = watcher::watcher(api.clone(), config.clone());
-            apply(events, &writer, source, &metrics, reduce).await;
+            apply(events(source), &intake, source, &metrics).await;
         }
     };
-    join_all(writer.sources().iter().map(follow_source)).await;
+    let refill_all = async {
+        loop {
+            sleep(REFILL_INTERVAL).await;
+            for namespace in intake.writer.partial_namespaces() {
+                refill(Box::pin(events(&namespace)), &intake, &namespace).await;
+            }
+        }
+    };
+    let sources = intake.writer.sources();
+    tokio::join!(
+        intake.shed_when_asked(),
+        refill_all,
+        join_all(sources.iter().map(follow_source))
+    );
+}
+
+fn reduce_event<Spec: DeserializeOwned, Status: DeserializeOwned, V>(
+    event: Event<Pruned>,
+    reduce: Reduce<Spec, Status, V>,
+) -> Event<Reduced<V>> {
+    let key_of = |pruned: &Pruned| {
+        let bare = pruned.decode::<PartialObject>();
+        Key::of(&bare.map(|object| object.metadata).unwrap_or_default())
+    };
+    match event {
+        Event::Init => Event::Init,
+        Event::InitDone => Event::InitDone,
+        Event::Delete(pruned) => Event::Apply(Reduced {
+            key: key_of(&pruned),
+            item: None,
+        }),
+        // An object that cannot be decoded counts as missing, and spoils nothing else.
+        Event::InitApply(pruned) | Event::Apply(pruned) => {
+            Event::Apply(match PartialObject::try_from(&pruned) {
+                Ok(object) => Reduced {
+                    key: Key::of(&object.metadata),
+                    item: reduce(object),
+                },
+                Err(error) => {
+                    let key = key_of(&pruned);
+                    tracing::debug!(%key, %error, "cannot decode an object");
+                    Reduced { key, item: None }
+                }
+            })
+        }
+    }
+}
+
+/// Offers a namespace's objects to the feed again. It takes only the listing from `events`.
+async fn refill<V: Item>(
+    mut events: impl Stream<Item = watcher::Result<Event<Reduced<V>>>> + Unpin,
+    intake: &Intake<V>,
+    namespace: &str,
+) {
+    intake.begin_refill(namespace);
+    loop {
+        match timeout(PAGE_DEADLINE, events.next()).await {
+            Ok(Some(Ok(Event::Init))) => {}
+            Ok(Some(Ok(Event::Apply(Reduced { key, item })))) => intake.refill(key, item),
+            end => return intake.end_refill(matches!(end, Ok(Some(Ok(Event::InitDone))))),
+        }
+    }
 }
 
 /// Writes one source's events into the feed, and backs off after each error. It returns only if
 /// the stream ends or a listing hangs.
-pub(crate) async fn apply<K: Resource, V: Item>(
-    events: impl Stream<Item = watcher::Result<Event<K>>>,
-    writer: &FeedWriter<V>,
+pub(crate) async fn apply<V: Item>(
+    events: impl Stream<Item = watcher::Result<Event<Reduced<V>>>>,
+    intake: &Intake<V>,
     source: &str,
     metrics: &WatchMetrics,
-    reduce: fn(K) -> Option<V>,
 ) {
+    let writer = &intake.writer;
     let mut events = pin!(events);
-    // kube's own back-off does not grow while a LIST keeps failing.
     let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(8));
     let mut retried_at = Instant::now();
     let mut listing = None;
@@ -117,13 +159,9 @@ pub(crate) async fn apply<K: Resource, V: Item>(
         };
         match event {
             Some(Ok(Event::Init)) => listing = Some(writer.begin_listing()),
-            Some(Ok(Event::InitApply(object) | Event::Apply(object))) => {
+            Some(Ok(Event::InitApply(object) | Event::Apply(object) | Event::Delete(object))) => {
                 metrics.events.inc();
-                writer.set(Key::of(object.meta()), reduce(object));
-            }
-            Some(Ok(Event::Delete(object))) => {
-                metrics.events.inc();
-                writer.set(Key::of(object.meta()), None);
+                intake.report(object.key, object.item);
             }
             Some(Ok(Event::InitDone)) => {
                 writer.end_listing(source, listing.take().unwrap_or_default())

@@ -1,25 +1,34 @@
-//! Watches that run only while some ElastiService needs them: on workloads and their autoscalers.
+//! Watches that run only while something needs them, such as those on workloads and autoscalers.
 
 use crate::{
     backoff::Backoff,
+    cache::{CacheAccount, CacheBudget},
     feed::{Fault, Feed, FeedWriter, Item},
-    follow::{self, Decoded, Running},
-    objects::{hpa::Hpa, scaled_object::ScaledObject, workload::Workload},
+    follow::{self, Reduce, Running},
+    objects::{
+        hpa::Hpa,
+        ledger::LedgerPage,
+        network_policy::NetworkPolicy,
+        scaled_object::ScaledObject,
+        workload::{Workload, WorkloadDetail},
+    },
+    read::Objects,
     scope::Scope,
-    watches::watch,
 };
+use elasti_crds::ledger;
 use kube::{
     Client,
     core::{ApiResource, GroupVersionKind},
     discovery,
 };
+use serde::de::DeserializeOwned;
 use std::{cell::OnceCell, rc::Rc, time::Duration};
 use tokio::time::{sleep, timeout};
 
 const DISCOVERY_DEADLINE: Duration = Duration::from_secs(10);
 
 /// The watch on one kind. It ends when this is dropped.
-pub struct KindWatch<V> {
+pub struct KindWatch<V: Item> {
     running: Running<V>,
     resource: Rc<OnceCell<ApiResource>>,
 }
@@ -35,10 +44,14 @@ impl<V: Item> KindWatch<V> {
         self.resource.get()
     }
 
-    fn known<K: Decoded>(scope: &Scope, resource: ApiResource, reduce: fn(K) -> Option<V>) -> Self {
+    fn known<Spec: DeserializeOwned + 'static, Status: DeserializeOwned + 'static>(
+        scope: &Scope,
+        objects: Objects,
+        reduce: Reduce<Spec, Status, V>,
+    ) -> Self {
         Self {
-            running: watch(scope, resource.clone(), reduce),
-            resource: Rc::new(resource.into()),
+            resource: Rc::new(objects.kind.clone().into()),
+            running: scope.watch(objects, 0, reduce),
         }
     }
 }
@@ -46,38 +59,92 @@ impl<V: Item> KindWatch<V> {
 impl KindWatch<ScaledObject> {
     /// Watches KEDA's ScaledObjects.
     pub fn scaled_objects(scope: &Scope) -> Self {
-        Self::known(scope, ScaledObject::resource(), |object| {
-            Some(ScaledObject::reduce(object))
-        })
+        let objects = scope.objects(ScaledObject::resource(), ScaledObject::SHAPE);
+        Self::known(scope, objects, |object| Some(ScaledObject::reduce(object)))
     }
 }
 
 impl KindWatch<Hpa> {
     /// Watches HorizontalPodAutoscalers.
     pub fn hpas(scope: &Scope) -> Self {
-        Self::known(scope, Hpa::resource(), Hpa::reduce)
+        Self::known(
+            scope,
+            scope.objects(Hpa::resource(), Hpa::SHAPE),
+            Hpa::reduce,
+        )
+    }
+}
+
+impl KindWatch<NetworkPolicy> {
+    /// Watches NetworkPolicies.
+    pub fn network_policies(scope: &Scope) -> Self {
+        let objects = scope.objects(NetworkPolicy::resource(), NetworkPolicy::SHAPE);
+        Self::known(scope, objects, NetworkPolicy::reduce)
+    }
+}
+
+impl KindWatch<LedgerPage> {
+    /// Watches the ledger in the operator's namespace. No tenant writes it, so it has no budget.
+    pub fn ledger(client: Client, namespace: &str) -> Self {
+        let scope = Scope {
+            client,
+            namespaces: vec![namespace.into()],
+            cache: CacheBudget::unlimited(),
+        };
+        let objects = Objects {
+            label_selector: Some(format!("{}=true", ledger::LABEL)),
+            ..scope.objects(LedgerPage::resource(), LedgerPage::SHAPE)
+        };
+        Self::known(&scope, objects, |lease| Some(LedgerPage::reduce(lease)))
     }
 }
 
 impl KindWatch<Workload> {
     /// Watches a kind of workload whose place in the API is known.
-    pub fn workloads(scope: &Scope, resource: ApiResource) -> Self {
-        Self::known(scope, resource, Workload::reduce)
+    pub fn workloads(scope: &Scope, resource: ApiResource, detail: WorkloadDetail) -> Self {
+        Self::known(
+            scope,
+            scope.objects(resource, detail.shape()),
+            Workload::reduce,
+        )
     }
 
     /// Waits until the cluster has a kind, with a scale subresource, and then watches it.
-    pub fn discovered_workloads(scope: &Scope, kind: GroupVersionKind) -> Self {
+    pub fn discovered_workloads(
+        scope: &Scope,
+        kind: GroupVersionKind,
+        detail: WorkloadDetail,
+    ) -> Self {
         let resource = Rc::new(OnceCell::new());
-        let (client, found) = (scope.client.clone(), resource.clone());
-        let running = follow::start(&scope.namespaces, move |writer| {
-            let (client, kind, found) = (client.clone(), kind.clone(), found.clone());
+        let (watched, found) = (scope.clone(), resource.clone());
+        let account = CacheAccount::open(&scope.cache, 0);
+        let running = follow::start(&scope.namespaces, account, move |intake| {
+            let (scope, kind, found) = (watched.clone(), kind.clone(), found.clone());
             async move {
-                let resource = await_kind(&client, &kind, &writer).await;
+                let resource = await_kind(&scope.client, &kind, &intake.writer).await;
                 let resource = found.get_or_init(|| resource).clone();
-                follow::follow(client, resource, writer, Workload::reduce).await;
+                follow::follow(
+                    scope.objects(resource, detail.shape()),
+                    intake,
+                    Workload::reduce,
+                )
+                .await;
             }
         });
         Self { running, resource }
+    }
+
+    /// Stands in for a watch that may not be started, and says why.
+    pub fn refused(scope: &Scope, fault: Fault) -> Self {
+        let account = CacheAccount::open(&scope.cache, 0);
+        let running = follow::start(&[], account, move |intake| {
+            intake.writer.fail_all(&fault);
+            std::future::pending()
+        });
+        Self {
+            running,
+            resource: Rc::default(),
+        }
     }
 }
 

@@ -9,22 +9,28 @@
 //! ready.
 //!
 //! Everything here runs on one thread, inside a `LocalSet`. The crate also has the few helpers that
-//! the watches share with both programs: [`task`], [`backoff`], [`metrics`] and [`text`].
+//! the watches share with both programs: [`task`], [`backoff`], [`fair_queue`], [`metrics`] and [`text`].
 
 pub mod backoff;
+mod cache;
+pub mod fair_queue;
 mod feed;
 mod follow;
+mod intake;
 mod key;
 mod kind;
 pub mod metrics;
 mod namespaces;
 mod objects;
 mod partial;
+mod pod_check;
+pub mod read;
 mod scope;
 pub mod task;
 pub mod text;
 mod watches;
 
+pub use cache::CacheBudget;
 pub use feed::{
     ChangedKeys, Changes, Fault, Feed, FeedWriter, Health, Item, Listener, Subscription,
 };
@@ -34,13 +40,16 @@ pub use namespaces::TerminatingNamespaces;
 pub use objects::{
     elasti_service::ElastiService,
     hpa::Hpa,
-    requests::Requests,
+    ledger::LedgerPage,
+    network_policy::NetworkPolicy,
+    pod_template::{PodIdentity, Requests},
     scaled_object::ScaledObject,
     service::{Service, ServicePort, why_unsupported},
     slice::{Endpoint, PodRef, Slice, SliceAuthor, SlicePort},
-    workload::Workload,
+    workload::{Workload, WorkloadDetail},
 };
 pub use partial::{PartialObject, resource_version};
+pub use pod_check::{PodCheck, PodLookups};
 pub use scope::Scope;
 pub use watches::Watches;
 

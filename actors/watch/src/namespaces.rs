@@ -5,11 +5,14 @@
 //! go. With a ClusterRole there is no such hurry, and nothing is watched.
 
 use crate::{
-    feed::{ChangedKeys, FeedWriter, Item},
-    follow::{self, Running, WATCH_SECONDS},
+    cache::CacheAccount,
+    feed::{ChangedKeys, Item},
+    follow::{self, Reduced, Running},
+    intake::Intake,
     key::Key,
     metrics::WatchMetrics,
     partial::PartialObject,
+    read::{WATCH_DEADLINE, WATCH_SECONDS},
     scope::Scope,
 };
 use futures_util::{
@@ -26,8 +29,6 @@ use kube::{
 use std::{rc::Rc, time::Duration};
 use tokio::time::sleep;
 
-/// A request that has outlived its time-out by five seconds has died silently.
-const DEADLINE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 /// Keeps a server that ends every watch at once from being called in a tight loop.
 const PAUSE: Duration = Duration::from_millis(250);
 
@@ -43,9 +44,11 @@ impl TerminatingNamespaces {
     /// Starts watching the scope's namespaces, if it lists any.
     pub fn start(scope: &Scope) -> Self {
         let watched = scope.clone();
-        Self(follow::start(&scope.namespaces, move |writer| {
-            follow_all(watched.clone(), writer)
-        }))
+        Self(follow::start(
+            &scope.namespaces,
+            CacheAccount::open(&scope.cache, 0),
+            move |intake| follow_all(watched.clone(), intake),
+        ))
     }
 
     /// Whether a namespace is being deleted.
@@ -59,24 +62,21 @@ impl TerminatingNamespaces {
     }
 }
 
-async fn follow_all(scope: Scope, writer: Rc<FeedWriter<Terminating>>) {
+async fn follow_all(scope: Scope, intake: Rc<Intake<Terminating>>) {
     if scope.namespaces.is_empty() {
         return pending().await;
     }
     let follow_one = async |name: &String| {
         let requests = stream::repeat_with(|| watch_once(&scope.client, name));
-        let reduce =
-            |namespace: PartialObject| namespace.metadata.deletion_timestamp.map(|_| Terminating);
         follow::apply(
             requests.flatten(),
-            &writer,
+            &intake,
             name,
             &WatchMetrics::start("namespaces"),
-            reduce,
         )
         .await;
     };
-    join_all(writer.sources().iter().map(follow_one)).await;
+    join_all(intake.writer.sources().iter().map(follow_one)).await;
 }
 
 /// One watch request, as the events that kube's own watcher would give.
@@ -86,7 +86,7 @@ async fn follow_all(scope: Scope, writer: Rc<FeedWriter<Terminating>>) {
 fn watch_once<'a>(
     client: &'a Client,
     name: &'a str,
-) -> impl Stream<Item = watcher::Result<Event<PartialObject>>> {
+) -> impl Stream<Item = watcher::Result<Event<Reduced<Terminating>>>> {
     let connect = async move {
         // With bookmarks it would be taken for a streamed list, which not every cluster can serve.
         let params = WatchParams::default()
@@ -98,9 +98,12 @@ fn watch_once<'a>(
             .await?;
         Ok(events.boxed_local())
     };
-    let translate = async |event| match event {
+    let translate = async |event: kube::Result<WatchEvent<PartialObject>>| match event {
         Ok(WatchEvent::Added(namespace) | WatchEvent::Modified(namespace)) => {
-            Some(Ok(Event::Apply(namespace)))
+            Some(Ok(Event::Apply(Reduced {
+                key: Key::of(&namespace.metadata),
+                item: namespace.metadata.deletion_timestamp.map(|_| Terminating),
+            })))
         }
         // It stays terminating until a new namespace of that name is seen.
         Ok(WatchEvent::Deleted(_) | WatchEvent::Bookmark(_)) => None,
@@ -110,7 +113,7 @@ fn watch_once<'a>(
     let pause = stream::once(async { sleep(PAUSE).await }).filter_map(async |()| None);
     connect
         .try_flatten_stream()
-        .take_until(sleep(DEADLINE))
+        .take_until(sleep(WATCH_DEADLINE))
         .filter_map(translate)
         .chain(pause)
 }

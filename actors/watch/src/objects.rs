@@ -2,7 +2,9 @@
 
 pub mod elasti_service;
 pub mod hpa;
-pub mod requests;
+pub mod ledger;
+pub mod network_policy;
+pub mod pod_template;
 pub mod scaled_object;
 pub mod service;
 pub mod slice;

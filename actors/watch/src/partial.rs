@@ -1,26 +1,69 @@
 //! An object of any kind, decoded no further than is needed.
 
-use k8s_openapi::{
-    api::discovery::v1::{Endpoint, EndpointPort, EndpointSlice},
-    apimachinery::pkg::apis::meta::v1::{OwnerReference, Time},
-};
+use crate::read::{Field, Oversized, Pruned, Size, fields, whole};
+use elasti_crds::{AWAKE_UNTIL, SLEEP_ASKED, names};
+use k8s_openapi::api::discovery::v1::{Endpoint, EndpointPort, EndpointSlice};
 use kube::{
     Resource,
     core::{ApiResource, DynamicResourceScope, ObjectMeta},
 };
-use serde::{Deserialize, Deserializer, de::IgnoredAny};
-use std::{borrow::Cow, collections::BTreeMap};
+use serde::{
+    Deserialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+use std::borrow::Cow;
+
+/// What is kept of any object's metadata, if its kind needs no labels or annotations of its own.
+pub(crate) const METADATA: Field = fields(
+    "metadata",
+    &[
+        whole("name"),
+        whole("namespace"),
+        whole("uid"),
+        whole("resourceVersion"),
+        whole("generation"),
+        whole("creationTimestamp"),
+        whole("deletionTimestamp"),
+        fields(
+            "labels",
+            &[whole(names::SERVICE_LABEL), whole(names::MANAGED_BY_LABEL)],
+        ),
+        fields("annotations", &[whole(AWAKE_UNTIL), whole(SLEEP_ASKED)]).at_most(4, 8),
+        whole("finalizers").at_most(16, 256),
+        whole("ownerReferences").at_most(16, 512),
+    ],
+);
 
 /// An object whose spec and status are decoded into the given types. By default both are skipped.
 #[derive(Clone, Debug, Deserialize)]
 pub struct PartialObject<Spec = IgnoredAny, Status = IgnoredAny> {
-    #[serde(deserialize_with = "metadata")]
     pub(crate) metadata: ObjectMeta,
     pub(crate) spec: Option<Spec>,
     pub(crate) status: Option<Status>,
     /// An EndpointSlice has these two in place of a spec.
     pub(crate) endpoints: Option<Vec<Endpoint>>,
     pub(crate) ports: Option<Vec<EndpointPort>>,
+    /// The fields that are missing because they were too large.
+    #[serde(skip)]
+    pub(crate) oversized: Vec<Oversized>,
+    /// How much was kept.
+    #[serde(skip)]
+    pub(crate) size: Size,
+}
+
+impl<Spec: DeserializeOwned, Status: DeserializeOwned> TryFrom<&Pruned>
+    for PartialObject<Spec, Status>
+{
+    type Error = kube::Error;
+
+    fn try_from(pruned: &Pruned) -> kube::Result<Self> {
+        let decoded: Self = pruned.decode()?;
+        Ok(Self {
+            size: pruned.size(),
+            oversized: pruned.oversized.clone(),
+            ..decoded
+        })
+    }
 }
 
 impl<Spec, Status> PartialObject<Spec, Status> {
@@ -41,6 +84,8 @@ impl From<EndpointSlice> for PartialObject {
             status: None,
             endpoints: Some(slice.endpoints),
             ports: slice.ports,
+            oversized: Vec::new(),
+            size: Size::default(),
         }
     }
 }
@@ -49,40 +94,6 @@ impl From<EndpointSlice> for PartialObject {
 pub fn resource_version(metadata: &ObjectMeta) -> u64 {
     let text = metadata.resource_version.as_deref();
     text.and_then(|text| text.parse().ok()).unwrap_or_default()
-}
-
-/// Skips `managedFields`, which is most of a typical object.
-fn metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Used {
-        name: Option<String>,
-        namespace: Option<String>,
-        uid: Option<String>,
-        resource_version: Option<String>,
-        generation: Option<i64>,
-        creation_timestamp: Option<Time>,
-        deletion_timestamp: Option<Time>,
-        annotations: Option<BTreeMap<String, String>>,
-        labels: Option<BTreeMap<String, String>>,
-        finalizers: Option<Vec<String>>,
-        owner_references: Option<Vec<OwnerReference>>,
-    }
-    let used = Used::deserialize(deserializer)?;
-    Ok(ObjectMeta {
-        name: used.name,
-        namespace: used.namespace,
-        uid: used.uid,
-        resource_version: used.resource_version,
-        generation: used.generation,
-        creation_timestamp: used.creation_timestamp,
-        deletion_timestamp: used.deletion_timestamp,
-        annotations: used.annotations,
-        labels: used.labels,
-        finalizers: used.finalizers,
-        owner_references: used.owner_references,
-        ..ObjectMeta::default()
-    })
 }
 
 impl<Spec, Status> Resource for PartialObject<Spec, Status> {

@@ -1,12 +1,51 @@
 //! Where to watch.
 
-use kube::Client;
+use crate::{
+    cache::{CacheAccount, CacheBudget},
+    feed::Item,
+    follow::{self, Reduce, Running},
+    read::{Field, Objects},
+};
+use kube::{Client, core::ApiResource};
+use serde::de::DeserializeOwned;
+use std::rc::Rc;
 
-/// An API server, and the namespaces that are served.
+/// An API server, the namespaces that are served, and the memory for their objects.
 #[derive(Clone)]
 pub struct Scope {
     /// The API server.
     pub client: Client,
     /// The namespaces. An empty list means the whole cluster.
     pub namespaces: Vec<String>,
+    /// The memory that all the watches share.
+    pub cache: Rc<CacheBudget>,
+}
+
+impl Scope {
+    /// All objects of a kind, of which these fields are kept.
+    pub(crate) fn objects(&self, kind: ApiResource, shape: &'static [Field]) -> Objects {
+        Objects {
+            client: self.client.clone(),
+            kind,
+            label_selector: None,
+            shape,
+        }
+    }
+
+    /// Starts a watch. Each object is charged `extra_bytes` on top of its own size.
+    pub(crate) fn watch<
+        Spec: DeserializeOwned + 'static,
+        Status: DeserializeOwned + 'static,
+        V: Item,
+    >(
+        &self,
+        objects: Objects,
+        extra_bytes: usize,
+        reduce: Reduce<Spec, Status, V>,
+    ) -> Running<V> {
+        let account = CacheAccount::open(&self.cache, extra_bytes);
+        follow::start(&self.namespaces, account, move |intake| {
+            follow::follow(objects.clone(), intake, reduce)
+        })
+    }
 }

@@ -1,7 +1,7 @@
 //! The watches, against the fake API server, on a paused clock.
 
 use crate::{
-    Fault, Feed, Key, PartialObject, Scope, Service, TerminatingNamespaces, Watches, watches::watch,
+    CacheBudget, Fault, Feed, Key, PartialObject, Scope, Service, TerminatingNamespaces, Watches,
 };
 use elasti_fake_api::{FakeApi, Outcome, Verb, local, seconds};
 use serde_json::json;
@@ -12,6 +12,7 @@ fn scope(api: &FakeApi, namespaces: &[&str]) -> Scope {
     Scope {
         client: api.client(),
         namespaces: namespaces.iter().map(|name| name.to_string()).collect(),
+        cache: CacheBudget::unlimited(),
     }
 }
 
@@ -82,7 +83,12 @@ async fn a_watch_that_panics_is_restarted() {
 
     local(async {
         let api = FakeApi::new("shop");
-        let services = watch(&scope(&api, &[]), Service::resource(), fragile);
+        let scope = scope(&api, &[]);
+        let services = scope.watch(
+            scope.objects(Service::resource(), Service::SHAPE),
+            0,
+            fragile,
+        );
         sleep(seconds(1)).await;
         let outage = api.intercept(Verb::List, "services", Outcome::Hang);
         api.put("services", "web", json!({}));
@@ -123,6 +129,81 @@ async fn a_namespace_is_seen_to_terminate_across_refusals_and_reconnections() {
         api.delete("namespaces", "shop");
         sleep(seconds(1)).await;
         assert!(terminating.contains("shop") && !terminating.contains("other"));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_namespace_that_fills_the_cache_loses_its_own_objects_until_they_fit_again() {
+    local(async {
+        let (flood, shop) = (FakeApi::new("flood"), "shop");
+        let cache = CacheBudget::new(100_000, 0);
+        let watches = Watches::start(&Scope {
+            cache: cache.clone(),
+            ..scope(&flood, &[])
+        });
+        let listener = std::rc::Rc::new(tokio::sync::Notify::new());
+        let wanted = watches
+            .services
+            .subscribe(Key::new("flood", "s0"), listener);
+        for number in 0..1000 {
+            flood.put("services", &format!("s{number}"), json!({}));
+        }
+        sleep(seconds(1)).await;
+
+        // These are of another kind, so it is another watch that has to make room.
+        for number in 0..20 {
+            flood
+                .within(shop)
+                .put("elastiservices", &format!("e{number}"), json!({}));
+        }
+        sleep(seconds(100)).await;
+        assert!(
+            (80_000..=100_000).contains(&cache.used()),
+            "{}",
+            cache.used()
+        );
+        assert_eq!(watches.elasti_services.all().len(), 20);
+        assert!(wanted.get().is_some() && wanted.health().is_partial);
+        assert!(!watches.services.health(shop).is_partial);
+
+        for number in 0..950 {
+            flood.delete("services", &format!("s{number}"));
+        }
+        sleep(seconds(31)).await;
+        assert_eq!(watches.services.all().len(), 50);
+        assert!(!wanted.health().is_partial);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_huge_or_odd_object_of_any_kind_costs_little_and_spoils_no_list() {
+    local(async {
+        let api = FakeApi::new("shop");
+        let scope = scope(&api, &[]);
+        let maps = json!(vec![json!({"a": 1}); 20_000]);
+        let labels = json!({"kubernetes.io/service-name": "web", "endpointslice.kubernetes.io/managed-by": "endpointslice-controller.k8s.io"});
+        let metadata = json!({"labels": labels, "annotations": {"note": "<".repeat(200_000)}, "managedFields": maps});
+        let spec = json!({"replicas": 3, "ports": maps, "template": {"spec": {"containers": maps}}});
+        let huge = json!({"metadata": metadata, "spec": spec, "status": {"conditions": maps}, "endpoints": maps});
+        for plural in ["elastiservices", "services", "endpointslices", "deployments"] {
+            api.put(plural, "huge", huge.clone());
+            api.put(plural, "odd", json!({"spec": ["a list"], "ports": 1}));
+            api.put(plural, "plain", json!({"metadata": {"labels": labels}}));
+        }
+        let deployments = kube::core::ApiResource::erase::<k8s_openapi::api::apps::v1::Deployment>(&());
+        let workloads = crate::KindWatch::workloads(&scope, deployments, crate::WorkloadDetail::PodIdentity);
+        let watches = Watches::start(&scope);
+        sleep(seconds(1)).await;
+
+        let (huge, plain) = (Key::new("shop", "huge"), Key::new("shop", "plain"));
+        assert!(watches.is_synced() && workloads.feed().get(&plain).is_some());
+        assert!(scope.cache.used() < 10_000, "{}", scope.cache.used());
+        let limit = watches.elasti_services.get(&huge).unwrap().over_limit.clone();
+        assert!(limit.unwrap().contains("256 KiB, 8192 fields"));
+        assert!(watches.services.get(&huge).unwrap().unsupported.unwrap().contains("128 KiB"));
+        assert_eq!(workloads.feed().get(&huge).unwrap().replicas, 3);
     })
     .await;
 }

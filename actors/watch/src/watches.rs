@@ -1,13 +1,11 @@
 //! The three watches that every process runs.
 
 use crate::{
-    feed::{Feed, Item},
-    follow::{self, Decoded, Running},
+    feed::Feed,
     objects::{elasti_service::ElastiService, service::Service, slice::Slice},
     scope::Scope,
     task::Task,
 };
-use kube::core::ApiResource;
 use std::rc::Rc;
 
 /// The main feeds. Their watches run until the last clone is dropped.
@@ -25,13 +23,21 @@ pub struct Watches {
 impl Watches {
     /// Starts them.
     pub fn start(scope: &Scope) -> Self {
-        let elasti_services = watch(scope, ElastiService::resource(), |object| {
-            Some(ElastiService::reduce(object))
-        });
-        let services = watch(scope, Service::resource(), |object| {
-            Some(Service::reduce(object))
-        });
-        let slices = watch(scope, Slice::resource(), Slice::reduce);
+        let elasti_services = scope.watch(
+            scope.objects(ElastiService::resource(), ElastiService::SHAPE),
+            scope.cache.bytes_per_elasti_service,
+            |object| Some(ElastiService::reduce(object)),
+        );
+        let services = scope.watch(
+            scope.objects(Service::resource(), Service::SHAPE),
+            0,
+            |object| Some(Service::reduce(object)),
+        );
+        let slices = scope.watch(
+            scope.objects(Slice::resource(), Slice::SHAPE),
+            0,
+            Slice::reduce,
+        );
         Self {
             elasti_services: elasti_services.feed,
             services: services.feed,
@@ -44,15 +50,4 @@ impl Watches {
     pub fn is_synced(&self) -> bool {
         self.elasti_services.is_synced() && self.services.is_synced() && self.slices.is_synced()
     }
-}
-
-pub(crate) fn watch<K: Decoded, V: Item>(
-    scope: &Scope,
-    kind: ApiResource,
-    reduce: fn(K) -> Option<V>,
-) -> Running<V> {
-    let client = scope.client.clone();
-    follow::start(&scope.namespaces, move |writer| {
-        follow::follow(client.clone(), kind.clone(), writer, reduce)
-    })
 }

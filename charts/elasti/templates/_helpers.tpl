@@ -41,6 +41,11 @@ and in the templates is written to survive a missing map.
 {{- end }}
 {{- end }}
 
+{{/* The name of the NetworkPolicy that the mirrored ones stand beside, or nothing if none are mirrored. */}}
+{{- define "elasti.mirror" -}}
+{{- if include "elasti.on" (list (.Values.networkPolicy).mirror false) }}{{ include "elasti.fullname" . }}-mirror{{ end }}
+{{- end }}
+
 {{/* All that the shared templates need to know of the two components. */}}
 {{- define "elasti.components" -}}
 {{- $controller := .Values.elastiController | default dict }}

@@ -29,7 +29,10 @@
 {{- if include "elasti.on" (list (.Values.global).privateServices false) }}
 - {apiGroups: [""], resources: [services], verbs: [create, update]}
 {{- end }}
-- {apiGroups: [""], resources: [pods], verbs: [list]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list]}
+{{- if include "elasti.mirror" . }}
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
+{{- end }}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 {{- end }}
 
@@ -37,6 +40,16 @@
 - {apiGroups: [elasti.truefoundry.com], resources: [elastiservices], verbs: [list, watch]}
 - {apiGroups: [""], resources: [services], verbs: [list, watch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+# To check that an address in an EndpointSlice really is a pod's.
+- {apiGroups: [""], resources: [pods], verbs: [get]}
+{{- end }}
+
+{{- define "elasti.rules.ledger" }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
+{{- end }}
+
+{{- define "elasti.rules.mirror" }}
+- {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, patch, delete]}
 {{- end }}
 
 {{- define "elasti.rules.nodes" }}
@@ -44,11 +57,15 @@
 {{- end }}
 
 {{- define "elasti.rules.leases" }}
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, list]}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [acf50383.truefoundry.io, elasti-port-cursor]
   verbs: [get, update, patch]
+# The ledger has a page for each 256 ports.
+{{- $pages := list }}
+{{- range untilStep 4 256 1 }}{{ $pages = append $pages (printf "elasti-ports-%d" .) }}{{ end }}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: {{ toJson $pages }}, verbs: [patch]}
 {{- end }}
 
 {{- $grants := list
@@ -56,7 +73,11 @@
   (list "workloads" "operator-additional-access" "operator-operator-additional-access-binding" $operator $scope)
   (list "resolver" "resolver-additional-access" "resolver-additional-access-binding" (list $all.resolver.name) $scope)
   (list "leases" "operator-leader-election-role" "operator-leader-election-rolebinding" $operator (list .Release.Namespace))
+  (list "ledger" "resolver-ledger" "resolver-ledger" (list $all.resolver.name) (list .Release.Namespace))
 }}
+{{- if include "elasti.mirror" . }}
+{{- $grants = append $grants (list "mirror" "operator-mirror" "operator-mirror" (list $all.operator.name) (list .Release.Namespace)) }}
+{{- end }}
 {{- if include "elasti.on" (list ((.Values.elastiController).trafficTrigger).enabled (first $scope | empty)) }}
 {{- $name := printf "%s-node-stats" .Release.Namespace }}
 {{- $grants = append $grants (list "nodes" $name $name (list $all.operator.name) (list "")) }}

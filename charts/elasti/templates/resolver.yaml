@@ -1,4 +1,10 @@
-{{- $c := (include "elasti.components" . | fromYaml).resolver }}
+{{- $all := include "elasti.components" . | fromYaml }}
+{{- $c := $all.resolver }}
+{{- /* If the health port is needed for something else, the probes go to the admin port. */}}
+{{- $health := include "elasti.number" (list $c.values.healthPort 8081) | int }}
+{{- if or (eq $health (int $c.port)) (and (ge $health (int $c.firstPort)) (le $health (int $c.lastPort))) }}
+{{- $health = 0 }}
+{{- end }}
 {{- $env := $c.container.env | default dict }}
 {{- $timeout := include "elasti.number" (list $env.reqTimeout 600) }}
 {{- include "elasti.deployment" (dict "root" . "c" $c) }}
@@ -8,8 +14,8 @@
         - name: proxy
           {{- include "elasti.container" (dict "root" . "c" $c) | nindent 10 }}
           args: [resolver]
-          readinessProbe: {httpGet: {path: /readyz, port: admin}, initialDelaySeconds: 0, periodSeconds: 2, timeoutSeconds: 5}
-          livenessProbe: {httpGet: {path: /healthz, port: admin}, periodSeconds: 20, timeoutSeconds: 5}
+          readinessProbe: {httpGet: {path: /readyz, port: {{ $health | default "admin" }}}, initialDelaySeconds: 0, periodSeconds: 2, timeoutSeconds: 5}
+          livenessProbe: {httpGet: {path: /healthz, port: {{ $health | default "admin" }}}, periodSeconds: 20, timeoutSeconds: 5}
           ports:
             - {name: admin, containerPort: {{ $c.port }}}
           env:
@@ -17,6 +23,9 @@
             - {name: MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}}
             {{- $own := dict
               "ELASTI_RESOLVER_PORT" $c.port
+              "HEALTH_PORT" $health
+              "ELASTI_OPERATOR_SERVICE_NAME" $all.operator.service
+              "SHARE_HELD_CALLERS" (include "elasti.number" (list (.Values.shares).heldCallers 128))
               "REQ_TIMEOUT" $timeout
               "QUEUE_SIZE" (include "elasti.number" (list $env.queueSize 50000))
               "MAX_QUEUE_CONCURRENCY" (include "elasti.number" (list $env.maxQueueConcurrency 100))

@@ -1,14 +1,29 @@
 //! Probe rules compiled for matching.
 
-use super::spec::{PathMatchType, ProbeRule, ValueMatchType};
-use regex::bytes::{Regex, RegexBuilder};
+use super::{
+    expression::{BYTES_PER_OBJECT, Expression, Steps, Unusable},
+    spec::{PathMatchType, ProbeRule, ValueMatchType},
+};
 
-/// Bounds the memory that one user's expression can take in a shared resolver.
-const REGEX_BYTES: usize = 256 << 10;
+/// The most query parameters of a request that are looked at.
+const MAX_PARAMETERS: usize = 256;
 
 /// An ElastiService's usable rules, in order.
 #[derive(Debug, Default)]
 pub struct Rules(Vec<Rule>);
+
+/// The outcome of compiling an ElastiService's rules.
+#[derive(Debug, Default)]
+pub struct Compiled {
+    /// The rules that can be used.
+    pub rules: Rules,
+    /// About those that are skipped, or look like mistakes.
+    pub warnings: Vec<String>,
+    /// What their regular expressions cost, in bytes.
+    pub expression_bytes: usize,
+    /// Says so if that is too much. There are no rules then.
+    pub over_limit: Option<String>,
+}
 
 /// What to answer.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,17 +50,17 @@ enum Pattern {
     Exact(String),
     /// Without its trailing slash.
     Segments(String),
-    Regex(Regex),
+    Regex(Expression),
 }
 
 impl Rules {
-    /// Compiles the rules, and returns warnings about those that it skips or that look like
-    /// mistakes.
-    pub fn compile(specs: &[ProbeRule]) -> (Self, Vec<String>) {
+    /// Compiles the rules.
+    pub fn compile(specs: &[ProbeRule]) -> Compiled {
         let mut rules = Vec::new();
         let mut warnings = Vec::new();
+        let mut bytes_left = BYTES_PER_OBJECT;
         for (index, spec) in specs.iter().enumerate() {
-            match Rule::compile(spec) {
+            match Rule::compile(spec, &mut bytes_left) {
                 Ok(rule) if rule.matches_everything() => {
                     warnings.push(format!(
                         "spec.probeResponse[{index}] matches every request, so none will wake the workload; \
@@ -54,8 +69,18 @@ impl Rules {
                     rules.push(rule);
                 }
                 Ok(rule) => rules.push(rule),
-                Err(error) => {
-                    let error = error.to_string();
+                Err(Unusable::OverBudget) => {
+                    let why = format!(
+                        "spec.probeResponse[{index}] takes the regular expressions over their limit of \
+                         {} KiB once compiled; use Exact or PathPrefix, or smaller repetitions",
+                        BYTES_PER_OBJECT >> 10
+                    );
+                    return Compiled {
+                        over_limit: Some(why),
+                        ..Compiled::default()
+                    };
+                }
+                Err(Unusable::Invalid(error)) => {
                     let cause = error
                         .lines()
                         .last()
@@ -66,7 +91,12 @@ impl Rules {
                 }
             }
         }
-        (Self(rules), warnings)
+        Compiled {
+            rules: Self(rules),
+            warnings,
+            expression_bytes: BYTES_PER_OBJECT - bytes_left,
+            over_limit: None,
+        }
     }
 
     /// Whether there are no rules.
@@ -78,18 +108,23 @@ impl Rules {
     pub fn answer(&self, method: &str, target: &str, headers: &[(&str, &[u8])]) -> Option<&Answer> {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let path: Vec<u8> = percent_encoding::percent_decode_str(path).collect();
+        let steps = &Steps::for_one_request();
+        let parameters = std::cell::LazyCell::new(|| {
+            Vec::from_iter(form_urlencoded::parse(query.as_bytes()).take(MAX_PARAMETERS))
+        });
         let has_header = |(name, pattern): &(String, Pattern)| {
             headers
                 .iter()
-                .any(|(key, value)| key.eq_ignore_ascii_case(name) && pattern.matches(value))
+                .any(|(key, value)| key.eq_ignore_ascii_case(name) && pattern.matches(value, steps))
         };
         let has_parameter = |(name, pattern): &(String, Pattern)| {
-            form_urlencoded::parse(query.as_bytes())
-                .any(|(key, value)| key == *name && pattern.matches(value.as_bytes()))
+            parameters
+                .iter()
+                .any(|(key, value)| key == name && pattern.matches(value.as_bytes(), steps))
         };
         let rule = self.0.iter().find(|rule| {
             rule.method.as_ref().is_none_or(|wanted| wanted == method)
-                && rule.path.matches(&path)
+                && rule.path.matches(&path, steps)
                 && rule.headers.iter().all(has_header)
                 && rule.query.iter().all(has_parameter)
         })?;
@@ -98,18 +133,27 @@ impl Rules {
 }
 
 impl Rule {
-    fn compile(spec: &ProbeRule) -> Result<Self, regex::Error> {
+    fn compile(spec: &ProbeRule, bytes_left: &mut usize) -> Result<Self, Unusable> {
         let path = spec
             .path
             .as_ref()
             .and_then(|path| path.value.as_deref())
             .unwrap_or("/");
-        let named = |name: &str, value: &str, type_| {
+        let path = match spec.path.as_ref().and_then(|path| path.type_) {
+            Some(PathMatchType::Exact) => Pattern::Exact(path.into()),
+            Some(PathMatchType::RegularExpression) => {
+                Pattern::Regex(Expression::compile(path, bytes_left)?)
+            }
+            Some(PathMatchType::PathPrefix) | None => {
+                Pattern::Segments(path.trim_end_matches('/').into())
+            }
+        };
+        let mut named = |name: &str, value: &str, type_| {
             let regex = type_ == Some(ValueMatchType::RegularExpression);
             Ok((
                 name.to_owned(),
                 if regex {
-                    Pattern::regex(value)?
+                    Pattern::Regex(Expression::compile(value, bytes_left)?)
                 } else {
                     Pattern::Exact(value.into())
                 },
@@ -120,23 +164,17 @@ impl Rule {
             && serde_json::from_str::<serde::de::IgnoredAny>(&body).is_ok();
         Ok(Self {
             method: spec.method.clone(),
-            path: match spec.path.as_ref().and_then(|path| path.type_) {
-                Some(PathMatchType::Exact) => Pattern::Exact(path.into()),
-                Some(PathMatchType::RegularExpression) => Pattern::regex(path)?,
-                Some(PathMatchType::PathPrefix) | None => {
-                    Pattern::Segments(path.trim_end_matches('/').into())
-                }
-            },
+            path,
             headers: spec
                 .headers
                 .iter()
                 .map(|wanted| named(&wanted.name, &wanted.value, wanted.type_))
-                .collect::<Result<_, regex::Error>>()?,
+                .collect::<Result<_, Unusable>>()?,
             query: spec
                 .query_params
                 .iter()
                 .map(|wanted| named(&wanted.name, &wanted.value, wanted.type_))
-                .collect::<Result<_, regex::Error>>()?,
+                .collect::<Result<_, Unusable>>()?,
             answer: Answer {
                 status: spec.response.status.unwrap_or(200),
                 content_type: if json {
@@ -150,33 +188,22 @@ impl Rule {
     }
 
     fn matches_everything(&self) -> bool {
-        let any_path = ["/", "/a", "/Z9/y.x"]
-            .iter()
-            .all(|path| self.path.matches(path.as_bytes()));
+        let any_path = ["/", "/a", "/Z9/y.x"].iter().all(|path| {
+            self.path
+                .matches(path.as_bytes(), &Steps::for_one_request())
+        });
         any_path && self.method.is_none() && self.headers.is_empty() && self.query.is_empty()
     }
 }
 
 impl Pattern {
-    fn regex(text: &str) -> Result<Self, regex::Error> {
-        // Go's \w and \d are ASCII, and so are these without Unicode; \p classes need it.
-        let build = |unicode| {
-            RegexBuilder::new(text)
-                .unicode(unicode)
-                .size_limit(REGEX_BYTES)
-                .dfa_size_limit(REGEX_BYTES)
-                .build()
-        };
-        build(false).or_else(|_| build(true)).map(Self::Regex)
-    }
-
-    fn matches(&self, value: &[u8]) -> bool {
+    fn matches(&self, value: &[u8], steps: &Steps) -> bool {
         match self {
             Self::Exact(wanted) => wanted.as_bytes() == value,
             Self::Segments(prefix) => value
                 .strip_prefix(prefix.as_bytes())
                 .is_some_and(|rest| matches!(rest, [] | [b'/', ..])),
-            Self::Regex(regex) => regex.is_match(value),
+            Self::Regex(regex) => regex.matches(value, steps),
         }
     }
 }
@@ -186,7 +213,7 @@ mod tests {
     use super::*;
     use serde_json::{Value, json};
 
-    fn compile(mut rules: Value) -> (Rules, Vec<String>) {
+    fn compile(mut rules: Value) -> Compiled {
         for (index, rule) in rules.as_array_mut().unwrap().iter_mut().enumerate() {
             rule["response"] = json!({"body": index.to_string()});
         }
@@ -195,7 +222,7 @@ mod tests {
 
     fn hit(rule: Value, target: &str, headers: &[(&str, &[u8])]) -> bool {
         compile(json!([rule]))
-            .0
+            .rules
             .answer("GET", target, headers)
             .is_some()
     }
@@ -244,10 +271,39 @@ mod tests {
         assert!(!hit(json!({"method": "HEAD"}), "/", &[]));
     }
 
+    fn expressions(count: usize, text: &str) -> Compiled {
+        let rule = json!({"path": {"type": "RegularExpression", "value": text}});
+        compile(vec![rule; count].into())
+    }
+
+    #[test]
+    fn an_objects_expressions_share_one_budget() {
+        assert!(
+            expressions(32, r"(?i)^/api/v\d+/(health|ready)[a-z]{0,16}$")
+                .over_limit
+                .is_none()
+        );
+        for text in ["[ab]{2500}", r"(?iu)[\x00-\x{10FFFF}]{0}"] {
+            assert!(expressions(1, text).over_limit.is_none(), "{text}");
+            let many = expressions(32, text);
+            assert!(many.over_limit.unwrap().contains("256 KiB") && many.rules.is_empty());
+        }
+    }
+
+    #[test]
+    fn a_request_that_would_take_too_long_to_match_matches_nothing() {
+        let rules = expressions(1, "^/x|[ab]{500}").rules;
+        let path = |length| format!("/x{}", "a".repeat(length));
+        assert!(rules.answer("GET", &path(1000), &[]).is_some());
+        assert!(rules.answer("GET", &path(60_000), &[]).is_none());
+    }
+
     #[test]
     fn a_bad_expression_skips_its_rule_and_the_first_match_wins() {
         let bad = json!({"path": {"type": "RegularExpression", "value": "("}});
-        let (rules, warnings) = compile(json!([bad, {"path": {"value": "/a"}}, {}]));
+        let Compiled {
+            rules, warnings, ..
+        } = compile(json!([bad, {"path": {"value": "/a"}}, {}]));
         assert_eq!(rules.answer("GET", "/a", &[]).unwrap().body, "1");
         assert_eq!(rules.answer("GET", "/b", &[]).unwrap().body, "2");
         assert!(

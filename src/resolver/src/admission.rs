@@ -1,7 +1,10 @@
-//! Admission: how many callers may wait, and how much memory and how many files they may take.
+//! Admission: all that a caller makes the resolver hold is charged before it is taken.
 
 mod account;
 mod budget;
+mod load;
+mod tenant;
 
 pub(crate) use account::{Account, Ticket};
-pub(crate) use budget::{Budget, ListenerShare, Load, UNREAD_UPLOAD_BYTES};
+pub(crate) use budget::{Budget, ExpressionShare, ListenerShare};
+pub(crate) use load::Load;

@@ -3,12 +3,17 @@
 //! A crowd that connected all at once would overflow a pod's accept queue, and each dropped SYN
 //! costs a second. So each pod has a few slots, and a connection holds one until it is answered.
 
-use crate::socket::{DIAL_TIMEOUT, dial};
-use elasti_watch::Key;
+use crate::{
+    admission::Account,
+    buffers::{Buffers, Traffic},
+    destinations::Destination,
+    socket::DIAL_TIMEOUT,
+};
+use elasti_watch::PodCheck;
 use std::{
     cell::{Cell, RefCell},
+    collections::HashMap,
     io,
-    net::SocketAddr,
     rc::Rc,
     time::Duration,
 };
@@ -25,6 +30,8 @@ const SLOTS_PER_POD: usize = 4;
 const ACCEPT_TIME: Duration = Duration::from_millis(20);
 /// How long a pod that has refused a connection is passed over.
 const REFUSAL_BACKOFF: Duration = Duration::from_millis(25);
+/// The same for an address that could not be shown to be a pod's.
+const UNCONFIRMED_BACKOFF: Duration = Duration::from_secs(1);
 
 pub(crate) struct Backends {
     /// Written only by the route.
@@ -34,10 +41,13 @@ pub(crate) struct Backends {
     /// Where the head of the queue starts to look, so that the pods take turns.
     next_pod: Cell<usize>,
     slot_freed: Notify,
+    pod_check: Rc<PodCheck>,
 }
 
 struct Pod {
-    address: SocketAddr,
+    destination: Destination,
+    /// It is still among the port's pods.
+    is_listed: Cell<bool>,
     /// When each slot comes free, if its holder does not free it sooner.
     slots: [Cell<Instant>; SLOTS_PER_POD],
 }
@@ -46,6 +56,7 @@ struct Pod {
 pub(crate) struct Upstream {
     pub(crate) stream: TcpStream,
     pub(crate) slot: Slot,
+    pub(crate) buffers: Buffers,
 }
 
 /// One of a pod's slots. It lapses by itself, and is freed when this is dropped.
@@ -58,28 +69,33 @@ pub(crate) struct Slot {
 }
 
 impl Backends {
-    pub(crate) fn new() -> Rc<Self> {
+    pub(crate) fn new(pod_check: Rc<PodCheck>) -> Rc<Self> {
         Rc::new(Self {
             pods: RefCell::default(),
             queue: Semaphore::new(1),
             next_pod: Cell::new(0),
             slot_freed: Notify::new(),
+            pod_check,
         })
     }
 
     /// Replaces the pods. One that stays keeps its slots as they are.
-    pub(crate) fn set(&self, addresses: &[SocketAddr]) {
+    pub(crate) fn set(&self, destinations: &[Destination]) {
         let old = self.pods.take();
-        let pod = |&address: &SocketAddr| {
-            let kept = old.iter().find(|pod| pod.address == address).cloned();
-            kept.unwrap_or_else(|| {
+        let mut gone: HashMap<_, _> = old.iter().map(|pod| (&pod.destination, pod)).collect();
+        let pod = |destination: &Destination| {
+            gone.remove(destination).cloned().unwrap_or_else(|| {
                 Rc::new(Pod {
-                    address,
+                    destination: destination.clone(),
+                    is_listed: Cell::new(true),
                     slots: [Instant::now(); SLOTS_PER_POD].map(Cell::new),
                 })
             })
         };
-        self.pods.replace(addresses.iter().map(pod).collect());
+        self.pods.replace(destinations.iter().map(pod).collect());
+        for pod in gone.values() {
+            pod.is_listed.set(false);
+        }
         self.slot_freed.notify_one();
     }
 
@@ -87,26 +103,65 @@ impl Backends {
         self.pods.borrow().is_empty()
     }
 
-    /// Waits for a pod, and connects to it. Nothing has been sent yet, so a failure is tried again.
-    pub(crate) async fn connect(self: &Rc<Self>, service: &Key) -> Upstream {
+    /// Waits for a pod and for memory, and connects. Nothing has been sent yet, so a failure is
+    /// tried again.
+    pub(crate) async fn connect(
+        self: &Rc<Self>,
+        account: &Rc<Account>,
+        traffic: Traffic,
+    ) -> Upstream {
         loop {
-            let slot = self.await_slot().await;
-            let address = slot.pod.address;
-            // Boxed, so that the many who are only waiting do not carry room for it.
-            match Box::pin(dial(address)).await {
-                Ok(stream) => {
-                    slot.shorten_to(ACCEPT_TIME);
-                    return Upstream { stream, slot };
-                }
-                Err(error) => {
-                    tracing::debug!(%service, %address, %error, "cannot connect");
-                    let timed_out = error.kind() == io::ErrorKind::TimedOut;
-                    slot.pod.pass_over(if timed_out {
-                        DIAL_TIMEOUT
-                    } else {
-                        REFUSAL_BACKOFF
-                    });
-                }
+            let head_of_queue = self.queue.acquire().await;
+            // Boxed, so that the many who are only waiting do not carry room for these.
+            let (slot, buffers) = Box::pin(self.await_slot_and_buffers(account, traffic)).await;
+            drop(head_of_queue);
+            if let Some(upstream) = Box::pin(self.dial(slot, buffers)).await {
+                return upstream;
+            }
+        }
+    }
+
+    async fn await_slot_and_buffers(
+        self: &Rc<Self>,
+        account: &Rc<Account>,
+        traffic: Traffic,
+    ) -> (Slot, Buffers) {
+        loop {
+            let slot = self.next_slot().await;
+            if let Some(buffers) = Buffers::try_take(account, traffic) {
+                return (slot, buffers);
+            }
+            drop(slot);
+            account.await_room(Buffers::smallest_load(traffic)).await;
+        }
+    }
+
+    async fn dial(&self, slot: Slot, buffers: Buffers) -> Option<Upstream> {
+        let destination = &slot.pod.destination;
+        let (service, address) = (self.pod_check.service(), destination.address);
+        if !destination.is_genuine(&self.pod_check).await {
+            tracing::debug!(%service, %address, "no pod of the Service has this address");
+            slot.pod.pass_over(UNCONFIRMED_BACKOFF);
+            return None;
+        }
+        match buffers.dial(address).await {
+            Ok(stream) => {
+                slot.shorten_to(ACCEPT_TIME);
+                Some(Upstream {
+                    stream,
+                    slot,
+                    buffers,
+                })
+            }
+            Err(error) => {
+                tracing::debug!(%service, %address, %error, "cannot connect");
+                let timed_out = error.kind() == io::ErrorKind::TimedOut;
+                slot.pod.pass_over(if timed_out {
+                    DIAL_TIMEOUT
+                } else {
+                    REFUSAL_BACKOFF
+                });
+                None
             }
         }
     }
@@ -114,12 +169,17 @@ impl Backends {
     /// Waits in the queue until some pod has a free slot.
     pub(crate) async fn await_slot(self: &Rc<Self>) -> Slot {
         let _head_of_queue = self.queue.acquire().await;
+        self.next_slot().await
+    }
+
+    /// Only the head of the queue calls this.
+    async fn next_slot(self: &Rc<Self>) -> Slot {
         loop {
             if let Some(slot) = self.take_free_slot() {
                 return slot;
             }
             match self.next_lapse() {
-                Some(lapse) => drop(Box::pin(timeout_at(lapse, self.slot_freed.notified())).await),
+                Some(lapse) => drop(timeout_at(lapse, self.slot_freed.notified()).await),
                 None => self.slot_freed.notified().await,
             }
         }
@@ -173,11 +233,7 @@ impl Slot {
 
     /// Whether the pod should still get new requests.
     pub(crate) fn pod_is_listed(&self) -> bool {
-        self.backends
-            .pods
-            .borrow()
-            .iter()
-            .any(|pod| Rc::ptr_eq(pod, &self.pod))
+        self.pod.is_listed.get()
     }
 
     fn shorten_to(&self, time: Duration) {

@@ -1,6 +1,10 @@
 //! The administrator's settings.
 
+use elasti_watch::Key;
 use std::{net::IpAddr, time::Duration};
+
+/// The process itself: its code, its watches' connections and its pipes.
+const PROCESS_BYTES: usize = 16 << 20;
 
 /// The settings of one resolver.
 #[derive(Clone, Debug)]
@@ -9,6 +13,10 @@ pub struct Config {
     pub hold_timeout: Duration,
     /// The most callers held, for all Services together.
     pub max_held: usize,
+    /// The held callers that each namespace can count on.
+    pub held_share: usize,
+    /// The Service that selects the operators. The ledger is in its namespace.
+    pub operator_service: Key,
     /// The container's memory limit, in bytes.
     pub memory_limit: usize,
     /// The most files that the process may have open.
@@ -19,4 +27,18 @@ pub struct Config {
     pub own_addresses: Vec<IpAddr>,
     /// The one address to listen on, if not all.
     pub listen_address: Option<IpAddr>,
+}
+
+impl Config {
+    /// The memory for callers and for the cluster's objects together.
+    pub(crate) fn usable_memory(&self) -> usize {
+        self.memory_limit
+            .saturating_sub(PROCESS_BYTES)
+            .max(self.memory_limit / 4)
+    }
+
+    /// The most of that which the objects may take.
+    pub fn cache_limit(&self) -> usize {
+        self.usable_memory() / 8 * 3
+    }
 }

@@ -2,8 +2,31 @@
 //! them.
 
 use elasti_crds::names;
-use elasti_watch::{Endpoint, Key, Listener, Service, Slice, Subscription, Watches};
-use std::{net::SocketAddr, rc::Rc};
+use elasti_watch::{
+    Endpoint, Key, Listener, PodCheck, PodRef, Service, Slice, Subscription, Watches,
+};
+use std::{collections::HashSet, net::SocketAddr, rc::Rc};
+
+/// The most pods that one port's callers are spread over.
+const MAX_PODS_PER_PORT: usize = 128;
+
+/// An address to dial.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Destination {
+    pub(crate) address: SocketAddr,
+    /// The pod that a slice says it belongs to. A private Service's address has none.
+    pub(crate) pod: Option<PodRef>,
+}
+
+impl Destination {
+    /// Whether it may be dialled. A slice's word is not enough, since a tenant can write one.
+    pub(crate) async fn is_genuine(&self, check: &PodCheck) -> bool {
+        match &self.pod {
+            Some(pod) => check.allows(pod, self.address.ip()).await,
+            None => true,
+        }
+    }
+}
 
 /// The subscriptions for one Service.
 pub(crate) struct ServiceWatch {
@@ -74,38 +97,63 @@ impl Destinations {
         &self,
         port_name: &str,
         is_usable: impl Fn(&Endpoint) -> bool,
-    ) -> Vec<SocketAddr> {
-        let mut addresses = Vec::new();
-        for slice in &self.slices {
-            let Some(port) = slice.port(port_name) else {
-                continue;
-            };
-            let usable = slice
-                .endpoints
-                .iter()
-                .filter(|endpoint| is_usable(endpoint));
-            addresses.extend(usable.map(|endpoint| SocketAddr::new(endpoint.address, port)));
-        }
-
-        if let Some(private) = self.private.as_ref().filter(|_| !addresses.is_empty())
-            && let Some(port) = private.port(port_name)
-        {
-            addresses = private
-                .addresses
-                .iter()
-                .map(|&address| SocketAddr::new(address, port.port))
-                .collect();
-        }
-
+    ) -> Vec<Destination> {
         // A dual-stack pod is listed twice, and may listen in only the Service's first family.
         let ipv6 = self
             .public
             .as_ref()
             .and_then(|public| public.prefers_ipv6());
-        let is_preferred = |address: &SocketAddr| Some(address.is_ipv6()) == ipv6;
-        if addresses.iter().any(is_preferred) {
-            addresses.retain(is_preferred);
+        let is_preferred = |destination: &Destination| Some(destination.address.is_ipv6()) == ipv6;
+        let mut pods = first_few(self.pods(port_name, &is_usable).filter(is_preferred));
+        if pods.is_empty() {
+            pods = first_few(self.pods(port_name, &is_usable));
         }
-        addresses
+
+        let private = self.private.as_ref().filter(|_| !pods.is_empty());
+        let Some((private, port)) = private.and_then(|twin| Some((twin, twin.port(port_name)?)))
+        else {
+            return pods;
+        };
+        let destination = |&address| Destination {
+            address: SocketAddr::new(address, port.port),
+            pod: None,
+        };
+        let mut twins: Vec<_> = private.addresses.iter().map(destination).collect();
+        if twins.iter().any(is_preferred) {
+            twins.retain(is_preferred);
+        }
+        twins
     }
+
+    fn pods(
+        &self,
+        port_name: &str,
+        is_usable: &impl Fn(&Endpoint) -> bool,
+    ) -> impl Iterator<Item = Destination> {
+        let with_ports = self
+            .slices
+            .iter()
+            .filter_map(|slice| Some((slice, slice.port(port_name)?)));
+        with_ports.flat_map(move |(slice, port)| {
+            let usable = slice
+                .endpoints
+                .iter()
+                .filter(move |endpoint| is_usable(endpoint));
+            usable.filter_map(move |endpoint| {
+                Some(Destination {
+                    address: SocketAddr::new(endpoint.address, port),
+                    pod: Some(endpoint.pod.clone()?),
+                })
+            })
+        })
+    }
+}
+
+/// A pod may be in two slices while it is moved between them.
+fn first_few(destinations: impl Iterator<Item = Destination>) -> Vec<Destination> {
+    let mut seen = HashSet::new();
+    let first = destinations.take(MAX_PODS_PER_PORT);
+    first
+        .filter(|destination| seen.insert(destination.clone()))
+        .collect()
 }

@@ -15,10 +15,12 @@
 
 mod admission;
 mod backends;
+mod buffers;
 mod config;
 mod destinations;
 mod executor;
 mod kubeelasti;
+mod ledger;
 mod lifecycle;
 mod listener;
 mod metrics;

@@ -1,7 +1,8 @@
 //! Listens on one resolver port, for one port of one Service.
 
 use crate::{
-    admission::{Account, ListenerShare},
+    admission::{Account, ListenerShare, Load},
+    destinations::Destination,
     lifecycle::Lifecycle,
     port::{Port, PortState},
     protocol::Declared,
@@ -11,10 +12,10 @@ use crate::{
     socket,
 };
 use elasti_crds::PortStatus;
-use elasti_watch::task::Task;
+use elasti_watch::{PodCheck, task::Task};
 use std::{
     io,
-    net::{IpAddr, SocketAddr},
+    net::IpAddr,
     panic::{AssertUnwindSafe, catch_unwind},
     rc::Rc,
     time::Duration,
@@ -53,16 +54,22 @@ impl PortListener {
         address: Option<IpAddr>,
         settings: Rc<Settings>,
         account: Rc<Account>,
+        pod_check: Rc<PodCheck>,
         lifecycle: Rc<Published<Lifecycle>>,
     ) -> io::Result<Self> {
-        let socket = socket::listen(address, recorded.resolver_port)?;
+        let socket = socket::listen_for_callers(address, recorded.resolver_port)?;
         let state = Publisher::new(PortState {
             settings,
             declared: Declared::by(None, &recorded.name),
             closed: false,
         });
         let share = ListenerShare::take(&account.budget);
-        let port = Rc::new(Port::new(account, state.reader().clone(), lifecycle));
+        let port = Rc::new(Port::new(
+            account,
+            pod_check,
+            state.reader().clone(),
+            lifecycle,
+        ));
         Ok(Self {
             name: recorded.name.as_str().into(),
             resolver_port: recorded.resolver_port,
@@ -117,7 +124,7 @@ impl PortListener {
         &self,
         settings: &Rc<Settings>,
         app_protocol: Option<&str>,
-        pods: &[SocketAddr],
+        pods: &[Destination],
     ) {
         self.port.backends.set(pods);
         let declared = Declared::by(app_protocol, &self.name);
@@ -138,8 +145,12 @@ async fn accept(socket: TcpListener, port: Rc<Port>) {
     loop {
         match socket.accept().await {
             Ok((stream, peer)) => {
+                let admission = Box::pin(port.account.admit(Load::connection(0)));
+                let ticket = admission.await;
                 // A panic costs this connection, and not the port. The panic hook has logged it.
-                let _ = catch_unwind(AssertUnwindSafe(|| proxy::admit(stream, peer.ip(), &port)));
+                let _ = catch_unwind(AssertUnwindSafe(|| {
+                    proxy::start(stream, peer.ip(), &port, ticket)
+                }));
             }
             // The process is out of files. The caller stays in the kernel's queue meanwhile.
             Err(_) => Box::pin(sleep(Duration::from_millis(50))).await,

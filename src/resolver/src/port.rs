@@ -3,6 +3,7 @@
 use crate::{
     admission::{Account, Load},
     backends::{Backends, Upstream},
+    buffers::Traffic,
     lifecycle::Lifecycle,
     metrics,
     protocol::Declared,
@@ -11,6 +12,7 @@ use crate::{
     settings::Settings,
 };
 use elasti_crds::Phase;
+use elasti_watch::PodCheck;
 use std::{rc::Rc, time::Duration};
 use tokio::{
     sync::Semaphore,
@@ -19,16 +21,16 @@ use tokio::{
 
 /// How long a browser waits before it is shown the waiting page.
 const PAGE_DELAY: Duration = Duration::from_secs(1);
-/// How long a wake is asked for on behalf of a browser that has been sent that page.
-const PAGE_HOLD: Duration = Duration::from_secs(60);
+/// How long a wake is asked for on behalf of a caller who was sent away, with that page or without.
+const STAND_IN_TIME: Duration = Duration::from_secs(60);
 
 pub(crate) struct Port {
     pub(crate) account: Rc<Account>,
     pub(crate) backends: Rc<Backends>,
     pub(crate) state: Rc<Published<PortState>>,
     pub(crate) lifecycle: Rc<Published<Lifecycle>>,
-    /// Has one permit, so that one stand-in waits for all the browsers.
-    page_stand_in: Semaphore,
+    /// Has one permit, so that one stand-in waits for all who were sent away.
+    stand_in: Semaphore,
 }
 
 /// What the route publishes for a port.
@@ -41,24 +43,25 @@ pub(crate) struct PortState {
 
 /// A caller who is about to be held.
 pub(crate) struct Waiter {
-    /// The memory that it takes meanwhile.
-    pub(crate) bytes: usize,
     /// It is a browser's navigation, which may be shown the waiting page.
     pub(crate) is_browser: bool,
+    /// It is one stream of a connection, and has been admitted with its memory already.
+    pub(crate) is_stream: bool,
 }
 
 impl Port {
     pub(crate) fn new(
         account: Rc<Account>,
+        pod_check: Rc<PodCheck>,
         state: Rc<Published<PortState>>,
         lifecycle: Rc<Published<Lifecycle>>,
     ) -> Self {
         Self {
             account,
-            backends: Backends::new(),
+            backends: Backends::new(pod_check),
             state,
             lifecycle,
-            page_stand_in: Semaphore::new(1),
+            stand_in: Semaphore::new(1),
         }
     }
 
@@ -74,8 +77,8 @@ impl Port {
     }
 
     /// Waits for a pod, and connects to it.
-    pub(crate) fn connect(&self) -> impl Future<Output = Upstream> {
-        self.backends.connect(self.account.metrics.service())
+    pub(crate) fn connect(&self, traffic: Traffic) -> impl Future<Output = Upstream> {
+        self.backends.connect(&self.account, traffic)
     }
 
     /// Counts a caller as held until `ready` gives it a way to a pod, or its time is up.
@@ -85,16 +88,17 @@ impl Port {
         ready: impl Future<Output = T>,
     ) -> Result<T, Refusal> {
         let began = Instant::now();
-        let _ticket = self
-            .account
-            .try_take(Load::held(waiter.bytes))
-            .ok_or(Refusal::Full)?;
+        let ticket = match waiter.is_stream {
+            true => self.account.try_queue(),
+            false => self.account.admit(Load::HELD).await,
+        };
+        let _ticket = ticket.ok_or_else(|| self.no_room())?;
         let (time_limit, at_limit) = self.time_limit(&waiter)?;
 
         let outcome = timeout_at(began + time_limit, ready).await;
         metrics::count_hold(began.elapsed());
         if outcome.is_err() && at_limit == Refusal::WaitingPage {
-            self.stand_in_for_browser();
+            self.stand_in();
         }
         outcome.map_err(|_| at_limit)
     }
@@ -115,14 +119,23 @@ impl Port {
         Ok((settings.timeout, Refusal::Timeout))
     }
 
-    /// Goes on waiting for a browser that has left with the page, in case no operator has heard
-    /// of it yet.
-    fn stand_in_for_browser(self: &Rc<Self>) {
+    /// The refusal for a caller for whom there is no room. The workload is woken all the same, so
+    /// that a second try can go straight to it.
+    pub(crate) fn no_room(self: &Rc<Self>) -> Refusal {
+        if self.backends.is_empty() && !self.account.has_held_callers() {
+            self.stand_in();
+        }
+        Refusal::Full
+    }
+
+    /// Goes on waiting for a caller who has been sent away, in case no operator has heard of it.
+    fn stand_in(self: &Rc<Self>) {
         let port = self.clone();
-        let ticket = self.account.take(Load::held(0));
+        let ticket = self.account.take(Load::STAND_IN);
+        self.account.request_wake();
         tokio::task::spawn_local(async move {
-            if let Ok(_only_one) = port.page_stand_in.try_acquire() {
-                let _ = timeout(PAGE_HOLD, port.backends.await_slot()).await;
+            if let Ok(_only_one) = port.stand_in.try_acquire() {
+                let _ = timeout(STAND_IN_TIME, port.backends.await_slot()).await;
             }
             drop(ticket);
         });

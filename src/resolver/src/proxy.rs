@@ -8,11 +8,10 @@ mod reply;
 mod tcp;
 
 use crate::{
-    admission::Load,
+    admission::Ticket,
     metrics,
     port::Port,
     protocol::{Declared, Protocol, sniff},
-    refusal::Refusal,
 };
 use buffer::{HEAD_READ_BYTES, read_more};
 use connection::Connection;
@@ -21,42 +20,44 @@ use std::{io::Read, net::IpAddr, rc::Rc, time::Duration};
 use tokio::{
     net::TcpStream,
     task::spawn_local,
-    time::{Instant, timeout_at},
+    time::{Instant, sleep, timeout_at},
 };
 
 /// How long a client has to show its protocol, on an undeclared port or once it has begun to speak.
 const SNIFF_TIME: Duration = Duration::from_secs(1);
 /// How long it may stay silent on an HTTP or TLS port. Browsers connect ahead of need.
 const SILENCE_TIME: Duration = Duration::from_secs(60);
+/// How long it has to be silent before its room may go to another caller.
+const EXPENDABLE_AFTER: Duration = Duration::from_secs(1);
 
-/// Starts a task for a connection, or turns it away if there is no room.
-pub(crate) fn admit(stream: TcpStream, peer: IpAddr, port: &Rc<Port>) {
+/// Starts a task for a connection, or turns it away if there was no room for it.
+pub(crate) fn start(stream: TcpStream, peer: IpAddr, port: &Rc<Port>, ticket: Option<Ticket>) {
     metrics::count_connection();
-    match port.account.try_take(Load::CONNECTION) {
+    match ticket {
         Some(ticket) => drop(spawn_local(serve(Connection::new(
             stream,
             peer,
             port.clone(),
             ticket,
         )))),
-        None => turn_away(&stream, port.state.get().declared),
+        None => turn_away(&stream, port, &[]),
     }
 }
 
 /// There is no room even to read a request, so this does what it can without waiting.
-fn turn_away(stream: &TcpStream, declared: Declared) {
-    let reply = Reply::refusing(Refusal::Full);
+fn turn_away(stream: &TcpStream, port: &Rc<Port>, already_read: &[u8]) {
+    let reply = Reply::refusing(port.no_room());
     let socket = socket2::SockRef::from(stream);
     let mut start = [0; HEAD_READ_BYTES];
     let length = (&*socket).read(&mut start).unwrap_or(0);
 
-    let speaks_http1 = match sniff(&start[..length]) {
-        Some(protocol) => protocol == Protocol::Http1,
-        None => declared == Declared::Http,
+    let sent = [already_read, &start[..length]].concat();
+    let expected = (port.state.get().declared == Declared::Http).then_some(Protocol::Http1);
+    let _ = match sniff(&sent).or(expected) {
+        Some(Protocol::Http1) => socket.send(&reply.to_http1(reply::Http1Options::default())),
+        Some(Protocol::H2) => socket.send(&h2::refusal(&sent)),
+        _ => Ok(0),
     };
-    if speaks_http1 {
-        let _ = socket.send(&reply.to_http1(reply::Http1Options::default()));
-    }
 }
 
 /// Each protocol gets a new task of its own size, so that a held connection pays only for what it
@@ -85,7 +86,15 @@ async fn detect_protocol(connection: &mut Connection) -> Option<Protocol> {
             &mut connection.stream,
             HEAD_READ_BYTES,
         );
-        let read = timeout_at(deadline, read).await;
+        let dismissed = async {
+            sleep(EXPENDABLE_AFTER).await;
+            connection.port.account.dismissed().await;
+        };
+        let read = tokio::select! {
+            biased;
+            read = timeout_at(deadline, read) => read,
+            () = dismissed => return None,
+        };
         let has_spoken = !connection.unsent.is_empty();
         match read {
             Ok(Ok(1..)) => {}
@@ -102,6 +111,10 @@ async fn detect_protocol(connection: &mut Connection) -> Option<Protocol> {
         match sniff(&connection.unsent) {
             Some(_) if declared == Declared::Tls => return Some(Protocol::Tcp),
             Some(protocol) => return Some(protocol),
+            None if !connection.charge().await => {
+                turn_away(&connection.stream, &connection.port, &connection.unsent);
+                return None;
+            }
             None => deadline = deadline.min(Instant::now() + SNIFF_TIME),
         }
     }

@@ -1,7 +1,8 @@
 //! What the resolver tells the outside: its state stream, its readiness, and who it is holding.
 
 use crate::{
-    admission::Account,
+    admission::{Account, Budget},
+    ledger::Ledger,
     lifecycle::Lifecycle,
     outbox::{Outbox, Outboxes},
     published::Published,
@@ -19,6 +20,7 @@ pub(crate) struct RouteStatus {
     /// The resolver ports that callers may be sent to.
     pub(crate) ports: Box<[u16]>,
     pub(crate) reachable: Option<bool>,
+    pub(crate) rules_skipped: bool,
 }
 
 impl Item for RouteStatus {}
@@ -28,6 +30,7 @@ impl PartialEq for RouteStatus {
         Rc::ptr_eq(&self.account, &other.account)
             && self.ports == other.ports
             && self.reachable == other.reachable
+            && self.rules_skipped == other.rules_skipped
     }
 }
 
@@ -35,6 +38,8 @@ impl PartialEq for RouteStatus {
 #[derive(Clone)]
 pub struct Reporter {
     pub(crate) routes: Rc<Feed<RouteStatus>>,
+    pub(crate) ledger: Rc<Ledger>,
+    pub(crate) budget: Rc<Budget>,
     pub(crate) outboxes: Rc<Outboxes>,
     pub(crate) lifecycle: Rc<Published<Lifecycle>>,
 }
@@ -58,6 +63,16 @@ impl Reporter {
         routes.iter().any(|(_, route)| {
             route.account.metrics.service() == service && route.account.has_callers()
         })
+    }
+
+    /// Whether a request for the state stream, perhaps with a bearer token, is an operator's.
+    pub fn is_operator(&self, peer: IpAddr, token: Option<&str>) -> bool {
+        self.ledger.is_operator(peer, token)
+    }
+
+    /// The memory that callers are charged with.
+    pub fn charged_bytes(&self) -> usize {
+        self.budget.used().bytes()
     }
 
     /// The lines of `GET /state`. The first ones cover every ElastiService, and the later ones
@@ -136,6 +151,7 @@ impl StateStream {
             open: load.open as u32,
             idle_millis: route.account.idle_for().map(|idle| idle.as_millis() as u64),
             reachable: route.reachable,
+            rules_skipped: route.rules_skipped,
             ..gone
         }
     }

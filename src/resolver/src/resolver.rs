@@ -1,11 +1,11 @@
 //! Puts the parts together, and takes the resolver from its start to its end.
 
 use crate::{
-    admission::Budget, config::Config, kubeelasti, lifecycle::Lifecycle, metrics, outbox::Outboxes,
-    probes::ProbeClient, published::Publisher, report::Reporter, route::RouteParts, shutdown,
-    table::Table,
+    admission::Budget, config::Config, kubeelasti, ledger::Ledger, lifecycle::Lifecycle, metrics,
+    outbox::Outboxes, probes::ProbeClient, published::Publisher, report::Reporter,
+    route::RouteParts, shutdown, table::Table,
 };
-use elasti_watch::{FeedWriter, Scope, Watches};
+use elasti_watch::{FeedWriter, KindWatch, PodLookups, Scope, Watches};
 use std::{net::IpAddr, rc::Rc, time::Duration};
 use tokio::time::sleep;
 
@@ -24,11 +24,10 @@ impl Resolver {
     pub fn start(scope: &Scope, config: Config) -> Self {
         metrics::register();
         let watches = Watches::start(scope);
-        let budget = Rc::new(Budget::new(
-            config.max_held,
-            config.memory_limit,
-            config.file_limit,
-        ));
+        let budget = Rc::new(Budget::new(&config, scope.cache.clone()));
+        let operators = config.operator_service.clone();
+        let pages = KindWatch::ledger(scope.client.clone(), operators.namespace());
+        let ledger = Rc::new(Ledger::new(pages, operators, watches.slices.clone()));
         let lifecycle = Publisher::new(Lifecycle {
             taking_over: true,
             ..Lifecycle::default()
@@ -36,6 +35,8 @@ impl Resolver {
         let statuses = FeedWriter::new(&[]);
         let reporter = Reporter {
             routes: statuses.feed().clone(),
+            ledger: ledger.clone(),
+            budget: budget.clone(),
             outboxes: Rc::<Outboxes>::default(),
             lifecycle: lifecycle.reader().clone(),
         };
@@ -43,6 +44,8 @@ impl Resolver {
         let own_addresses = config.own_addresses.clone();
         let parts = RouteParts {
             config,
+            ledger,
+            pod_lookups: PodLookups::new(scope.client.clone(), watches.services.clone()),
             watches: watches.clone(),
             budget: budget.clone(),
             outboxes: reporter.outboxes.clone(),
@@ -83,7 +86,7 @@ impl Resolver {
         };
 
         let serve = async {
-            while !watches.is_synced() {
+            while !(watches.is_synced() && reporter.ledger.is_synced()) {
                 sleep(Duration::from_millis(20)).await;
             }
             table.catch_up().await;

@@ -4,6 +4,7 @@ use crate::{
     admission::{Account, Budget},
     config::Config,
     destinations::ServiceWatch,
+    ledger::Ledger,
     lifecycle::Lifecycle,
     listener::PortListener,
     metrics::ServiceMetrics,
@@ -14,17 +15,21 @@ use crate::{
     settings::Settings,
 };
 use elasti_crds::{Phase, PortStatus};
-use elasti_watch::{ElastiService, Key, Listener, Watches};
+use elasti_watch::{ElastiService, Key, Listener, PodCheck, PodLookups, Watches};
 use std::{rc::Rc, time::Duration};
 use tokio::time::Instant;
 
 /// How often a port that could not be opened is tried again.
 const BIND_RETRY: Duration = Duration::from_secs(1);
+/// How often probe rules that there was no room for are tried again.
+const RULES_RETRY: Duration = Duration::from_secs(30);
 
 /// What a route is made with. The table has one, and lends it to each route in turn.
 pub(crate) struct RouteParts {
     pub(crate) config: Config,
     pub(crate) watches: Watches,
+    pub(crate) ledger: Rc<Ledger>,
+    pub(crate) pod_lookups: Rc<PodLookups>,
     pub(crate) budget: Rc<Budget>,
     pub(crate) outboxes: Rc<Outboxes>,
     pub(crate) lifecycle: Rc<Published<Lifecycle>>,
@@ -37,6 +42,9 @@ pub(crate) struct Route {
     service: ServiceWatch,
     settings: Rc<Settings>,
     account: Rc<Account>,
+    pod_check: Rc<PodCheck>,
+    /// When to try its skipped probe rules again.
+    rules_retry: Option<Instant>,
     ports: Vec<PortListener>,
     /// A port could not be opened, and that has been logged.
     is_blocked: bool,
@@ -64,6 +72,8 @@ impl Route {
         }
         Self {
             listener,
+            pod_check: PodCheck::new(parts.pod_lookups.clone(), service.service().clone()),
+            rules_retry: None,
             service,
             settings: Rc::new(Settings::unmanaged(parts.config.hold_timeout)),
             account,
@@ -90,6 +100,7 @@ impl Route {
             account: self.account.clone(),
             ports: active.map(|port| port.resolver_port).collect(),
             reachable: self.reachable,
+            rules_skipped: self.settings.rules_are_skipped(),
         }
     }
 
@@ -101,9 +112,7 @@ impl Route {
         parts: &RouteParts,
     ) -> Option<Instant> {
         self.follow_settings(object.clone(), parts.config.hold_timeout);
-        let recorded = object
-            .as_ref()
-            .map_or(&[][..], |object| &object.status.ports);
+        let recorded = &object.map_or(Vec::new(), |object| parts.ledger.granted_ports(&object));
 
         self.ports.retain(|port| !port.is_finished());
         let next_close = self
@@ -113,20 +122,31 @@ impl Route {
             .min();
         let next_bind = self.open_ports(recorded, parts);
         self.follow_pods(&parts.probe_client);
-        next_close.into_iter().chain(next_bind).min()
+        next_close
+            .into_iter()
+            .chain(next_bind)
+            .chain(self.rules_retry)
+            .min()
     }
 
     fn follow_settings(&mut self, object: Option<Rc<ElastiService>>, default_timeout: Duration) {
-        if object.as_ref().map(Rc::as_ptr) == self.settings.object.as_ref().map(Rc::as_ptr) {
+        let is_same =
+            object.as_ref().map(Rc::as_ptr) == self.settings.object.as_ref().map(Rc::as_ptr);
+        if is_same && self.rules_retry.is_none_or(|due| Instant::now() < due) {
             return;
         }
         let settings = match object {
-            Some(object) => self.settings.updated(object, default_timeout),
+            Some(object) => self
+                .settings
+                .updated(object, default_timeout, &self.account),
             None => Settings::unmanaged(default_timeout),
         };
         self.account
             .metrics
             .count_switch(self.settings.phase(), settings.phase());
+        self.rules_retry = settings
+            .rules_are_skipped()
+            .then(|| Instant::now() + RULES_RETRY);
         self.settings = Rc::new(settings);
     }
 
@@ -144,6 +164,7 @@ impl Route {
                 parts.config.listen_address,
                 settings,
                 account,
+                self.pod_check.clone(),
                 parts.lifecycle.clone(),
             ) {
                 Ok(port) => {
@@ -172,11 +193,16 @@ impl Route {
             .as_ref()
             .and_then(|object| object.status.wake.as_ref());
         let starting = wake.map_or(&[][..], |wake| &wake.pods);
+        let endpoints = destinations.direct_endpoints();
+        if endpoints.is_empty() {
+            self.pod_check.forget_all();
+        }
         self.early_release.follow(
             starting,
-            &destinations.direct_endpoints(),
+            &endpoints,
             client,
             &self.account,
+            &self.pod_check,
             &self.listener,
         );
 
@@ -191,9 +217,11 @@ impl Route {
                 &addresses,
             );
             if self.settings.phase() == Some(Phase::Settling) {
-                to_check.extend(addresses.iter().take(Reachability::PODS_PER_PORT));
+                to_check.extend(addresses.iter().take(Reachability::PODS_PER_PORT).cloned());
             }
         }
-        self.reachable = self.reachability.follow(to_check, &self.listener);
+        self.reachable = self
+            .reachability
+            .follow(to_check, &self.pod_check, &self.listener);
     }
 }

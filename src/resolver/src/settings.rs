@@ -1,6 +1,10 @@
 //! What an ElastiService's spec and status tell the resolver.
 
-use elasti_crds::{Phase, duration, rules::Rules};
+use crate::admission::{Account, ExpressionShare};
+use elasti_crds::{
+    Phase, duration,
+    rules::{ProbeRule, Rules},
+};
 use elasti_watch::ElastiService;
 use k8s_openapi::jiff::Timestamp;
 use std::{rc::Rc, time::Duration};
@@ -8,33 +12,71 @@ use std::{rc::Rc, time::Duration};
 pub(crate) struct Settings {
     /// The ElastiService, for as long as it manages the Service.
     pub(crate) object: Option<Rc<ElastiService>>,
-    rules: Rc<Rules>,
+    rules: RuleState,
     /// How long a caller is held.
     pub(crate) timeout: Duration,
     pub(crate) waiting_page: bool,
+}
+
+/// The probe rules of a spec.
+#[derive(Clone)]
+enum RuleState {
+    None,
+    Compiled(Rc<ChargedRules>),
+    /// There is no room for their regular expressions.
+    Skipped,
+}
+
+struct ChargedRules {
+    rules: Rules,
+    _share: ExpressionShare,
+}
+
+impl RuleState {
+    fn compile(specs: &[ProbeRule], account: &Account) -> Self {
+        let compiled = Rules::compile(specs);
+        if compiled.rules.is_empty() {
+            return Self::None;
+        }
+        let service = account.metrics.service();
+        match ExpressionShare::try_take(&account.budget, service, compiled.expression_bytes) {
+            Some(share) => Self::Compiled(Rc::new(ChargedRules {
+                rules: compiled.rules,
+                _share: share,
+            })),
+            None => Self::Skipped,
+        }
+    }
 }
 
 impl Settings {
     pub(crate) fn unmanaged(default_timeout: Duration) -> Self {
         Self {
             object: None,
-            rules: Rc::default(),
+            rules: RuleState::None,
             timeout: default_timeout,
             waiting_page: false,
         }
     }
 
     /// The settings for a newer version of the object. Rules that have not changed are not compiled
-    /// again.
-    pub(crate) fn updated(&self, object: Rc<ElastiService>, default_timeout: Duration) -> Self {
+    /// again, unless they were skipped.
+    pub(crate) fn updated(
+        &self,
+        object: Rc<ElastiService>,
+        default_timeout: Duration,
+        account: &Account,
+    ) -> Self {
         let spec = object.spec.as_ref().ok();
         let old_spec = self.object.as_ref().and_then(|old| old.spec.as_ref().ok());
         let rules = match (spec, old_spec) {
-            (Some(new), Some(old)) if new.probe_response == old.probe_response => {
+            (Some(new), Some(old))
+                if new.probe_response == old.probe_response && !self.rules_are_skipped() =>
+            {
                 self.rules.clone()
             }
-            (Some(new), _) => Rc::new(Rules::compile(&new.probe_response).0),
-            (None, _) => Rc::default(),
+            (Some(new), _) => RuleState::compile(&new.probe_response, account),
+            (None, _) => RuleState::None,
         };
 
         let wake = spec.and_then(|spec| spec.wake.clone()).unwrap_or_default();
@@ -57,7 +99,14 @@ impl Settings {
     pub(crate) fn active_rules(&self) -> Option<&Rules> {
         let wake = self.object.as_ref()?.status.wake.as_ref();
         let is_outage = wake.is_some_and(|wake| wake.outage);
-        (!is_outage && !self.rules.is_empty()).then_some(&self.rules)
+        match &self.rules {
+            RuleState::Compiled(charged) if !is_outage => Some(&charged.rules),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn rules_are_skipped(&self) -> bool {
+        matches!(self.rules, RuleState::Skipped)
     }
 
     /// Whether a wake has already lasted longer than anyone would be held.

@@ -6,7 +6,8 @@ use crate::{
     report::RouteStatus,
     route::{Route, RouteParts},
 };
-use elasti_watch::{ChangedKeys, FeedWriter, Key, Listener};
+use elasti_crds::ledger;
+use elasti_watch::{ChangedKeys, Changes, FeedWriter, Key, LedgerPage, Listener};
 use std::{
     collections::{BTreeSet, HashMap},
     rc::Rc,
@@ -25,6 +26,9 @@ pub(crate) struct Table {
     entries: HashMap<Key, Entry>,
     statuses: FeedWriter<RouteStatus>,
     mailbox: Rc<ChangedKeys>,
+    /// The Leases of the ledger that have changed, and each as it was last seen.
+    ledger_mailbox: Rc<ChangedKeys>,
+    ledger_pages: HashMap<Key, Rc<LedgerPage>>,
     has_mail: Rc<Notify>,
     /// The entries that have something to do at a set time.
     timers: BTreeSet<(Instant, Key)>,
@@ -56,7 +60,11 @@ impl Table {
         let has_mail = Rc::new(Notify::new());
         let mailbox = ChangedKeys::new(has_mail.clone());
         parts.watches.elasti_services.subscribe_to_all(&mailbox);
+        let ledger_mailbox = ChangedKeys::new(has_mail.clone());
+        parts.ledger.pages().subscribe_to_all(&ledger_mailbox);
         Self {
+            ledger_mailbox,
+            ledger_pages: parts.ledger.pages().all().into_iter().collect(),
             parts,
             entries: HashMap::new(),
             statuses,
@@ -81,6 +89,7 @@ impl Table {
     pub(crate) async fn catch_up(&mut self) {
         let objects = self.parts.watches.elasti_services.clone();
         let mut changes = self.mailbox.take();
+        self.add_ledger_changes(&mut changes);
         if changes.everything {
             changes
                 .keys
@@ -92,7 +101,7 @@ impl Table {
             .take_while(|(at, _)| *at <= Instant::now());
         changes.keys.extend(due.map(|(_, key)| key.clone()));
 
-        // If two statuses record the same port, the older ElastiService gets it.
+        // Without a ledger, two statuses may record the same port. The older one then gets it.
         let mut keys = Vec::from_iter(changes.keys);
         keys.sort_by_cached_key(|key| objects.get(key).map(|object| object.created));
         for batch in keys.chunks(BATCH) {
@@ -100,6 +109,29 @@ impl Table {
                 self.update(key);
             }
             yield_now().await;
+        }
+    }
+
+    /// Adds the ElastiServices that have gained or lost a port in the ledger.
+    fn add_ledger_changes(&mut self, changes: &mut Changes) {
+        for key in self.ledger_mailbox.take().keys {
+            let now = self.parts.ledger.pages().get(&key);
+            let before = match now.clone() {
+                Some(page) => self.ledger_pages.insert(key.clone(), page),
+                None => self.ledger_pages.remove(&key),
+            };
+            changes.everything |= key.name() == ledger::HEAD && before.is_some() != now.is_some();
+
+            let (before, now) = (before.unwrap_or_default(), now.unwrap_or_default());
+            for (one, other) in [(&before, &now), (&now, &before)] {
+                let differing = one
+                    .entries
+                    .iter()
+                    .filter(|(port, entry)| other.entry(*port) != Some(entry));
+                changes
+                    .keys
+                    .extend(differing.map(|(_, entry)| Key::new(&entry.namespace, &entry.name)));
+            }
         }
     }
 

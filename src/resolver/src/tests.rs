@@ -1,5 +1,8 @@
 //! The whole resolver in process: real sockets on loopback, and a fake API server.
 
+mod authority;
+#[cfg(target_os = "linux")]
+mod crowds;
 mod h2;
 mod holding;
 mod http1;
@@ -7,4 +10,7 @@ mod lifecycle;
 mod probes;
 mod rig;
 mod tcp;
+mod tenants;
 mod wire;
+
+pub(crate) use rig::config;

@@ -50,6 +50,11 @@ impl FakeApi {
         kube::Client::new(service, &self.namespace)
     }
 
+    /// The objects of a kind in all namespaces.
+    pub fn list_everywhere(&self, plural: &str) -> Vec<Arc<Value>> {
+        self.server().store.list(plural)
+    }
+
     /// An object, or null.
     pub fn get(&self, plural: &str, name: &str) -> Value {
         self.server()
@@ -118,9 +123,25 @@ impl FakeApi {
 
     /// Interferes with requests. `resource` is as RBAC names it, such as `deployments/scale`.
     pub fn intercept(&self, verb: Verb, resource: &str, outcome: Outcome) -> Interception {
+        self.add_rule(verb, resource, None, outcome)
+    }
+
+    /// The same, but only in this namespace.
+    pub fn intercept_here(&self, verb: Verb, resource: &str, outcome: Outcome) -> Interception {
+        self.add_rule(verb, resource, Some(self.namespace.clone()), outcome)
+    }
+
+    fn add_rule(
+        &self,
+        verb: Verb,
+        resource: &str,
+        namespace: Option<String>,
+        outcome: Outcome,
+    ) -> Interception {
         let rule = Arc::new(Rule {
             verb,
             resource: resource.into(),
+            namespace,
             outcome,
         });
         self.server().rules.push(Arc::downgrade(&rule));

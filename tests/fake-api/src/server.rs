@@ -2,7 +2,7 @@
 
 use crate::{
     call::{Call, Verb},
-    store::{ObjectId, Refusal, Store},
+    store::{Change, ObjectId, Refusal, Store},
 };
 use bytes::Bytes;
 use futures_util::{StreamExt, stream, stream::BoxStream};
@@ -33,6 +33,7 @@ pub enum Outcome {
 pub(crate) struct Rule {
     pub(crate) verb: Verb,
     pub(crate) resource: String,
+    pub(crate) namespace: Option<String>,
     pub(crate) outcome: Outcome,
 }
 
@@ -76,7 +77,14 @@ impl Server {
     fn receive(&mut self, call: &Call) -> Option<Outcome> {
         self.calls.push(call.clone());
         let mut rules = self.rules.iter().filter_map(Weak::upgrade);
-        let rule = rules.find(|rule| rule.verb == call.verb && rule.resource == call.resource())?;
+        let rule = rules.find(|rule| {
+            rule.verb == call.verb
+                && rule.resource == call.resource()
+                && rule
+                    .namespace
+                    .as_ref()
+                    .is_none_or(|only| *only == call.namespace)
+        })?;
         Some(rule.outcome)
     }
 
@@ -194,11 +202,16 @@ fn watch(server: Arc<Mutex<Server>>, call: Call) -> BoxStream<'static, String> {
             if seen < store.compacted {
                 return Some((event("ERROR", &status(410)), None));
             }
-            let changes = store.history[seen..]
-                .iter()
-                .filter(|change| change.plural == call.plural && call.selects(&change.object));
+            let line = |change: &Change| match &change.before {
+                _ if call.selects(&change.object) => Some(event(change.kind, &change.object)),
+                // It has lost a label that the watch selects.
+                Some(before) if call.selects(before) => Some(event("DELETED", &change.object)),
+                _ => None,
+            };
+            let changes = store.history[seen..].iter();
             let lines = changes
-                .map(|change| event(change.kind, &change.object))
+                .filter(|change| change.plural == call.plural)
+                .filter_map(line)
                 .collect();
             Some((lines, Some((store.history.len(), changed))))
         }
@@ -211,7 +224,8 @@ fn watch(server: Arc<Mutex<Server>>, call: Call) -> BoxStream<'static, String> {
 }
 
 fn event(kind: &str, object: &Value) -> String {
-    format!("{}\n", json!({"type": kind, "object": object}))
+    // The real server writes the type first, and `json!` would sort the keys.
+    format!("{{\"type\":\"{kind}\",\"object\":{object}}}\n")
 }
 
 fn status(code: Refusal) -> Value {

@@ -19,6 +19,7 @@ pub(crate) struct Change {
     pub(crate) plural: String,
     pub(crate) kind: &'static str,
     pub(crate) object: Arc<Value>,
+    pub(crate) before: Option<Arc<Value>>,
 }
 
 /// The HTTP status of a refused request.
@@ -58,7 +59,11 @@ impl Store {
             return Err(409);
         }
 
-        let uid = old_metadata["uid"].as_str().map(String::from);
+        // A test may choose the UID of a new object.
+        let uid = old_metadata["uid"]
+            .as_str()
+            .or(metadata["uid"].as_str())
+            .map(String::from);
         metadata["uid"] = uid
             .unwrap_or_else(|| format!("{}-{}", id.name, self.history.len()))
             .into();
@@ -93,7 +98,7 @@ impl Store {
     fn record(&mut self, id: &ObjectId, kind: &'static str, mut object: Value) -> Value {
         object["metadata"]["resourceVersion"] = json!((self.history.len() + 1).to_string());
         let shared = Arc::new(object.clone());
-        match kind {
+        let before = match kind {
             "DELETED" => self.objects.remove(id),
             _ => self.objects.insert(id.clone(), shared.clone()),
         };
@@ -101,6 +106,7 @@ impl Store {
             plural: id.plural.clone(),
             kind,
             object: shared,
+            before,
         });
         self.changed.send_replace(());
         object

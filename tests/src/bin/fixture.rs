@@ -134,6 +134,10 @@ fn routes() -> Router<u16> {
             get(async || axum::response::Html("<title>The app</title><h1>The app</h1>")),
         )
         .route("/work/{millis}", get(work))
+        .route(
+            "/poll/{millis}",
+            get(async |Path(millis)| pause(millis).await),
+        )
         .route("/ping", get(async || drop(WORKER.lock().await)))
         .route(
             "/moved",

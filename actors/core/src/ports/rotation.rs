@@ -22,6 +22,8 @@ pub struct Rotation {
 pub enum Shortage {
     /// Every port is in use.
     Exhausted,
+    /// Few are left, and the namespace has its share already.
+    OverShare,
     /// A later cursor has to be stored first: see [`Rotation::reservation`].
     Unreserved,
 }
@@ -48,15 +50,19 @@ impl Rotation {
         self.cursor = Self::new(self.range.clone(), stored).cursor;
     }
 
-    /// Takes a port that a status already records, unless it is taken or not ours to give.
+    /// Takes a port that was granted before, unless it is taken or not ours to give.
     pub fn adopt(&mut self, port: u16) -> bool {
         self.range.contains(&port) && !SIDECAR.contains(&port) && self.used.insert(port)
     }
 
+    /// How many ports there are to give.
+    pub fn capacity(&self) -> usize {
+        self.range.len() - SIDECAR.filter(|port| self.range.contains(port)).count()
+    }
+
     /// Hands out the next free port.
     pub fn take(&mut self) -> Result<u16, Shortage> {
-        let sidecar = SIDECAR.filter(|port| self.range.contains(port)).count();
-        if self.used.len() + sidecar >= self.range.len() {
+        if self.used.len() >= self.capacity() {
             return Err(Shortage::Exhausted);
         }
         while self.credit > 0 {
@@ -107,7 +113,7 @@ mod tests {
         loop {
             match rotation.take() {
                 Ok(port) => return Some(port),
-                Err(Shortage::Exhausted) => return None,
+                Err(Shortage::Exhausted | Shortage::OverShare) => return None,
                 Err(Shortage::Unreserved) => {
                     *stored = Some(rotation.reservation());
                     rotation.reserved();

@@ -24,7 +24,7 @@ pub struct Workload<'a> {
 }
 
 /// A number that tells one pod from another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodId(pub u64);
 
 /// The replicas that a workload asks for.

@@ -98,7 +98,7 @@ fn register(ports: &mut Ports, key: &'static str, uid: &str, recorded: &[u16]) {
         port: 80,
         resolver_port,
     };
-    ports.register(&key, &uid.into(), recorded.iter().map(grant));
+    ports.register(&key, key, &uid.into(), recorded.iter().map(grant));
 }
 
 fn granted(ports: &Ports, key: &'static str) -> Vec<u16> {
@@ -119,7 +119,7 @@ fn request(service: &'static &'static str, name: &'static str) -> Request<'stati
 
 #[test]
 fn a_recorded_port_is_believed_once_and_only_if_it_is_free() {
-    let mut ports = Ports::new(100..=199);
+    let mut ports = Ports::new(100..=199, 2);
     register(&mut ports, "old", "1", &[150]);
     register(&mut ports, "young", "2", &[150, 151]);
     register(&mut ports, "old", "1", &[160]);
@@ -139,7 +139,7 @@ fn a_recorded_port_is_believed_once_and_only_if_it_is_free() {
 
 #[test]
 fn a_port_keeps_its_grant_while_it_keeps_its_service_and_name() {
-    let mut ports = Ports::new(100..=199);
+    let mut ports = Ports::new(100..=199, 2);
     ports.rotation().reserved();
     register(&mut ports, "web", "1", &[150]);
 
@@ -153,7 +153,7 @@ fn a_port_keeps_its_grant_while_it_keeps_its_service_and_name() {
 
 #[test]
 fn one_that_lacks_a_port_asks_again_when_that_may_help() {
-    let mut ports = Ports::new(100..=100);
+    let mut ports = Ports::new(100..=100, 2);
     let wanted = [request(&"late", "http")];
     register(&mut ports, "web", "1", &[100]);
     register(&mut ports, "late", "2", &[]);
@@ -327,4 +327,43 @@ fn a_holder_is_not_held_up_by_a_copy_of_its_status_in_one_that_is_leaving() {
     claims.update(&0, Some(claim(0, true, true)));
     claims.update(&1, Some(claim(1, false, true)));
     assert_eq!(claims.conflict(&0), None);
+}
+
+#[test]
+fn a_namespace_cannot_take_the_last_ports_from_another() {
+    let mut ports = Ports::new(100..=115, 2);
+    let names = "abcdefghijklmnopqrst";
+    let mut ask = |key: &'static &'static str, count| {
+        register(&mut ports, key, key, &[]);
+        let requests: Vec<_> = (0..count).map(|at| request(key, &names[at..=at])).collect();
+        loop {
+            match ports.grant(key, &requests) {
+                Err(Shortage::Unreserved) => ports.rotation().reserved(),
+                _ if ports.rotation().clone().take() == Err(Shortage::Unreserved) => {
+                    ports.rotation().reserved();
+                }
+                outcome => return (ports.grants(key).len(), outcome),
+            }
+        }
+    };
+    assert_eq!(ask(&"greedy", 20), (14, Err(Shortage::OverShare)));
+    assert_eq!(ask(&"modest", 2), (2, Ok(())));
+    assert_eq!(ask(&"greedy", 14), (14, Ok(())), "it keeps what it has");
+    assert_eq!(ask(&"late", 1), (0, Err(Shortage::Exhausted)));
+}
+
+#[test]
+fn one_more_claim_to_a_contested_object_troubles_none_of_the_others() {
+    let mut claims = Claims::default();
+    let mut claim = |number: i64| {
+        let claim = Claim {
+            uid: "".into(),
+            created: number,
+            wants: ["web"].into(),
+            holds: [].into(),
+        };
+        claims.update(&number, Some(claim)).len()
+    };
+    assert_eq!((1..=100).map(&mut claim).sum::<usize>(), 0);
+    assert_eq!(claim(0), 100, "an older one changes everyone's rival");
 }

@@ -120,6 +120,8 @@ pub fn awake_snapshot() -> Snapshot<'static> {
             names: names("web"),
             synced: true,
             watches_current: true,
+            policy_pending: false,
+            policy_failure: None,
             workload: Workload {
                 replicas: Replicas::Count(1),
                 ready_pods: vec![PodId(1)],

@@ -74,7 +74,7 @@ fn publish(api: &FakeApi, workload: &str, pods: &[Pod], stuck: &Value) {
         let running =
             json!({"name": "app", "state": {"running": {"startedAt": "2026-01-01T12:00:00Z"}}});
         let status = if has_address {
-            json!({"podIP": address, "containerStatuses": [running]})
+            json!({"podIP": address, "podIPs": [{"ip": address}], "containerStatuses": [running]})
         } else {
             stuck.clone()
         };

@@ -32,6 +32,8 @@ pub struct Conditions {
     resolvers: Vec<ResolverState>,
     /// The ElastiServices for which a caller is held.
     pub held: HashSet<String>,
+    /// Whether the resolvers say that they have no room for probe rules.
+    pub rules_skipped: bool,
     /// How long the pods take to answer a latency probe.
     pub latency: Duration,
 }
@@ -39,6 +41,8 @@ pub struct Conditions {
 pub struct FakeNetwork {
     api: FakeApi,
     pub conditions: watch::Sender<Conditions>,
+    /// The `Authorization` header of the latest request for a state stream.
+    pub authorization: RefCell<String>,
     /// The queries that have been sent to any Prometheus.
     pub queries: RefCell<Vec<Request>>,
 }
@@ -48,6 +52,7 @@ impl FakeNetwork {
         Rc::new(Self {
             api,
             conditions: watch::Sender::default(),
+            authorization: RefCell::default(),
             queries: RefCell::default(),
         })
     }
@@ -72,6 +77,8 @@ impl FakeNetwork {
         let url = request.url().clone();
         let (status, body): (u16, Body) = match url.path() {
             "/state" => {
+                self.authorization
+                    .replace(request.headers()["authorization"].to_str().unwrap().into());
                 let index = url
                     .host_str()
                     .unwrap()
@@ -147,7 +154,7 @@ impl FakeNetwork {
             let name = object["metadata"]["name"].as_str().unwrap();
             let ports = object["status"]["ports"].as_array().into_iter().flatten();
             Report {
-                namespace: "shop".into(),
+                namespace: object["metadata"]["namespace"].as_str().unwrap().into(),
                 name: name.into(),
                 ports: ports
                     .map(|port| port["resolverPort"].as_u64().unwrap() as u16)
@@ -155,6 +162,7 @@ impl FakeNetwork {
                 held: conditions.held.contains(name).into(),
                 reachable: (object["status"]["phase"] == "Settling")
                     .then_some(state != ResolverState::Firewalled),
+                rules_skipped: conditions.rules_skipped,
                 ..Report::default()
             }
         };
@@ -164,7 +172,7 @@ impl FakeNetwork {
             taking_over: false,
             services: self
                 .api
-                .list("elastiservices")
+                .list_everywhere("elastiservices")
                 .iter()
                 .map(|object| report(object))
                 .collect(),

@@ -40,6 +40,8 @@ pub struct Health {
     pub synced: bool,
     /// Its latest failure since it was last listed in full.
     pub fault: Option<Fault>,
+    /// Some objects of the namespace that was asked about were dropped for want of room.
+    pub is_partial: bool,
     failed_at: Option<Instant>,
 }
 

@@ -1,6 +1,6 @@
 //! A feed's values, by key and by group.
 
-use crate::key::Key;
+use crate::{cache::CacheAccount, key::Key};
 use std::{collections::HashMap, rc::Rc};
 
 /// What a feed holds.
@@ -10,7 +10,20 @@ pub trait Item: PartialEq + 'static {
     fn group(&self) -> Option<&Key> {
         None
     }
+
+    /// Roughly the memory that it takes.
+    fn bytes(&self) -> usize {
+        size_of_val(self)
+    }
+
+    /// Whether callers depend on it, so that it should be the last to be dropped for room.
+    fn is_essential(&self) -> bool {
+        false
+    }
 }
+
+/// What an entry takes besides its item: its key, and its places in the maps.
+const ENTRY_BYTES: usize = 160;
 
 /// The number of a listing. Later ones are greater.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -22,18 +35,29 @@ struct Entry<V> {
     seen_in: Listing,
 }
 
-pub(super) struct Store<V> {
+pub(super) struct Store<V: Item> {
     entries: HashMap<Key, Entry<V>>,
     groups: HashMap<Key, Vec<Key>>,
     latest_listing: Listing,
+    /// A feed of watched objects charges them to the cache's budget.
+    pub(super) account: Option<Rc<CacheAccount>>,
 }
 
-impl<V> Default for Store<V> {
+impl<V: Item> Drop for Store<V> {
+    fn drop(&mut self) {
+        for (key, entry) in &self.entries {
+            self.charge(key, Some(&entry.item), None);
+        }
+    }
+}
+
+impl<V: Item> Default for Store<V> {
     fn default() -> Self {
         Self {
             entries: HashMap::new(),
             groups: HashMap::new(),
             latest_listing: Listing::default(),
+            account: None,
         }
     }
 }
@@ -67,6 +91,8 @@ impl<V: Item> Store<V> {
             _ => {}
         }
 
+        let old = self.entries.get(&key).map(|entry| &*entry.item);
+        self.charge(&key, old, item.as_ref());
         let new_group = item.as_ref().and_then(Item::group).cloned();
         let old = match item {
             Some(item) => self.entries.insert(
@@ -96,6 +122,22 @@ impl<V: Item> Store<V> {
         }
         affected.push(new_group.unwrap_or(key));
         affected
+    }
+
+    /// What an item costs the cache's budget.
+    pub(super) fn cost(&self, key: &Key, item: &V) -> usize {
+        let extra = self
+            .account
+            .as_ref()
+            .map_or(0, |account| account.bytes_per_item);
+        ENTRY_BYTES + key.as_str().len() + item.bytes() + extra
+    }
+
+    fn charge(&self, key: &Key, before: Option<&V>, after: Option<&V>) {
+        if let Some(account) = &self.account {
+            let cost = |item: Option<&V>| item.map_or(0, |item| self.cost(key, item));
+            account.change(key.namespace(), cost(before), cost(after));
+        }
     }
 
     fn leave(&mut self, group: &Key, key: &Key) {

@@ -101,6 +101,10 @@ impl Subscribers {
         observers.push(Rc::downgrade(mailbox));
     }
 
+    pub(super) fn has(&self, key: &Key) -> bool {
+        self.by_key.borrow().contains_key(key)
+    }
+
     pub(super) fn keys(&self) -> Vec<Key> {
         self.by_key.borrow().keys().cloned().collect()
     }

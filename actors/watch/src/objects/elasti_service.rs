@@ -2,16 +2,24 @@
 
 use crate::{
     feed::Item,
-    partial::{PartialObject, resource_version},
+    partial::{METADATA, PartialObject, resource_version},
+    read::{Field, whole},
     text::brief,
 };
 use elasti_crds::{
-    AWAKE_UNTIL, ElastiServiceSpec, ElastiServiceStatus, FINALIZER, SLEEP_ASKED, annotated_time,
+    AWAKE_UNTIL, ElastiServiceSpec, ElastiServiceStatus, FINALIZER, Phase, SLEEP_ASKED,
+    ScaleTargetRef, annotated_time,
 };
 use k8s_openapi::jiff::Timestamp;
 use kube::{ResourceExt, core::ApiResource};
+use serde::Deserialize;
 use serde_json::Value;
 use std::sync::Arc;
+
+/// The longest name that Kubernetes gives anything, and room for spaces around it.
+const MAX_NAME_BYTES: usize = 512;
+/// A JSON map takes a whole node of a B-tree, however few its entries.
+const MAP_BYTES: usize = 700;
 
 /// An ElastiService.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,8 +34,8 @@ pub struct ElastiService {
     pub created: i64,
     /// Whether it has a deletion timestamp.
     pub deleting: bool,
-    /// Whether it has any finalizer.
-    pub has_finalizers: bool,
+    /// Whether it has any finalizer, unless their list is too long to read.
+    pub has_finalizers: Option<bool>,
     /// The index of our finalizer among them.
     pub our_finalizer: Option<usize>,
     /// Its `awake-until` annotation.
@@ -38,11 +46,29 @@ pub struct ElastiService {
     pub spec: Result<ElastiServiceSpec, String>,
     /// Its status. One that cannot be decoded counts as empty, and so gets rewritten.
     pub status: ElastiServiceStatus,
+    /// The limit that it is over, if any.
+    pub over_limit: Option<Box<str>>,
+    bytes: usize,
 }
 
-impl Item for ElastiService {}
+impl Item for ElastiService {
+    fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    fn is_essential(&self) -> bool {
+        self.status.phase.is_some_and(|phase| phase != Phase::Awake)
+    }
+}
 
 impl ElastiService {
+    /// The fields that are kept.
+    pub const SHAPE: &[Field] = &[
+        METADATA,
+        whole("spec").at_most(256, 8192),
+        whole("status").at_most(256, 8192),
+    ];
+
     /// Where the API server has the kind.
     pub fn resource() -> ApiResource {
         ApiResource::erase::<elasti_crds::ElastiService>(&())
@@ -51,6 +77,51 @@ impl ElastiService {
     /// Reduces an object that the API server has returned.
     pub fn reduce(object: PartialObject<Value, Value>) -> Self {
         let time = |annotation| annotated_time(object.annotations(), annotation);
+        let is_oversized = |name| object.oversized.iter().any(|field| field.name == name);
+        // A status is ours to replace, and we do not use the owners.
+        let oversized = object
+            .oversized
+            .iter()
+            .find(|field| !["status", "ownerReferences"].contains(&field.name));
+        let mut over_limit = oversized.map(ToString::to_string);
+
+        let decode = |spec| {
+            ElastiServiceSpec::deserialize(spec)
+                .map_err(|error: serde_json::Error| brief(&error.to_string()))
+        };
+        let mut spec = object
+            .spec
+            .as_ref()
+            .map_or(Err("it is missing".into()), decode);
+        if spec.as_ref().is_ok_and(|spec| {
+            let autoscaler = spec.autoscaler.as_ref().and_then(|it| it.name.as_deref());
+            has_long_name(&spec.service, &spec.scale_target_ref, autoscaler)
+        }) {
+            let why =
+                format!("a name in spec is over the limit of {MAX_NAME_BYTES} bytes; correct it");
+            over_limit = Some(why.clone());
+            spec = Err(why);
+        }
+
+        let status = object.status.as_ref().map(ElastiServiceStatus::deserialize);
+        let mut status = status.and_then(Result::ok).unwrap_or_default();
+        status.managed.take_if(|managed| {
+            has_long_name(
+                &managed.service,
+                &managed.scale_target_ref,
+                managed.scaled_object.as_deref(),
+            )
+        });
+
+        // The text counts twice, since triggers and probe rules are copied to be used.
+        let triggers = spec.iter().flat_map(|spec| &spec.triggers);
+        let bytes = size_of::<Self>()
+            + 2 * object.size.bytes
+            + 16 * object.size.values
+            + MAP_BYTES
+                * triggers
+                    .map(|trigger| count_maps(&trigger.metadata))
+                    .sum::<usize>();
         Self {
             uid: object.uid().unwrap_or_default().into(),
             version: resource_version(&object.metadata),
@@ -59,23 +130,39 @@ impl ElastiService {
                 .creation_timestamp()
                 .map_or(0, |time| time.0.as_second()),
             deleting: object.metadata.deletion_timestamp.is_some(),
-            has_finalizers: !object.finalizers().is_empty(),
+            has_finalizers: (!is_oversized("finalizers")).then(|| !object.finalizers().is_empty()),
             our_finalizer: object
                 .finalizers()
                 .iter()
                 .position(|name| name == FINALIZER),
             awake_until: time(AWAKE_UNTIL),
             sleep_asked: time(SLEEP_ASKED),
-            spec: match object.spec {
-                Some(spec) => {
-                    serde_json::from_value(spec).map_err(|error| brief(&error.to_string()))
-                }
-                None => Err("it is missing".into()),
-            },
-            status: object
-                .status
-                .and_then(|status| serde_json::from_value(status).ok())
-                .unwrap_or_default(),
+            spec,
+            status,
+            over_limit: over_limit.map(Into::into),
+            bytes,
         }
+    }
+}
+
+/// Names are copied into conditions and metrics.
+fn has_long_name(service: &str, target: &ScaleTargetRef, autoscaler: Option<&str>) -> bool {
+    let names = [
+        service,
+        &target.api_version,
+        &target.kind,
+        &target.name,
+        autoscaler.unwrap_or_default(),
+    ];
+    names.iter().any(|name| name.len() > MAX_NAME_BYTES)
+}
+
+fn count_maps(value: &Value) -> usize {
+    match value {
+        Value::Object(fields) => {
+            1 + fields.len() / 6 + fields.values().map(count_maps).sum::<usize>()
+        }
+        Value::Array(items) => items.len() / 16 + items.iter().map(count_maps).sum::<usize>(),
+        _ => 0,
     }
 }

@@ -1,6 +1,11 @@
 //! HorizontalPodAutoscalers, grouped by the workload that they scale.
 
-use crate::{feed::Item, key::Key, partial::PartialObject};
+use crate::{
+    feed::Item,
+    key::Key,
+    partial::{METADATA, PartialObject},
+    read::{Field, fields, whole},
+};
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use kube::{ResourceExt, core::ApiResource};
 use serde_json::Value;
@@ -17,9 +22,18 @@ impl Item for Hpa {
     fn group(&self) -> Option<&Key> {
         Some(&self.target)
     }
+
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.name.len() + self.target.as_str().len()
+    }
 }
 
 impl Hpa {
+    pub(crate) const SHAPE: &[Field] = &[
+        METADATA,
+        fields("spec", &[whole("scaleTargetRef")]).at_most(2, 16),
+    ];
+
     /// The group of the HPAs that scale one workload.
     pub fn group_for(namespace: &str, kind: &str, name: &str) -> Key {
         Key::new(namespace, &format!("{kind} {name}"))

@@ -3,6 +3,7 @@
 use crate::{
     feed::Item,
     partial::{PartialObject, resource_version},
+    read::{Field, fields, whole},
 };
 use kube::{
     ResourceExt,
@@ -22,7 +23,11 @@ pub struct ScaledObject {
     pub paused_by_us: bool,
 }
 
-impl Item for ScaledObject {}
+impl Item for ScaledObject {
+    fn bytes(&self) -> usize {
+        size_of::<Self>() + self.paused_replicas.as_deref().map_or(0, str::len)
+    }
+}
 
 impl ScaledObject {
     /// The annotation that stops KEDA from scaling.
@@ -31,6 +36,25 @@ impl ScaledObject {
     pub const PAUSED_REPLICAS: &str = "autoscaling.keda.sh/paused-replicas";
     /// The annotation that marks a pause as ours. No other pause is ever undone.
     pub const PAUSED_BY_US: &str = "elasti.truefoundry.com/paused";
+
+    /// The fields that are kept.
+    pub const SHAPE: &[Field] = &[fields(
+        "metadata",
+        &[
+            whole("name"),
+            whole("namespace"),
+            whole("resourceVersion"),
+            fields(
+                "annotations",
+                &[
+                    whole(Self::PAUSED),
+                    whole(Self::PAUSED_REPLICAS),
+                    whole(Self::PAUSED_BY_US),
+                ],
+            )
+            .at_most(1, 8),
+        ],
+    )];
 
     /// Where the API server has the kind.
     pub fn resource() -> ApiResource {

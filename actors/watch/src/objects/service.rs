@@ -2,7 +2,8 @@
 
 use crate::{
     feed::Item,
-    partial::{PartialObject, resource_version},
+    partial::{METADATA, PartialObject, resource_version},
+    read::{Field, whole},
 };
 use k8s_openapi::{api::core::v1, apimachinery::pkg::util::intstr::IntOrString};
 use kube::core::ApiResource;
@@ -43,17 +44,35 @@ pub struct ServicePort {
     pub target: Option<IntOrString>,
 }
 
-impl Item for Service {}
+impl Item for Service {
+    fn bytes(&self) -> usize {
+        let port = |port: &ServicePort| {
+            160 + port.name.len() + port.app_protocol.as_deref().map_or(0, str::len)
+        };
+        let term = |(name, value): &(Box<str>, Box<str>)| 96 + name.len() + value.len();
+        size_of::<Self>()
+            + self.owner_uid.as_deref().map_or(0, str::len)
+            + self.ports.iter().map(port).sum::<usize>()
+            + self.selector.iter().map(term).sum::<usize>()
+    }
+}
 
 impl Service {
-    pub(crate) fn resource() -> ApiResource {
+    pub(crate) const SHAPE: &[Field] = &[METADATA, whole("spec").at_most(128, 4096)];
+
+    /// Where the API server has the kind.
+    pub fn resource() -> ApiResource {
         ApiResource::erase::<v1::Service>(&())
     }
 
     pub(crate) fn reduce(object: PartialObject<v1::ServiceSpec>) -> Self {
         let owner_uid = object.owner_uid();
         let spec = object.spec.unwrap_or_default();
-        let unsupported = why_unsupported(&spec);
+        let unsupported = if object.oversized.iter().any(|field| field.name == "spec") {
+            Some("its spec is over the limit of 128 KiB or 4096 fields and list items; split it")
+        } else {
+            why_unsupported(&spec)
+        };
         let addresses = spec.cluster_ips.iter().flatten();
         let selector = spec.selector.into_iter().flatten();
         Self {

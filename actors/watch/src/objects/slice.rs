@@ -3,7 +3,8 @@
 use crate::{
     feed::Item,
     key::Key,
-    partial::{PartialObject, resource_version},
+    partial::{METADATA, PartialObject, resource_version},
+    read::{Field, fields, whole},
 };
 use elasti_crds::names;
 use k8s_openapi::api::discovery::v1;
@@ -77,9 +78,46 @@ impl Item for Slice {
     fn group(&self) -> Option<&Key> {
         Some(&self.service)
     }
+
+    fn bytes(&self) -> usize {
+        let endpoint = |endpoint: &Endpoint| {
+            let pod = endpoint
+                .pod
+                .as_ref()
+                .map_or(0, |pod| pod.name.len() + pod.uid.len());
+            size_of::<Endpoint>() + 48 + pod + endpoint.node.as_deref().map_or(0, str::len)
+        };
+        let owner = match &self.author {
+            SliceAuthor::Elasti {
+                owner_uid: Some(uid),
+            } => uid.len(),
+            _ => 0,
+        };
+        size_of::<Self>()
+            + 2 * self.name.len()
+            + owner
+            + 96 * self.ports.len()
+            + self.endpoints.iter().map(endpoint).sum::<usize>()
+    }
 }
 
 impl Slice {
+    /// The fields that are kept. The limits fit the most endpoints that a slice may have.
+    pub const SHAPE: &[Field] = &[
+        METADATA,
+        fields("ports", &[whole("name"), whole("port"), whole("protocol")]).at_most(128, 4096),
+        fields(
+            "endpoints",
+            &[
+                whole("addresses"),
+                whole("conditions"),
+                whole("nodeName"),
+                fields("targetRef", &[whole("name"), whole("uid")]),
+            ],
+        )
+        .at_most(1024, 16_384),
+    ];
+
     /// Where the API server has the kind.
     pub fn resource() -> ApiResource {
         ApiResource::erase::<v1::EndpointSlice>(&())
@@ -154,10 +192,12 @@ impl Endpoint {
     fn reduce(endpoint: v1::Endpoint) -> Option<Self> {
         let conditions = endpoint.conditions.unwrap_or_default();
         let terminating = conditions.terminating.unwrap_or(false);
+        // The API server puts no limit on the texts in a reference.
+        let short = |text: Option<String>| text.filter(|text| text.len() <= 253).map(Into::into);
         let pod = endpoint.target_ref.and_then(|pod| {
             Some(PodRef {
-                name: pod.name?.into(),
-                uid: pod.uid?.into(),
+                name: short(pod.name)?,
+                uid: short(pod.uid)?,
             })
         });
         Some(Self {

@@ -1,9 +1,10 @@
 //! Workloads of any kind: Deployments, StatefulSets, Rollouts and custom ones.
 
-use super::requests::{Requests, Template};
+use super::pod_template::{PodIdentity, Requests, Template};
 use crate::{
     feed::Item,
-    partial::{PartialObject, resource_version},
+    partial::{METADATA, PartialObject, resource_version},
+    read::{Field, fields, whole},
     text::brief,
 };
 use serde::Deserialize;
@@ -20,9 +21,72 @@ pub struct Workload {
     pub requests: Requests,
     /// Why it cannot create pods, such as an exhausted quota.
     pub creation_failure: Option<Box<str>>,
+    /// Its pods' labels and ports, if they are asked for and it has a pod template.
+    pub pods: Option<Box<PodIdentity>>,
 }
 
-impl Item for Workload {}
+impl Item for Workload {
+    fn bytes(&self) -> usize {
+        let identity = |pods: &PodIdentity| {
+            let texts = pods.labels.iter().flat_map(|(name, value)| [name, value]);
+            1024 + texts
+                .chain(pods.named_ports.keys())
+                .map(|text| 64 + text.len())
+                .sum::<usize>()
+        };
+        size_of::<Self>()
+            + self.creation_failure.as_deref().map_or(0, str::len)
+            + self.pods.as_deref().map_or(0, identity)
+    }
+}
+
+/// How much of a workload to keep.
+#[derive(Clone, Copy)]
+pub enum WorkloadDetail {
+    /// What scaling it needs.
+    Scale,
+    /// Its [`PodIdentity`] too.
+    PodIdentity,
+}
+
+impl WorkloadDetail {
+    pub(crate) fn shape(self) -> &'static [Field] {
+        const REPLICAS: Field = whole("replicas").at_most(1, 1);
+        const STATUS: Field = fields(
+            "status",
+            &[fields(
+                "conditions",
+                &[whole("type"), whole("status"), whole("message")],
+            )],
+        )
+        .at_most(64, 512);
+        const REQUESTS: Field = fields("spec", &[fields("containers", &[whole("resources")])]);
+        const PORTS: Field = fields(
+            "spec",
+            &[
+                fields("containers", &[whole("resources"), whole("ports")]),
+                fields("initContainers", &[whole("ports")]),
+            ],
+        );
+        const LABELS: Field = fields("metadata", &[whole("labels")]);
+
+        const SCALE: Field = fields(
+            "spec",
+            &[REPLICAS, fields("template", &[REQUESTS]).at_most(64, 2048)],
+        );
+        const IDENTITY: Field = fields(
+            "spec",
+            &[
+                REPLICAS,
+                fields("template", &[LABELS, PORTS]).at_most(64, 2048),
+            ],
+        );
+        match self {
+            Self::Scale => const { &[METADATA, SCALE.at_most(66, 2100), STATUS] },
+            Self::PodIdentity => const { &[METADATA, IDENTITY.at_most(66, 2100), STATUS] },
+        }
+    }
+}
 
 // A custom kind may have any type of value under these names, and must still decode.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -59,8 +123,10 @@ impl Workload {
                 .unwrap_or(1),
             requests: spec
                 .template
-                .map(|template| template.requests())
+                .as_ref()
+                .map(Template::requests)
                 .unwrap_or_default(),
+            pods: spec.template.and_then(Template::identity).map(Box::new),
             creation_failure: failure
                 .and_then(|failure| Some(brief(failure["message"].as_str()?).into())),
         })

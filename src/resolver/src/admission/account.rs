@@ -1,19 +1,23 @@
 //! What one Service's callers have taken of the budget. The operator is told as that changes.
 
-use super::budget::{Budget, Load};
+use super::{budget::Budget, load::Load, tenant::Tenant};
 use crate::{
     metrics::{self, ServiceMetrics},
     outbox::{Sender, Urgency},
 };
 use elasti_crds::report::BEAT;
 use std::{cell::Cell, rc::Rc, time::Duration};
-use tokio::time::Instant;
+use tokio::{task::yield_now, time::Instant};
+
+/// The most connections that are closed to make way for one caller.
+const MAX_DISMISSALS: usize = 32;
 
 /// Its counts change only as [`Ticket`]s are taken and dropped.
 pub(crate) struct Account {
     pub(crate) budget: Rc<Budget>,
     pub(crate) metrics: ServiceMetrics,
     pub(crate) outbox: Sender,
+    tenant: Rc<Tenant>,
     load: Cell<Load>,
     last_activity: Cell<Option<Instant>>,
     /// An operator has been told that a caller is held, and not yet that none is.
@@ -29,6 +33,7 @@ pub(crate) struct Ticket {
 impl Account {
     pub(crate) fn new(budget: Rc<Budget>, metrics: ServiceMetrics, outbox: Sender) -> Rc<Self> {
         Rc::new(Self {
+            tenant: budget.tenant(metrics.service().namespace()),
             budget,
             metrics,
             outbox,
@@ -40,20 +45,88 @@ impl Account {
 
     /// Takes a share, if there is room.
     pub(crate) fn try_take(self: &Rc<Self>, load: Load) -> Option<Ticket> {
+        self.has_room(load).then(|| self.take(load))
+    }
+
+    /// The same, but expendable connections are closed to make room.
+    pub(crate) async fn admit(self: &Rc<Self>, load: Load) -> Option<Ticket> {
+        self.make_room(load).await.then(|| self.take(load))
+    }
+
+    /// Takes a place in the queue for a caller whose memory has all been charged already.
+    pub(crate) fn try_queue(self: &Rc<Self>) -> Option<Ticket> {
+        let has_place = self
+            .budget
+            .has_place_in_queue(self.load.get(), self.tenant.load.get());
+        has_place.then(|| self.take(Load::HELD))
+    }
+
+    /// Waits until there is room.
+    pub(crate) async fn await_room(&self, load: Load) {
+        while !self.make_room(load).await {
+            self.await_refund().await;
+        }
+    }
+
+    /// Completes when anyone gives memory back.
+    pub(crate) async fn await_refund(&self) {
+        self.budget.freed.notified().await;
+    }
+
+    pub(crate) fn has_room(&self, load: Load) -> bool {
         self.budget
-            .admits(self.load.get(), load)
-            .then(|| self.take(load))
+            .admits(self.load.get(), self.tenant.load.get(), load)
+    }
+
+    /// Closes expendable connections until there is room: its own namespace's, and then those of
+    /// a namespace that has more. Returns whether there is.
+    async fn make_room(&self, load: Load) -> bool {
+        for _ in 0..MAX_DISMISSALS {
+            if self.has_room(load) {
+                return true;
+            }
+            let has_more =
+                |other: &Rc<Tenant>| other.load.get().bytes() > self.tenant.load.get().bytes();
+            let own = Some(self.tenant.clone()).filter(|own| own.has_expendable());
+            match own.or_else(|| self.budget.largest_with_expendable().filter(has_more)) {
+                Some(tenant) => tenant.dismiss_one(),
+                None => return false,
+            }
+            yield_now().await;
+        }
+        self.has_room(load)
+    }
+
+    /// Offers a connection's room to other callers. It completes if the connection has to end.
+    pub(crate) async fn dismissed(&self) {
+        self.tenant.dismissed().await;
     }
 
     /// Takes a share for a caller who has been admitted already.
     pub(crate) fn take(self: &Rc<Self>, load: Load) -> Ticket {
-        self.budget.charge(load);
-        self.load.set(self.load.get() + load);
-        self.note_change(load);
+        self.charge(load);
         Ticket {
             account: self.clone(),
             load,
         }
+    }
+
+    fn charge(&self, load: Load) {
+        self.budget.charge(load);
+        self.tenant.load.update(|before| before + load);
+        self.load.update(|before| before + load);
+        self.note_change(load);
+    }
+
+    fn refund(&self, load: Load) {
+        self.budget.refund(load);
+        self.tenant.load.update(|before| before - load);
+        self.load.update(|before| before - load);
+        self.note_change(load);
+    }
+
+    pub(crate) fn has_held_callers(&self) -> bool {
+        self.load.get().held > 0
     }
 
     pub(crate) fn has_callers(&self) -> bool {
@@ -107,11 +180,38 @@ impl Account {
     }
 }
 
+impl Ticket {
+    /// Adds to the share, if there is room.
+    pub(crate) fn try_add(&mut self, more: Load) -> bool {
+        let has_room = self.account.has_room(more);
+        if has_room {
+            self.account.charge(more);
+            self.load = self.load + more;
+        }
+        has_room
+    }
+
+    /// Grows to this much of a caller's memory, and closes expendable connections to make room.
+    pub(crate) async fn make_room_and_resize(&mut self, bytes: usize) -> bool {
+        let more = Load::memory(bytes.saturating_sub(self.load.caller_bytes));
+        self.account.make_room(more).await && self.try_resize(bytes)
+    }
+
+    /// Makes it a share with this much of a caller's memory. Growing fails if there is no room.
+    pub(crate) fn try_resize(&mut self, bytes: usize) -> bool {
+        let Some(surplus) = self.load.caller_bytes.checked_sub(bytes) else {
+            return self.try_add(Load::memory(bytes - self.load.caller_bytes));
+        };
+        if surplus > 0 {
+            self.account.refund(Load::memory(surplus));
+            self.load.caller_bytes = bytes;
+        }
+        true
+    }
+}
+
 impl Drop for Ticket {
     fn drop(&mut self) {
-        let account = &self.account;
-        account.budget.refund(self.load);
-        account.load.set(account.load.get() - self.load);
-        account.note_change(self.load);
+        self.account.refund(self.load);
     }
 }

@@ -1,96 +1,63 @@
-//! The limits that all Services share.
+//! The limits that all Services share, and who may use how much of them.
 //!
-//! The last eighth of each is kept for Services that use little of it, so that a flood of one
-//! starves no other.
+//! Anyone may use the first three quarters or so. The rest is kept: first for Services that have
+//! less than a share, and last for namespaces that have. So a flood on one Service does not shut
+//! out the next, and a flood on many Services does not shut out another namespace.
 
+use super::{load::Load, tenant::Tenant};
+use crate::config::Config;
+use elasti_core::share::{Pool, Usage};
+use elasti_watch::{CacheBudget, Key};
 use std::{
-    cell::Cell,
-    ops::{Add, Sub},
-    rc::Rc,
+    cell::{Cell, RefCell},
+    collections::HashMap,
+    rc::{Rc, Weak},
 };
+use tokio::sync::Notify;
 
 const MAX_HELD_PER_SERVICE: usize = 10_000;
-/// The process itself, and the buffers of what is being forwarded.
-const PROCESS_BYTES: usize = 16 << 20;
-/// A listener, and its share of the watches.
-const LISTENER_BYTES: usize = 8 << 10;
-/// What the kernel accepts of an upload that is not being read.
-pub(crate) const UNREAD_UPLOAD_BYTES: usize = 128 << 10;
+/// A listening socket, and its route.
+const LISTENER_BYTES: usize = 2 << 10;
+/// The files of the watches, the probes and the admin ports.
+const OWN_FILES: usize = 128;
+/// The memory that comes with each caller of a share.
+const BYTES_PER_SHARED_CALLER: usize = 8 << 10;
+/// What a namespace can count on for its probe rules' regular expressions.
+const EXPRESSION_SHARE: usize = 256 << 10;
 
-/// An amount of each limited thing.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Load {
-    /// Callers waiting for a pod.
-    pub(crate) held: usize,
-    /// Requests and tunnels being forwarded. They are counted, but not limited.
-    pub(crate) open: usize,
-    bytes: usize,
-    sockets: usize,
+/// What something is wanted for. Each purpose may go a little further than the one before. So a
+/// full queue still has the room to drain, and a caller who is refused can still be told why.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// Waiting, and all that a caller sends.
+    Holding,
+    Transfer,
+    /// A bare connection.
+    Connection,
 }
 
-impl Load {
-    const NONE: Self = Self {
-        held: 0,
-        open: 0,
-        bytes: 0,
-        sockets: 0,
-    };
-    /// An accepted connection: its task, and the kernel's socket.
-    pub(crate) const CONNECTION: Self = Self {
-        bytes: 4 << 10,
-        sockets: 1,
-        ..Self::NONE
-    };
-    pub(crate) const FORWARDING: Self = Self {
-        open: 1,
-        ..Self::NONE
-    };
-
-    /// A waiting caller that takes this much memory.
-    pub(crate) fn held(bytes: usize) -> Self {
-        Self {
-            held: 1,
-            bytes,
-            ..Self::NONE
-        }
-    }
-
-    pub(crate) fn memory(bytes: usize) -> Self {
-        Self {
-            bytes,
-            ..Self::NONE
-        }
-    }
-
-    /// Those who are held or being forwarded.
-    pub(crate) fn callers(self) -> usize {
-        self.held + self.open
-    }
+/// How much the one who asks has already.
+#[derive(Clone, Copy, PartialEq)]
+enum Standing {
+    /// Its Service has more than a share.
+    Heavy,
+    /// Its Service has less, but its namespace has more.
+    LightService,
+    /// Its whole namespace has less.
+    LightNamespace,
 }
 
-impl Add for Load {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            held: self.held + other.held,
-            open: self.open + other.open,
-            bytes: self.bytes + other.bytes,
-            sockets: self.sockets + other.sockets,
-        }
-    }
-}
-
-impl Sub for Load {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self {
-            held: self.held - other.held,
-            open: self.open - other.open,
-            bytes: self.bytes - other.bytes,
-            sockets: self.sockets - other.sockets,
-        }
+/// How much of the memory and of the files may be in use, in 32nds.
+fn ceiling(standing: Standing, purpose: Purpose) -> usize {
+    let [holding, transfer, connection] = match standing {
+        Standing::Heavy => [24, 26, 27],
+        Standing::LightService => [28, 29, 29],
+        Standing::LightNamespace => [31, 32, 32],
+    };
+    match purpose {
+        Purpose::Holding => holding,
+        Purpose::Connection => connection,
+        Purpose::Transfer => transfer,
     }
 }
 
@@ -99,20 +66,30 @@ pub(crate) struct Budget {
     max_held: usize,
     max_bytes: usize,
     max_files: usize,
+    /// The callers that a namespace can count on.
+    share: usize,
+    cache: Rc<CacheBudget>,
     used: Cell<Load>,
     listeners: Cell<usize>,
+    expressions: RefCell<Usage>,
+    tenants: RefCell<HashMap<Box<str>, Weak<Tenant>>>,
+    /// Is told whenever memory is given back.
+    pub(super) freed: Notify,
 }
 
 impl Budget {
-    pub(crate) fn new(max_held: usize, memory_limit: usize, file_limit: usize) -> Self {
+    pub(crate) fn new(config: &Config, cache: Rc<CacheBudget>) -> Self {
         Self {
-            max_held,
-            max_bytes: memory_limit
-                .saturating_sub(PROCESS_BYTES)
-                .max(memory_limit / 4),
-            max_files: file_limit,
+            max_held: config.max_held,
+            max_bytes: config.usable_memory(),
+            max_files: config.file_limit.saturating_sub(OWN_FILES),
+            share: config.held_share,
+            cache,
             used: Cell::default(),
             listeners: Cell::default(),
+            expressions: RefCell::default(),
+            tenants: RefCell::default(),
+            freed: Notify::new(),
         }
     }
 
@@ -120,40 +97,105 @@ impl Budget {
         self.used.get()
     }
 
-    /// How much one transfer may read at a time, so that all together buffer a few megabytes.
-    pub(crate) fn read_size(&self) -> usize {
-        ((4 << 20) / self.used().open.max(1)).clamp(1 << 10, 64 << 10)
+    /// Whether all transfers together would have less than one part in `parts` of the memory.
+    pub(crate) fn transfers_stay_below(&self, parts: usize, more_bytes: usize) -> bool {
+        self.used().transfer_bytes + more_bytes <= self.max_bytes / parts
     }
 
-    /// Whether a Service that has `own` may have `more`.
-    pub(super) fn admits(&self, own: Load, more: Load) -> bool {
-        let (total_after, own_after) = (self.used() + more, own + more);
-        let fits = |amount: fn(Load) -> usize, limit: usize| {
-            let leaves_reserve = amount(total_after) <= limit - limit / 8;
-            let is_light_user = amount(own_after) <= limit.div_ceil(64);
-            amount(more) == 0 || leaves_reserve || (is_light_user && amount(total_after) <= limit)
+    pub(super) fn tenant(&self, namespace: &str) -> Rc<Tenant> {
+        let mut tenants = self.tenants.borrow_mut();
+        let known = tenants.get(namespace).and_then(Weak::upgrade);
+        known.unwrap_or_else(|| {
+            let tenant = Rc::default();
+            tenants.retain(|_, other| other.strong_count() > 0);
+            tenants.insert(namespace.into(), Rc::downgrade(&tenant));
+            tenant
+        })
+    }
+
+    /// The namespace with most memory, among those that have a connection to spare.
+    pub(super) fn largest_with_expendable(&self) -> Option<Rc<Tenant>> {
+        let tenants = self.tenants.borrow();
+        let sparing = tenants
+            .values()
+            .filter_map(Weak::upgrade)
+            .filter(|tenant| tenant.has_expendable());
+        sparing.max_by_key(|tenant| tenant.load.get().bytes())
+    }
+
+    /// Whether there is room for `more`, for a Service and a namespace that have these loads.
+    pub(super) fn admits(&self, service: Load, namespace: Load, more: Load) -> bool {
+        let purpose = match more {
+            Load {
+                caller_sockets: 1..,
+                ..
+            } => Purpose::Connection,
+            Load {
+                transfer_bytes: 1..,
+                ..
+            } => Purpose::Transfer,
+            _ => Purpose::Holding,
         };
+        let standing = self.standing(service + more, namespace + more, purpose);
+        let total = self.used() + more;
+        let max_sockets = self.max_files.saturating_sub(self.listeners.get());
+        let part = ceiling(standing, purpose);
+        (more.held == 0 || self.has_place_in_queue(service, namespace))
+            && total.bytes() <= self.bytes_for(standing) / 32 * part
+            && total.caller_sockets + total.pod_sockets <= max_sockets / 32 * part
+    }
 
-        let listeners = self.listeners.get();
-        let max_bytes = self
-            .max_bytes
-            .saturating_sub(listeners * LISTENER_BYTES)
-            .max(self.max_bytes / 8);
-        // A quarter of the files are left for dialling, or a full queue could never be released.
-        let max_sockets = self.max_files.saturating_sub(listeners) / 4 * 3;
-        if more.held == 0 {
-            // Connections get a little more room than requests. So a request is refused before its
-            // connection would be, and can be told why.
-            return fits(|load| load.bytes, max_bytes + max_bytes / 16)
-                && fits(|load| load.sockets, max_sockets);
+    /// Whether one more caller may be held, if its memory has been charged already.
+    pub(super) fn has_place_in_queue(&self, service: Load, namespace: Load) -> bool {
+        let reserved = match self.standing(
+            service + Load::HELD,
+            namespace + Load::HELD,
+            Purpose::Holding,
+        ) {
+            Standing::Heavy => self.max_held / 8,
+            Standing::LightService => self.max_held / 16,
+            Standing::LightNamespace => 0,
+        };
+        self.used().queued() < self.max_held - reserved && service.queued() < MAX_HELD_PER_SERVICE
+    }
+
+    fn standing(&self, service: Load, namespace: Load, purpose: Purpose) -> Standing {
+        if self.is_within_share(namespace, purpose) {
+            Standing::LightNamespace
+        } else if self.is_within_share(service, purpose) {
+            Standing::LightService
+        } else {
+            Standing::Heavy
         }
+    }
 
-        let has_spare_sockets =
-            self.used().sockets <= max_sockets / 16 * 13 || own.sockets <= max_sockets / 64;
-        own_after.held <= MAX_HELD_PER_SERVICE
-            && has_spare_sockets
-            && fits(|load| load.held, self.max_held)
-            && fits(|load| load.bytes, max_bytes)
+    /// What is being forwarded is judged apart, or those who fill their share could never leave.
+    fn is_within_share(&self, load: Load, purpose: Purpose) -> bool {
+        let bytes = self
+            .share
+            .saturating_mul(BYTES_PER_SHARED_CALLER)
+            .min(self.max_bytes / 32);
+        let sockets = self.share.saturating_mul(2).min(self.max_files / 32);
+        if purpose == Purpose::Transfer {
+            return load.transfer_bytes <= bytes && load.pod_sockets <= sockets;
+        }
+        load.queued() <= self.share.min(self.max_held.div_ceil(32))
+            && load.caller_bytes <= bytes
+            && load.caller_sockets <= sockets
+    }
+
+    /// The memory that the cluster's objects leave for callers. A namespace keeps its share even
+    /// when another has first filled the memory with callers, and then added objects.
+    fn bytes_for(&self, standing: Standing) -> usize {
+        if standing == Standing::LightNamespace {
+            return self.max_bytes;
+        }
+        let objects = self.cache.used()
+            + self.listeners.get() * LISTENER_BYTES
+            + self.expressions.borrow().total();
+        self.max_bytes
+            .saturating_sub(objects)
+            .max(self.max_bytes / 8)
     }
 
     pub(super) fn charge(&self, load: Load) {
@@ -162,6 +204,9 @@ impl Budget {
 
     pub(super) fn refund(&self, load: Load) {
         self.used.set(self.used() - load);
+        if load.bytes() > 0 {
+            self.freed.notify_waiters();
+        }
     }
 }
 
@@ -181,19 +226,65 @@ impl Drop for ListenerShare {
     }
 }
 
+/// What one Service's regular expressions take of the budget, until this is dropped.
+pub(crate) struct ExpressionShare {
+    budget: Rc<Budget>,
+    service: Key,
+    bytes: usize,
+}
+
+impl ExpressionShare {
+    /// All expressions together may have an eighth of the memory.
+    pub(crate) fn try_take(budget: &Rc<Budget>, service: &Key, bytes: usize) -> Option<Self> {
+        let pool = Pool {
+            capacity: budget.max_bytes / 8,
+            share: EXPRESSION_SHARE,
+        };
+        let mut usage = budget.expressions.borrow_mut();
+        if bytes > 0 && !usage.has_room(pool, service.namespace(), bytes) {
+            return None;
+        }
+        usage.add(service.namespace(), bytes);
+        Some(Self {
+            budget: budget.clone(),
+            service: service.clone(),
+            bytes,
+        })
+    }
+}
+
+impl Drop for ExpressionShare {
+    fn drop(&mut self) {
+        self.budget
+            .expressions
+            .borrow_mut()
+            .remove(self.service.namespace(), self.bytes);
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Admits callers for one Service until it is refused, and returns how many got in.
-    fn flood(budget: &Budget, upload: usize) -> usize {
-        let mut own = Load::default();
+    fn budget(max_held: usize, memory_limit: usize, file_limit: usize) -> Budget {
+        let config = Config {
+            max_held,
+            memory_limit,
+            file_limit,
+            ..crate::tests::config()
+        };
+        Budget::new(&config, CacheBudget::unlimited())
+    }
+
+    /// Admits callers for one more Service of a namespace until one is refused. Returns their load.
+    fn flood(budget: &Budget, namespace: &mut Load, sent_bytes: usize) -> Load {
+        let mut service = Load::default();
         loop {
-            for load in [Load::CONNECTION, Load::held(upload)] {
-                if !budget.admits(own, load) {
-                    return own.held;
+            for load in [Load::connection(0), Load::memory(sent_bytes), Load::HELD] {
+                if !budget.admits(service, *namespace, load) {
+                    return service;
                 }
-                own = own + load;
+                (service, *namespace) = (service + load, *namespace + load);
                 budget.charge(load);
             }
         }
@@ -201,21 +292,42 @@ mod tests {
 
     #[test]
     fn the_charts_limits_hold_ten_thousand_small_requests_but_few_uploads() {
-        let budget = || Budget::new(50_000, 80 << 20, 20_000);
-        assert_eq!(flood(&budget(), 500), 10_000);
-        assert!((300..500).contains(&flood(&budget(), UNREAD_UPLOAD_BYTES)));
+        let held = |sent| {
+            flood(
+                &budget(50_000, 80 << 20, 20_000),
+                &mut Load::default(),
+                sent,
+            )
+            .held
+        };
+        assert_eq!(held(500), 10_000);
+        assert!((1000..1500).contains(&held(40 << 10)));
     }
 
     #[test]
-    fn a_flood_of_one_service_leaves_room_for_another_under_every_limit() {
+    fn under_every_limit_a_flood_leaves_room_for_other_services_and_namespaces_and_can_drain() {
         for (queue, memory, files) in [
-            (16, 80 << 20, 20_000),
+            (32, 80 << 20, 20_000),
             (50_000, 20 << 20, 20_000),
             (50_000, 80 << 20, 1024),
         ] {
-            let budget = Budget::new(queue, memory, files);
-            assert!(flood(&budget, 500) < MAX_HELD_PER_SERVICE);
-            assert!(flood(&budget, 500) > 0, "{queue} {memory} {files}");
+            let (budget, mut flooded) = (budget(queue, memory, files), Load::default());
+            let can_drain = |service, namespace| {
+                budget.admits(service, namespace, Load::pod_connection(40 << 10))
+            };
+            let first = flood(&budget, &mut flooded, 500);
+            assert!(first.held < MAX_HELD_PER_SERVICE && can_drain(first, flooded));
+            assert!(
+                flood(&budget, &mut flooded, 500).held > 0,
+                "{queue} {memory} {files}"
+            );
+            while flood(&budget, &mut flooded, 500).held > 0 {}
+
+            let neighbour = flood(&budget, &mut Load::default(), 500);
+            assert!(
+                neighbour.held > 0 && can_drain(neighbour, neighbour),
+                "{queue} {memory} {files}"
+            );
         }
     }
 }

@@ -4,7 +4,7 @@
 use super::pod_probe::ProbeClient;
 use crate::admission::Account;
 use elasti_crds::StartingPod;
-use elasti_watch::{Endpoint, Listener, task::Task};
+use elasti_watch::{Endpoint, Listener, PodCheck, PodRef, task::Task};
 use std::{net::IpAddr, rc::Rc, time::Duration};
 use tokio::{
     sync::watch,
@@ -16,6 +16,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
 /// A pod that has had no caller for this long is left in peace.
 const UNWANTED_AFTER: Duration = Duration::from_secs(1);
+/// The operator lists no more than this, but a tenant can write the status too.
+const MAX_PODS: usize = 4;
+const MAX_PROBES: usize = 16;
 
 /// The pods of one workload that are being probed.
 #[derive(Default)]
@@ -43,15 +46,21 @@ impl EarlyRelease {
         endpoints: &[&Endpoint],
         client: &ProbeClient,
         account: &Rc<Account>,
+        pod_check: &Rc<PodCheck>,
         route: &Rc<dyn Listener>,
     ) {
         let mut earlier = std::mem::take(&mut self.0);
-        for pod in pods {
+        for pod in pods.iter().take(MAX_PODS) {
             // One family's slice may say ready before the other's does.
             let unready = endpoints
                 .iter()
                 .filter(|endpoint| is_of(endpoint, pod) && !endpoint.ready);
-            let Some(address) = unready.map(|endpoint| endpoint.address).min() else {
+            let Some(Endpoint {
+                address,
+                pod: Some(reference),
+                ..
+            }) = unready.min_by_key(|endpoint| endpoint.address)
+            else {
                 continue;
             };
 
@@ -60,7 +69,9 @@ impl EarlyRelease {
                 let (result, passing) = watch::channel(false);
                 let prober = Prober {
                     pod: pod.clone(),
-                    address,
+                    address: *address,
+                    reference: reference.clone(),
+                    pod_check: pod_check.clone(),
                     client: client.clone(),
                     account: account.clone(),
                     result,
@@ -87,6 +98,8 @@ fn is_of(endpoint: &Endpoint, pod: &StartingPod) -> bool {
 struct Prober {
     pod: StartingPod,
     address: IpAddr,
+    reference: PodRef,
+    pod_check: Rc<PodCheck>,
     client: ProbeClient,
     account: Rc<Account>,
     result: watch::Sender<bool>,
@@ -121,6 +134,11 @@ impl Prober {
     }
 
     async fn passes_all(&self) -> bool {
+        if self.pod.probes.len() > MAX_PROBES
+            || !self.pod_check.allows(&self.reference, self.address).await
+        {
+            return false;
+        }
         for probe in &self.pod.probes {
             if !self.client.passes(self.address, probe).await {
                 return false;

@@ -1,10 +1,10 @@
 //! While a workload is Settling, checks that its pods can be dialled. If a NetworkPolicy keeps the
 //! resolver out, a sleep would strand its callers.
 
-use crate::socket::dial;
-use elasti_watch::{Listener, task::Task};
+use crate::{destinations::Destination, socket::dial};
+use elasti_watch::{Listener, PodCheck, task::Task};
 use futures_util::future::join_all;
-use std::{io::ErrorKind, net::SocketAddr, rc::Rc};
+use std::{io::ErrorKind, rc::Rc};
 use tokio::sync::oneshot;
 
 #[derive(Default)]
@@ -15,7 +15,7 @@ pub(crate) struct Reachability {
 }
 
 struct Check {
-    addresses: Vec<SocketAddr>,
+    addresses: Vec<Destination>,
     result: oneshot::Receiver<bool>,
     _dialling: Task,
 }
@@ -28,7 +28,8 @@ impl Reachability {
     /// that is known. `route` is told when a check ends.
     pub(crate) fn follow(
         &mut self,
-        addresses: Vec<SocketAddr>,
+        addresses: Vec<Destination>,
+        pod_check: &Rc<PodCheck>,
         route: &Rc<dyn Listener>,
     ) -> Option<bool> {
         if let Some(verdict) = self
@@ -47,9 +48,9 @@ impl Reachability {
             .is_none_or(|check| check.addresses != addresses)
         {
             let (sender, result) = oneshot::channel();
-            let (dialled, route) = (addresses.clone(), route.clone());
+            let (dialled, pod_check, route) = (addresses.clone(), pod_check.clone(), route.clone());
             let dialling = Task::spawn(async move {
-                let _ = sender.send(are_reachable(dialled).await);
+                let _ = sender.send(are_reachable(&dialled, &pod_check).await);
                 route.changed();
             });
             self.check = Some(Box::new(Check {
@@ -64,8 +65,13 @@ impl Reachability {
 
 /// A Service may have a port that nothing listens on, so some refusals are fine. A refusal of them
 /// all, or any other error, is taken for a firewall's.
-async fn are_reachable(addresses: Vec<SocketAddr>) -> bool {
-    let outcomes = join_all(addresses.into_iter().map(dial)).await;
+async fn are_reachable(destinations: &[Destination], pod_check: &PodCheck) -> bool {
+    // An address that is no pod's is not dialled, and counts like one that nothing listens on.
+    let try_one = async |destination: &Destination| match destination.is_genuine(pod_check).await {
+        true => dial(destination.address).await.map(drop),
+        false => Err(ErrorKind::ConnectionRefused.into()),
+    };
+    let outcomes = join_all(destinations.iter().map(try_one)).await;
     let mut errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
     outcomes.iter().any(Result::is_ok)
         && errors.all(|error| error.kind() == ErrorKind::ConnectionRefused)

@@ -30,6 +30,8 @@ pub(super) fn read_more(
             Pin::new(&mut *from)
                 .poll_read(context, &mut buffer)
                 .map_ok(|()| {
+                    // Its capacity is charged, so it is not left to double.
+                    unsent.reserve_exact(buffer.filled().len());
                     unsent.extend_from_slice(buffer.filled());
                     buffer.filled().len()
                 })

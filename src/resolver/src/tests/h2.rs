@@ -24,7 +24,7 @@ use tokio::{
 };
 
 /// A client, and the task that ends with its connection.
-async fn connect<B>(service: &Service) -> (SendRequest<B>, JoinHandle<hyper::Result<()>>)
+pub async fn connect<B>(service: &Service) -> (SendRequest<B>, JoinHandle<hyper::Result<()>>)
 where
     B: Body<Data = Bytes, Error = Infallible> + Unpin + 'static,
 {
@@ -34,7 +34,7 @@ where
 }
 
 /// Answers each request with its own headers, body and trailers.
-fn echo(pod: Wire) {
+pub fn echo(pod: Wire) {
     let answer = async |request: Request<Incoming>| {
         let (head, body) = request.into_parts();
         let mut response = Response::new(body);
@@ -46,7 +46,7 @@ fn echo(pod: Wire) {
     );
 }
 
-fn get(path: &str) -> Request<Empty<Bytes>> {
+pub fn get(path: &str) -> Request<Empty<Bytes>> {
     Request::get(format!("http://shop{path}"))
         .body(Empty::new())
         .unwrap()

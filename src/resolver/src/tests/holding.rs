@@ -4,9 +4,9 @@ use super::{
     rig::{Rig, unused_port},
     wire::{FORWARDED_GET, GET, OK, Pod, settle, skip},
 };
-use crate::backends::Backends;
-use elasti_fake_api::millis;
-use elasti_watch::Key;
+use crate::{backends::Backends, destinations::Destination};
+use elasti_fake_api::{FakeApi, millis};
+use elasti_watch::{FeedWriter, Key, PodCheck, PodLookups};
 use futures_util::FutureExt;
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
@@ -147,8 +147,13 @@ async fn a_browser_gets_the_waiting_page_and_its_wake_goes_on_without_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_pod_has_four_slots_which_come_free_with_an_answer_or_by_lapsing() {
-    let backends = Backends::new();
-    backends.set(&["10.0.0.1:80".parse().unwrap()]);
+    let services = FeedWriter::new(&[]).feed().clone();
+    let lookups = PodLookups::new(FakeApi::new("shop").client(), services);
+    let backends = Backends::new(PodCheck::new(lookups, Key::new("shop", "web")));
+    backends.set(&[Destination {
+        address: "10.0.0.1:80".parse().unwrap(),
+        pod: None,
+    }]);
     let slots: Vec<_> = std::iter::from_fn(|| backends.await_slot().now_or_never())
         .take(100)
         .collect();

@@ -4,7 +4,7 @@ use super::wire::{Pod, Wire, until};
 use crate::{Config, Reporter, Resolver};
 use elasti_crds::report::{Beat, Report};
 use elasti_fake_api::{FakeApi, local, seconds};
-use elasti_watch::{Scope, task::Task};
+use elasti_watch::{CacheBudget, Key, Scope, task::Task};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use std::{
@@ -41,6 +41,21 @@ pub struct Heard {
     reports: HashMap<String, Report>,
 }
 
+/// The chart's defaults, but for a shorter queue.
+pub fn config() -> Config {
+    Config {
+        hold_timeout: seconds(600),
+        max_held: 1000,
+        held_share: 128,
+        operator_service: Key::new("elasti", "operators"),
+        memory_limit: 80 << 20,
+        file_limit: 20_000,
+        private_services: false,
+        own_addresses: vec![LOOPBACK],
+        listen_address: Some(LOOPBACK),
+    }
+}
+
 pub struct Rig {
     pub api: FakeApi,
     pub reporter: Reporter,
@@ -62,15 +77,7 @@ impl Rig {
         #[expect(deprecated, reason = "it is the provider that the program uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let api = FakeApi::new("shop");
-        let mut config = Config {
-            hold_timeout: seconds(600),
-            max_held: 1000,
-            memory_limit: 80 << 20,
-            file_limit: 20_000,
-            private_services: false,
-            own_addresses: vec![LOOPBACK],
-            listen_address: Some(LOOPBACK),
-        };
+        let mut config = config();
         prepare(&mut config, &api);
 
         local(async {
@@ -78,6 +85,7 @@ impl Rig {
                 &Scope {
                     client: api.client(),
                     namespaces: Vec::new(),
+                    cache: CacheBudget::new(config.cache_limit(), 0),
                 },
                 config,
             );
@@ -97,6 +105,11 @@ impl Rig {
             .await;
         })
         .await;
+    }
+
+    /// The same resolver, as seen from another namespace.
+    pub fn move_to(&mut self, namespace: &str) {
+        self.api = self.api.within(namespace);
     }
 
     /// A sleeping Service with one port, once the resolver listens for it.
@@ -177,11 +190,18 @@ impl Service {
 
     /// Lists a pod in a slice of its own. All pods are on loopback, so its port is also its UID.
     pub fn list_pod(&self, port: u16, conditions: Value) {
+        let pod = json!({"metadata": {"uid": port.to_string()}, "status": {"podIPs": [{"ip": LOOPBACK}]}});
+        self.api.put("pods", &format!("pod-{port}"), pod);
+        self.list_endpoint(port, conditions);
+    }
+
+    /// The same slice, whether or not there is such a pod.
+    pub fn list_endpoint(&self, port: u16, conditions: Value) {
         let labels = json!({
             "kubernetes.io/service-name": self.name,
             "endpointslice.kubernetes.io/managed-by": "endpointslice-controller.k8s.io",
         });
-        let pod = json!({"name": "pod", "uid": port.to_string()});
+        let pod = json!({"name": format!("pod-{port}"), "uid": port.to_string()});
         let slice = json!({
             "metadata": {"labels": labels},
             "ports": [{"name": self.port_name, "port": port}],

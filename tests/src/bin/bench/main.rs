@@ -4,6 +4,7 @@
 
 mod churn;
 mod delay;
+mod flood;
 mod forward;
 mod hold;
 mod scale;
@@ -15,9 +16,7 @@ use futures_util::{StreamExt, stream};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
-    let mut limit = rustix::process::getrlimit(rustix::process::Resource::Nofile);
-    limit.current = limit.maximum;
-    rustix::process::setrlimit(rustix::process::Resource::Nofile, limit).unwrap();
+    crowds::raise_file_limit();
     let names: Vec<String> = std::env::args().skip(1).collect();
     for name in if names.is_empty() {
         vec!["wake".into(), "hold".into(), "forward".into()]
@@ -29,10 +28,11 @@ async fn main() {
             "wake" => wake::run().await,
             "hold" => hold::run().await,
             "forward" => forward::run().await,
+            "flood" => flood::run().await,
             "traffic" => traffic::run().await,
             "scale" => scale::run().await,
             "churn" => churn::run().await,
-            _ => panic!("the benchmarks are wake, hold, forward, traffic, scale and churn"),
+            _ => panic!("the benchmarks are wake, hold, forward, flood, traffic, scale and churn"),
         }
     }
 }

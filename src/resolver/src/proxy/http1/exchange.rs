@@ -6,12 +6,15 @@ use super::{
     head::{RequestHead, ResponseHead},
 };
 use crate::{
+    admission::{Load, Ticket},
     backends::{Slot, Upstream},
+    buffers::{Buffers, Traffic},
     port::Port,
     proxy::{
         buffer::{HEAD_READ_BYTES, read_more},
         connection::Connection,
     },
+    socket::{UNREAD_BYTES, flush, send_all},
 };
 use std::{io, mem::take, pin::pin, time::Duration};
 use tokio::{
@@ -23,6 +26,8 @@ use tokio::{
 
 /// How long an upload may go on after its answer has ended.
 const UPLOAD_GRACE: Duration = Duration::from_secs(5);
+/// How long an answer whose head is larger than its buffers waits for the room to read it.
+const MEMORY_WAIT: Duration = Duration::from_secs(30);
 
 /// What becomes of the caller's connection.
 #[derive(Debug, PartialEq)]
@@ -57,6 +62,9 @@ struct Relay<'a> {
     from: ReadHalf<'a>,
     to: WriteHalf<'a>,
     port: &'a Port,
+    buffers: &'a Buffers,
+    /// The charge for a head that is larger than the buffers.
+    large_head: Option<Ticket>,
 }
 
 impl Exchange<'_> {
@@ -81,12 +89,16 @@ impl Exchange<'_> {
             from: from_caller,
             to: to_pod,
             port,
+            buffers: &upstream.buffers,
+            large_head: None,
         };
         let mut to_caller = Relay {
             unsent: &mut answer,
             from: from_pod,
             to: to_caller,
             port,
+            buffers: &upstream.buffers,
+            large_head: None,
         };
 
         let upload = SetOnce::new();
@@ -119,6 +131,10 @@ impl Exchange<'_> {
             };
             slot.free();
             let opens_tunnel = response.opens_tunnel(self.request);
+            // A pod may switch protocols only if it was asked to.
+            if opens_tunnel && !self.request.may_upgrade {
+                return Ok(Ending::Unanswered);
+            }
             let is_final = opens_tunnel || response.status >= 200;
             if is_final {
                 relay
@@ -156,7 +172,7 @@ impl Exchange<'_> {
 
 impl Relay<'_> {
     /// Sends the request, says in `upload` how that ended, and then watches the caller. It
-    /// completes only if the caller's connection fails.
+    /// completes only if the caller's connection fails, or there is no room for what it sends.
     async fn send_request(
         &mut self,
         head_length: usize,
@@ -183,8 +199,21 @@ impl Relay<'_> {
         // The pod is told that the caller has finished, as it would be without us. It may still
         // answer.
         if has_finished {
+            flush(self.to.as_ref()).await;
             let _ = self.to.shutdown().await;
         }
+
+        // A caller that sends its next request early is not read from until this one is answered.
+        let is_unplanned = !has_finished && !self.buffers.can_carry(Traffic::BothWays);
+        let backlog = || {
+            self.port
+                .account
+                .try_take(Load::memory(HEAD_READ_BYTES + UNREAD_BYTES))
+        };
+        let _backlog = match is_unplanned.then(backlog) {
+            Some(None) => return,
+            ticket => ticket,
+        };
         std::future::pending().await
     }
 
@@ -196,8 +225,21 @@ impl Relay<'_> {
             {
                 return Some(head);
             }
+            if !self.unsent.is_empty() {
+                let more = Load::transfer(self.unsent.len());
+                self.large_head = None;
+                self.large_head = Some(Box::pin(self.await_ticket(more)).await?);
+            }
             self.read_more().await.ok()?;
         }
+    }
+
+    /// A transfer that cannot go on without more memory may wait for others to end, but not for
+    /// ever, since they may all be waiting too.
+    async fn await_ticket(&self, load: Load) -> Option<Ticket> {
+        let account = &self.port.account;
+        let _ = timeout(MEMORY_WAIT, account.await_room(load)).await;
+        account.try_take(load)
     }
 
     /// Passes on a head that has been read already, and the body after it.
@@ -208,7 +250,12 @@ impl Relay<'_> {
     ) -> io::Result<()> {
         loop {
             let length = head_length + framing.advance(&self.unsent[head_length..])?;
-            self.to.write_all(&self.unsent[..length]).await?;
+            send_all(
+                self.to.as_ref(),
+                &self.unsent[..length],
+                self.buffers.piece(),
+            )
+            .await?;
             self.unsent.drain(..length);
             if framing.is_done() {
                 return Ok(());
@@ -220,13 +267,7 @@ impl Relay<'_> {
 
     /// The end of the stream is an error.
     async fn read_more(&mut self) -> io::Result<()> {
-        match read_more(
-            self.unsent,
-            &mut self.from,
-            self.port.account.budget.read_size(),
-        )
-        .await?
-        {
+        match read_more(self.unsent, &mut self.from, self.buffers.piece()).await? {
             0 => Err(io::ErrorKind::UnexpectedEof.into()),
             _ => Ok(()),
         }

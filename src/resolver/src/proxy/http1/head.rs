@@ -26,6 +26,8 @@ pub(super) struct RequestHead {
     /// Its method is HEAD.
     pub(super) is_head: bool,
     is_connect: bool,
+    /// Its answer may turn the connection into a tunnel.
+    pub(super) may_upgrade: bool,
     /// Where the last `X-Forwarded-For` value ends.
     forwarded_for_end: Option<usize>,
     /// Where the `Host` value is, unless there is an `X-Forwarded-Host` already.
@@ -71,6 +73,8 @@ impl RequestHead {
             keep_alive: fields.keeps_alive(request.version),
             is_head: line.method == "HEAD",
             is_connect: line.method == "CONNECT",
+            may_upgrade: line.method == "CONNECT"
+                || last_value(request.headers, "upgrade").is_some(),
             forwarded_for_end: position("x-forwarded-for").map(|value| value.end),
             host_to_forward: position("host")
                 .filter(|_| last_value(request.headers, "x-forwarded-host").is_none()),
@@ -283,6 +287,7 @@ fn append_lines(bytes: &mut Vec<u8>, head_length: usize, lines: &[u8]) -> usize 
 
 /// Like `Vec::splice`, but it moves the bytes in blocks and not one by one.
 fn replace(bytes: &mut Vec<u8>, range: Range<usize>, text: &[u8]) {
+    bytes.reserve_exact(text.len());
     bytes.extend_from_slice(text);
     bytes[range.start..].rotate_right(text.len());
     bytes.drain(range.start + text.len()..range.end + text.len());

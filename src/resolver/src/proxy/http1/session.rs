@@ -4,29 +4,27 @@
 //! run only once a pod is there are boxed.
 
 use super::{
-    body::Framing,
     exchange::{Ending, Exchange},
     head::{HeadError, RequestHead, RequestLine, last_value},
 };
 use crate::{
-    admission::{Load, UNREAD_UPLOAD_BYTES},
+    admission::Load,
     backends::Upstream,
+    buffers::Traffic,
     port::Waiter,
     proxy::{
         buffer::{HEAD_READ_BYTES, read_more},
-        connection::Connection,
+        connection::{Connection, Departure},
         reply::{Http1Options, Reply, is_navigation},
         tcp,
     },
     refusal::Refusal,
-    socket::finished_sending,
+    socket::{self, BufferSizes, UNREAD_BYTES},
 };
 use elasti_crds::rules::Rules;
-use std::{io, ops::ControlFlow, time::Duration};
-use tokio::{
-    io::{AsyncWriteExt, Interest},
-    time::{Instant, timeout, timeout_at},
-};
+use futures_util::future::poll_immediate;
+use std::{io, ops::ControlFlow, pin::pin, time::Duration};
+use tokio::time::{Instant, timeout, timeout_at};
 
 /// How long a head may take from its first byte, and a reply of ours to be sent.
 const HEAD_TIME: Duration = Duration::from_secs(5);
@@ -36,9 +34,6 @@ const IDLE_TIME: Duration = Duration::from_secs(620);
 /// How long an idle connection to a pod is kept. It is shorter than common servers' limits, so we
 /// close first.
 const POD_IDLE_TIME: Duration = Duration::from_secs(1);
-/// Closing with bytes unread resets the connection, which can lose the answer. So before closing,
-/// they are read and discarded for this long.
-const LINGER_TIME: Duration = Duration::from_secs(2);
 
 /// Whether the connection takes another request.
 type Next = ControlFlow<()>;
@@ -51,6 +46,8 @@ struct Session {
     upstream: Option<Upstream>,
     /// The first byte of the next answer has been sent already. See [`Session::hold`].
     first_byte_sent: bool,
+    /// It has to end at once, to make room for other callers.
+    is_dismissed: bool,
 }
 
 struct Request {
@@ -65,18 +62,15 @@ pub(in crate::proxy) async fn serve(connection: Connection) {
         connection,
         upstream: None,
         first_byte_sent: false,
+        is_dismissed: false,
     };
     while session.answer_one().await == KEEP_ALIVE {}
 
-    session.upstream = None;
-    let Connection { stream, unsent, .. } = &mut session.connection;
-    let _ = stream.shutdown().await;
-    let discard = async {
-        while let Ok(1..) = read_more(unsent, stream, HEAD_READ_BYTES).await {
-            unsent.clear();
-        }
-    };
-    let _ = timeout(LINGER_TIME, discard).await;
+    if session.is_dismissed {
+        return;
+    }
+    session.release_upstream().await;
+    session.connection.linger().await;
 }
 
 impl Session {
@@ -93,11 +87,14 @@ impl Session {
             return Box::pin(self.reply(*reply, Some(&request.head), began)).await;
         }
 
-        let reused = self.upstream.take().filter(is_reusable);
+        let traffic = traffic(&request.head, &self.connection.unsent);
+        let reused = self
+            .upstream
+            .take_if(|upstream| is_reusable(upstream, traffic));
         let is_reused = reused.is_some();
         let upstream = match reused {
             Some(upstream) => Ok(upstream),
-            None => self.hold(&request).await?,
+            None => self.hold(&request, traffic).await?,
         };
         let refusal = match upstream {
             Err(refusal) => refusal,
@@ -119,22 +116,20 @@ impl Session {
             return Ok(None);
         }
 
-        let Connection {
-            port,
-            stream,
-            unsent,
-            ..
-        } = &mut self.connection;
         let mut deadline = None;
         loop {
+            if !self.connection.charge().await {
+                return Err(self.connection.port.no_room());
+            }
+            let Connection {
+                port,
+                stream,
+                unsent,
+                ..
+            } = &mut self.connection;
             if let Some(request) = parse(unsent, port.settings().active_rules())? {
                 return Ok(Some(request));
             }
-            // A large head takes memory before its request can be admitted.
-            let _memory = port
-                .account
-                .try_take(Load::memory(unsent.capacity()))
-                .ok_or(Refusal::Full)?;
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + HEAD_TIME);
             match timeout_at(deadline, read_more(unsent, stream, HEAD_READ_BYTES)).await {
                 Ok(Ok(1..)) => {}
@@ -145,12 +140,6 @@ impl Session {
     }
 
     async fn await_first_byte(&mut self) -> Next {
-        let Connection {
-            port,
-            stream,
-            unsent,
-            ..
-        } = &mut self.connection;
         let next = |read: io::Result<usize>| {
             if matches!(read, Ok(1..)) {
                 KEEP_ALIVE
@@ -158,16 +147,26 @@ impl Session {
                 CLOSE
             }
         };
-        if self.upstream.is_some() {
-            if let Ok(read) =
-                timeout(POD_IDLE_TIME, read_more(unsent, stream, HEAD_READ_BYTES)).await
-            {
-                return next(read);
-            }
-            self.upstream = None;
-            *unsent = Vec::new();
+        let Connection {
+            stream,
+            unsent,
+            is_backed_up,
+            ..
+        } = &mut self.connection;
+        *is_backed_up = false;
+        if let Ok(read) = timeout(POD_IDLE_TIME, read_more(unsent, stream, HEAD_READ_BYTES)).await {
+            return next(read);
         }
 
+        self.release_upstream().await;
+        self.connection.unsent = Vec::new();
+        self.connection.charge().await;
+        let Connection {
+            port,
+            stream,
+            unsent,
+            ..
+        } = &mut self.connection;
         let port_closed = async {
             while !port.state.get().closed {
                 port.state.changed().await;
@@ -177,42 +176,72 @@ impl Session {
             biased;
             read = timeout(IDLE_TIME, read_more(unsent, stream, HEAD_READ_BYTES)) => read.map_or(CLOSE, next),
             () = port_closed => CLOSE,
+            () = port.account.dismissed() => {
+                self.is_dismissed = true;
+                CLOSE
+            }
         }
     }
 
-    /// Waits for a pod. It breaks off if the caller hangs up.
-    async fn hold(&mut self, request: &Request) -> ControlFlow<(), Result<Upstream, Refusal>> {
-        self.connection.unsent.shrink_to_fit();
-        let Connection {
-            port,
-            stream,
-            unsent,
-            ..
-        } = &self.connection;
-        let upload_bytes = match request.head.framing {
-            Framing::Length(length) => length.min(UNREAD_UPLOAD_BYTES as u64) as usize,
-            _ => UNREAD_UPLOAD_BYTES,
+    /// Closes the connection to the pod. Its buffers stay charged until the caller has had it all.
+    async fn release_upstream(&mut self) {
+        let Some(Upstream {
+            stream, buffers, ..
+        }) = self.upstream.take()
+        else {
+            return;
         };
+        socket::discard_unsent(&stream);
+        drop(stream);
+        // The caller is not read from meanwhile.
+        let _unread = self
+            .connection
+            .port
+            .account
+            .take(Load::memory(UNREAD_BYTES));
+        Box::pin(buffers.release(&self.connection.stream)).await;
+    }
+
+    /// Waits for a pod. It breaks off if the caller hangs up.
+    async fn hold(
+        &mut self,
+        request: &Request,
+        traffic: Traffic,
+    ) -> ControlFlow<(), Result<Upstream, Refusal>> {
+        self.release_upstream().await;
+        let port = self.connection.port.clone();
         let waiter = Waiter {
-            bytes: unsent.len() + upload_bytes,
             is_browser: request.is_browser,
+            is_stream: false,
         };
 
         // A caller that has hung up looks just like one that has half-closed and is waiting, until
         // something is sent to it. Every answer begins with the H of "HTTP", so that is sent early.
         // If the caller has gone, its machine answers with a reset.
-        let hung_up = async {
-            finished_sending(stream).await;
-            self.first_byte_sent = stream.try_write(b"H").is_ok();
-            if self.first_byte_sent {
-                let _ = stream.ready(Interest::ERROR).await;
+        let departure = async {
+            if let Err(departure) = self.connection.absorb().await {
+                return departure;
+            }
+            self.first_byte_sent = self.connection.stream.try_write(b"H").is_ok();
+            match self.first_byte_sent {
+                true => self.connection.await_departure().await,
+                false => Departure::Failed,
             }
         };
-        tokio::select! {
+        let held = tokio::select! {
             biased;
-            held = port.hold(waiter, port.connect()) => ControlFlow::Continue(held),
-            () = hung_up => ControlFlow::Break(()),
+            held = port.hold(waiter, port.connect(traffic)) => held,
+            departure = departure => match departure {
+                Departure::Failed => return ControlFlow::Break(()),
+                Departure::NoRoom => Err(Refusal::Full),
+            },
+        };
+        match &held {
+            Ok(upstream) => upstream.buffers.widen(&self.connection.stream),
+            Err(Refusal::Full) => return ControlFlow::Continue(Err(port.no_room())),
+            Err(_) => {}
         }
+        ControlFlow::Continue(held)
     }
 
     /// Passes the request to a pod, and its answer back. `None` means that the pod gave no answer.
@@ -228,18 +257,17 @@ impl Session {
             began,
             first_byte_sent: &mut self.first_byte_sent,
         };
-        match exchange.run(&mut self.connection, &mut upstream).await {
-            Ending::KeepAlive => {
-                self.upstream = Some(upstream);
-                Some(KEEP_ALIVE)
-            }
+        let next = match exchange.run(&mut self.connection, &mut upstream).await {
+            Ending::KeepAlive => Some(KEEP_ALIVE),
             Ending::Close => Some(CLOSE),
             Ending::Unanswered => None,
             Ending::Tunnel(answer) => {
                 Box::pin(tcp::tunnel(&mut self.connection, &upstream, answer)).await;
                 Some(CLOSE)
             }
-        }
+        };
+        self.upstream = Some(upstream);
+        next
     }
 
     /// Sends an answer of our own. No body is read for that, so a request with one ends the
@@ -268,22 +296,55 @@ impl Session {
         let bytes = reply.to_http1(options);
         let already_sent = usize::from(std::mem::take(&mut self.first_byte_sent));
 
-        match timeout(HEAD_TIME, stream.write_all(&bytes[already_sent..])).await {
-            Ok(Ok(())) if options.keep_alive => KEEP_ALIVE,
-            _ => CLOSE,
+        let piece = BufferSizes::NARROW.piece;
+        let mut send = pin!(async {
+            socket::send_all(stream, &bytes[already_sent..], piece).await?;
+            socket::flush(stream).await;
+            io::Result::Ok(())
+        });
+
+        // Nearly every reply goes at once. One that has to wait takes memory, and so does what the
+        // caller sends meanwhile.
+        let load = Load::memory(2 * bytes.len() + BufferSizes::NARROW.most_unsent() + UNREAD_BYTES);
+        let sent = match poll_immediate(&mut send).await {
+            Some(sent) => Some(sent),
+            None => match port.account.try_take(load) {
+                Some(_ticket) => timeout(HEAD_TIME, send).await.ok(),
+                None => None,
+            },
+        };
+        match sent {
+            Some(Ok(())) if options.keep_alive => KEEP_ALIVE,
+            Some(Ok(())) => CLOSE,
+            _ => {
+                socket::discard_unsent(stream);
+                self.is_dismissed = true;
+                CLOSE
+            }
         }
     }
 }
 
+/// What forwarding a request has to carry. `unsent` begins with its head.
+fn traffic(request: &RequestHead, unsent: &[u8]) -> Traffic {
+    let mut framing = request.framing;
+    let has_arrived = framing.advance(&unsent[request.length..]).is_ok() && framing.is_done();
+    if has_arrived && unsent.len() < HEAD_READ_BYTES && !request.may_upgrade {
+        Traffic::Download
+    } else {
+        Traffic::BothWays
+    }
+}
+
 /// A pod that has sent anything since its last answer has closed the connection, or is confused.
-fn is_reusable(upstream: &Upstream) -> bool {
+fn is_reusable(upstream: &Upstream, traffic: Traffic) -> bool {
     let is_silent = || {
         upstream
             .stream
             .try_read(&mut [0])
             .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     };
-    upstream.slot.pod_is_listed() && is_silent()
+    upstream.slot.pod_is_listed() && upstream.buffers.can_carry(traffic) && is_silent()
 }
 
 /// Reads the head at the start of `bytes`, unless more of it is to come.

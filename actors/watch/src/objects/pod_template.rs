@@ -1,6 +1,8 @@
-//! What a pod template requests, which is what sleep saves.
+//! A workload's pod template: what it requests, which is what sleep saves, and how its pods are known.
 
+use k8s_openapi::api::core::v1::ContainerPort;
 use serde::{Deserialize, de::IgnoredAny};
+use std::collections::BTreeMap;
 
 /// What one pod requests.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -15,31 +17,78 @@ pub struct Requests {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum Template {
-    Pod { spec: PodSpec },
+    Pod {
+        metadata: Option<Metadata>,
+        spec: PodSpec,
+    },
     Other(IgnoredAny),
 }
 
+/// What a NetworkPolicy can know a workload's pods and their ports by.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodIdentity {
+    /// The template's labels.
+    pub labels: BTreeMap<String, String>,
+    /// The containers' TCP ports that have names.
+    pub named_ports: BTreeMap<String, i32>,
+}
+
+impl PodIdentity {
+    /// Reads it from a pod template.
+    pub fn of_template(template: &serde_json::Value) -> Option<Self> {
+        Template::deserialize(template).ok()?.identity()
+    }
+}
+
 #[derive(Clone, Debug, Deserialize)]
+pub(crate) struct Metadata {
+    labels: Option<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct PodSpec {
     containers: Vec<Container>,
+    init_containers: Option<Vec<Container>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
 struct Container {
     #[serde(default)]
     resources: serde_json::Value,
+    ports: Option<Vec<ContainerPort>>,
 }
 
 impl Template {
     pub(crate) fn requests(&self) -> Requests {
         let mut total = Requests::default();
-        if let Self::Pod { spec } = self {
+        if let Self::Pod { spec, .. } = self {
             for container in &spec.containers {
                 total.cores += container.request("cpu");
                 total.bytes += container.request("memory");
             }
         }
         total
+    }
+
+    /// There is none unless the template's labels were kept.
+    pub(crate) fn identity(self) -> Option<PodIdentity> {
+        let Self::Pod { metadata, spec } = self else {
+            return None;
+        };
+        let containers = spec
+            .init_containers
+            .into_iter()
+            .flatten()
+            .chain(spec.containers);
+        let ports = containers.flat_map(|container| container.ports).flatten();
+        let tcp = ports.filter(|port| port.protocol.as_deref().is_none_or(|name| name == "TCP"));
+        Some(PodIdentity {
+            labels: metadata?.labels?,
+            named_ports: tcp
+                .filter_map(|port| Some((port.name?, port.container_port)))
+                .collect(),
+        })
     }
 }
 

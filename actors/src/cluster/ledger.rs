@@ -1,0 +1,61 @@
+//! Reads and writes the Leases of the ledger.
+
+use super::client::{ApiClient, Error, apply_params};
+use elasti_crds::ledger::{self, Entry};
+use elasti_watch::{LedgerPage, PartialObject, read::request_for};
+use kube::{
+    ResourceExt,
+    api::{GetParams, ListParams, Patch},
+};
+use serde_json::json;
+use std::collections::BTreeMap;
+
+/// All that the ledger holds.
+#[derive(Default)]
+pub(crate) struct Stored {
+    pub(crate) cursor: Option<u16>,
+    /// Whether the entries are all the grants that there are.
+    pub(crate) is_complete: bool,
+    pub(crate) entries: Vec<(u16, Entry)>,
+}
+
+pub(crate) async fn read(client: &ApiClient, namespace: &str) -> Result<Stored, Error> {
+    let leases = request_for(&LedgerPage::resource(), namespace);
+    let mut stored = Stored::default();
+    let request = leases.get(ledger::HEAD, &GetParams::default());
+    match client.call_for(request, LedgerPage::SHAPE).await {
+        Ok(head) => {
+            stored.is_complete = head.labels().contains_key(ledger::LABEL);
+            stored.cursor = LedgerPage::reduce(head).next_port;
+        }
+        Err(Error::Missing) => {}
+        Err(error) => return Err(error),
+    }
+
+    let request = leases.list(&ListParams::default().labels(&format!("{}=true", ledger::LABEL)));
+    let add = |page| {
+        let page = LedgerPage::reduce(PartialObject::try_from(&page)?);
+        stored.entries.extend(page.entries);
+        Ok(())
+    };
+    client.call_list(request, LedgerPage::SHAPE, add).await?;
+    Ok(stored)
+}
+
+/// Replaces the Lease that has this name.
+pub(crate) async fn write(
+    client: &ApiClient,
+    namespace: &str,
+    name: &str,
+    annotations: BTreeMap<String, String>,
+) -> Result<(), Error> {
+    let lease = Patch::Apply(json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": name, "labels": {ledger::LABEL: "true"}, "annotations": annotations},
+    }));
+    let leases = request_for(&LedgerPage::resource(), namespace);
+    client
+        .call_and_discard(leases.patch(name, &apply_params(), &lease))
+        .await
+}

@@ -1,0 +1,200 @@
+//! Works out the policy that the resolvers should have for one namespace.
+
+use super::translate::{Admitted, Pods};
+use crate::{assignment::Assignment, names::named_by};
+use elasti_watch::{Feed, Item, Key, KindWatch, NetworkPolicy, PodIdentity, Watches};
+use k8s_openapi::{
+    api::networking::v1::{
+        NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec,
+    },
+    apimachinery::pkg::util::intstr::IntOrString,
+};
+use serde_json::json;
+use std::rc::Rc;
+
+/// The most that one namespace's rules may take as JSON. It is well within what the watch keeps.
+const MAX_RULE_BYTES: usize = 96 << 10;
+/// What each port is counted as. It takes 32 bytes, but few of the fields that the watch limits.
+const PORT_BYTES: usize = 24;
+
+/// What the mirror reads.
+pub(crate) struct Inputs {
+    /// The chart's policy that selects the resolvers.
+    pub(crate) base: Key,
+    pub(crate) watches: Watches,
+    pub(crate) assignments: Rc<Feed<Assignment>>,
+    pub(crate) policies: KindWatch<NetworkPolicy>,
+}
+
+/// What the mirror has done for one ElastiService.
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct MirrorState {
+    /// Its resolver ports that the stored policy is right for.
+    pub(crate) ports: Vec<u16>,
+    /// Why it cannot be made right.
+    pub(crate) failure: Option<Rc<str>>,
+}
+
+impl Item for MirrorState {}
+
+/// The rules for some resolver ports. Ports that admit the same peers share one.
+#[derive(Default)]
+pub(super) struct Rules {
+    rules: Vec<NetworkPolicyIngressRule>,
+    bytes: usize,
+}
+
+impl Rules {
+    /// Returns false if there is no room.
+    pub(super) fn add(&mut self, resolver_port: u16, admitted: Admitted) -> bool {
+        let from: Option<Vec<NetworkPolicyPeer>> = match admitted {
+            Admitted::Everyone => None,
+            // An empty list would admit everyone, and no rule admits nobody.
+            Admitted::Only(peers) if peers.is_empty() => return true,
+            Admitted::Only(peers) => Some(peers),
+        };
+        let index = self.rules.iter().position(|rule| rule.from == from);
+        let bytes = PORT_BYTES + index.map_or_else(|| json!(from).to_string().len(), |_| 0);
+        if self.bytes + bytes > MAX_RULE_BYTES {
+            return false;
+        }
+        self.bytes += bytes;
+
+        let index = index.unwrap_or_else(|| {
+            self.rules
+                .push(NetworkPolicyIngressRule { from, ports: None });
+            self.rules.len() - 1
+        });
+        self.rules[index]
+            .ports
+            .get_or_insert_default()
+            .push(NetworkPolicyPort {
+                port: Some(IntOrString::Int(resolver_port.into())),
+                protocol: Some("TCP".into()),
+                end_port: None,
+            });
+        true
+    }
+
+    /// A policy with these rules, for the pods that `base` selects. There is none without rules.
+    pub(super) fn into_policy(self, base: &NetworkPolicySpec) -> Option<NetworkPolicySpec> {
+        (!self.rules.is_empty()).then(|| NetworkPolicySpec {
+            pod_selector: base.pod_selector.clone(),
+            policy_types: Some(vec!["Ingress".into()]),
+            ingress: Some(self.rules),
+            egress: None,
+        })
+    }
+}
+
+impl Inputs {
+    /// A namespace's policies, in the order of their names, or why some cannot be read.
+    pub(super) fn policies_of(&self, namespace: &str) -> Result<Vec<Rc<NetworkPolicy>>, String> {
+        let feed = self.policies.feed();
+        let health = feed.health(namespace);
+        if !health.synced {
+            return Err("the operator cannot list NetworkPolicies; check its RBAC".into());
+        }
+        if health.is_partial {
+            return Err("the namespace has over 1,000 of them, or more than there is memory for; delete some".into());
+        }
+        let mut policies = feed.members(&NetworkPolicy::group_for(namespace));
+        policies.sort_by(|one, other| one.name.cmp(&other.name));
+        match policies
+            .iter()
+            .find_map(|policy| Some((policy, policy.spec.as_ref().err()?)))
+        {
+            Some((policy, why)) => Err(format!("in NetworkPolicy {}, {why}", policy.name)),
+            None => Ok(policies),
+        }
+    }
+
+    /// Adds the rules for one ElastiService's ports. Those that are left out stay closed.
+    pub(super) fn add_rules(
+        &self,
+        key: &Key,
+        policies: &[Rc<NetworkPolicy>],
+        rules: &mut Rules,
+    ) -> MirrorState {
+        let mut state = MirrorState::default();
+        let (Some(object), Some(assignment)) = (
+            self.watches.elasti_services.get(key),
+            self.assignments.get(key),
+        ) else {
+            return state;
+        };
+        let Some(names) = object
+            .status
+            .managed
+            .clone()
+            .or_else(|| object.spec.as_ref().ok().map(named_by))
+        else {
+            return state;
+        };
+        let target = &names.scale_target_ref;
+        let kind = assignment.watches.workloads(target);
+        let workload = kind.and_then(|kind| kind.watch.feed().get(&key.sibling(&target.name)));
+        let template = workload
+            .as_ref()
+            .and_then(|workload| workload.pods.as_deref());
+
+        for grant in &assignment.ports {
+            let Some(service) = self.watches.services.get(&grant.service) else {
+                continue;
+            };
+            let Some(port) = service.port(&grant.name) else {
+                continue;
+            };
+            // The pods behind a Service have the labels that it selects, whoever adds them.
+            let mut identity: PodIdentity = template.cloned().unwrap_or_default();
+            identity.labels.extend(
+                service
+                    .selector
+                    .iter()
+                    .map(|(name, value)| (name.to_string(), value.to_string())),
+            );
+            let pods = Pods {
+                namespace: key.namespace(),
+                identity: &identity,
+                has_template: template.is_some(),
+            };
+
+            let specs = policies
+                .iter()
+                .filter_map(|policy| policy.spec.as_ref().ok());
+            let target_port = port
+                .target
+                .clone()
+                .unwrap_or(IntOrString::Int(port.port.into()));
+            match pods
+                .admitted(specs, &target_port)
+                .map(|admitted| rules.add(grant.resolver_port, admitted))
+            {
+                Ok(true) => state.ports.push(grant.resolver_port),
+                Ok(false) => {
+                    let why = format!(
+                        "its namespace's rules are over the limit of {} KiB; name fewer peers, or split the namespace",
+                        MAX_RULE_BYTES >> 10
+                    );
+                    state.failure = Some(why.into());
+                }
+                Err(unknown) => state.failure = Some(unknown.to_string().into()),
+            }
+        }
+        state
+    }
+
+    /// Whether the watches have been read far enough to judge an ElastiService.
+    pub(super) fn is_in_view(&self, key: &Key) -> bool {
+        let namespace = key.namespace();
+        let kinds_tried = self.assignments.get(key).is_some_and(|assignment| {
+            assignment
+                .watches
+                .workload_feeds()
+                .all(|feed| feed.health(namespace).has_been_tried())
+        });
+        kinds_tried
+            && self.watches.services.health(namespace).synced
+            && self.policies.feed().health(namespace).has_been_tried()
+    }
+}

@@ -1,0 +1,167 @@
+//! The registry's copy of the ledger, and the calls that keep the stored one in step with it.
+
+use crate::{
+    cluster::{
+        ApiClient, Error,
+        ledger::{self as calls, Stored},
+    },
+    job::Job,
+};
+use elasti_crds::ledger::{self, Entry};
+use elasti_watch::Listener;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    time::Duration,
+};
+
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
+
+pub(super) struct Ledger {
+    client: ApiClient,
+    /// The operator's own.
+    namespace: String,
+    listener: Rc<dyn Listener>,
+    token_digest: String,
+    is_read: bool,
+    /// The first port of each page that differs from the stored one.
+    stale_pages: BTreeSet<u16>,
+    /// The cursor that the head should have, and whether that differs from the stored one.
+    cursor: Option<u16>,
+    is_head_stale: bool,
+    call: Option<Job<(Call, Result<Stored, Error>)>>,
+    /// Why the latest call failed.
+    pub(super) failure: Option<Rc<str>>,
+}
+
+#[derive(Clone, Copy)]
+enum Call {
+    Read,
+    Page { first_port: u16 },
+    Head { cursor: Option<u16> },
+}
+
+/// What has come of a call.
+pub(super) enum Progress {
+    Read(Stored),
+    HeadWritten { cursor: Option<u16> },
+}
+
+impl Ledger {
+    pub(super) fn new(
+        client: ApiClient,
+        namespace: String,
+        token: &str,
+        listener: Rc<dyn Listener>,
+    ) -> Self {
+        Self {
+            client,
+            namespace,
+            listener,
+            token_digest: ledger::token_digest(token),
+            is_read: false,
+            stale_pages: BTreeSet::new(),
+            cursor: None,
+            // It has the former leader's token.
+            is_head_stale: true,
+            call: None,
+            failure: None,
+        }
+    }
+
+    /// Notes that a port has been granted or freed.
+    pub(super) fn touch(&mut self, resolver_port: u16) {
+        self.stale_pages
+            .insert(*ledger::page_range(resolver_port).start());
+    }
+
+    pub(super) fn set_cursor(&mut self, cursor: u16) {
+        (self.cursor, self.is_head_stale) = (Some(cursor), true);
+    }
+
+    /// Starts the next call, if one is needed. `entry` tells whom a port is granted to. Returns
+    /// whether a call is in flight.
+    ///
+    /// The head comes last, because writing it declares the pages complete.
+    pub(super) fn advance(&mut self, entry: impl Fn(u16) -> Option<Entry>) -> bool {
+        if self.call.is_some() {
+            return true;
+        }
+        let (call, name, annotations) = if !self.is_read {
+            (Call::Read, String::new(), BTreeMap::new())
+        } else if let Some(first_port) = self.stale_pages.pop_first() {
+            let annotation = |port| Some(entry(port)?.to_annotation(port));
+            let annotations = ledger::page_range(first_port)
+                .filter_map(annotation)
+                .collect();
+            (
+                Call::Page { first_port },
+                ledger::page_of(first_port),
+                annotations,
+            )
+        } else if std::mem::take(&mut self.is_head_stale) {
+            let mut annotations =
+                BTreeMap::from([(ledger::LEADER_TOKEN.into(), self.token_digest.clone())]);
+            annotations.extend(
+                self.cursor
+                    .map(|port| (ledger::NEXT_PORT.into(), port.to_string())),
+            );
+            (
+                Call::Head {
+                    cursor: self.cursor,
+                },
+                ledger::HEAD.into(),
+                annotations,
+            )
+        } else {
+            return false;
+        };
+
+        let (client, namespace) = (self.client.clone(), self.namespace.clone());
+        let run = async move {
+            let outcome = match call {
+                Call::Read => calls::read(&client, &namespace).await,
+                _ => calls::write(&client, &namespace, &name, annotations)
+                    .await
+                    .map(|()| Stored::default()),
+            };
+            if let Err(error) = &outcome {
+                tracing::warn!(%error, "cannot keep the ledger of ports; trying again");
+                tokio::time::sleep(RETRY_PAUSE).await;
+            }
+            (call, outcome)
+        };
+        self.call = Some(Job::spawn(run, &self.listener));
+        true
+    }
+
+    /// Takes in the call in flight, if it has ended.
+    pub(super) fn collect(&mut self) -> Option<Progress> {
+        let (call, outcome) = Job::collect(&mut self.call)?;
+        let stored = match outcome {
+            Ok(stored) => stored,
+            Err(error) => {
+                match call {
+                    Call::Read => {}
+                    Call::Page { first_port } => self.touch(first_port),
+                    Call::Head { .. } => self.is_head_stale = true,
+                }
+                let why = format!(
+                    "the operator cannot keep its port cursor and grants in Leases: {error}"
+                );
+                self.failure.get_or_insert(why.into());
+                return None;
+            }
+        };
+
+        self.failure = None;
+        match call {
+            Call::Read => {
+                (self.is_read, self.cursor) = (true, stored.cursor);
+                Some(Progress::Read(stored))
+            }
+            Call::Head { cursor } => Some(Progress::HeadWritten { cursor }),
+            Call::Page { .. } => None,
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The memory that the watches of one process may keep, and what each namespace has of it.
+//!
+//! When they keep too much, the namespace that has most loses some. So a namespace can fill the
+//! cache, but only until another needs the room.
+
+use elasti_core::share::Usage;
+use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc};
+use tokio::sync::Notify;
+
+/// It works like a semaphore: the counts change only through the feeds' accounts.
+pub struct CacheBudget {
+    limit: usize,
+    /// What the process keeps for each ElastiService besides the object, such as an actor.
+    pub(crate) bytes_per_elasti_service: usize,
+    usage: RefCell<Usages>,
+    overflowed: Notify,
+}
+
+#[derive(Default)]
+struct Usages {
+    overall: Usage,
+    by_account: HashMap<u64, Usage>,
+    accounts_opened: u64,
+}
+
+impl CacheBudget {
+    /// A budget of `limit` bytes.
+    pub fn new(limit: usize, bytes_per_elasti_service: usize) -> Rc<Self> {
+        Rc::new(Self {
+            limit,
+            bytes_per_elasti_service,
+            usage: RefCell::default(),
+            overflowed: Notify::new(),
+        })
+    }
+
+    /// A budget for a process whose memory has no limit.
+    pub fn unlimited() -> Rc<Self> {
+        Self::new(usize::MAX, 0)
+    }
+
+    /// The bytes that are kept.
+    pub fn used(&self) -> usize {
+        self.usage.borrow().overall.total()
+    }
+}
+
+/// What one feed has of the budget.
+pub(crate) struct CacheAccount {
+    budget: Rc<CacheBudget>,
+    id: u64,
+    /// What each item costs besides its own size.
+    pub(crate) bytes_per_item: usize,
+}
+
+/// What an account has to give up.
+pub(crate) struct Excess {
+    pub(crate) namespace: Arc<str>,
+    pub(crate) bytes: usize,
+}
+
+impl CacheAccount {
+    pub(crate) fn open(budget: &Rc<CacheBudget>, bytes_per_item: usize) -> Self {
+        let mut usage = budget.usage.borrow_mut();
+        usage.accounts_opened += 1;
+        Self {
+            budget: budget.clone(),
+            id: usage.accounts_opened,
+            bytes_per_item,
+        }
+    }
+
+    /// Records that something of `before` bytes now has `after`.
+    pub(crate) fn change(&self, namespace: &str, before: usize, after: usize) {
+        let Usages {
+            overall,
+            by_account,
+            ..
+        } = &mut *self.budget.usage.borrow_mut();
+        for usage in [overall, by_account.entry(self.id).or_default()] {
+            usage.add(namespace, after);
+            usage.remove(namespace, before);
+        }
+    }
+
+    /// Whether the budget is nearly used up.
+    pub(crate) fn is_tight(&self) -> bool {
+        self.budget.used() > self.budget.limit / 16 * 15
+    }
+
+    /// What this account must drop now, if the budget is overdrawn and the namespace that has most
+    /// has most of that here. If it has it elsewhere, that account is told.
+    pub(crate) fn excess(&self) -> Option<Excess> {
+        let usage = self.budget.usage.borrow();
+        let overdrawn = usage
+            .overall
+            .total()
+            .checked_sub(self.budget.limit.checked_add(1)?)?;
+        let namespace = usage.overall.largest()?;
+        let accounts = usage
+            .by_account
+            .iter()
+            .map(|(id, own)| (own.of(namespace), *id));
+        if accounts.max()?.1 != self.id {
+            self.budget.overflowed.notify_waiters();
+            return None;
+        }
+        // Dropping a little more than is needed spares a search for each further object.
+        Some(Excess {
+            namespace: namespace.clone(),
+            bytes: overdrawn + self.budget.limit / 32,
+        })
+    }
+
+    /// Completes when this account may have an excess.
+    pub(crate) async fn overflowed(&self) {
+        self.budget.overflowed.notified().await;
+    }
+}
