@@ -143,8 +143,8 @@ elastiResolver:
   replicas: 2
   # One of these stands in for each port of each managed Service. Istio's 15000-15100 are skipped.
   portRange: {first: 10000, last: 32767}
-  # The port of the kubelet's probes.
-  healthPort: 8081
+  # The port of the kubelet's probes. Choose one that no workload uses: ingress-nginx may try those on the resolvers.
+  healthPort: 8014
   proxy:
     image: {}
     imagePullPolicy: IfNotPresent

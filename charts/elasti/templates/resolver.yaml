@@ -1,7 +1,7 @@
 {{- $all := include "elasti.components" . | fromYaml }}
 {{- $c := $all.resolver }}
 {{- /* If the health port is needed for something else, the probes go to the admin port. */}}
-{{- $health := include "elasti.number" (list $c.values.healthPort 8081) | int }}
+{{- $health := include "elasti.number" (list $c.values.healthPort 8014) | int }}
 {{- if or (eq $health (int $c.port)) (and (ge $health (int $c.firstPort)) (le $health (int $c.lastPort))) }}
 {{- $health = 0 }}
 {{- end }}

@@ -249,10 +249,10 @@ async fn no_crowd_takes_a_resolver_past_its_memory_or_shuts_out_a_neighbour() {
     let admin = |port| std::net::SocketAddr::new(resolver.address, port);
     let idle = [
         crowds::open(admin(8013), 300, "").await,
-        crowds::open(admin(8081), 300, "").await,
+        crowds::open(admin(8014), 300, "").await,
     ];
     assert_eq!(
-        net::get(format!("http://{}/readyz", admin(8081))).await.0,
+        net::get(format!("http://{}/readyz", admin(8014))).await.0,
         200
     );
     assert_eq!(

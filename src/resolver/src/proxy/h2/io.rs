@@ -4,13 +4,14 @@ use super::{frames::Frames, meter::Meter};
 use crate::socket::{self, BufferSizes};
 use std::{
     io,
-    pin::Pin,
+    pin::{Pin, pin},
     rc::Rc,
     task::{Context, Poll, ready},
 };
 use tokio::{
     io::{AsyncRead, AsyncWrite, Interest, ReadBuf},
     net::TcpStream,
+    task::yield_now,
 };
 
 /// hyper decodes all that it can read before it hands us any request. So after this many heads it
@@ -114,9 +115,10 @@ impl AsyncRead for Metered {
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         let this = self.get_mut();
-        if this.heads_this_turn == HEADS_PER_TURN {
+        if this.heads_this_turn >= HEADS_PER_TURN {
             this.heads_this_turn = 0;
-            context.waker().wake_by_ref();
+            // Unlike a plain wake, this lets every other socket be heard before the next turn.
+            let _ = pin!(yield_now()).poll(context);
             return Poll::Pending;
         }
         // Refusals that the caller does not read would pile up.
@@ -136,7 +138,8 @@ impl AsyncRead for Metered {
         while this.heads_this_turn < HEADS_PER_TURN
             && let Some(frame) = this.incoming.next(&mut rest)
         {
-            this.heads_this_turn += usize::from(frame.is_head());
+            // A large head takes long to decode, so it is a turn's work by itself.
+            this.heads_this_turn += if frame.is_continued() { HEADS_PER_TURN } else { usize::from(frame.is_head()) };
             if !this.meter.admit(frame) {
                 return Poll::Ready(Err(io::ErrorKind::OutOfMemory.into()));
             }
