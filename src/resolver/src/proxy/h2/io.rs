@@ -139,7 +139,11 @@ impl AsyncRead for Metered {
             && let Some(frame) = this.incoming.next(&mut rest)
         {
             // A large head takes long to decode, so it is a turn's work by itself.
-            this.heads_this_turn += if frame.is_continued() { HEADS_PER_TURN } else { usize::from(frame.is_head()) };
+            this.heads_this_turn += if frame.is_continued() {
+                HEADS_PER_TURN
+            } else {
+                usize::from(frame.is_head())
+            };
             if !this.meter.admit(frame) {
                 return Poll::Ready(Err(io::ErrorKind::OutOfMemory.into()));
             }
