@@ -6,7 +6,7 @@ metadata:
 spec:
   service: web
   scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: web}
-  cooldownPeriod: 15 # short, to be watched; the default is 900
+  cooldownPeriod: 15s # short, to be watched; the default is 15m
   triggers:
     - type: traffic
   wake: {waitingPage: true}

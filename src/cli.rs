@@ -1,6 +1,8 @@
 //! The command line.
 
-use crate::{commands, connect::ClusterFlags, installation, operator, resolver};
+use crate::{
+    adopt_crd, commands, connect::ClusterFlags, installation, operator, release, resolver,
+};
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 use std::{ffi::OsString, io::Write};
@@ -33,9 +35,11 @@ pub enum Command {
     /// Print the completion script for a shell
     Completions { shell: Shell },
     /// Wake every workload and remove what Elasti added. It first stops the operator in --namespace [default: elasti]
-    Release(installation::Flags),
+    Release(release::Flags),
     /// Stop a KubeElasti operator, so that this one can replace it (the chart runs this)
     Takeover(installation::Flags),
+    /// Update a CRD that another Helm release has left, and give it to this one (the chart runs this)
+    AdoptCrd(adopt_crd::Flags),
     /// Decide when workloads sleep and wake (the chart runs this)
     Operator(Box<operator::Flags>),
     /// Hold and forward the connections of sleeping workloads (the chart runs this)

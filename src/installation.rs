@@ -72,6 +72,14 @@ impl Installation {
             .unwrap_or_default()
     }
 
+    /// Whether it is Elasti's. Both charts give the Deployment the same name, but only our program
+    /// has subcommands.
+    pub fn is_ours(&self) -> bool {
+        self.arguments()
+            .first()
+            .is_some_and(|first| first == "operator")
+    }
+
     /// One of its environment variables.
     pub fn variable(&self, name: &str) -> Option<&str> {
         let mut variables = self.container()?.env.iter().flatten();
@@ -97,18 +105,7 @@ impl Installation {
             ..
         } = self;
         eprintln!("Stopping Deployment {namespace}/{name}");
-        let deployments = self.deployments();
-        let params = PatchParams {
-            field_manager: Some(FIELD_MANAGER.into()),
-            ..PatchParams::default()
-        };
-        deployments
-            .patch_scale(
-                name,
-                &params,
-                &Patch::Merge(json!({"spec": {"replicas": 0}})),
-            )
-            .await?;
+        self.scale_operator(0).await?;
 
         let labels = deployment
             .spec
@@ -122,6 +119,33 @@ impl Installation {
             sleep(Duration::from_millis(200)).await;
         }
 
+        lease::vacate(&Api::namespaced(client.clone(), namespace), |holder| {
+            holder.starts_with(name)
+        })
+        .await
+    }
+
+    /// Gives the operator the replicas that it had when it was found.
+    pub async fn restart_operator(&self) -> kube::Result<()> {
+        let spec = self
+            .deployment
+            .as_ref()
+            .and_then(|found| found.spec.as_ref());
+        match spec.and_then(|spec| spec.replicas) {
+            Some(replicas) => self.scale_operator(replicas).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn scale_operator(&self, replicas: i32) -> kube::Result<()> {
+        let (name, deployments) = (&self.name, self.deployments());
+        let params = PatchParams {
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PatchParams::default()
+        };
+        let patch = Patch::Merge(json!({"spec": {"replicas": replicas}}));
+        deployments.patch_scale(name, &params, &patch).await?;
+
         // Helm 4 refuses to set a field that another manager owns, so we give up `replicas`.
         let mut managers = deployments
             .get(name)
@@ -134,10 +158,7 @@ impl Installation {
             let patch = Patch::Merge(json!({"metadata": {"managedFields": managers}}));
             deployments.patch(name, &params, &patch).await?;
         }
-        lease::vacate(&Api::namespaced(client.clone(), namespace), |holder| {
-            holder.starts_with(name)
-        })
-        .await
+        Ok(())
     }
 
     fn deployments(&self) -> Api<Deployment> {

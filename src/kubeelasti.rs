@@ -9,12 +9,7 @@ use crate::{
 
 pub async fn take_over(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
     let installation = Installation::find(cluster, &flags).await?;
-    // Both charts give the Deployment the same name, but only our program has subcommands.
-    let is_ours = installation
-        .arguments()
-        .first()
-        .is_some_and(|first| first == "operator");
-    if installation.deployment.is_none() || is_ours {
+    if installation.deployment.is_none() || installation.is_ours() {
         eprintln!(
             "No KubeElasti operator is running as Deployment {}.",
             installation.name

@@ -1,6 +1,7 @@
 //! The `elasti` program.
 
 mod admin;
+mod adopt_crd;
 mod cli;
 mod commands;
 mod connect;
@@ -51,6 +52,7 @@ fn run(Cli { cluster, command }: Cli) -> anyhow::Result<()> {
             Command::Completions { shell } => cli::completions(shell)?,
             Command::Release(flags) => release::run(&cluster, flags).await?,
             Command::Takeover(flags) => kubeelasti::take_over(&cluster, flags).await?,
+            Command::AdoptCrd(flags) => adopt_crd::run(&cluster, flags).await?,
             Command::Operator(flags) => operator::run(&cluster, *flags).await?,
             Command::Resolver(flags) => resolver::run(&cluster, flags).await?,
         }

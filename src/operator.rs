@@ -14,7 +14,11 @@ use crate::{
     signals,
 };
 use elasti_actors::{Operator, Term};
-use tokio::time::Instant;
+use std::time::Duration;
+use tokio::time::timeout;
+
+/// How long a stopping operator waits for the writes that it has sent.
+const LAST_WRITES_TIME: Duration = Duration::from_secs(5);
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
     let stop = signals::stop_requested();
@@ -54,13 +58,16 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
     }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespaces = ?scope.namespaces, "the operator has started");
 
-    let outcome = tokio::select! {
-        error = work(operator, election.as_mut(), &term) => Err(error),
-        () = stop => Ok(()),
+    let stop_writing = async {
+        stop.await;
+        timeout(LAST_WRITES_TIME, term.finish()).await.is_ok()
     };
-    // The actors must have stopped writing before anyone else is invited to.
-    term.set_end(Instant::now());
-    if let Some(election) = election {
+    let (outcome, has_stopped_writing) = tokio::select! {
+        error = work(operator, election.as_mut(), &term) => (Err(error), false),
+        has_stopped = stop_writing => (Ok(()), has_stopped),
+    };
+    // If a write may still land, the Lease is left to lapse. That takes longer than any write can.
+    if let Some(election) = election.filter(|_| has_stopped_writing) {
         election.resign().await;
     }
     outcome.inspect_err(|error| tracing::error!(%error, "the operator is stopping"))

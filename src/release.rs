@@ -1,31 +1,91 @@
 //! `elasti release`: stops the operator, and runs its actors here until they have handed every
 //! workload back.
 
+mod dropped_namespaces;
+
 use crate::{
     connect::{self, ClusterFlags},
     fatal::Fatal,
-    installation::{Flags, Installation},
+    installation::{self, Installation},
     lease::Election,
     operator,
 };
+use clap::Args;
 use elasti_actors::{Config, Operator, Term};
+use elasti_crds::duration;
 use elasti_watch::{CacheBudget, Watches};
 use std::time::Duration;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
+
+/// How long the answers to the last writes are waited for.
+const LAST_WRITES_TIME: Duration = Duration::from_secs(5);
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Flags {
+    #[command(flatten)]
+    installation: installation::Flags,
+    /// Leave these namespaces as they are, separated by commas. The chart runs this before it stops serving the rest
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    except: Option<Vec<String>>,
+}
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
-    let installation = Installation::find(cluster, &flags).await?;
+    let installation = Installation::find(cluster, &flags.installation).await?;
+    match &flags.except {
+        // Only Elasti can have left anything for us to hand back.
+        Some(_) if !installation.is_ours() => Ok(()),
+        Some(kept) => release_all_but(&installation, &flags, kept).await,
+        None => {
+            let served = served_namespaces(&installation, &flags.installation)?;
+            release(&installation, served, config(&installation)).await
+        }
+    }
+}
+
+/// The other namespaces have no operator while this one is stopped. So the running one first wakes
+/// what has to be handed back, and is started again if that fails.
+async fn release_all_but(
+    installation: &Installation,
+    flags: &Flags,
+    kept: &[String],
+) -> Result<(), Fatal> {
+    let served = served_namespaces(installation, &flags.installation)?;
+    let dropped = dropped_namespaces::wake(installation, served, kept).await?;
+    if dropped.is_empty() {
+        eprintln!("No workload is managed outside {}.", kept.join(", "));
+        return Ok(());
+    }
+
+    let config = Config {
+        ignored_namespace: Some(installation.namespace.clone()),
+        ..config(installation)
+    };
+    let outcome = release(installation, &dropped.join(","), config).await;
+    if outcome.is_err() && installation.restart_operator().await.is_ok() {
+        eprintln!("The operator has been started again.");
+    }
+    outcome
+}
+
+/// `namespaces` are separated by commas. An empty list means all.
+async fn release(
+    installation: &Installation,
+    namespaces: &str,
+    config: Config,
+) -> Result<(), Fatal> {
     let Installation {
         client, namespace, ..
-    } = &installation;
+    } = installation;
     let scope = connect::scope(
         client.clone(),
-        served_namespaces(&installation, &flags)?,
+        namespaces,
         namespace,
         CacheBudget::unlimited(),
     );
+    let ignored_namespace = config.ignored_namespace.clone();
     let term = Term::default();
-    let operator = Operator::start(scope, client.clone(), config(&installation), &term)
+    let operator = Operator::start(scope, client.clone(), config, &term)
         .map_err(|error| Fatal(error.to_string()))?;
     let watches = operator.watches().clone();
     installation.stop_operator().await?;
@@ -43,9 +103,10 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
     };
     let outcome = tokio::select! {
         error = lead => Err(error),
-        outcome = await_release(&watches, installation.deadline) => outcome,
+        outcome = await_release(&watches, ignored_namespace.as_deref(), installation.deadline) => outcome,
     };
-    if let Some(election) = election {
+    let has_stopped_writing = timeout(LAST_WRITES_TIME, term.finish()).await.is_ok();
+    if let Some(election) = election.filter(|_| has_stopped_writing) {
         election.resign().await;
     }
     outcome
@@ -54,7 +115,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
 /// The namespaces that the installation serves, separated by commas. An empty list means all.
 fn served_namespaces<'a>(
     installation: &'a Installation,
-    flags: &'a Flags,
+    flags: &'a installation::Flags,
 ) -> Result<&'a str, Fatal> {
     if installation.deployment.is_some() {
         let mut arguments = installation.arguments().iter();
@@ -82,6 +143,9 @@ fn config(installation: &Installation) -> Config {
     config.releasing = true;
     // Whatever ports are recorded are kept until their slices go.
     config.ports = 1024..=u16::MAX;
+    if let Some(Ok(settle)) = installation.variable("SETTLE_TIME").map(duration::parse) {
+        config.settle = settle;
+    }
     config.target_ref = installation.variable("SLICE_TARGET_REF") != Some("false");
     config.private_services = installation.variable("PRIVATE_SERVICES") == Some("true");
     if let Some(name) = installation.variable("ELASTI_RESOLVER_SERVICE_NAME") {
@@ -96,12 +160,17 @@ fn config(installation: &Installation) -> Config {
     config
 }
 
-async fn await_release(watches: &Watches, deadline: Instant) -> Result<(), Fatal> {
+async fn await_release(
+    watches: &Watches,
+    ignored_namespace: Option<&str>,
+    deadline: Instant,
+) -> Result<(), Fatal> {
     let mut last_count = 0;
     loop {
         let mut left = watches.elasti_services.all();
-        left.retain(|(_, object)| {
-            object.our_finalizer.is_some() || object.status.managed.is_some()
+        left.retain(|(key, object)| {
+            let is_managed = object.our_finalizer.is_some() || object.status.managed.is_some();
+            is_managed && Some(key.namespace()) != ignored_namespace
         });
         if watches.elasti_services.kind_is_unknown() || (watches.is_synced() && left.is_empty()) {
             eprintln!(

@@ -26,6 +26,14 @@ pub struct Config {
     pub polling_interval: Duration,
     /// How long the resolvers are published before a scale-down.
     pub settle: Duration,
+    /// How long the resolvers hold a caller, unless `spec.wake.timeout` says otherwise.
+    pub wake_timeout: Duration,
+    /// How long a connection through a resolver may carry nothing and still keep a workload awake.
+    pub quiet_connection_time: Duration,
+    /// A sleep that a caller ends sooner than this counts towards a wake loop.
+    pub shortest_sleep: Duration,
+    /// How long a resolver port that has been given up stays unused.
+    pub port_rest_time: Duration,
     /// How often every actor decides again although nothing has changed.
     pub resync: Duration,
     /// Whether our endpoints have a `targetRef` to the resolver's pod.
@@ -44,6 +52,8 @@ pub struct Config {
     pub mirror_policy: Option<String>,
     /// Whether to hand every workload back, as if each ElastiService were being deleted.
     pub releasing: bool,
+    /// A namespace that is watched only for its resolvers, and whose ElastiServices are left alone.
+    pub ignored_namespace: Option<String>,
 }
 
 impl Config {
@@ -56,6 +66,10 @@ impl Config {
             ports: 10_000..=32_767,
             polling_interval: Duration::from_secs(30),
             settle: Duration::from_secs(5),
+            wake_timeout: Duration::from_secs(600),
+            quiet_connection_time: Duration::from_mins(15),
+            shortest_sleep: Duration::from_secs(30),
+            port_rest_time: Duration::from_mins(10),
             resync: Duration::from_secs(300),
             target_ref: true,
             private_services: false,
@@ -65,6 +79,7 @@ impl Config {
             shares: Shares::default(),
             mirror_policy: None,
             releasing: false,
+            ignored_namespace: None,
         }
     }
 

@@ -14,6 +14,7 @@ mod assignment;
 mod clock;
 mod cluster;
 mod config;
+mod enabled_period;
 mod feeds;
 pub mod http;
 mod job;
@@ -29,14 +30,17 @@ mod registry;
 mod roster;
 mod scale_target;
 mod service;
+mod term;
 mod trigger;
 
 pub use config::{Config, PrometheusConfig, SetupError, Shares};
 pub use elasti_core::{KeepAwake, Reason};
+pub use enabled_period::{NextPeriod, next_period};
 pub use metrics::per_service::scrape as service_metrics;
 pub use mirror::translate as network_policy;
 pub use next_sleep::next_sleep;
-pub use operator::{Operator, Term};
+pub use operator::Operator;
+pub use term::Term;
 
 #[cfg(test)]
 mod test_hooks;

@@ -25,7 +25,7 @@ pub fn next_sleep(object: &ElastiService) -> Option<Timestamp> {
             .map_or("", |condition| &condition.reason),
         triggers: status.triggers.iter().map(verdict).collect(),
         awake_until: object.awake_until().map(clock::for_core),
-        cooldown: object.spec.cooldown(),
+        cooldown: object.spec.cooldown().ok()?,
     })?;
     Timestamp::from_nanosecond(next.as_nanosecond()).ok()
 }

@@ -13,6 +13,7 @@ use crate::{
     roster::{self, Dialer},
     scale_target::{KindWatches, TargetWatches},
     service::{Dependencies, LatencyClient},
+    term::Term,
     trigger::TriggerClients,
 };
 use elasti_watch::{
@@ -22,21 +23,7 @@ use elasti_watch::{
 use kube::Client;
 use ring::rand::{self, SystemRandom};
 use std::{convert::Infallible, rc::Rc, sync::LazyLock, time::Duration};
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep},
-};
-
-/// For how long the operator may write. Until it is first set, there is no limit.
-#[derive(Default)]
-pub struct Term(watch::Sender<Option<Instant>>);
-
-impl Term {
-    /// Allows writes until a time, and none after it.
-    pub fn set_end(&self, end: Instant) {
-        self.0.send_replace(Some(end));
-    }
-}
+use tokio::time::sleep;
 
 /// What the operator is connected to.
 pub(crate) struct Surroundings {
@@ -90,7 +77,7 @@ impl Operator {
             clock,
         } = surroundings;
         LazyLock::force(&METRICS);
-        let client = ApiClient::new(scope.client.clone(), term.0.subscribe());
+        let client = ApiClient::new(scope.client.clone(), term.clone());
         let detail = match config.mirror_policy {
             Some(_) => WorkloadDetail::PodIdentity,
             None => WorkloadDetail::Scale,
@@ -98,7 +85,7 @@ impl Operator {
         Ok(Self {
             triggers: TriggerClients::start(&config, &client, &network)?,
             api: Api {
-                wake_client: ApiClient::new(wake_client, term.0.subscribe()),
+                wake_client: ApiClient::new(wake_client, term.clone()),
                 lanes: Rc::new(Lanes::new(config.shares.api_writes)),
                 events: Events::start(client.clone()),
                 client,
@@ -162,6 +149,11 @@ impl Operator {
             watches.slices.clone(),
             config.resolver_service.clone(),
             dialer,
+        );
+        let _deletion_costs = roster::deletion_cost::start(
+            resolvers.reports.clone(),
+            api.client.clone(),
+            config.resolver_service.clone(),
         );
         let assignments = FeedWriter::new(&[]);
         let (mirror, _mirror_task) = config

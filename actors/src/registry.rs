@@ -1,29 +1,35 @@
 //! The registry actor. It keeps one service actor running for each ElastiService, and answers the
 //! questions that involve more than one: who has a place, a claim, a resolver port or a shared watch.
 
+mod janitor;
 mod ledger;
 mod ports;
 mod supervisor;
 
 use crate::{
     assignment::{Assignment, ClaimedObject},
+    clock::Clock,
     kubeelasti,
     mailbox::{Changed, notifier},
     names::named_by,
     scale_target::{KindWatches, TargetWatches},
     service::Dependencies,
 };
-use actix::{Actor, AsyncContext, Context, Handler};
+use actix::{Actor, AsyncContext, Context, Handler, SpawnHandle};
 use elasti_core::{
     claims::{Claim, Claims},
     share::Places,
 };
-use elasti_crds::Managed;
-use elasti_watch::{ChangedKeys, ElastiService, FeedWriter, Key, TerminatingNamespaces, Watches};
+use elasti_crds::{AutoscalerType, ElastiServiceSpec, Managed};
+use elasti_watch::{
+    ChangedKeys, ElastiService, FeedWriter, Key, Listener, TerminatingNamespaces, Watches,
+};
+use janitor::Janitor;
 use ledger::Ledger;
 use ports::Ports;
 use std::{collections::HashSet, rc::Rc};
 use supervisor::{Supervisor, SupervisorEvent};
+use tokio::time::Instant;
 
 pub(crate) struct Registry {
     watches: Watches,
@@ -37,6 +43,13 @@ pub(crate) struct Registry {
     ports: Ports,
     kinds: KindWatches,
     supervisor: Supervisor,
+    janitor: Janitor,
+    ignored_namespace: Option<String>,
+    clock: Clock,
+    /// Puts a message in this actor's own mailbox.
+    listener: Rc<dyn Listener>,
+    /// The timer for the end of a port's rest.
+    alarm: Option<SpawnHandle>,
 }
 
 /// What has changed in each feed.
@@ -72,9 +85,9 @@ impl Registry {
         let config = &dependencies.config;
         let ledger = Ledger::new(
             dependencies.api.client.clone(),
-            config.namespace.clone(),
+            config,
             token,
-            listener,
+            listener.clone(),
         );
         let places = config.places();
         let no_room = format!(
@@ -85,6 +98,11 @@ impl Registry {
         let registry = Self {
             places: Places::new(places),
             no_room: no_room.into(),
+            janitor: Janitor::start(watches.clone(), dependencies.api.client.clone()),
+            ignored_namespace: config.ignored_namespace.clone(),
+            clock: dependencies.clock,
+            listener,
+            alarm: None,
             watches,
             namespaces,
             mailboxes,
@@ -123,6 +141,7 @@ impl Registry {
             );
         }
 
+        keys.retain(|key| Some(key.namespace()) != self.ignored_namespace.as_deref());
         let mut keys = Vec::from_iter(keys);
         keys.sort_by_cached_key(|key| {
             (
@@ -134,6 +153,21 @@ impl Registry {
             )
         });
         keys
+    }
+
+    /// Rests end in the order in which they began, so an alarm that is set already is soon enough.
+    fn set_alarm(&mut self, context: &mut Context<Self>) {
+        let Some(end) = self.ports.next_rest_end().filter(|_| self.alarm.is_none()) else {
+            return;
+        };
+        let wait = self
+            .clock
+            .instant(end)
+            .saturating_duration_since(Instant::now());
+        self.alarm = Some(context.run_later(wait, |registry, _| {
+            registry.alarm = None;
+            registry.listener.changed();
+        }));
     }
 
     fn assignment(&mut self, key: &Key, object: &ElastiService) -> Assignment {
@@ -160,14 +194,14 @@ impl Registry {
             .collect();
         let port_shortage = self
             .ports
-            .grant(key, &object.uid, &services, &self.watches.services);
+            .grant(key, object, &services, &self.watches.services);
 
         let mut watches = TargetWatches::default();
         for managed in kubeelasti::managed_before(object).iter().chain(&named) {
             self.kinds
                 .add_managed(&mut watches, key.namespace(), managed);
         }
-        if spec.is_some_and(|spec| spec.latency_autoscaler().is_some()) {
+        if spec.is_some_and(minds_hpas) {
             self.kinds.add_hpas(&mut watches);
         }
 
@@ -181,6 +215,15 @@ impl Registry {
             port_shortage,
             watches,
         }
+    }
+}
+
+/// Whether an HPA on the workload could be at odds with the spec.
+fn minds_hpas(spec: &ElastiServiceSpec) -> bool {
+    match spec.autoscaler.as_ref().map(|autoscaler| autoscaler.type_) {
+        Some(AutoscalerType::Hpa | AutoscalerType::Latency) => true,
+        Some(AutoscalerType::Keda) => false,
+        None => spec.min_replicas() > 1,
     }
 }
 
@@ -220,7 +263,7 @@ impl Actor for Registry {
 impl Handler<Changed> for Registry {
     type Result = ();
 
-    fn handle(&mut self, message: Changed, _: &mut Context<Self>) {
+    fn handle(&mut self, message: Changed, context: &mut Context<Self>) {
         let _timer = message.acknowledge();
         // Claims and ports can be judged only with every ElastiService in view.
         if !self.watches.elasti_services.is_synced() {
@@ -231,10 +274,14 @@ impl Handler<Changed> for Registry {
             return self.ports.advance_ledger();
         }
 
+        self.ports.advance_to(self.clock.time(Instant::now()));
         let changed = self.take_changed();
         for key in &changed {
             let object = self.watches.elasti_services.get(key);
             self.ports.register(key, object.as_deref());
+            if object.is_none() {
+                self.janitor.sweep_soon();
+            }
             if !self.ports.grants(key).is_empty() {
                 self.places.keep(key, key.namespace());
             }
@@ -268,6 +315,7 @@ impl Handler<Changed> for Registry {
             self.mailboxes.elasti_services.send(&key);
         }
         self.ports.advance_ledger();
+        self.set_alarm(context);
     }
 }
 

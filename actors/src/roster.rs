@@ -1,6 +1,7 @@
 //! The roster: which resolver pods there are, and what each says of each ElastiService.
 
 mod actor;
+pub(crate) mod deletion_cost;
 mod published;
 mod stream;
 

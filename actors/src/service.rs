@@ -26,6 +26,7 @@ mod snapshot;
 mod status;
 mod subscriptions;
 mod trigger_poller;
+mod warnings;
 mod written_slices;
 
 pub(crate) use actor::{ServiceActor, Stop};

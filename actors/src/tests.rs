@@ -4,12 +4,16 @@
 mod authority;
 mod autoscaling;
 mod cycle;
+mod edits;
 mod faults;
+mod keda;
 mod lifecycle;
 mod limits;
 mod mirror;
 mod rig;
 mod services;
+mod starts;
 mod supervision;
 mod targets;
 mod triggers;
+mod warnings;

@@ -22,6 +22,8 @@ global:
   # Adds an admission policy that refuses to let others redirect or delete our EndpointSlices.
   # Empty means: on, unless allowedNamespaces is set or Kubernetes is older than 1.30.
   protectSlices: ""
+  # Adds one that refuses to delete Elasti's own namespace before an uninstall. Empty means the same.
+  protectNamespace: ""
   labels: {}
   annotations: {}
   podLabels: {}
@@ -32,11 +34,10 @@ global:
   deploymentAnnotations: {}
   serviceAccount: {labels: {}, annotations: {}}
   # A component's own contexts are laid over these. `enabled: false` leaves one out.
+  # The user is left to the image, since OpenShift refuses a fixed one.
   podSecurityContext:
     enabled: true
     runAsNonRoot: true
-    runAsUser: 65532
-    runAsGroup: 65532
     seccompProfile: {type: RuntimeDefault}
   containerSecurityContext:
     enabled: true
@@ -50,7 +51,7 @@ dashboard:
   enabled: ""
   labels: {grafana_dashboard: "1"}
 alerts:
-  # A PrometheusRule.
+  # A PrometheusRule. Unless this is set, it is left out where the cluster has only the ServiceMonitor kind.
   enabled: ""
   labels: {}
 
@@ -63,6 +64,13 @@ hooks:
   takeover: true
   # Before an uninstall, wakes every workload.
   release: true
+  # Before an upgrade or rollback that drops a namespace from allowedNamespaces, wakes the workloads there.
+  releaseDropped: true
+
+flowSchema:
+  # Keeps the API server from queueing Lease renewals and wakes behind other service accounts' work.
+  enabled: false
+  priorityLevel: workload-high
 
 networkPolicy:
   # Closes the admin ports to all but Elasti itself and adminPeers.
@@ -108,8 +116,14 @@ elastiController:
     env:
       # The pause between two readings of a trigger.
       pollingInterval: 30s
-      # How long the resolvers are published before a scale-down. It must exceed the lag of your slowest proxy.
+      # How long the resolvers are published before a scale-down, and after a wake. It must exceed the lag of your slowest proxy.
       settleTime: 5s
+      # How long a connection through a resolver may carry nothing and still keep its workload awake.
+      quietConnectionTime: 15m
+      # Three sleeps in a row that a caller ends sooner than this are a wake loop, and the next is put off. 0 means never.
+      shortestSleep: 30s
+      # How long a resolver port that has been given up stays unused. It must far exceed the lag of any proxy.
+      portRestTime: 10m
       # How often everything is checked for drift.
       resyncInterval: 5m
       # Whether our endpoints refer to the resolver pods. AWS's load balancer controller needs it on, Istio ambient off.
@@ -141,7 +155,7 @@ elastiController:
 
 elastiResolver:
   replicas: 2
-  # One of these stands in for each port of each managed Service. Istio's 15000-15100 are skipped.
+  # One of these stands in for each port of each managed Service. The kubelet's 10250 and Istio's 15000-15100 are skipped.
   portRange: {first: 10000, last: 32767}
   # The port of the kubelet's probes. Choose one that no workload uses: ingress-nginx may try those on the resolvers.
   healthPort: 8014

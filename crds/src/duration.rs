@@ -19,6 +19,30 @@ pub fn parse(text: &str) -> Result<Duration, Error> {
     }
 }
 
+/// Reads a longer time: plain seconds, or a duration that may begin with days, such as `1d12h`.
+pub fn parse_period(text: &str) -> Option<Duration> {
+    // `M` could be meant as months.
+    if text.contains('M') {
+        return None;
+    }
+    let text = text.replace(' ', "").to_lowercase();
+    if let Ok(seconds) = text.parse::<u32>() {
+        return Some(Duration::from_secs(seconds.into()));
+    }
+    let go = |text: &str| {
+        let parsed: kube::core::Duration = text.parse().ok()?;
+        (!parsed.is_negative()).then(|| Duration::from(parsed))
+    };
+    match text.split_once('d') {
+        Some((days, _)) if days.contains(char::is_alphabetic) => None,
+        Some((days, "")) => go(&format!("{days}h"))?.checked_mul(24),
+        Some((days, rest)) => go(&format!("{days}h"))?
+            .checked_mul(24)?
+            .checked_add(go(rest)?),
+        None => go(&text),
+    }
+}
+
 /// Seconds in their two largest units, as kubectl shows an age.
 pub fn brief(seconds: i64) -> String {
     let seconds = seconds.max(0);
@@ -56,6 +80,29 @@ mod tests {
             ("24h\n", 86400),
         ] {
             assert_eq!(parse(text).unwrap(), Duration::from_secs(seconds), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_period_is_seconds_or_a_duration_with_days() {
+        for (text, seconds) in [
+            ("90", Some(90)),
+            (" 15m ", Some(900)),
+            ("2H", Some(7200)),
+            ("1h 30m", Some(5400)),
+            ("1d", Some(86_400)),
+            ("1.5d1h", Some(133_200)),
+            ("0s", Some(0)),
+            ("15M", None),
+            ("1h1d", None),
+            ("d", None),
+            ("-1", None),
+        ] {
+            assert_eq!(
+                parse_period(text),
+                seconds.map(Duration::from_secs),
+                "{text}"
+            );
         }
     }
 

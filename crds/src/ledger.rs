@@ -42,14 +42,14 @@ pub fn token_digest(token: &str) -> String {
 }
 
 /// Whom one resolver port is granted to. It is stored as JSON, in an annotation of its own.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Entry {
     /// The ElastiService's namespace.
     pub namespace: Box<str>,
     /// Its name.
     pub name: Box<str>,
-    /// Its UID.
+    /// Its UID. It is empty while the port rests, after the namespace has given it up.
     pub uid: Box<str>,
     /// The Service.
     pub service: Box<str>,
@@ -60,6 +60,14 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// The entry of a port that is resting.
+    pub fn resting(namespace: &str) -> Self {
+        Self {
+            namespace: namespace.into(),
+            ..Self::default()
+        }
+    }
+
     /// The name and value of its annotation.
     pub fn to_annotation(&self, resolver_port: u16) -> (String, String) {
         let value = serde_json::to_string(self).expect("it has only text and a number");

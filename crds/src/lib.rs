@@ -5,6 +5,7 @@ pub mod duration;
 pub mod ledger;
 mod metadata;
 pub mod names;
+pub mod protocol;
 pub mod report;
 pub mod rules;
 mod spec;
@@ -14,6 +15,9 @@ pub use common::*;
 pub use metadata::*;
 pub use spec::*;
 pub use status::*;
+
+/// The CustomResourceDefinition.
+pub const CRD_YAML: &str = include_str!("../elastiservices.yaml");
 
 /// The types of an ElastiService's conditions.
 pub mod conditions {

@@ -1,6 +1,6 @@
 //! The names of the objects that stand beside a user's Service.
 
-use std::fmt::{self, Write};
+use std::fmt::Write;
 
 /// The label that ties an EndpointSlice to its Service.
 pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
@@ -11,41 +11,10 @@ pub const MANAGED_BY: &str = "elasti.truefoundry.com";
 /// The label by which Argo Rollouts makes a Service select one revision.
 pub const ROLLOUT_REVISION_LABEL: &str = "rollouts-pod-template-hash";
 
-/// The name of one of our slices, such as `web-elasti-10000-ipv4`. ingress-nginx ignores a slice
-/// whose name does not begin with its Service's.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct SliceName<'a> {
-    /// The Service.
-    pub service: &'a str,
-    /// The resolver port that the slice sends traffic to.
-    pub resolver_port: u16,
-    /// Whether its addresses are IPv6.
-    pub ipv6: bool,
-}
-
-impl<'a> SliceName<'a> {
-    /// Reads the name of a slice of `service`, if it is one that we would give.
-    pub fn parse(service: &'a str, name: &str) -> Option<Self> {
-        let rest = name.strip_prefix(service)?.strip_prefix("-elasti-")?;
-        let (port, family) = rest.split_once('-')?;
-        let parsed = Self {
-            service,
-            resolver_port: port.parse().ok()?,
-            ipv6: family == "ipv6",
-        };
-        (parsed.to_string() == name).then_some(parsed)
-    }
-}
-
-impl fmt::Display for SliceName<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let family = if self.ipv6 { "ipv6" } else { "ipv4" };
-        write!(
-            out,
-            "{}-elasti-{}-{family}",
-            self.service, self.resolver_port
-        )
-    }
+/// The name of our slice for one address type, such as `web-elasti-ipv4`. ingress-nginx ignores a
+/// slice whose name does not begin with its Service's.
+pub fn slice(service: &str, address_type: &str) -> String {
+    format!("{service}-elasti-{}", address_type.to_lowercase())
 }
 
 /// The private Service, named as KubeElasti names it.
@@ -92,23 +61,6 @@ pub fn is_api_version(text: &str) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn only_a_name_that_we_would_give_is_read_as_ours() {
-        let name = SliceName {
-            service: "web",
-            resolver_port: 10_000,
-            ipv6: true,
-        };
-        assert_eq!(SliceName::parse("web", "web-elasti-10000-ipv6"), Some(name));
-        for other in [
-            "web-elasti-010000-ipv6",
-            "web-elasti-10000-ipv5",
-            "web-2-elasti-10000-ipv4",
-        ] {
-            assert_eq!(SliceName::parse("web", other), None, "{other}");
-        }
-    }
 
     #[test]
     fn an_api_version_cannot_name_another_path() {

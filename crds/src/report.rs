@@ -5,7 +5,7 @@
 //! none.
 
 use serde::{Deserialize, Serialize};
-use std::time::Duration;
+use std::{net::IpAddr, time::Duration};
 
 /// The longest pause between two lines.
 pub const BEAT: Duration = Duration::from_millis(500);
@@ -42,6 +42,12 @@ pub struct Report {
     pub held: u32,
     /// Requests and tunnels being forwarded.
     pub open: u32,
+    /// One of those.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub example: Option<Caller>,
+    /// Whether any caller has a connection, even one with nothing in flight.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_connections: bool,
     /// Milliseconds since the last activity, if there has been any.
     pub idle_millis: Option<u64>,
     /// While Settling: whether its ready pods could be reached, once that is known.
@@ -49,4 +55,13 @@ pub struct Report {
     /// There is no room for its probe rules, so a health check would wake the workload.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rules_skipped: bool,
+}
+
+/// Where a connection comes from, and what it goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Caller {
+    /// The caller's address.
+    pub address: IpAddr,
+    /// The number of the Service port.
+    pub port: u16,
 }

@@ -4,5 +4,5 @@ mod expression;
 mod matching;
 mod spec;
 
-pub use matching::{Answer, Compiled, Rules};
+pub use matching::{Answer, Compiled, Rules, without_origin};
 pub use spec::*;

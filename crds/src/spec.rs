@@ -2,6 +2,7 @@
 
 use crate::{
     common::{ScaleTargetRef, TriggerType},
+    duration,
     metadata::{AWAKE_UNTIL, annotated_time},
     rules::ProbeRule,
     status::ElastiServiceStatus,
@@ -11,6 +12,7 @@ use k8s_openapi::jiff::Timestamp;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::time::Duration;
 
 /// Which Service and workload to manage, and when the workload may sleep.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -41,10 +43,11 @@ pub struct ElastiServiceSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub min_target_replicas: Option<i32>,
-    /// The seconds for which every trigger must be idle before the workload sleeps. Absent or 0 means 900.
+    /// How long every trigger must be idle before the workload sleeps: seconds, or a duration such as 15m, 2h or 1d.
+    /// The longest is 7d. Absent or 0 means 15m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    #[schemars(range(min = 0, max = 604_800))]
-    pub cooldown_period: Option<i32>,
+    #[schemars(schema_with = "cooldown_schema")]
+    pub cooldown_period: Option<IntOrString>,
     /// What says that the workload is idle. Any busy trigger wakes it. With none, it is woken but never put to sleep.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub triggers: Vec<Trigger>,
@@ -80,6 +83,24 @@ pub struct Trigger {
 fn schemaless(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }
+
+fn cooldown_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({
+        "x-kubernetes-int-or-string": true,
+        "nullable": true,
+        "minimum": 0,
+        "maximum": LONGEST_COOLDOWN.as_secs(),
+        "x-kubernetes-validations": [{
+            "rule": "type(self) == int || self.matches('^ *([0-9]+|([0-9.]+[dhmsDHS] *)+) *$')",
+            "message": COOLDOWN_ADVICE,
+        }],
+    })
+}
+
+const DEFAULT_COOLDOWN: Duration = Duration::from_mins(15);
+const LONGEST_COOLDOWN: Duration = Duration::from_hours(7 * 24);
+const COOLDOWN_ADVICE: &str =
+    "write seconds, or a duration of up to 7d with the units d, h, m or s, as in 900, 15m or 1h30m";
 
 /// What sizes the workload while it is awake.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, kube::KubeSchema)]
@@ -165,6 +186,34 @@ pub struct Wake {
     /// false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting_page: Option<bool>,
+    /// Callers that never wake the workload.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ignore: Option<Ignore>,
+}
+
+/// Callers that never wake the workload.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Ignore {
+    /// The names or numbers of Service ports whose connections are refused while the workload sleeps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub ports: Vec<IntOrString>,
+    /// Whether a Prometheus scrape over plain HTTP is answered with no samples. Defaults to true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scrapes: Option<bool>,
+    /// Whether well-known crawlers and link previews get a 503, and /robots.txt is answered. Defaults to false.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bots: Option<bool>,
+}
+
+/// Whether a reference in a spec, which is a name or a number, means this Service port.
+pub fn names_port(reference: &IntOrString, name: &str, number: u16) -> bool {
+    match reference {
+        IntOrString::Int(wanted) => *wanted == i32::from(number),
+        IntOrString::String(text) => {
+            text.trim().eq_ignore_ascii_case(name) || text.trim().parse() == Ok(number)
+        }
+    }
 }
 
 const TIMEOUT_RULE: &str =
@@ -194,14 +243,37 @@ impl ElastiServiceSpec {
             .filter(|_| autoscaler.type_ == AutoscalerType::Latency)
     }
 
-    /// `cooldownPeriod`, or its default.
-    pub fn cooldown(&self) -> std::time::Duration {
-        std::time::Duration::from_secs(
-            self.cooldown_period
-                .filter(|&seconds| seconds > 0)
-                .unwrap_or(900)
-                .unsigned_abs()
-                .into(),
-        )
+    /// `cooldownPeriod` or its default, or else why it cannot be used.
+    pub fn cooldown(&self) -> Result<Duration, String> {
+        let given = match &self.cooldown_period {
+            None => Some(Duration::ZERO),
+            Some(IntOrString::Int(seconds)) => {
+                Some(Duration::from_secs(seconds.max(&0).unsigned_abs().into()))
+            }
+            Some(IntOrString::String(text)) => duration::parse_period(text),
+        };
+        match given {
+            Some(Duration::ZERO) => Ok(DEFAULT_COOLDOWN),
+            Some(cooldown) if cooldown <= LONGEST_COOLDOWN => Ok(cooldown),
+            _ => Err(format!(
+                "spec.cooldownPeriod is not valid; {COOLDOWN_ADVICE}"
+            )),
+        }
+    }
+
+    /// `wake.timeout`, if it is given.
+    pub fn wake_timeout(&self) -> Option<Duration> {
+        duration::parse(self.wake.as_ref()?.timeout.as_ref()?).ok()
+    }
+
+    /// `wake.ignore`, if it is given.
+    pub fn ignore(&self) -> Option<&Ignore> {
+        self.wake.as_ref()?.ignore.as_ref()
+    }
+
+    /// Whether `wake.ignore.ports` names a Service port.
+    pub fn ignores_port(&self, name: &str, number: u16) -> bool {
+        let mut ignored = self.ignore().into_iter().flat_map(|ignore| &ignore.ports);
+        ignored.any(|reference| names_port(reference, name, number))
     }
 }

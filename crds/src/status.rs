@@ -54,6 +54,13 @@ pub struct ElastiServiceStatus {
     /// The wake in progress.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wake: Option<WakeStatus>,
+    /// Present from a start that gave no ready pod in time until one that does. Probe rules do not answer meanwhile.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failed_start: Option<FailedStart>,
+    /// How many connections still run through the resolvers, although the workload is up. A resolver's restart ends them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<i32>")]
+    pub resolver_connections: Option<u32>,
 }
 
 impl ElastiServiceStatus {
@@ -146,6 +153,14 @@ pub struct WakeStatus {
     /// Starting pods whose readiness the resolver can judge for itself, at most 4.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<StartingPod>,
+}
+
+/// A start that gave no ready pod within the wake timeout.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FailedStart {
+    /// The cause, if the pods showed one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
 }
 
 /// A pod that may take traffic once all its probes pass.

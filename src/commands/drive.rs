@@ -21,7 +21,7 @@ use tokio::time::{Instant, sleep as pause};
 const BRIEF_HOLD: Duration = Duration::from_secs(30);
 const POLL: Duration = Duration::from_millis(250);
 /// The reasons with which a request for sleep will not be met by waiting.
-const SLEEP_OBSTACLES: [Reason; 9] = [
+const SLEEP_OBSTACLES: [Reason; 11] = [
     Reason::TriggerBusy,
     Reason::KeepAwake(KeepAwake::OutsidePeriod),
     Reason::KeepAwake(KeepAwake::InvalidSpec),
@@ -31,6 +31,8 @@ const SLEEP_OBSTACLES: [Reason; 9] = [
     Reason::UnsupportedService,
     Reason::PodsUnreachable,
     Reason::KedaNotPausable,
+    Reason::RolloutUnfinished,
+    Reason::OpenConnection,
 ];
 const WAKE_OBSTACLES: [Reason; 2] = [Reason::Unmanaged, Reason::NoTarget];
 

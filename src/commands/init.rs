@@ -168,6 +168,10 @@ impl Search {
                 .push(format!("Service {name} will never sleep: {why}"));
         }
 
+        self.warnings.extend(
+            review::port_finding(&service).map(|finding| format!("Service {name} {finding}")),
+        );
+
         let target = self.target(service).await?;
         let api_version = format!("{}/{}", target.kind.group, target.kind.version);
         let mut spec = json!({
@@ -185,6 +189,13 @@ impl Search {
             {
                 spec["autoscaler"] = json!({"type": candidate.type_, "name": autoscaler.name});
                 spec["minTargetReplicas"] = autoscaler.at_least_one(candidate.minimum_field).into();
+                if candidate.type_ == "keda"
+                    && autoscaler.spec[candidate.minimum_field].as_i64() < Some(1)
+                {
+                    self.warnings.push(format!(
+                        "{autoscaler} has a minReplicaCount of 0, so KEDA would undo each wake; set it to 1"
+                    ));
+                }
             }
         }
 

@@ -1,10 +1,34 @@
-//! Finds what in a pod template would lose requests, slow a wake, or prevent sleep.
+//! Finds what in a pod template or a Service would lose requests, slow a wake, or prevent sleep.
 
+use elasti_crds::protocol::Declared;
+use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
 use serde_json::Value;
 
 /// A readiness probe with a longer period than this keeps callers waiting, or keeps traffic on the
 /// resolver, for a noticeable time.
 const SLOW_PERIOD_SECONDS: i64 = 5;
+
+/// A port with one of these numbers or names is taken for HTTP, unless it declares otherwise.
+const HTTP_NUMBERS: [i32; 7] = [80, 443, 3000, 5000, 8000, 8080, 8443];
+const HTTP_NAMES: [&str; 3] = ["web", "ui", "metrics"];
+
+/// Warns of the first port that is not HTTP. It is worded to follow the Service's name.
+pub(super) fn port_finding(service: &ServiceSpec) -> Option<String> {
+    let is_http = |port: &ServicePort| {
+        let name = port.name.as_deref().unwrap_or_default();
+        match Declared::by(port.app_protocol.as_deref(), name) {
+            Declared::Http | Declared::Tls => true,
+            Declared::Tcp => false,
+            Declared::Nothing => HTTP_NUMBERS.contains(&port.port) || HTTP_NAMES.contains(&name),
+        }
+    };
+    let port = service.ports.iter().flatten().find(|port| !is_http(port))?;
+    Some(format!(
+        "has port {}, which is not HTTP. The traffic trigger cannot see a quiet session or a long \
+         query, and sleep would cut it; use a prometheus trigger on the number of sessions",
+        port.port
+    ))
+}
 
 /// Each finding is worded to follow the workload's name.
 pub(super) fn findings(pod_spec: &Value) -> Vec<String> {

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::connect::ClusterFlags;
 use clap::{Args, builder::styling::AnsiColor};
+use elasti_actors::{NextPeriod, next_period};
 use elasti_crds::{ElastiService, TriggerStatus, TriggerType, conditions, duration};
 use serde::Serialize;
 
@@ -28,6 +29,10 @@ struct Explanation {
     /// The status is for an earlier spec.
     outdated: bool,
     cooldown_seconds: u64,
+    /// The `enabledPeriod` that is going on, or else the next one.
+    period: Option<NextPeriod>,
+    /// The connections that still run through the resolvers, although it is up.
+    resolver_connections: u32,
     triggers: Vec<Trigger>,
     warning: Option<String>,
 }
@@ -68,7 +73,9 @@ fn explain(object: &ElastiService, summary: Summary) -> Explanation {
     Explanation {
         summary,
         outdated,
-        cooldown_seconds: object.spec.cooldown().as_secs(),
+        cooldown_seconds: object.spec.cooldown().unwrap_or_default().as_secs(),
+        period: object.spec.enabled_period.as_ref().and_then(next_period),
+        resolver_connections: status.resolver_connections.unwrap_or(0),
         triggers: triggers
             .map(|(index, spec)| describe(spec, readings.get(index)))
             .collect(),
@@ -123,6 +130,14 @@ fn print(explanation: &Explanation) {
         say(format_args!("    reading: {}", plain(&trigger.message)));
     }
 
+    if let Some(NextPeriod { start, end }) = &explanation.period {
+        say(format_args!("It may sleep from {start} to {end}"));
+    }
+    if let count @ 1.. = explanation.resolver_connections {
+        say(format_args!(
+            "Connections through the resolvers: {count}, which a resolver's restart would end"
+        ));
+    }
     if let Some(when) = summary.sleeps_in() {
         let cooldown = duration::brief(explanation.cooldown_seconds as i64);
         say(format_args!(

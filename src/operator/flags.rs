@@ -58,6 +58,18 @@ pub struct Flags {
     /// How long the resolvers are published before a scale-down
     #[arg(long, env = "SETTLE_TIME", default_value = "5s", value_parser = duration::parse)]
     settle_time: Duration,
+    /// The seconds for which the resolvers hold a caller, unless spec.wake.timeout says otherwise
+    #[arg(long, env = "REQ_TIMEOUT", default_value_t = 600)]
+    req_timeout: u32,
+    /// How long a connection through a resolver may carry nothing and still keep a workload awake
+    #[arg(long, env = "QUIET_CONNECTION_TIME", default_value = "15m", value_parser = period)]
+    quiet_connection_time: Duration,
+    /// Three sleeps in a row that a caller ends sooner than this are a wake loop; 0 for never
+    #[arg(long, env = "SHORTEST_SLEEP", default_value = "30s", value_parser = period)]
+    shortest_sleep: Duration,
+    /// How long a resolver port that has been given up stays unused
+    #[arg(long, env = "PORT_REST_TIME", default_value = "10m", value_parser = period)]
+    port_rest_time: Duration,
     /// How often everything is checked for drift
     #[arg(long, env = "RESYNC_INTERVAL", default_value = "5m", value_parser = duration::parse)]
     resync_interval: Duration,
@@ -115,6 +127,10 @@ pub struct Flags {
     #[arg(long = "metrics-secure", hide = true, action = ArgAction::Append, num_args = 0..=1)]
     #[arg(aliases = ["enable-http2", "zap-devel", "zap-encoder", "zap-stacktrace-level", "zap-time-encoding"])]
     _ignored: Vec<String>,
+}
+
+fn period(text: &str) -> Result<Duration, &'static str> {
+    duration::parse_period(text).ok_or("write seconds, or a duration such as 30s, 15m or 2h")
 }
 
 fn range(text: &str) -> Result<RangeInclusive<u16>, &'static str> {
@@ -179,6 +195,10 @@ impl Flags {
             ports: self.resolver_port_range.clone(),
             polling_interval,
             settle: self.settle_time,
+            wake_timeout: Duration::from_secs(self.req_timeout.into()),
+            quiet_connection_time: self.quiet_connection_time,
+            shortest_sleep: self.shortest_sleep,
+            port_rest_time: self.port_rest_time,
             resync: self.resync_interval,
             target_ref: self.slice_target_ref,
             private_services: self.private_services,
@@ -191,6 +211,7 @@ impl Flags {
             },
             mirror_policy: self.mirror_policy.clone(),
             releasing: false,
+            ignored_namespace: None,
             prometheus: PrometheusConfig {
                 address: self.prometheus_address.clone(),
                 authorization: self.prometheus_authorization.clone(),

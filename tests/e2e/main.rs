@@ -9,6 +9,7 @@ mod beside {
     mod commands;
     mod cycle;
     mod early_release;
+    mod edges;
     mod http;
     mod lifecycle;
     mod limits;
@@ -21,6 +22,7 @@ mod beside {
 
 mod solo {
     mod faults;
+    mod installing;
     mod no_errors;
     mod settings;
     mod shared_cluster;

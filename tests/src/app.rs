@@ -307,8 +307,11 @@ impl App {
     pub async fn sleeps(&self) {
         until(&format!("{} to sleep", self.name), async || {
             let status = self.status().await;
+            // The kubelet fails a pod that is scheduled before it has seen the label that unblocks
+            // it, and nothing removes that pod.
+            let has_failed = |pod: &Value| pod["status"]["phase"] == "Failed";
             status["phase"] == "Asleep"
-                && self.pods().await.is_empty()
+                && self.pods().await.iter().all(has_failed)
                 && self.routed(&status).await
         })
         .await;
@@ -316,20 +319,20 @@ impl App {
 
     async fn routed(&self, status: &Value) -> bool {
         let slices = self.slices().await;
-        let address = |slice: &Value, endpoint: &Value| {
-            SocketAddr::new(
-                text(&endpoint["addresses"][0]).parse().unwrap(),
-                slice["ports"][0]["port"].as_u64().unwrap() as u16,
-            )
-        };
-        let ours = slices.iter().flat_map(|slice| {
-            list(&slice["endpoints"])
-                .into_iter()
-                .map(|endpoint| address(slice, &endpoint))
-        });
-        let whole =
-            !slices.is_empty() && slices.len() == list(&status["ports"]).len() * self.ips.len();
-        whole && self.destinations().await == ours.collect()
+        let mut ours = BTreeSet::new();
+        for slice in &slices {
+            for endpoint in list(&slice["endpoints"]) {
+                let address: IpAddr = text(&endpoint["addresses"][0]).parse().unwrap();
+                let ports = list(&slice["ports"]).into_iter();
+                let ports = ports.map(|port| port["port"].as_u64().unwrap() as u16);
+                if endpoint["conditions"]["ready"] == true {
+                    ours.extend(ports.map(|port| SocketAddr::new(address, port)));
+                }
+            }
+        }
+        let published: usize = slices.iter().map(|slice| list(&slice["ports"]).len()).sum();
+        let whole = !ours.is_empty() && published == list(&status["ports"]).len() * self.ips.len();
+        whole && self.destinations().await == ours
     }
 
     /// Where kube-proxy sends its Service's connections.

@@ -6,6 +6,7 @@ use crate::{
     node::{Process, run},
     *,
 };
+use futures_util::future::LocalBoxFuture;
 use rustix::process::Signal;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -96,16 +97,70 @@ async fn refuse(lab: &Lab, code: u16) -> tokio::process::Child {
     server
 }
 
+/// What a fault strikes. Faults that overlap begin in this order, since most need the API server.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Part {
+    Resolvers,
+    Operators,
+    Prometheus,
+    Objects,
+    ApiServer,
+}
+
+/// Takes up to `count` faults that strike different parts out of `pool`, in the order to begin them.
+pub fn take_overlapping(pool: &mut Vec<Fault>, count: usize) -> Vec<Fault> {
+    let mut chosen: Vec<Fault> = Vec::new();
+    pool.retain(|fault| {
+        let mut struck = chosen.iter().flat_map(|fault| fault.strikes());
+        let fits = chosen.len() < count && !struck.any(|part| fault.strikes().contains(part));
+        chosen.extend(fits.then_some(*fault));
+        !fits
+    });
+    chosen.sort_by_key(|fault| fault.strikes()[0]);
+    chosen
+}
+
+/// Brings about each fault in turn, runs `meanwhile`, and ends them in the opposite order.
+pub async fn inflict(faults: &[Fault], lab: &Lab, meanwhile: LocalBoxFuture<'_, ()>) {
+    match faults.split_first() {
+        Some((first, rest)) => {
+            first
+                .around(lab, Box::pin(inflict(rest, lab, meanwhile)))
+                .await
+        }
+        None => meanwhile.await,
+    }
+}
+
 impl Fault {
-    /// Brings it about, runs `meanwhile`, and ends it.
-    pub async fn inflict(self, lab: &Lab, meanwhile: impl AsyncFnOnce()) {
-        let (home, cluster, leader) = (lab.home(), lab.within(""), lab.leader().await);
-        let resolver = text(&lab.pods_of(RESOLVER).await[0]["metadata"]["name"]);
+    fn strikes(self) -> &'static [Part] {
+        match self {
+            KillResolver | RollResolvers | ScaleResolvers => &[Part::Resolvers],
+            KillLeader | FreezeLeader | DeleteOperators => &[Part::Operators],
+            // Helm itself fails without the API server.
+            Upgrade => &[Part::Resolvers, Part::Operators, Part::ApiServer],
+            HangPrometheus | RestartPrometheus => &[Part::Prometheus],
+            WipeStatus | DeleteSlices => &[Part::Objects],
+            StopApiServer(_) | Refuse(_) | Forbid => &[Part::ApiServer],
+        }
+    }
+
+    /// Whether no slice can be changed while it lasts.
+    pub fn stops_writes(self) -> bool {
+        let mut parts = self.strikes().iter();
+        parts.any(|part| [Part::Operators, Part::ApiServer].contains(part))
+    }
+
+    async fn around(self, lab: &Lab, meanwhile: LocalBoxFuture<'_, ()>) {
+        let (home, cluster) = (lab.home(), lab.within(""));
         match self {
             KillLeader | KillResolver => {
-                let pod = if self == KillLeader { leader } else { resolver };
+                let pod = match self {
+                    KillLeader => lab.leader().await,
+                    _ => text(&lab.pods_of(RESOLVER).await[0]["metadata"]["name"]),
+                };
                 Process::of_pod(&pod).unwrap().signal(Signal::KILL);
-                meanwhile().await;
+                meanwhile.await;
                 until("a restart", async || {
                     home.get("Pod", &pod).await["status"]["containerStatuses"][0]["restartCount"]
                         != 0
@@ -115,9 +170,10 @@ impl Fault {
                 home.delete("Pod", &pod).await;
             }
             FreezeLeader => {
+                let leader = lab.leader().await;
                 let process = Process::of_pod(&leader).unwrap();
                 let frozen = process.freeze();
-                meanwhile().await;
+                meanwhile.await;
                 until("the standby to lead", async || lab.leader().await != leader).await;
                 drop(frozen);
                 until("the former leader to exit", async || {
@@ -131,7 +187,7 @@ impl Fault {
                     "kubectl delete pods -n {HOME} -l control-plane --wait=false"
                 ))
                 .await;
-                meanwhile().await;
+                meanwhile.await;
             }
             RollResolvers => {
                 let mark = json!({"annotations": {"rolled": fastrand::u64(..).to_string()}});
@@ -141,12 +197,12 @@ impl Fault {
                     json!({"spec": {"template": {"metadata": mark}}}),
                 )
                 .await;
-                meanwhile().await;
+                meanwhile.await;
             }
             ScaleResolvers => {
                 home.patch("Deployment", RESOLVER, json!({"spec": {"replicas": 1}}))
                     .await;
-                meanwhile().await;
+                meanwhile.await;
                 home.patch("Deployment", RESOLVER, json!({"spec": {"replicas": 2}}))
                     .await;
             }
@@ -155,7 +211,7 @@ impl Fault {
                     lab.upgrade(
                         json!({"global": {"podAnnotations": {"upgrade": fastrand::u32(..)}}})
                     ),
-                    meanwhile()
+                    meanwhile
                 );
             }
             StopApiServer(time) => {
@@ -170,7 +226,7 @@ impl Fault {
                     .unwrap();
                 let keeper = Process(parent).freeze();
                 server.signal(Signal::KILL);
-                tokio::join!(meanwhile(), sleep(seconds(time)));
+                tokio::join!(meanwhile, sleep(seconds(time)));
                 drop(keeper);
                 until("the API server", async || {
                     node::try_run("kubectl get --raw /readyz", b"").await.code == 0
@@ -179,7 +235,7 @@ impl Fault {
             }
             Refuse(code) => {
                 let _webhook = refuse(lab, code).await;
-                meanwhile().await;
+                meanwhile.await;
                 sleep(seconds(5)).await;
                 cluster
                     .delete("ValidatingWebhookConfiguration", "refuse")
@@ -191,7 +247,7 @@ impl Fault {
                 cluster
                     .patch("ClusterRoleBinding", name, json!({"subjects": []}))
                     .await;
-                meanwhile().await;
+                meanwhile.await;
                 sleep(seconds(6)).await;
                 cluster
                     .patch("ClusterRoleBinding", name, json!({"subjects": subjects}))
@@ -199,12 +255,12 @@ impl Fault {
             }
             HangPrometheus => {
                 let _frozen = Process::named("prometheus").unwrap().freeze();
-                meanwhile().await;
+                meanwhile.await;
                 sleep(seconds(7)).await;
             }
             RestartPrometheus => {
                 run("kubectl delete pods -n monitoring --all").await;
-                meanwhile().await;
+                meanwhile.await;
             }
             WipeStatus => {
                 for es in lab.list("ElastiService", "").await {
@@ -215,16 +271,15 @@ impl Fault {
                     )
                     .await;
                 }
-                meanwhile().await;
+                meanwhile.await;
             }
             DeleteSlices => {
                 for slice in lab.list("EndpointSlice", OUR_SLICES).await {
                     lab.delete("EndpointSlice", &text(&slice["metadata"]["name"]))
                         .await;
                 }
-                meanwhile().await;
+                meanwhile.await;
             }
         }
-        lab.healthy().await;
     }
 }

@@ -1,6 +1,12 @@
 //! Workloads under traffic, and what must be true of them after any fault.
 
-use crate::{Connections::*, callers::Loss, faults::Fault, lab::OPERATOR, *};
+use crate::{
+    Connections::*,
+    callers::Loss,
+    faults::{Fault, inflict},
+    lab::OPERATOR,
+    *,
+};
 
 /// How long kube-proxy may go on sending new connections to a resolver that has been killed.
 const KILLED_RESOLVER_IS_ROUTED_TO: Duration = Duration::from_secs(10);
@@ -42,17 +48,23 @@ impl Fleet {
         }
     }
 
-    /// Asserts that a caller who comes during the fault is answered, that no other is lost, and
+    /// Asserts that a caller who comes during the faults is answered, that no other is lost, and
     /// that sleeping and waking work afterwards.
-    pub async fn suffer(&mut self, lab: &Lab, fault: Fault) {
-        eprintln!("{} {fault:?}", node::now());
+    pub async fn suffer(&mut self, lab: &Lab, faults: &[Fault]) {
+        eprintln!("{} {faults:?}", node::now());
         let (began, mut struck, mut caller) = (Instant::now(), Instant::now(), None);
-        let call = async || {
+        let call = async {
             struck = Instant::now();
             sleep(millis(300)).await;
             caller = Some(self.sleeper.ask_later());
         };
-        fault.inflict(lab, call).await;
+        inflict(faults, lab, Box::pin(call)).await;
+        // Until a slice can be written, nothing can take a killed resolver out of it.
+        let writable_at = match faults.iter().any(|fault| fault.stops_writes()) {
+            true => Instant::now(),
+            false => struck,
+        };
+        lab.healthy().await;
 
         let mut losses = Vec::from_iter(caller.unwrap().outcome().await.err());
         for Called { app, traffic } in [&mut self.kept, &mut self.seldom, &mut self.busy] {
@@ -61,20 +73,20 @@ impl Fleet {
         }
         // Only a connection to the killed process may fail. It fails at once, and without an answer.
         let met_killed_resolver = |loss: &Loss| {
-            fault == Fault::KillResolver
+            faults.contains(&Fault::KillResolver)
                 && loss.app != self.busy.app.name
                 && loss.status == 0
-                && (began..struck + KILLED_RESOLVER_IS_ROUTED_TO).contains(&loss.ended)
+                && (began..writable_at + KILLED_RESOLVER_IS_ROUTED_TO).contains(&loss.ended)
         };
         losses.retain(|loss| !met_killed_resolver(loss));
         assert!(
             losses.is_empty(),
-            "{fault:?} at {struck:?} lost requests: {losses:#?}"
+            "{faults:?} at {struck:?} lost requests: {losses:#?}"
         );
         let busy = self.busy.app.api.get("Deployment", "busy").await;
         assert_eq!(
             busy["metadata"]["generation"], 1,
-            "{fault:?} scaled a busy workload"
+            "{faults:?} scaled a busy workload"
         );
 
         self.sleeper.ask().await;

@@ -50,6 +50,8 @@ pub fn values(changes: Value) -> String {
             "manager": {"env": {
                 "pollingInterval": "1s",
                 "settleTime": "3s",
+                // Tests wake a workload as soon as it sleeps, again and again.
+                "shortestSleep": 0,
                 "prometheusTriggerServerAddress": PROMETHEUS,
                 "prometheusTriggerAuthorizationHeader": CREDENTIAL,
             }},

@@ -5,7 +5,7 @@ use crate::{
     custody::Duty,
     problem::{Problem, ResolverService, TriggerMessage},
     reason::{KeepAwake, Reason},
-    snapshot::{Keda, Managed, Replicas, Service, Snapshot, TriggerEntry, WatchFailure},
+    snapshot::{Caller, Keda, Managed, Replicas, Service, Snapshot, TriggerEntry, WatchFailure},
     step::Step,
     verdict::Verdict,
 };
@@ -38,6 +38,7 @@ pub struct Explanation<'a> {
     pub reason: Reason,
     trigger: Option<TriggerMessage<'a>>,
     awake_until: Option<Timestamp>,
+    caller: Option<Caller>,
 }
 
 impl fmt::Display for Explanation<'_> {
@@ -45,6 +46,9 @@ impl fmt::Display for Explanation<'_> {
         out.write_str(self.reason.meaning())?;
         if let Some(trigger) = self.trigger {
             write!(out, "; {trigger}")?;
+        }
+        if let Some(Caller { address, port }) = self.caller {
+            write!(out, "; one is from {address} to port {port}")?;
         }
         if let Some(until) = self.awake_until {
             write!(
@@ -65,6 +69,8 @@ pub(crate) struct Findings<'a, 'b> {
     pub(crate) sleep_asked: bool,
     /// The workload is expected to start a pod.
     pub(crate) starting_pods: bool,
+    /// Its last start gave no ready pod in time.
+    pub(crate) start_failed: bool,
     pub(crate) autoscaler_problem: Option<Problem<'a>>,
 }
 
@@ -87,6 +93,7 @@ fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings) -> Explanation<'a> 
         reason: findings.reason,
         trigger: None,
         awake_until: None,
+        caller: None,
     };
     match findings.reason {
         Reason::Idle if findings.sleep_asked => explanation.reason = Reason::SleepAsked,
@@ -103,6 +110,7 @@ fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings) -> Explanation<'a> 
         Reason::KeepAwake(KeepAwake::Requested) => {
             explanation.awake_until = snapshot.metadata.awake_until
         }
+        Reason::OpenConnection => explanation.caller = snapshot.resolvers.callers.example,
         _ => {}
     }
     explanation
@@ -143,11 +151,14 @@ fn first_problem<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Op
         return failed_write.or(invalid_spec).or(Some(Problem::HandingBack));
     };
 
-    let start_failure = managed
-        .workload
-        .start_failure
-        .filter(|_| findings.starting_pods);
-    let fight = findings.reason == Reason::ScaleFight;
+    let fight = match findings.reason {
+        Reason::ScaleFight => Some(Problem::ScaleFight(managed.names.target)),
+        Reason::WakeLoop => Some(Problem::WakeLoop(managed.names.target)),
+        _ => None,
+    };
+    let wanted = snapshot.spec.min_replicas;
+    let minimum = managed.workload.autoscaler_minimum;
+    let low_minimum = minimum.filter(|minimum| minimum.replicas < wanted);
     let needs_fixing = |entry: &TriggerEntry| entry.verdict == Verdict::Unknown && !entry.measuring;
     invalid_spec
         .or(failed_write)
@@ -157,10 +168,11 @@ fn first_problem<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Op
             .policy_failure
             .map(|why| Problem::PolicyNotMirrored { why }))
         .or_else(|| resolver_problem(snapshot, managed, findings))
-        .or(start_failure.map(|why| Problem::WakeFailed { why }))
+        .or_else(|| start_problem(managed, findings))
         .or_else(|| keda_problem(managed))
-        .or(fight.then_some(Problem::ScaleFight(managed.names.target)))
         .or(findings.autoscaler_problem)
+        .or(low_minimum.map(|minimum| Problem::AutoscalerMinimumTooLow { minimum, wanted }))
+        .or(fight)
         .or_else(|| first_trigger(snapshot, needs_fixing).map(Problem::TriggerUnknown))
 }
 
@@ -194,7 +206,7 @@ fn service_problem<'a>(observed: &Service<'a>) -> Option<Problem<'a>> {
     let Some(spec) = &observed.spec else {
         return Some(Problem::ServiceNotFound { service });
     };
-    if let Some(why) = spec.unsupported {
+    if let Some(why) = spec.unsupported.map(|unsupported| unsupported.why) {
         return Some(Problem::UnsupportedService { service, why });
     }
     let why = observed.port_shortage?;
@@ -237,6 +249,16 @@ fn resolver_problem<'a>(
             Some(Problem::PodsUnreachable { service, resolvers })
         }
         Coverage::Listening(_) => None,
+    }
+}
+
+fn start_problem<'a>(managed: &Managed<'a>, findings: &Findings) -> Option<Problem<'a>> {
+    let workload = &managed.workload;
+    match workload.start_failure.filter(|_| findings.starting_pods) {
+        Some(why) => Some(Problem::WakeFailed { why }),
+        None => findings.start_failed.then_some(Problem::StartFailed {
+            why: workload.earlier_start_failure,
+        }),
     }
 }
 

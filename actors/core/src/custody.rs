@@ -37,17 +37,13 @@ pub(crate) fn custody(snapshot: &Snapshot) -> Custody {
         };
     }
 
-    let may_manage = !snapshot.metadata.deleting
-        && !snapshot.installation.releasing
-        && snapshot.rival.is_none()
-        && snapshot.no_room.is_none();
     // A spec that cannot be decoded changes nothing about what is managed.
     let wanted = snapshot
         .spec
         .names
         .as_ref()
         .or(managed)
-        .filter(|_| may_manage);
+        .filter(|_| may_manage(snapshot));
 
     match (managed, wanted) {
         (None, None) => Custody::Keep(Duty::Nothing),
@@ -56,6 +52,20 @@ pub(crate) fn custody(snapshot: &Snapshot) -> Custody {
         (Some(managed), Some(wanted)) if only_adds_keda(managed, wanted) => Custody::Take,
         (Some(_), _) => Custody::Keep(Duty::HandBack),
     }
+}
+
+/// Whether only the workload is being handed back, because the spec still names the same Services.
+/// Our slices then stay, and go on holding callers for the next workload.
+pub(crate) fn services_stay(snapshot: &Snapshot, managed: &Names) -> bool {
+    let wanted = snapshot.spec.names.as_ref();
+    may_manage(snapshot) && wanted.is_some_and(|wanted| wanted.services == managed.services)
+}
+
+fn may_manage(snapshot: &Snapshot) -> bool {
+    !snapshot.metadata.deleting
+        && !snapshot.installation.releasing
+        && snapshot.rival.is_none()
+        && snapshot.no_room.is_none()
 }
 
 /// Naming a ScaledObject where there was none leaves nothing behind, so it needs no wake.

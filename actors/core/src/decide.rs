@@ -4,18 +4,19 @@ use crate::{
     autoscaler::{self, AutoscalerMode},
     conditions::{self, Findings},
     coverage::Coverage,
-    custody::{Custody, Duty, custody},
+    custody::{Custody, Duty, custody, services_stay},
     holds, kubeelasti,
     machine::{self, Facts},
     phase::Phase,
     plan::{Decision, Plan, Polling, TriggerPolling},
     private_service,
     reason::Reason,
-    slices::{self, SliceWrite},
+    slices,
     snapshot::{Managed, Replicas, Snapshot},
     state::State,
     step::{Step, TargetStep},
     time::Timer,
+    withdrawal,
 };
 
 /// Decides what to do about one ElastiService, and moves its `state` on.
@@ -56,6 +57,7 @@ fn plan_without_workload<'a>(snapshot: &Snapshot<'a>, state: &mut State) -> Deci
         coverage: Coverage::Unknown,
         sleep_asked: false,
         starting_pods: false,
+        start_failed: false,
         autoscaler_problem: None,
     };
 
@@ -71,6 +73,7 @@ fn plan_without_workload<'a>(snapshot: &Snapshot<'a>, state: &mut State) -> Deci
             autoscaler: AutoscalerMode::Off,
         },
         look_again: None,
+        lasting_connections: 0,
         caller_waiting: snapshot.resolvers.callers.held,
         publishing_can_wait: false,
     }))
@@ -91,7 +94,9 @@ fn plan_for_workload<'a>(
         workload,
         services: &managed.services,
         has_finalizer: snapshot.metadata.has_finalizer,
-        published: slices.first_published.is_some(),
+        services_stay: services_stay(snapshot, &managed.names),
+        has_slices: slices.exists,
+        published: slices.published,
         slices_differ: slices.next_write.is_some(),
         coverage: Coverage::of(snapshot, managed),
         callers: snapshot.resolvers.callers,
@@ -103,11 +108,19 @@ fn plan_for_workload<'a>(
     let managing = duty == Duty::Manage;
     let autoscaling = autoscaler::advance(managing.then_some(workload), state, snapshot.now);
 
+    let withdrawal = outcome.withdrawal.filter(|_| slices.exists);
+    let withdrawing_write = withdrawal
+        .and_then(|how| withdrawal::next_write(snapshot, managed, duty, how, state, &mut timer));
+    if withdrawal.is_none() {
+        state.terminating_since = None;
+    }
+
     let mut steps = Vec::new();
     if workload.scale_outdated {
         steps.push(TargetStep::ReadScale.into());
     }
     steps.extend(&outcome.steps);
+    steps.extend(withdrawing_write.is_some().then_some(Step::Withdraw));
     if let Some(replicas) = autoscaling.resize_to.filter(|_| outcome.steps.is_empty()) {
         steps.push(TargetStep::Resize(replicas).into());
     }
@@ -115,8 +128,14 @@ fn plan_for_workload<'a>(
     steps.extend(private_service::steps(snapshot, managed, &outcome));
 
     // A call in flight could still create something, which nobody would then remove.
-    if outcome.handed_back && steps.is_empty() && !snapshot.writes.in_flight {
+    let is_idle = steps.is_empty() && !snapshot.writes.in_flight;
+    if outcome.handed_back && is_idle {
         return Decision::ReleaseCustody;
+    }
+    if outcome.replaceable && is_idle {
+        state.reset(snapshot.now);
+        state.replaced_at = Some(snapshot.now);
+        return Decision::TakeCustody;
     }
     // The status is written after the release, so that it never names a workload without a phase.
     if !outcome.handed_back {
@@ -132,6 +151,7 @@ fn plan_for_workload<'a>(
         coverage: facts.coverage,
         sleep_asked: facts.sleep_asked,
         starting_pods,
+        start_failed: state.start_failed,
         autoscaler_problem: autoscaling.problem,
     };
     let triggers = if !managing || !snapshot.spec.has_triggers {
@@ -141,24 +161,21 @@ fn plan_for_workload<'a>(
     } else {
         TriggerPolling::Regular
     };
-    let slice_write = if steps.contains(&Step::Withdraw) {
-        slices.first_published.map(SliceWrite::Delete)
-    } else {
-        slices.next_write.filter(|_| steps.contains(&Step::Publish))
-    };
+    let publishing_write = slices.next_write.filter(|_| steps.contains(&Step::Publish));
 
     Decision::Run(Box::new(Plan {
         duty,
         reason: outcome.reason,
         conditions: conditions::choose(snapshot, &findings),
         steps,
-        slice_write,
+        slice_write: withdrawing_write.or(publishing_write),
         polling: Polling {
             triggers,
             starting_pods,
             autoscaler: autoscaling.mode,
         },
         look_again: timer.next_deadline(),
+        lasting_connections: outcome.lasting_connections,
         caller_waiting: facts.callers.held,
         publishing_can_wait: state.phase == Some(Phase::Asleep) && slices.still_serving,
     }))

@@ -23,7 +23,7 @@ pub(crate) fn steps(
     for (index, service) in managed.services.iter().enumerate() {
         // Their slice keeps their resolvers running, so it stays until nobody needs those.
         let replaced = match phase {
-            Some(Phase::Asleep) => outcome.settled || !service.is_usable(),
+            Some(Phase::Asleep) => outcome.settled || !service.can_hold(),
             // Their resolvers may be holding callers.
             Some(Phase::Waking) => false,
             _ => duty == Duty::Manage || outcome.handed_back,

@@ -35,6 +35,7 @@ mod time;
 pub mod traffic;
 mod verdict;
 pub mod window;
+mod withdrawal;
 
 pub use autoscaler::AutoscalerMode;
 pub use conditions::{Conditions, Explanation};
@@ -44,7 +45,7 @@ pub use phase::Phase;
 pub use plan::{Decision, Lane, Plan, Polling, TriggerPolling};
 pub use problem::Problem;
 pub use reason::{KeepAwake, Reason};
-pub use slices::{SliceWrite, WantedSlice};
+pub use slices::{SliceWrite, WantedPort, WantedSlice};
 pub use state::{Recorded, State};
 pub use step::{Step, TargetStep};
 pub use time::Time;

@@ -2,6 +2,7 @@
 
 mod facts;
 mod hand_back;
+mod keda;
 mod manage;
 mod outcome;
 mod sleep_check;
@@ -11,15 +12,17 @@ pub(crate) use outcome::Outcome;
 
 use crate::{
     custody::Duty, reason::Reason, snapshot::Replicas, state::State, step::Step, time::Timer,
+    withdrawal::Withdrawal,
 };
+use facts::{POD_WAIT, Pods, UNTIL_UNUSED};
 
 /// Moves `state` on, for an ElastiService that manages a workload.
 pub(crate) fn advance(duty: Duty, facts: &Facts, state: &mut State, timer: &mut Timer) -> Outcome {
     let has_pod = state.outgoing_pods.has_lasting_pod(facts.workload, timer);
     let pods = if has_pod {
-        facts::Pods::Ready
+        Pods::Ready
     } else {
-        facts::Pods::NoneReady
+        Pods::NoneReady
     };
     if duty == Duty::HandBack {
         return hand_back::advance(facts, pods, state, timer);
@@ -33,14 +36,26 @@ pub(crate) fn advance(duty: Duty, facts: &Facts, state: &mut State, timer: &mut 
             state.published_since = None;
             Outcome::new(Reason::NoTarget)
         }
-        Replicas::Missing => {
-            state.reset(timer.now());
-            let mut outcome = Outcome::new(Reason::NoTarget);
-            // With nothing to wake, a refusal serves callers better than a long wait.
-            if facts.published {
-                outcome.steps.push(Step::Withdraw);
-            }
-            outcome
-        }
+        Replicas::Missing => without_workload(facts, pods, state, timer),
     }
+}
+
+/// With nothing to wake, a refusal serves callers better than a long wait. But if the spec has just
+/// been changed, the workload that it named before has been woken, and may yet answer them.
+fn without_workload(facts: &Facts, pods: Pods, state: &mut State, timer: &mut Timer) -> Outcome {
+    let replaced_at = state.replaced_at;
+    state.reset(timer.now());
+    state.replaced_at = replaced_at.filter(|at| !timer.has_passed(*at + POD_WAIT));
+
+    let mut outcome = Outcome::new(Reason::NoTarget);
+    if state.replaced_at.is_none() || pods == Pods::Ready {
+        outcome.withdrawal = Some(match pods {
+            Pods::Ready => UNTIL_UNUSED,
+            // Proxies fall back on terminating endpoints when no other is ready.
+            Pods::NoneReady => Withdrawal::AtOnce,
+        });
+    } else if facts.published && facts.slices_differ && facts.can_hold_callers() {
+        outcome.steps.push(Step::Publish);
+    }
+    outcome
 }

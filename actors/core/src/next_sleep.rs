@@ -15,6 +15,8 @@ use std::time::Duration;
 pub(crate) struct IdleRun {
     first: Time,
     latest: Time,
+    /// See [`Reading::vouches_until`].
+    vouches_until: Option<Time>,
 }
 
 impl IdleRun {
@@ -28,6 +30,10 @@ impl IdleRun {
         (reading.verdict == Verdict::Idle).then(|| Self {
             first: continued.map_or(reading.at, |run| run.first),
             latest: reading.at,
+            // The same old sample can be read twice, and must not seem older the second time.
+            vouches_until: reading
+                .vouches_until
+                .and_then(|until| Some(until).max(continued.and_then(|run| run.vouches_until))),
         })
     }
 
@@ -39,6 +45,11 @@ impl IdleRun {
     /// Whether the run has a reading from `time` or later.
     pub(crate) fn reaches(self, time: Time) -> bool {
         self.latest >= time
+    }
+
+    /// Whether the run shows that no use was missed up to `time`.
+    pub(crate) fn vouches_for(self, time: Time) -> bool {
+        self.vouches_until.is_some_and(|until| until >= time)
     }
 }
 

@@ -40,6 +40,8 @@ pub struct Plan<'a> {
     pub polling: Polling,
     /// When the passing of time alone could next change the decision.
     pub look_again: Option<Time>,
+    /// How many connections still run through the resolvers, although the workload is up.
+    pub lasting_connections: u32,
     /// A resolver is holding a caller.
     pub(crate) caller_waiting: bool,
     /// The workload sleeps, and our slices as they stand lose no caller.

@@ -12,7 +12,7 @@ pub(crate) fn steps(snapshot: &Snapshot, managed: &Managed, outcome: &Outcome) -
     let mut steps = Vec::new();
     for (index, service) in managed.services.iter().enumerate() {
         let wanted =
-            snapshot.installation.private_services && service.is_usable() && !outcome.handed_back;
+            snapshot.installation.private_services && service.can_hold() && !outcome.handed_back;
         let in_use = !outcome.handed_back
             && kubeelasti::may_use_private_service(service, &snapshot.resolvers);
 

@@ -3,7 +3,7 @@
 //! Each message names the object, the cause and the fix.
 
 use crate::{
-    snapshot::{Rival, TargetRef},
+    snapshot::{AutoscalerMinimum, MinimumSetting, Rival, TargetRef},
     step::Step,
 };
 use std::fmt;
@@ -64,6 +64,14 @@ pub enum Problem<'a> {
     WakeFailed {
         why: &'a str,
     },
+    StartFailed {
+        why: Option<&'a str>,
+    },
+    AutoscalerMinimumTooLow {
+        minimum: AutoscalerMinimum<'a>,
+        wanted: i32,
+    },
+    WakeLoop(TargetRef<'a>),
     ScaledObjectNotFound {
         name: &'a str,
     },
@@ -107,7 +115,9 @@ impl Problem<'_> {
             Self::NoResolverPort { .. } => "NoResolverPort",
             Self::NoUsableResolver(_) | Self::ResolversLackFamily { .. } => "NoResolver",
             Self::PodsUnreachable { .. } => "PodsUnreachable",
-            Self::WakeFailed { .. } => "WakeFailed",
+            Self::WakeFailed { .. } | Self::StartFailed { .. } => "WakeFailed",
+            Self::AutoscalerMinimumTooLow { .. } => "AutoscalerMinimumTooLow",
+            Self::WakeLoop(_) => "WakeLoop",
             Self::ScaledObjectNotFound { .. } | Self::ScaledObjectPinned { .. } => {
                 "KedaNotPausable"
             }
@@ -217,6 +227,30 @@ impl fmt::Display for Problem<'_> {
                 resolvers.namespace
             ),
             Self::WakeFailed { why } => out.write_str(why),
+            Self::StartFailed { why } => write!(
+                out,
+                "its last start gave no ready pod within the wake timeout: {}",
+                why.unwrap_or("look at its pods' Events and logs, or raise spec.wake.timeout")
+            ),
+            Self::AutoscalerMinimumTooLow { minimum, wanted } => {
+                let AutoscalerMinimum { name, replicas, .. } = minimum;
+                let (kind, field, fix) = match minimum.setting {
+                    MinimumSetting::Hpa => ("HorizontalPodAutoscaler", "minReplicas", "raise"),
+                    MinimumSetting::KedaMinimum => ("ScaledObject", "minReplicaCount", "raise"),
+                    MinimumSetting::KedaIdle => ("ScaledObject", "idleReplicaCount", "remove"),
+                };
+                write!(
+                    out,
+                    "{kind} {name} has {field} {replicas}, so it takes away pods that \
+                     a minTargetReplicas of {wanted} asks for; {fix} {field}"
+                )
+            }
+            Self::WakeLoop(TargetRef { kind, name, .. }) => write!(
+                out,
+                "a caller wakes {kind} {name} just after each sleep, so the next is put off; \
+                 answer a monitor with spec.probeResponse, name its port in spec.wake.ignore.ports, \
+                 or use a trigger that sees this caller"
+            ),
             Self::ScaledObjectNotFound { name } => write!(
                 out,
                 "ScaledObject {name} cannot be found; create it, or correct spec.autoscaler"

@@ -35,6 +35,12 @@ pub enum Reason {
     Cooldown,
     /// Something keeps undoing its sleep, so the next one is put off.
     ScaleFight,
+    /// A caller keeps ending its sleep at once, so the next one is put off.
+    WakeLoop,
+    /// A connection still runs through a resolver.
+    OpenConnection,
+    /// Some of its pods are of an earlier revision.
+    RolloutUnfinished,
     /// It has been idle for the whole cooldown.
     Idle,
     /// Someone asked for it to sleep.
@@ -86,6 +92,9 @@ impl Reason {
             Self::NoTriggers => "NoTriggers",
             Self::Cooldown => "Cooldown",
             Self::ScaleFight => "ScaleFight",
+            Self::WakeLoop => "WakeLoop",
+            Self::OpenConnection => "OpenConnection",
+            Self::RolloutUnfinished => "RolloutUnfinished",
             Self::Idle => "Idle",
             Self::SleepAsked => "SleepAsked",
             Self::AtZero => "AtZero",
@@ -127,6 +136,15 @@ impl Reason {
                 "it is idle, and sleeps once it has been so for the whole cooldownPeriod"
             }
             Self::ScaleFight => "something keeps undoing its sleep; see the Ready condition",
+            Self::WakeLoop => "a caller keeps ending its sleep at once; see the Ready condition",
+            Self::OpenConnection => {
+                "a connection through a resolver keeps it awake, until that closes or has carried \
+                 nothing for as long as the Helm value quietConnectionTime says"
+            }
+            Self::RolloutUnfinished => {
+                "its rollout is unfinished, paused or stalled, and a wake would start only the new \
+                 revision; it can sleep once the rollout has ended or been undone"
+            }
             Self::Idle => "it has been idle for the whole cooldownPeriod",
             Self::SleepAsked => "someone asked for it to sleep",
             Self::AtZero => "it has no replicas, and the next caller wakes it",

@@ -1,27 +1,38 @@
 //! Which EndpointSlices should send a Service's traffic to the resolvers, and how ours differ.
+//!
+//! Whatever changes, the new is published before the old goes.
 
 use crate::{
     custody::Duty,
     snapshot::{
-        Endpoint, Family, Managed, PortGrant, Resolver, Service, ServiceSpec, Slice, SliceId,
-        SliceOwner, Snapshot,
+        Endpoint, EndpointState, Family, Managed, PortGrant, Resolver, ResolverUsage, Service,
+        ServicePort, ServiceSpec, Slice, SliceOwner, Snapshot,
     },
 };
 
-/// A slice that sends one port of a Service, in one address family, to the resolvers. With several
-/// ports in a slice, ingress-nginx would invent backends.
+/// A slice that sends the ports of a Service, in one address family, to the resolvers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WantedSlice<'a> {
-    /// The Service.
+    /// The Service. It owns the slice too, so that a foreground deletion of the ElastiService does
+    /// not take the slice away from callers who are being held.
     pub service: &'a str,
-    /// The Service port, and the resolver port for it.
-    pub port: PortGrant<'a>,
-    /// The Service port's `appProtocol`.
-    pub app_protocol: Option<&'a str>,
     /// The family of its addresses.
     pub family: Family,
+    /// Whether the ElastiService owns it. The garbage collector undoes that once it is deleted.
+    pub owned_by_elasti_service: bool,
+    /// Its ports.
+    pub ports: Vec<WantedPort<'a>>,
     /// The resolvers.
     pub endpoints: Vec<Endpoint<'a>>,
+}
+
+/// One port of a slice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WantedPort<'a> {
+    /// The Service port, and the resolver port for it.
+    pub grant: PortGrant<'a>,
+    /// The Service port's `appProtocol`.
+    pub app_protocol: Option<&'a str>,
 }
 
 /// One write to one of our slices.
@@ -34,16 +45,17 @@ pub enum SliceWrite<'a> {
 }
 
 impl WantedSlice<'_> {
-    /// What its name is made from.
-    pub fn id(&self) -> SliceId {
-        SliceId {
-            resolver_port: self.port.resolver_port,
-            family: self.family,
-        }
-    }
-
     fn matches_but_for_endpoints(&self, slice: &Slice) -> bool {
-        slice.id == Some(self.id()) && slice.owner == SliceOwner::This && slice.ports == [self.port]
+        let owner_matches = match slice.owner {
+            SliceOwner::This => true,
+            SliceOwner::Nobody => !self.owned_by_elasti_service,
+            SliceOwner::Another => false,
+        };
+        let grants = self.ports.iter().map(|port| &port.grant);
+        slice.family == Some(self.family)
+            && owner_matches
+            && slice.owned_by_service
+            && grants.eq(&slice.ports)
     }
 
     fn matches(&self, slice: &Slice) -> bool {
@@ -54,12 +66,21 @@ impl WantedSlice<'_> {
 /// Our slices of all the managed Services, compared with those that publishing would leave.
 #[derive(Default)]
 pub(crate) struct SliceDiff<'a> {
-    /// The name of one of our slices, if any exists.
-    pub(crate) first_published: Option<&'a str>,
+    /// Some slice of ours exists.
+    pub(crate) exists: bool,
+    /// Some slice of ours has a ready endpoint.
+    pub(crate) published: bool,
     /// The next write that publishing needs. Slices are added before any is deleted.
     pub(crate) next_write: Option<SliceWrite<'a>>,
     /// As they stand, our slices send every caller to a resolver that is still there to hold it.
     pub(crate) still_serving: bool,
+}
+
+/// Those of a Service's slices that are this ElastiService's to change. Whoever manages a Service
+/// also clears away the slices that an earlier manager left.
+pub(crate) fn ours<'a, 's>(service: &'s Service<'a>, duty: Duty) -> Vec<&'s Slice<'a>> {
+    let is_ours = |slice: &&Slice| duty == Duty::Manage || slice.owner != SliceOwner::Another;
+    service.slices.iter().filter(is_ours).collect()
 }
 
 pub(crate) fn diff<'a>(
@@ -67,31 +88,43 @@ pub(crate) fn diff<'a>(
     managed: &Managed<'a>,
     duty: Duty,
 ) -> SliceDiff<'a> {
-    let mut first_published = None;
+    let mut diff = SliceDiff {
+        still_serving: true,
+        ..SliceDiff::default()
+    };
     let mut first_missing = None;
     let mut first_surplus = None;
-    let mut still_serving = true;
 
     for service in &managed.services {
-        // Whoever manages a Service also clears away the slices that an earlier manager left.
-        let is_ours = |slice: &&Slice| duty == Duty::Manage || slice.owner != SliceOwner::Another;
-        let ours: Vec<&Slice> = service.slices.iter().filter(is_ours).collect();
-        first_published = first_published.or(ours.first().map(|slice| slice.name));
+        let ours = ours(service, duty);
+        let mut endpoints = ours.iter().flat_map(|slice| &slice.endpoints);
+        diff.exists |= !ours.is_empty();
+        diff.published |= endpoints.any(|endpoint| endpoint.state == EndpointState::Ready);
 
         // A resolver that has not had its chance to report must not be taken out of a slice.
         let Some(spec) = service.spec.as_ref().filter(|_| snapshot.resolvers.known) else {
-            still_serving = false;
+            diff.still_serving = false;
             continue;
         };
-        let wanted = wanted_slices(snapshot, service, spec, &ours);
+        let publication = Publication {
+            snapshot,
+            service,
+            spec,
+            ours: &ours,
+        };
+        let families = spec.families.iter();
+        let wanted: Vec<_> = families
+            .filter_map(|family| publication.slice(*family))
+            .collect();
+        diff.still_serving &=
+            !wanted.is_empty() && wanted.iter().all(|wanted| publication.is_served(wanted));
 
-        still_serving &= wanted.len() == ours.len()
-            && wanted
-                .iter()
-                .all(|wanted| is_served(wanted, &ours, &snapshot.resolvers.pods));
-
-        let is_wanted = |slice: &Slice| wanted.iter().any(|wanted| Some(wanted.id()) == slice.id);
+        let is_wanted = |slice: &Slice| {
+            let mut families = wanted.iter().map(|wanted| wanted.family);
+            families.any(|family| Some(family) == slice.family)
+        };
         let surplus = ours.iter().find(|slice| !is_wanted(slice));
+        let surplus = surplus.filter(|_| !publication.awaits_grant());
         first_surplus = first_surplus.or(surplus.map(|slice| SliceWrite::Delete(slice.name)));
 
         let exists = |wanted: &WantedSlice| ours.iter().any(|slice| wanted.matches(slice));
@@ -99,104 +132,111 @@ pub(crate) fn diff<'a>(
         first_missing = first_missing.or(missing.map(SliceWrite::Put));
     }
 
-    SliceDiff {
-        first_published,
-        next_write: first_missing.or(first_surplus),
-        still_serving,
-    }
+    diff.next_write = first_missing.or(first_surplus);
+    diff
 }
 
-/// One slice for each granted port and address family that some resolver can serve.
-fn wanted_slices<'a>(
-    snapshot: &Snapshot<'a>,
-    service: &Service<'a>,
-    spec: &ServiceSpec<'a>,
-    ours: &[&Slice],
-) -> Vec<WantedSlice<'a>> {
-    let mut wanted = Vec::new();
-    for &port in &service.grants {
-        let declared = spec
-            .ports
+/// What the slices of one Service are worked out from.
+struct Publication<'a, 's> {
+    snapshot: &'s Snapshot<'a>,
+    service: &'s Service<'a>,
+    spec: &'s ServiceSpec<'a>,
+    ours: &'s [&'s Slice<'a>],
+}
+
+impl<'a> Publication<'a, '_> {
+    /// The slice for one address family, if some resolver can serve it.
+    fn slice(&self, family: Family) -> Option<WantedSlice<'a>> {
+        let declared = self.spec.ports.iter();
+        let ports: Vec<_> = declared.filter_map(|port| self.port(port)).collect();
+        let endpoints = self.endpoints(family, &ports);
+        (!ports.is_empty() && !endpoints.is_empty()).then_some(WantedSlice {
+            service: self.service.name,
+            family,
+            owned_by_elasti_service: !self.snapshot.metadata.deleting,
+            ports,
+            endpoints,
+        })
+    }
+
+    /// Whether a port is about to be granted. Until then, what seems surplus may be needed for it.
+    fn awaits_grant(&self) -> bool {
+        let is_granted = |port: &ServicePort| {
+            let mut grants = self.service.grants.iter();
+            grants.any(|grant| grant.name == port.name)
+        };
+        self.service.port_shortage.is_none() && !self.spec.ports.iter().all(is_granted)
+    }
+
+    /// A port that has been given another resolver port keeps the old one until a resolver listens
+    /// on the new. The resolvers keep the old one open for a while, and it rests before it is given
+    /// to anyone else.
+    fn port(&self, declared: &ServicePort<'a>) -> Option<WantedPort<'a>> {
+        let has_name = |port: &&PortGrant| port.name == declared.name;
+        let granted = self.service.grants.iter().find(has_name);
+        let is_open = |grant: &&PortGrant| {
+            let mut resolvers = self.snapshot.resolvers.pods.iter();
+            resolvers.any(|resolver| resolver.usable && resolver.listens_on(grant.resolver_port))
+        };
+        let mut published = self.ours.iter().flat_map(|slice| &slice.ports);
+        let will_have_port = granted.is_some() || self.service.port_shortage.is_none();
+        let published = published.find(has_name).filter(|_| will_have_port);
+
+        Some(WantedPort {
+            grant: *granted.filter(is_open).or(published)?,
+            app_protocol: declared.app_protocol,
+        })
+    }
+
+    fn endpoints(&self, family: Family, ports: &[WantedPort]) -> Vec<Endpoint<'a>> {
+        let resolvers = &self.snapshot.resolvers.pods;
+        let is_listening = |resolver: &Resolver| {
+            let mut ports = ports.iter();
+            resolver.usable && ports.all(|port| resolver.listens_on(port.grant.resolver_port))
+        };
+        let none_listens = !resolvers
             .iter()
-            .find(|declared| declared.name == port.name);
-        for &family in &spec.families {
-            let id = SliceId {
-                resolver_port: port.resolver_port,
-                family,
+            .any(|resolver| is_listening(resolver) && resolver.address(family).is_some());
+
+        let endpoint = |resolver: &Resolver<'a>| {
+            let address = resolver.address(family)?;
+            let mut listed = self.ours.iter().flat_map(|slice| &slice.endpoints);
+            let is_listed = listed.any(|endpoint| endpoint.address == address);
+            // A resolver that is draining, or that we cannot hear, is better than none. So those
+            // that are listed already stay, for as long as their pods exist.
+            let state = if is_listening(resolver) || (is_listed && none_listens) {
+                EndpointState::Ready
+            } else if is_listed && resolver.usage() > ResolverUsage::Unused {
+                EndpointState::Terminating
+            } else {
+                return None;
             };
-            let endpoints = wanted_endpoints(snapshot, id, ours);
-            if !endpoints.is_empty() {
-                wanted.push(WantedSlice {
-                    service: service.name,
-                    port,
-                    app_protocol: declared.and_then(|declared| declared.app_protocol),
-                    family,
-                    endpoints,
-                });
-            }
-        }
-    }
-    wanted
-}
-
-fn wanted_endpoints<'a>(
-    snapshot: &Snapshot<'a>,
-    id: SliceId,
-    ours: &[&Slice],
-) -> Vec<Endpoint<'a>> {
-    let resolvers = snapshot.resolvers.pods.iter();
-    let endpoint = |resolver: &Resolver<'a>| {
-        Some(Endpoint {
-            address: resolver.address(id.family)?,
-            ready: true,
-            pod: snapshot
-                .installation
-                .endpoints_name_pods
-                .then_some(resolver.pod),
-            node: resolver.node,
-        })
-    };
-
-    let listening: Vec<_> = resolvers
-        .clone()
-        .filter(|resolver| resolver.usable && resolver.listens_on(id.resolver_port))
-        .filter_map(endpoint)
-        .collect();
-    if !listening.is_empty() {
-        return listening;
+            let names_pod = self.snapshot.installation.endpoints_name_pods;
+            Some(Endpoint {
+                address,
+                state,
+                pod: names_pod.then_some(resolver.pod),
+                node: resolver.node,
+            })
+        };
+        resolvers.iter().filter_map(endpoint).collect()
     }
 
-    // A resolver that is draining, or that we cannot hear, is better than none. So those that are
-    // published already stay, for as long as their pods exist.
-    let Some(published) = ours.iter().find(|slice| slice.id == Some(id)) else {
-        return Vec::new();
-    };
-    let is_published = |candidate: &Endpoint| {
-        published
-            .endpoints
-            .iter()
-            .any(|endpoint| endpoint.address == candidate.address)
-    };
-    resolvers
-        .filter_map(endpoint)
-        .filter(is_published)
-        .collect()
-}
-
-/// Whether the existing version of a wanted slice lists only resolvers that still listen.
-fn is_served(wanted: &WantedSlice, ours: &[&Slice], resolvers: &[Resolver]) -> bool {
-    let listens = |endpoint: &Endpoint| {
-        resolvers.iter().any(|resolver| {
-            resolver.addresses.contains(&endpoint.address)
-                && resolver.listens_on(wanted.port.resolver_port)
-        })
-    };
-    ours.iter().any(|slice| {
-        wanted.matches_but_for_endpoints(slice)
-            && !slice.endpoints.is_empty()
-            && slice
-                .endpoints
-                .iter()
-                .all(|endpoint| endpoint.ready && listens(endpoint))
-    })
+    /// Whether every port of a wanted slice is published already, and only to resolvers that still
+    /// listen on it.
+    fn is_served(&self, wanted: &WantedSlice) -> bool {
+        let serves = |slice: &Slice, port: &WantedPort| {
+            let listens = |endpoint: &Endpoint| {
+                self.snapshot.resolvers.pods.iter().any(|resolver| {
+                    resolver.address(wanted.family) == Some(endpoint.address)
+                        && resolver.listens_on(port.grant.resolver_port)
+                })
+            };
+            let endpoints = slice.endpoints.iter();
+            let mut ready = endpoints.filter(|endpoint| endpoint.state == EndpointState::Ready);
+            slice.ports.contains(&port.grant) && ready.clone().count() > 0 && ready.all(listens)
+        };
+        let mut ports = wanted.ports.iter();
+        ports.all(|port| self.ours.iter().any(|slice| serves(slice, port)))
+    }
 }

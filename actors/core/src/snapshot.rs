@@ -8,14 +8,15 @@ mod service;
 mod spec;
 mod workload;
 
-pub use endpoint::{Endpoint, Family, PodRef};
-pub use resolver::{Callers, Resolver, ResolverReport, Resolvers};
+pub use endpoint::{Endpoint, EndpointState, Family, PodRef};
+pub use resolver::{Caller, Callers, Resolver, ResolverReport, ResolverUsage, Resolvers};
 pub use service::{
-    PortGrant, PrivateService, Service, ServicePort, ServiceSpec, Slice, SliceId, SliceOwner,
+    PortGrant, PrivateService, Service, ServicePort, ServiceSpec, Slice, SliceOwner, Unsupported,
 };
 pub use spec::{Names, Spec, TargetRef};
 pub use workload::{
-    Keda, LatencyAutoscaler, PodId, ProbeFailure, Replicas, WatchFailure, Workload,
+    AutoscalerMinimum, Keda, LatencyAutoscaler, MinimumSetting, PodId, ProbeFailure, Replicas,
+    Rollout, WatchFailure, Workload,
 };
 
 use crate::{step::Step, time::Time, verdict::Verdict};
@@ -58,6 +59,10 @@ pub struct Installation<'a> {
     pub settle_time: Duration,
     /// The age at which a trigger's reading no longer counts.
     pub reading_lifetime: Duration,
+    /// How long a connection through a resolver may carry nothing and still keep a workload awake.
+    pub quiet_connection_time: Duration,
+    /// A sleep that a caller ends sooner than this has saved nothing.
+    pub shortest_sleep: Duration,
     /// Whether each Service gets a private twin for the resolvers to dial.
     pub private_services: bool,
     /// Whether our endpoints carry a `targetRef` to the resolver's pod.
@@ -133,6 +138,9 @@ pub struct Reading {
     pub verdict: Verdict,
     /// When the poll began.
     pub at: Time,
+    /// The time up to which it shows that no use was missed. That is before `at` if a sample was
+    /// old, and there is none while Prometheus has been up for less than the cooldown.
+    pub vouches_until: Option<Time>,
 }
 
 /// One trigger's entry in the status.

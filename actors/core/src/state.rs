@@ -14,6 +14,8 @@ pub struct Recorded {
     pub phase: Option<Phase>,
     /// While Waking: the workload lost its pods without having been asleep.
     pub outage: bool,
+    /// The last start gave no ready pod within the wake timeout.
+    pub start_failed: bool,
 }
 
 /// The state machine's memory. It is safe to lose at any moment: the waits then start again.
@@ -24,6 +26,12 @@ pub struct State {
     pub(crate) wake_reason: Option<Reason>,
     /// See [`Recorded::outage`].
     pub(crate) outage: bool,
+    /// See [`Recorded::start_failed`].
+    pub(crate) start_failed: bool,
+    /// While Waking: since when the workload has had replicas and no ready pod.
+    pub(crate) starting_since: Option<Time>,
+    /// Since when the resolvers have been forwarding something without a break.
+    pub(crate) forwarding_since: Option<Time>,
     /// When something other than a trigger last restarted the cooldown.
     pub(crate) quiet_since: Time,
     pub(crate) idle_run: Option<IdleRun>,
@@ -31,6 +39,11 @@ pub struct State {
     pub(crate) published_since: Option<Time>,
     /// After a wake: until when our slices stay beside the new pods' endpoints.
     pub(crate) overlap_until: Option<Time>,
+    /// During a withdrawal: since when all of our endpoints have been terminating.
+    pub(crate) terminating_since: Option<Time>,
+    /// When the Services passed from another workload to this one, until this one has been seen.
+    /// An actor that has just started cannot tell, and assumes that they just have.
+    pub(crate) replaced_at: Option<Time>,
     pub(crate) no_resolver_since: Option<Time>,
     pub(crate) handing_back_since: Option<Time>,
     /// The last time that it was Settling, a resolver could not connect to the pods.
@@ -49,7 +62,9 @@ impl State {
         Self {
             phase: recorded.phase,
             outage: recorded.outage,
+            start_failed: recorded.start_failed,
             quiet_since: now,
+            replaced_at: Some(now),
             ..Self::default()
         }
     }
@@ -59,6 +74,7 @@ impl State {
         Recorded {
             phase: self.phase,
             outage: self.outage,
+            start_failed: self.start_failed,
         }
     }
 
@@ -83,6 +99,8 @@ impl State {
     pub(crate) fn reset(&mut self, now: Time) {
         *self = Self {
             fulfilled_sleep_request: self.fulfilled_sleep_request,
+            terminating_since: self.terminating_since,
+            replaced_at: None,
             ..Self::new(Recorded::default(), now)
         };
     }

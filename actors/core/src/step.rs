@@ -11,7 +11,7 @@ pub enum Step {
     Target(TargetStep),
     /// Bring our EndpointSlices one write closer to listing the resolvers.
     Publish,
-    /// Delete one of our EndpointSlices.
+    /// Bring them one write closer to being gone.
     Withdraw,
     /// Create or update a Service's private twin.
     PutPrivateService {
@@ -47,6 +47,8 @@ pub enum TargetStep {
     PauseKeda,
     /// Also set KEDA's `paused-replicas` annotation to 0.
     PinKeda,
+    /// Set `paused` and remove `paused-replicas`, so that KEDA cannot undo a wake.
+    HoldKeda,
     /// Remove our annotations from the ScaledObject.
     ResumeKeda,
     /// Add our marker to a pause that KubeElasti made.
@@ -58,7 +60,7 @@ impl Step {
     pub fn is_part_of_wake(self) -> bool {
         matches!(
             self,
-            Self::Target(TargetStep::ScaleUp(_) | TargetStep::ResumeKeda)
+            Self::Target(TargetStep::ScaleUp(_) | TargetStep::HoldKeda | TargetStep::ResumeKeda)
         )
     }
 
@@ -74,7 +76,7 @@ impl Step {
             Self::AddFinalizer | Self::RemoveFinalizer => "change the finalizer",
             Self::Target(ReadScale) => "read the workload's scale",
             Self::Target(ScaleToZero | ScaleUp(_) | Resize(_)) => "scale the workload",
-            Self::Target(PauseKeda | PinKeda | ResumeKeda | AdoptKedaPause) => {
+            Self::Target(PauseKeda | PinKeda | HoldKeda | ResumeKeda | AdoptKedaPause) => {
                 "annotate the ScaledObject"
             }
             Self::Publish | Self::Withdraw | Self::DeleteKubeElastiSlice { .. } => {

@@ -26,6 +26,15 @@ pub struct Position {
     pub next_change: Option<Timestamp>,
 }
 
+/// One occurrence of a recurring period.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Period {
+    /// When it begins.
+    pub start: Timestamp,
+    /// When it ends.
+    pub end: Timestamp,
+}
+
 /// Why a period cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say it")]
@@ -75,6 +84,54 @@ impl Window {
             zone,
             length,
         })
+    }
+
+    /// The period that `now` is in, or else the next one, if there is any.
+    pub fn next_period(&self, now: Timestamp) -> Option<Period> {
+        let Position {
+            inside,
+            next_change,
+        } = self.at(now);
+        let start = match inside {
+            true => next_change?.checked_sub(self.length).ok()?,
+            false => next_change?,
+        };
+        Some(Period {
+            start,
+            end: start.checked_add(self.length).ok()?,
+        })
+    }
+
+    /// Whether each period begins before the one before it has ended, for the next eight days or
+    /// 200 periods. The schedule then restricts nothing.
+    pub fn is_unbroken(&self, now: Timestamp) -> bool {
+        let mut covered_until = now;
+        for _ in 0..200 {
+            let Some(period) = self.latest_period(covered_until) else {
+                return false;
+            };
+            covered_until = period.end;
+            if covered_until.duration_since(now).as_hours() >= 8 * 24 {
+                break;
+            }
+        }
+        true
+    }
+
+    /// The last period to have begun by `time`, unless it has ended.
+    fn latest_period(&self, time: Timestamp) -> Option<Period> {
+        let whole = Timestamp::from_second(time.as_second()).ok()?;
+        let zoned = whole.to_zoned_datetime(self.zone.clone());
+        let start = self.cron.find_previous_occurrence(&zoned, true).ok()?;
+        let start = start.timestamp();
+        let end = start.checked_add(self.length).ok()?;
+        (time < end).then_some(Period { start, end })
+    }
+
+    /// A time in RFC 3339, with the offset that the schedule's zone then has.
+    pub fn local_time(&self, time: Timestamp) -> String {
+        let offset = self.zone.to_offset(time);
+        time.display_with_offset(offset).to_string()
     }
 
     /// Where `now` stands in the schedule.
@@ -176,6 +233,31 @@ mod tests {
                 next_change: Some(january("16T05:00:00"))
             }
         );
+    }
+
+    #[test]
+    fn a_schedule_that_always_or_never_holds_can_be_told() {
+        let now = january("15T12:00:00");
+        for (schedule, hours, is_unbroken) in [
+            ("0 19 * * *", 24, true),
+            ("* 19-23 * * *", 24, true),
+            ("0 19 * * *", 12, false),
+            ("0 19 * * 1-5", 24, false),
+            ("0 0 31 2 *", 24, false),
+        ] {
+            let window = window(schedule, "", hours).unwrap();
+            assert_eq!(window.is_unbroken(now), is_unbroken, "{schedule}");
+        }
+        assert_eq!(window("0 0 31 2 *", "", 24).unwrap().next_period(now), None);
+
+        let nights = window("0 19 * * *", "", 12).unwrap();
+        let tonight = Period {
+            start: january("15T19:00:00"),
+            end: january("16T07:00:00"),
+        };
+        for now in [now, january("16T03:00:00")] {
+            assert_eq!(nights.next_period(now), Some(tonight));
+        }
     }
 
     #[test]

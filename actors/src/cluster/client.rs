@@ -1,5 +1,6 @@
 //! The connection to the API server, with a deadline on every call.
 
+use crate::term::Term;
 use elasti_watch::{
     PartialObject,
     read::{Field, Page, Pruned, read_object},
@@ -8,17 +9,16 @@ use elasti_watch::{
 use kube::{
     Api, Client, Resource,
     api::PatchParams,
-    core::{ApiResource, DynamicObject, NamespaceResourceScope, request},
+    core::{NamespaceResourceScope, request},
 };
 use serde::de::DeserializeOwned;
 use std::time::Duration;
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout},
-};
+use tokio::time::{Instant, timeout};
 
 /// Longer than an admission webhook's default time-out.
 const DEADLINE: Duration = Duration::from_secs(15);
+/// How long after the term a write may still land. A standby waits 5 s longer than the term lasts.
+const TERM_MARGIN: Duration = Duration::from_secs(4);
 pub(super) const FIELD_MANAGER: &str = "elasti-operator";
 
 /// A request as kube builds it.
@@ -55,13 +55,12 @@ impl From<kube::Error> for Error {
 #[derive(Clone)]
 pub(crate) struct ApiClient {
     client: Client,
-    /// When this operator's right to write ends, if it does. The leader election moves it on.
-    term_end: watch::Receiver<Option<Instant>>,
+    term: Term,
 }
 
 impl ApiClient {
-    pub(crate) fn new(client: Client, term_end: watch::Receiver<Option<Instant>>) -> Self {
-        Self { client, term_end }
+    pub(crate) fn new(client: Client, term: Term) -> Self {
+        Self { client, term }
     }
 
     /// Makes a call, unless the term is over. That is checked here because a leader that was
@@ -70,11 +69,7 @@ impl ApiClient {
         &self,
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T, Error> {
-        if self
-            .term_end
-            .borrow()
-            .is_some_and(|end| end <= Instant::now())
-        {
+        if self.term.end().is_some_and(|end| end <= Instant::now()) {
             return Err(Error::TermOver);
         }
         let answer = timeout(DEADLINE, request)
@@ -89,15 +84,34 @@ impl ApiClient {
         request: Built,
         shape: &'static [Field],
     ) -> Result<PartialObject<Spec, Status>, Error> {
-        let object = self.call(read_object(&self.client, request, shape)).await?;
+        let object = self.send(request, shape).await?;
         Ok(PartialObject::try_from(&object)?)
     }
 
     /// The same, but nothing of the answer is kept.
     pub(crate) async fn call_and_discard(&self, request: Built) -> Result<(), Error> {
-        self.call(read_object(&self.client, request, &[]))
-            .await
-            .map(drop)
+        self.send(request, &[]).await.map(drop)
+    }
+
+    /// A write tells the API server when to give up on it. Otherwise one that is held up, as by a
+    /// webhook, could land after the next leader has begun.
+    async fn send(&self, mut request: Built, shape: &'static [Field]) -> Result<Pruned, Error> {
+        let time_left =
+            |end: Instant| (end + TERM_MARGIN).saturating_duration_since(Instant::now());
+        let limit = self.term.end().map_or(DEADLINE, time_left).min(DEADLINE);
+
+        let mut write_in_flight = None;
+        if let Ok(request) = &mut request
+            && request.method() != ::http::Method::GET
+        {
+            // kube ends every path with a question mark, and begins every parameter with `&`.
+            let uri = format!("{}&timeout={}ms", request.uri(), limit.as_millis().max(1));
+            *request.uri_mut() = uri.parse().expect("a valid URI stays valid");
+            write_in_flight = Some(self.term.begin_write());
+        }
+        let answer = self.call(read_object(&self.client, request, shape)).await;
+        drop(write_in_flight);
+        answer
     }
 
     /// Makes a DELETE call, for which a missing object is a success.
@@ -131,11 +145,6 @@ impl ApiClient {
         K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>,
     {
         Api::namespaced(self.client.clone(), namespace)
-    }
-
-    /// The scale subresources of a kind, in one namespace.
-    pub(crate) fn scales(&self, namespace: &str, kind: &ApiResource) -> Api<DynamicObject> {
-        Api::namespaced_with(self.client.clone(), namespace, kind)
     }
 
     pub(super) fn cluster_wide<K: Resource<DynamicType = ()>>(&self) -> Api<K> {

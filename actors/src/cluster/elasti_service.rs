@@ -15,17 +15,17 @@ pub(crate) struct Identity {
 }
 
 impl Identity {
-    /// The `ownerReferences` that make an object go with this ElastiService. They do not block its
+    /// The reference that makes an object go with this ElastiService. It does not block that one's
     /// deletion, since that would need more RBAC.
-    pub(super) fn owner_references(&self) -> Value {
+    pub(super) fn owner_reference(&self) -> Value {
         let resource = ElastiService::resource();
-        json!([{
+        json!({
             "apiVersion": resource.api_version,
             "kind": resource.kind,
             "name": self.key.name(),
             "uid": self.uid,
             "controller": true,
-        }])
+        })
     }
 }
 

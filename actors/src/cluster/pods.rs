@@ -1,9 +1,16 @@
-//! Lists pods. They are never watched: that would cost more memory than everything else together.
+//! Lists and annotates pods. They are never watched: that would cost more memory than everything else together.
 
-use super::client::{ApiClient, Error};
-use elasti_watch::read::{Field, fields, request_for, whole};
+use super::client::{ApiClient, Error, patch_params};
+use elasti_watch::{
+    Key,
+    read::{Field, fields, request_for, whole},
+};
 use k8s_openapi::api::core::v1::Pod;
-use kube::{api::ListParams, core::ApiResource};
+use kube::{
+    api::{ListParams, Patch},
+    core::ApiResource,
+};
+use serde_json::json;
 
 const PAGE_SIZE: u32 = 16;
 
@@ -97,4 +104,18 @@ impl PodQuery {
             .call_list(request, SHAPE, |pod| pod.decode().map(&mut visit))
             .await
     }
+}
+
+/// Sets the annotation by which a ReplicaSet chooses which of its pods to remove first.
+pub(crate) async fn set_deletion_cost(
+    client: &ApiClient,
+    pod: &Key,
+    cost: u32,
+) -> Result<(), Error> {
+    let annotations = json!({"controller.kubernetes.io/pod-deletion-cost": cost.to_string()});
+    let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+    let pods = request_for(&ApiResource::erase::<Pod>(&()), pod.namespace());
+    client
+        .call_and_discard(pods.patch(pod.name(), &patch_params(), &patch))
+        .await
 }

@@ -12,9 +12,20 @@ use kube::api::{DeleteParams, PostParams};
 use serde_json::json;
 use std::collections::BTreeMap;
 
+/// The resolver passes on whatever its caller sent. A sidecar that was told of HTTP would rewrite
+/// it, or route it by its `Host` back to the public Service.
+const APP_PROTOCOL: &str = "tcp";
+
 /// Whether a private Service is an up-to-date twin of the public one.
 pub(crate) fn is_twin(private: &Service, public: &Service) -> bool {
-    private.is_cluster_ip && private.ports == public.ports && selector(private) == selector(public)
+    let twin_port = |port: &ServicePort| ServicePort {
+        app_protocol: Some(APP_PROTOCOL.into()),
+        ..port.clone()
+    };
+    let wanted_ports = public.ports.iter().map(twin_port);
+    private.is_cluster_ip
+        && wanted_ports.eq(private.ports.iter().cloned())
+        && selector(private) == selector(public)
 }
 
 /// Argo Rollouts strips its revision from every Service that no Rollout names. Copying that label
@@ -46,12 +57,12 @@ pub(crate) async fn put(
         )));
     }
 
-    let port = |port: &ServicePort| json!({"name": port.name, "port": port.port, "targetPort": port.target, "appProtocol": port.app_protocol});
+    let port = |port: &ServicePort| json!({"name": port.name, "port": port.port, "targetPort": port.target, "appProtocol": APP_PROTOCOL});
     let family = |address: &std::net::IpAddr| if address.is_ipv6() { "IPv6" } else { "IPv4" };
     let service: v1::Service = serde_json::from_value(json!({
         "metadata": {
             "name": name,
-            "ownerReferences": owner.owner_references(),
+            "ownerReferences": [owner.owner_reference()],
             "resourceVersion": existing.map(|existing| existing.version.to_string()),
         },
         "spec": {

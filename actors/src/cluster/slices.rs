@@ -5,10 +5,10 @@ use super::{
     elasti_service::Identity,
 };
 use elasti_core::{
-    WantedSlice,
-    snapshot::{Endpoint, Family},
+    WantedPort, WantedSlice,
+    snapshot::{Endpoint, EndpointState, Family},
 };
-use elasti_crds::names::{self, SliceName};
+use elasti_crds::names;
 use elasti_watch::{Key, Slice, read::request_for};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{
@@ -18,26 +18,45 @@ use kube::{
 };
 use serde_json::json;
 
+/// A slice's `addressType`.
+pub(crate) fn address_type(family: Family) -> &'static str {
+    match family {
+        Family::V4 => "IPv4",
+        Family::V6 => "IPv6",
+    }
+}
+
 /// The object for a slice that the core wants.
 pub(crate) fn manifest(
     owner: &Identity,
     wanted: &WantedSlice,
+    service_uid: &str,
     resolver_namespace: &str,
 ) -> EndpointSlice {
-    let ipv6 = wanted.family == Family::V6;
-    let name = SliceName {
-        service: wanted.service,
-        resolver_port: wanted.port.resolver_port,
-        ipv6,
+    let service =
+        json!({"apiVersion": "v1", "kind": "Service", "name": wanted.service, "uid": service_uid});
+    let elasti_service = wanted
+        .owned_by_elasti_service
+        .then(|| owner.owner_reference());
+    let owners: Vec<_> = elasti_service.into_iter().chain([service]).collect();
+
+    let port = |port: &WantedPort| {
+        json!({
+            "name": port.grant.name,
+            "port": port.grant.resolver_port,
+            "protocol": "TCP",
+            "appProtocol": port.app_protocol,
+        })
     };
     let endpoint = |endpoint: &Endpoint| {
+        let terminating = endpoint.state == EndpointState::Terminating;
         let target_ref = endpoint.pod.map(|pod| {
             json!({"kind": "Pod", "namespace": resolver_namespace, "name": pod.name, "uid": pod.uid})
         });
         json!({
             "addresses": [endpoint.address],
             // Some ingresses skip an endpoint whose conditions are left to their defaults.
-            "conditions": {"ready": true, "serving": true, "terminating": false},
+            "conditions": {"ready": !terminating, "serving": true, "terminating": terminating},
             "nodeName": endpoint.node,
             "targetRef": target_ref,
         })
@@ -45,21 +64,16 @@ pub(crate) fn manifest(
 
     serde_json::from_value(json!({
         "metadata": {
-            "name": name.to_string(),
+            "name": names::slice(wanted.service, address_type(wanted.family)),
             "namespace": owner.key.namespace(),
             "labels": {
                 names::SERVICE_LABEL: wanted.service,
                 names::MANAGED_BY_LABEL: names::MANAGED_BY,
             },
-            "ownerReferences": owner.owner_references(),
+            "ownerReferences": owners,
         },
-        "addressType": if ipv6 { "IPv6" } else { "IPv4" },
-        "ports": [{
-            "name": wanted.port.name,
-            "port": wanted.port.resolver_port,
-            "protocol": "TCP",
-            "appProtocol": wanted.app_protocol,
-        }],
+        "addressType": address_type(wanted.family),
+        "ports": wanted.ports.iter().map(port).collect::<Vec<_>>(),
         "endpoints": wanted.endpoints.iter().map(endpoint).collect::<Vec<_>>(),
     }))
     .expect("it has the shape of a slice")

@@ -5,6 +5,7 @@ use crate::{
         ApiClient, Error,
         ledger::{self as calls, Stored},
     },
+    config::Config,
     job::Job,
 };
 use elasti_crds::ledger::{self, Entry};
@@ -23,6 +24,9 @@ pub(super) struct Ledger {
     namespace: String,
     listener: Rc<dyn Listener>,
     token_digest: String,
+    /// Workloads are being handed back, perhaps in only some namespaces. The others' grants are
+    /// then out of view, so the pages are left as they are.
+    is_releasing: bool,
     is_read: bool,
     /// The first port of each page that differs from the stored one.
     stale_pages: BTreeSet<u16>,
@@ -50,13 +54,14 @@ pub(super) enum Progress {
 impl Ledger {
     pub(super) fn new(
         client: ApiClient,
-        namespace: String,
+        config: &Config,
         token: &str,
         listener: Rc<dyn Listener>,
     ) -> Self {
         Self {
             client,
-            namespace,
+            namespace: config.namespace.clone(),
+            is_releasing: config.releasing,
             listener,
             token_digest: ledger::token_digest(token),
             is_read: false,
@@ -71,12 +76,16 @@ impl Ledger {
 
     /// Notes that a port has been granted or freed.
     pub(super) fn touch(&mut self, resolver_port: u16) {
-        self.stale_pages
-            .insert(*ledger::page_range(resolver_port).start());
+        if !self.is_releasing {
+            self.stale_pages
+                .insert(*ledger::page_range(resolver_port).start());
+        }
     }
 
     pub(super) fn set_cursor(&mut self, cursor: u16) {
-        (self.cursor, self.is_head_stale) = (Some(cursor), true);
+        if !self.is_releasing {
+            (self.cursor, self.is_head_stale) = (Some(cursor), true);
+        }
     }
 
     /// Starts the next call, if one is needed. `entry` tells whom a port is granted to. Returns
@@ -158,6 +167,7 @@ impl Ledger {
         match call {
             Call::Read => {
                 (self.is_read, self.cursor) = (true, stored.cursor);
+                self.is_head_stale &= stored.is_complete || !self.is_releasing;
                 Some(Progress::Read(stored))
             }
             Call::Head { cursor } => Some(Progress::HeadWritten { cursor }),

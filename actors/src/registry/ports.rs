@@ -2,9 +2,13 @@
 
 use super::ledger::{Ledger, Progress};
 use crate::config::Config;
-use elasti_core::ports::{Allocator, Grant, Request, Shortage};
+use elasti_core::{
+    Time,
+    ports::{Allocator, Grant, Request, Shortage},
+};
 use elasti_crds::ledger::Entry;
-use elasti_watch::{ElastiService, Feed, Key, Service};
+use elasti_watch::{ElastiService, Feed, Key, Service, ServicePort};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use std::{
     collections::{BTreeSet, HashMap},
     ops::RangeInclusive,
@@ -44,7 +48,11 @@ struct Inheritance {
 impl Ports {
     pub(super) fn new(config: &Config, ledger: Ledger) -> Self {
         Self {
-            allocator: Allocator::new(config.ports.clone(), config.shares.ports),
+            allocator: Allocator::new(
+                config.ports.clone(),
+                config.shares.ports,
+                config.port_rest_time,
+            ),
             range: config.ports.clone(),
             share: config.shares.ports,
             releasing: config.releasing,
@@ -99,22 +107,35 @@ impl Ports {
         }
     }
 
-    /// Ends the first round. From now on no status is believed, and what nobody took is free.
+    /// Ends the first round. From now on no status is believed, and what nobody took rests.
     pub(super) fn forget_inheritance(&mut self) {
         let unclaimed = self.inheritance.replace(Inheritance::default());
-        for (port, _) in unclaimed
+        for (port, entry) in unclaimed
             .into_iter()
             .flat_map(|old| old.entries.into_values().flatten())
         {
+            self.allocator.inherit_resting(port, &entry.namespace);
             self.ledger.touch(port);
         }
+    }
+
+    /// Moves the clock on, and frees the ports whose rest is over.
+    pub(super) fn advance_to(&mut self, now: Time) {
+        for port in self.allocator.advance_to(now) {
+            self.ledger.touch(port);
+        }
+    }
+
+    /// When the next port's rest ends.
+    pub(super) fn next_rest_end(&self) -> Option<Time> {
+        self.allocator.next_rest_end()
     }
 
     /// Gives each port of these Services a resolver port. Returns why some have none.
     pub(super) fn grant(
         &mut self,
         key: &Key,
-        uid: &Arc<str>,
+        object: &ElastiService,
         services: &[Key],
         feed: &Feed<Service>,
     ) -> Option<Rc<str>> {
@@ -123,27 +144,33 @@ impl Ports {
         if !health.synced || health.is_partial {
             return None;
         }
-        let usable = |name| {
-            Some((
-                name,
-                feed.get(name)
-                    .filter(|service| service.unsupported.is_none())?,
-            ))
+        let holdable = |name| Some((name, feed.get(name).filter(|service| service.can_hold)?));
+        let found: Vec<_> = services.iter().filter_map(holdable).collect();
+        let is_ignored = |port: &ServicePort| {
+            let spec = object.spec.as_ref();
+            spec.is_ok_and(|spec| spec.ignores_port(&port.name, port.port))
         };
-        let found: Vec<_> = services.iter().filter_map(usable).collect();
         let mut requests = Vec::new();
-        for (service, object) in &found {
-            let ports = object.ports.iter();
+        for (name, service) in &found {
+            let ports = service.ports.iter().filter(|port| !is_ignored(port));
             requests.extend(ports.map(|port| Request {
-                service: *service,
+                service: *name,
                 name: &port.name,
                 port: port.port,
+                keep_clear: match port.target {
+                    Some(IntOrString::Int(number)) if service.ports.len() > 1 => {
+                        number.try_into().ok()
+                    }
+                    _ => None,
+                },
+                // Callers of the ports that it had may be held until its workload is up.
+                keep_only: service.unsupported.is_some(),
             }));
         }
 
         let before = self.allocator.grants(key).to_vec();
         let outcome = self.allocator.grant(key, &requests);
-        self.record(key, Some(uid), &before);
+        self.record(key, Some(&object.uid), &before);
         let advice = "widen the Helm value elastiResolver.portRange, or give some namespaces an installation of their own";
         match outcome {
             Ok(()) => self
@@ -154,7 +181,7 @@ impl Ports {
             Err(Shortage::Exhausted) => {
                 let (first, last) = (self.range.start(), self.range.end());
                 Some(
-                    format!("every resolver port from {first} to {last} is in use; {advice}")
+                    format!("every resolver port from {first} to {last} is in use, or resting after use; {advice}")
                         .into(),
                 )
             }
@@ -220,6 +247,9 @@ impl Ports {
     /// Starts the ledger's next call, if one is needed.
     pub(super) fn advance_ledger(&mut self) {
         let entry = |resolver_port| {
+            if let Some(namespace) = self.allocator.resting_for(resolver_port) {
+                return Some(Entry::resting(namespace));
+            }
             let (key, uid) = self.owners.get(&resolver_port)?;
             let mut grants = self.allocator.grants(key).iter();
             let grant = grants.find(|grant| grant.resolver_port == resolver_port)?;

@@ -1,5 +1,6 @@
 //! What the roster's actor publishes for the service actors to read.
 
+use elasti_crds::report::Caller;
 use elasti_watch::{Feed, FeedWriter, Item, Key, PodRef};
 use std::{net::IpAddr, rc::Rc};
 use tokio::{sync::watch, time::Instant};
@@ -33,8 +34,11 @@ pub(crate) struct ServiceReport {
     pub(crate) ports: Box<[u16]>,
     /// A caller is waiting for a pod.
     pub(crate) held: bool,
-    /// A request or a tunnel is being forwarded.
-    pub(crate) open: bool,
+    /// How many requests and tunnels are being forwarded, and whose one of them is.
+    pub(crate) open: u32,
+    pub(crate) example: Option<Caller>,
+    /// Some caller has a connection, perhaps an idle one.
+    pub(crate) has_connections: bool,
     pub(crate) last_activity: Option<Instant>,
     /// Whether it can connect to the ready pods, if it has checked.
     pub(crate) reachable: Option<bool>,

@@ -3,7 +3,7 @@
 use crate::cluster::{ApiClient, Error};
 use elasti_core::{
     TargetStep,
-    snapshot::{Keda, Replicas},
+    snapshot::{Keda, Replicas, Rollout},
 };
 use elasti_watch::{Fault, ScaledObject, Workload};
 use futures_util::future::LocalBoxFuture;
@@ -41,7 +41,11 @@ pub(crate) struct TargetState {
     pub(crate) scale_outdated: bool,
     pub(crate) watch_fault: Option<Fault>,
     pub(crate) object: Option<Rc<Workload>>,
+    pub(crate) rollout: Rollout,
+    pub(crate) scaled_object: Option<Rc<ScaledObject>>,
     pub(crate) keda: Keda,
+    /// The watch on its ScaledObject is failing, although the cluster has that kind.
+    pub(crate) keda_unreadable: bool,
     pub(crate) keda_pause_inherited: bool,
 }
 

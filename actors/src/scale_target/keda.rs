@@ -6,7 +6,9 @@ use crate::{
     kubeelasti::InheritedPause,
 };
 use elasti_core::{TargetStep, snapshot::Keda};
-use elasti_watch::{Key, KindWatch, Listener, ScaledObject, Subscription, read::request_for};
+use elasti_watch::{
+    Fault, Key, KindWatch, Listener, ScaledObject, Subscription, read::request_for,
+};
 use futures_util::FutureExt;
 use kube::api::Patch;
 use serde_json::json;
@@ -89,7 +91,11 @@ impl<T> WithKeda<T> {
 impl<T: Target> Target for WithKeda<T> {
     fn observe(&mut self) -> TargetState {
         let mut state = self.workload.observe();
-        state.synced &= self.scaled_object.health().has_been_tried();
+        let health = self.scaled_object.health();
+        state.synced &= health.has_been_tried();
+        state.keda_unreadable = health
+            .fault
+            .is_some_and(|fault| fault != Fault::UnknownKind);
         let Some(object) = self.latest() else {
             return TargetState {
                 keda: Keda::Unknown,
@@ -110,6 +116,7 @@ impl<T: Target> Target for WithKeda<T> {
         } else {
             Keda::Running
         };
+        state.scaled_object = Some(object);
         state
     }
 
@@ -119,14 +126,19 @@ impl<T: Target> Target for WithKeda<T> {
             TargetStep::PinKeda | TargetStep::AdoptKedaPause => {
                 self.annotate(Pause::AtZero, clients.routine)
             }
-            TargetStep::ResumeKeda => self.annotate(Pause::Off, clients.routine),
+            TargetStep::HoldKeda => self.annotate(Pause::On, clients.wakes),
+            TargetStep::ResumeKeda => self.annotate(Pause::Off, clients.wakes),
             other => self.workload.call(other, clients),
         }
     }
 
     fn remember(&mut self, change: &TargetChange) {
         match change {
-            TargetChange::Annotated(object) => self.last_written = Some(object.clone()),
+            // A wake may overtake another call.
+            TargetChange::Annotated(object) => {
+                let both = self.last_written.take().into_iter().chain([object.clone()]);
+                self.last_written = both.max_by_key(|written| written.version);
+            }
             other => self.workload.remember(other),
         }
     }

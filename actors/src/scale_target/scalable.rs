@@ -7,20 +7,25 @@ use super::{
 use crate::cluster::{ApiClient, Error, patch_params};
 use elasti_core::{
     TargetStep,
-    snapshot::{Keda, Replicas},
+    snapshot::{Keda, Replicas, Rollout},
 };
-use elasti_watch::{Fault, Key, Listener, Subscription, Workload, resource_version};
+use elasti_watch::{
+    Fault, Key, Listener, PartialObject, Subscription, Workload,
+    read::{Field, fields, request_for, whole},
+    resource_version,
+};
 use futures_util::FutureExt;
-use k8s_openapi::api::autoscaling::v1;
-use kube::{
-    Api,
-    api::{DynamicObject, Patch},
-};
-use serde_json::json;
+use kube::{Resource, api::Patch, core::Request};
+use serde_json::{Value, json};
 use std::rc::Rc;
 
 /// How often a wake reads the scale again after losing a race with another write.
 const WAKE_ATTEMPTS: usize = 3;
+/// What is kept of a scale subresource.
+const SCALE: &[Field] = &[
+    fields("metadata", &[whole("resourceVersion")]),
+    fields("spec", &[whole("replicas")]),
+];
 
 pub(super) struct Scalable {
     kind: Rc<WorkloadKind>,
@@ -54,7 +59,7 @@ impl Scalable {
     fn subresource(&self, client: &ApiClient) -> Option<ScaleSubresource> {
         let key = self.workload.key();
         Some(ScaleSubresource {
-            api: client.scales(key.namespace(), self.kind.watch.resource()?),
+            api: request_for(self.kind.watch.resource()?, key.namespace()),
             client: client.clone(),
             key: key.clone(),
         })
@@ -80,8 +85,15 @@ impl Target for Scalable {
                 .is_some_and(|object| scale.is_none_or(|scale| scale.version < object.version)),
             is_partial: health.is_partial,
             watch_fault: health.fault,
+            rollout: match object.as_ref().filter(|_| self.kind.is_builtin) {
+                Some(object) if object.has_old_revision => Rollout::Unfinished,
+                Some(object) if !object.is_observed => Rollout::Unobserved,
+                _ => Rollout::Complete,
+            },
             object,
+            scaled_object: None,
             keda: Keda::Inactive,
+            keda_unreadable: false,
             keda_pause_inherited: false,
         }
     }
@@ -112,13 +124,19 @@ impl Target for Scalable {
             TargetStep::Resize(replicas) => set(replicas),
             TargetStep::PauseKeda
             | TargetStep::PinKeda
+            | TargetStep::HoldKeda
             | TargetStep::ResumeKeda
             | TargetStep::AdoptKedaPause => None,
         }
     }
 
     fn remember(&mut self, change: &TargetChange) {
-        if let TargetChange::ScaleRead(scale) | TargetChange::Scaled { to: scale, .. } = change {
+        // A wake may overtake another call.
+        if let TargetChange::ScaleRead(scale) | TargetChange::Scaled { to: scale, .. } = change
+            && self
+                .last_scale
+                .is_none_or(|last| last.version <= scale.version)
+        {
             self.last_scale = Some(*scale);
         }
     }
@@ -137,16 +155,14 @@ fn change(seen: Scale, stored: Scale) -> Result<TargetChange, Error> {
 
 struct ScaleSubresource {
     client: ApiClient,
-    api: Api<DynamicObject>,
+    api: Request,
     key: Key,
 }
 
 impl ScaleSubresource {
     async fn read(&self) -> Result<Scale, Error> {
-        self.client
-            .call(self.api.get_scale(self.key.name()))
-            .await
-            .map(reduce)
+        let request = self.api.get_subresource("scale", self.key.name());
+        self.client.call_for(request, SCALE).await.map(reduce)
     }
 
     /// Sets the replicas, unless the workload has been written since `seen`.
@@ -155,13 +171,10 @@ impl ScaleSubresource {
             "metadata": {"resourceVersion": seen.version.to_string()},
             "spec": {"replicas": replicas},
         }));
-        self.client
-            .call(
-                self.api
-                    .patch_scale(self.key.name(), &patch_params(), &patch),
-            )
-            .await
-            .map(reduce)
+        let request = self
+            .api
+            .patch_subresource("scale", self.key.name(), &patch_params(), &patch);
+        self.client.call_for(request, SCALE).await.map(reduce)
     }
 
     /// Raises the replicas to at least `replicas`. It does not wait for the watch, which may lag.
@@ -179,9 +192,12 @@ impl ScaleSubresource {
     }
 }
 
-fn reduce(scale: v1::Scale) -> Scale {
+fn reduce(scale: PartialObject<Value>) -> Scale {
+    let replicas = scale.spec().and_then(|spec| spec["replicas"].as_i64());
     Scale {
-        version: resource_version(&scale.metadata),
-        replicas: scale.spec.and_then(|spec| spec.replicas).unwrap_or(0),
+        version: resource_version(scale.meta()),
+        replicas: replicas
+            .and_then(|count| count.try_into().ok())
+            .unwrap_or(0),
     }
 }

@@ -3,7 +3,7 @@
 use super::{
     calls::{Calls, Effect},
     dependencies::Dependencies,
-    executor::Executor,
+    executor::{Completion, Executor},
     managed::ManagedObjects,
     observation::Observation,
     pollers::{PollClients, Pollers},
@@ -12,6 +12,7 @@ use super::{
     snapshot,
     status::{StatusBuilder, StatusUpdate},
     subscriptions::{Assigned, Subscriptions},
+    warnings,
 };
 use crate::{
     cluster::Identity,
@@ -75,7 +76,9 @@ impl ServiceActor {
 
     /// Observes, decides and acts. Returns when to look again, if nothing changes before then.
     fn look(&mut self) -> Option<Instant> {
-        self.collect_call();
+        while let Some(call) = self.executor.collect() {
+            self.take_in(*call);
+        }
         self.pollers.collect(&mut self.state);
         let assigned = self.subscriptions.assigned(&self.identity.uid)?;
         let settings = self.settings(&assigned)?;
@@ -108,7 +111,8 @@ impl ServiceActor {
             Some(_) => self.pollers.triggers = Default::default(),
             None => self.resume(assigned)?,
         }
-        let settings = Settings::parse(&assigned.object, &self.dependencies.triggers);
+        let now = crate::clock::for_core(self.dependencies.clock.wall_clock());
+        let settings = Settings::parse(&assigned.object, &self.dependencies.triggers, now);
         Some(self.settings.insert(Rc::new(settings)).clone())
     }
 
@@ -162,18 +166,17 @@ impl ServiceActor {
     }
 
     fn observe(&mut self, assigned: &Assigned, settings: &Rc<Settings>) -> Observation {
-        let managed = self
-            .subscriptions
-            .managed
-            .as_mut()
-            .map(ManagedObjects::observe);
-        let clients = poll_clients(&self.dependencies, &self.identity, &self.listener);
-        self.pollers
-            .follow_autoscaler(settings, assigned, managed.as_ref(), &clients);
+        let managed = self.subscriptions.managed.as_mut().map(|managed| {
+            let watch = assigned.assignment.watches.hpas();
+            managed.follow_hpas(self.identity.key.namespace(), watch, &self.listener);
+            managed.observe()
+        });
+        self.pollers.follow_autoscaler(settings, managed.as_ref());
         let now = self.dependencies.clock.status_time();
         Observation {
             object: assigned.object.clone(),
             settings: settings.clone(),
+            warnings: warnings::collect(&assigned.object, settings, managed.as_ref()),
             assignment: assigned.assignment.clone(),
             roster: self.dependencies.feeds.resolvers.roster(),
             reports: self.subscriptions.reports(),
@@ -249,11 +252,8 @@ impl ServiceActor {
             .min()
     }
 
-    /// Takes in the call that was in flight, if it has ended.
-    fn collect_call(&mut self) {
-        let Some(call) = self.executor.collect() else {
-            return;
-        };
+    /// Takes in a call that has ended.
+    fn take_in(&mut self, call: Completion) {
         let subject = Subject {
             events: &self.dependencies.api.events,
             identity: &self.identity,

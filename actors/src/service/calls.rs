@@ -92,7 +92,7 @@ impl Calls<'_> {
 
     fn write_slice(&self) -> Option<Call> {
         match self.slice_write? {
-            SliceWrite::Put(wanted) => Some(self.put_slice(wanted)),
+            SliceWrite::Put(wanted) => self.put_slice(wanted),
             SliceWrite::Delete(name) => self.services().iter().find_map(|service| {
                 let slice = service.slices.iter().find(|slice| *slice.name == **name)?;
                 Some(self.delete_slice(service, slice))
@@ -100,17 +100,19 @@ impl Calls<'_> {
         }
     }
 
-    fn put_slice(&self, wanted: &WantedSlice) -> Call {
+    fn put_slice(&self, wanted: &WantedSlice) -> Option<Call> {
         let client = self.api.client.clone();
         let service = self.identity.key.sibling(wanted.service);
-        let manifest = slices::manifest(self.identity, wanted, self.resolver_namespace);
-        Box::pin(async move {
+        let state = self.services().iter().find(|state| state.key == service)?;
+        let uid = &state.public.as_ref()?.uid;
+        let manifest = slices::manifest(self.identity, wanted, uid, self.resolver_namespace);
+        Some(Box::pin(async move {
             let stored = slices::put(&client, &service, manifest).await?;
             Ok(Effect::Slice {
                 service,
                 change: SliceChange::Put(Rc::new(stored)),
             })
-        })
+        }))
     }
 
     fn delete_slice(&self, service: &ServiceState, slice: &Rc<Slice>) -> Call {

@@ -1,4 +1,5 @@
 //! Runs a plan: one call at a time, each in its lane, with a back-off for each step that fails.
+//! Only a wake may start beside another call, since it waits for nothing.
 
 use super::{
     calls::{Call, Effect},
@@ -15,7 +16,8 @@ use tokio::time::Instant;
 
 #[derive(Default)]
 pub(super) struct Executor {
-    in_flight: Option<InFlight>,
+    /// At most one step of a wake, and one other.
+    in_flight: Vec<InFlight>,
     waiting: Option<WaitingForLane>,
     /// A permit for the call that this look will start.
     permit: Option<Permit>,
@@ -47,22 +49,24 @@ pub(super) struct Completion {
 
 impl Executor {
     pub(super) fn has_call_in_flight(&self) -> bool {
-        self.in_flight.is_some()
+        !self.in_flight.is_empty()
     }
 
     pub(super) fn failed_steps(&self) -> Vec<FailedStep> {
         self.retries.failed_steps()
     }
 
-    /// Takes in whatever has ended since the last look: the wait for a lane, or a call.
+    /// Takes in whatever has ended since the last look: the wait for a lane, and one call.
     pub(super) fn collect(&mut self) -> Option<Box<Completion>> {
         if let Some(permit) = self.waiting.as_mut().and_then(|waiting| waiting.job.poll()) {
             self.waiting = None;
             self.permit = Some(permit);
         }
 
-        let mut completion = self.in_flight.as_mut()?.job.poll()?;
-        self.in_flight = None;
+        let mut calls = self.in_flight.iter_mut();
+        let mut completion = calls.find_map(|call| call.job.poll())?;
+        self.in_flight.retain(|call| call.step != completion.step);
+        self.in_flight.shrink_to_fit();
         self.permit = self.permit.take().or(completion.permit.take());
 
         let step = completion.step;
@@ -111,7 +115,7 @@ impl Executor {
         self.permit = None;
     }
 
-    /// A permit for a step, unless another call is in flight or the lane is full.
+    /// A permit for a step, unless it must wait for a call in flight or the lane is full.
     fn make_way(
         &mut self,
         step: Step,
@@ -120,9 +124,11 @@ impl Executor {
         owner: &Key,
         listener: &Rc<dyn Listener>,
     ) -> Option<Permit> {
+        let is_wake = step.is_part_of_wake();
         self.in_flight
-            .take_if(|call| call.step.can_be_abandoned() && step.is_part_of_wake());
-        if self.in_flight.is_some() {
+            .retain(|call| !(is_wake && call.step.can_be_abandoned()));
+        let mut calls = self.in_flight.iter();
+        if calls.any(|call| !is_wake || call.step.is_part_of_wake()) {
             return None;
         }
 
@@ -172,7 +178,7 @@ impl Executor {
                 permit,
             })
         };
-        self.in_flight = Some(InFlight {
+        self.in_flight.push(InFlight {
             step,
             job: Job::spawn(run, listener),
         });

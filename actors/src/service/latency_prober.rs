@@ -10,10 +10,7 @@ use crate::{
     job::Job,
 };
 use elasti_core::{State, latency::median};
-use elasti_watch::{
-    Hpa, Key, KindWatch, Listener, PodCheck, PodLookups, PodRef, Subscription,
-    fair_queue::FairQueue,
-};
+use elasti_watch::{Key, Listener, PodCheck, PodLookups, PodRef, fair_queue::FairQueue};
 use futures_util::future::join_all;
 use std::{net::SocketAddr, rc::Rc, time::Duration};
 use tokio::time::{Instant, timeout};
@@ -79,9 +76,6 @@ impl LatencyClient {
 
 /// It exists while the spec has a latency autoscaler for a managed workload.
 pub(super) struct LatencyProber {
-    /// The HPAs that scale the same workload.
-    hpas: Subscription<Hpa>,
-    _hpa_watch: Rc<KindWatch<Hpa>>,
     pod_check: Option<Rc<PodCheck>>,
     failure: Option<Failure>,
     next_round: Instant,
@@ -100,29 +94,17 @@ pub(super) struct Failure {
 pub(super) struct LatencyState {
     /// The ready pods to probe, unless the Service lacks the port.
     pub(super) pods: Option<Vec<ListedPod>>,
-    pub(super) hpas_synced: bool,
-    pub(super) hpa: Option<Rc<Hpa>>,
     pub(super) failure: Option<Failure>,
 }
 
 impl LatencyProber {
-    pub(super) fn new(
-        hpa_group: Key,
-        watch: Rc<KindWatch<Hpa>>,
-        listener: &Rc<dyn Listener>,
-    ) -> Self {
+    pub(super) fn new() -> Self {
         Self {
-            hpas: watch.feed().subscribe(hpa_group, listener.clone()),
-            _hpa_watch: watch,
             pod_check: None,
             failure: None,
             next_round: Instant::now(),
             running: None,
         }
-    }
-
-    pub(super) fn hpa_group(&self) -> &Key {
-        self.hpas.key()
     }
 
     /// Takes in the running round, if it has ended.
@@ -158,8 +140,6 @@ impl LatencyProber {
             pods: services
                 .iter()
                 .find_map(|service| ready_pods(service, settings)),
-            hpas_synced: self.hpas.health().synced,
-            hpa: self.hpas.members().into_iter().next(),
             failure: self.failure.clone(),
         }
     }

@@ -3,7 +3,9 @@
 use super::written_slices::{SliceChange, WrittenSlices};
 use crate::scale_target::{Target, TargetState};
 use elasti_crds::{Managed, names};
-use elasti_watch::{Endpoint, Key, Listener, Service, Slice, Subscription, Watches};
+use elasti_watch::{
+    Endpoint, Hpa, Key, KindWatch, Listener, Service, Slice, Subscription, Watches,
+};
 use std::{rc::Rc, time::Duration};
 use tokio::time::Instant;
 
@@ -14,6 +16,13 @@ pub(super) struct ManagedObjects {
     pub(super) names: Rc<Managed>,
     pub(super) target: Box<dyn Target>,
     services: Box<[ServiceSubscriptions]>,
+    hpas: Option<Box<HpaSubscription>>,
+}
+
+/// The HorizontalPodAutoscalers that scale the workload.
+struct HpaSubscription {
+    subscription: Subscription<Hpa>,
+    _watch: Rc<KindWatch<Hpa>>,
 }
 
 struct ServiceSubscriptions {
@@ -34,6 +43,8 @@ pub(super) struct ManagedState {
     pub(super) is_partial: bool,
     pub(super) target: TargetState,
     pub(super) services: Vec<ServiceState>,
+    /// The HPAs that scale the workload, if the spec makes them matter and they have been listed.
+    pub(super) hpas: Option<Vec<Rc<Hpa>>>,
     /// When this could change with no notification.
     pub(super) look_again: Option<Instant>,
 }
@@ -74,7 +85,26 @@ impl ManagedObjects {
             services: names.services().map(subscribe).collect(),
             names: Rc::new(names),
             target,
+            hpas: None,
         }
+    }
+
+    /// Subscribes to the workload's HPAs for just as long as the registry provides their watch.
+    pub(super) fn follow_hpas(
+        &mut self,
+        namespace: &str,
+        watch: Option<&Rc<KindWatch<Hpa>>>,
+        listener: &Rc<dyn Listener>,
+    ) {
+        let target = &self.names.scale_target_ref;
+        let subscribe = |watch: &Rc<KindWatch<Hpa>>| {
+            let group = Hpa::group_for(namespace, &target.kind, &target.name);
+            Box::new(HpaSubscription {
+                subscription: watch.feed().subscribe(group, listener.clone()),
+                _watch: watch.clone(),
+            })
+        };
+        self.hpas = watch.map(|watch| self.hpas.take().unwrap_or_else(|| subscribe(watch)));
     }
 
     pub(super) fn observe(&mut self) -> ManagedState {
@@ -114,6 +144,11 @@ impl ManagedObjects {
             is_partial: watches_partial || target.is_partial,
             target,
             services,
+            hpas: self
+                .hpas
+                .as_ref()
+                .filter(|hpas| hpas.subscription.health().synced)
+                .map(|hpas| hpas.subscription.members()),
             look_again: if watches_current {
                 next_expiry
             } else {

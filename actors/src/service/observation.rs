@@ -18,6 +18,8 @@ use tokio::time::Instant;
 pub(super) struct Observation {
     pub(super) object: Rc<ElastiService>,
     pub(super) settings: Rc<Settings>,
+    /// About the spec by itself, and about how it fits the objects that it names.
+    pub(super) warnings: Vec<String>,
     pub(super) assignment: Rc<Assignment>,
     pub(super) managed: Option<ManagedState>,
     pub(super) roster: Rc<Roster>,
@@ -45,6 +47,8 @@ pub(super) struct Polled {
 pub(super) struct JointVerdict {
     pub(super) verdict: Verdict,
     pub(super) poll_began: Instant,
+    /// Up to when it shows that no use was missed, if it shows that at all.
+    pub(super) vouches_until: Option<Instant>,
 }
 
 impl Observation {

@@ -15,7 +15,7 @@ use crate::{
 };
 use elasti_core::{AutoscalerMode, Plan, State, TriggerPolling, snapshot::Replicas};
 use elasti_crds::StartingPod;
-use elasti_watch::{Hpa, Listener};
+use elasti_watch::Listener;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use std::{rc::Rc, time::Duration};
 use tokio::time::Instant;
@@ -53,32 +53,11 @@ impl Pollers {
     pub(super) fn follow_autoscaler(
         &mut self,
         settings: &Settings,
-        assigned: &Assigned,
         managed: Option<&ManagedState>,
-        clients: &PollClients,
     ) {
-        let watch = assigned
-            .assignment
-            .watches
-            .hpas()
-            .filter(|_| settings.latency.is_some());
-        let (Some(watch), Some(managed)) = (watch, managed) else {
-            self.latency = None;
-            return;
-        };
-        let target = &managed.names.scale_target_ref;
-        let group = Hpa::group_for(clients.namespace, &target.kind, &target.name);
-        if self
-            .latency
-            .as_ref()
-            .is_none_or(|prober| *prober.hpa_group() != group)
-        {
-            self.latency = Some(Box::new(LatencyProber::new(
-                group,
-                watch.clone(),
-                clients.listener,
-            )));
-        }
+        let is_wanted = settings.latency.is_some() && managed.is_some();
+        let new = || Box::new(LatencyProber::new());
+        self.latency = is_wanted.then(|| self.latency.take().unwrap_or_else(new));
     }
 
     pub(super) fn observe(

@@ -1,15 +1,17 @@
 //! A spec, checked and made ready for use. It is parsed once for each generation.
 
 use crate::{
+    enabled_period,
     names::named_by,
     trigger::{Trigger, TriggerClients},
 };
 use elasti_core::{latency::Bounds, window::Window};
 use elasti_crds::{
-    ElastiServiceSpec, EnabledPeriod, Latency, Managed, duration,
+    ElastiServiceSpec, Latency, Managed, duration, names_port,
     rules::{Compiled, Rules},
 };
 use elasti_watch::{ElastiService, Service, ServicePort, text::brief};
+use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use std::time::Duration;
 
@@ -25,6 +27,7 @@ pub(super) struct Settings {
     pub(super) named: Option<Managed>,
     pub(super) min_replicas: i32,
     pub(super) cooldown: Duration,
+    pub(super) wake_timeout: Option<Duration>,
     pub(super) triggers: Vec<Trigger>,
     /// The latency autoscaler, if there is a valid one.
     pub(super) latency: Option<Box<LatencySettings>>,
@@ -40,7 +43,7 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn parse(object: &ElastiService, clients: &TriggerClients) -> Self {
+    pub(super) fn parse(object: &ElastiService, clients: &TriggerClients, now: Timestamp) -> Self {
         let blank = ElastiServiceSpec::default();
         let spec = object.spec.as_ref().unwrap_or(&blank);
         let Compiled {
@@ -62,7 +65,11 @@ impl Settings {
         if triggers.is_empty() && period.take().is_some() {
             warnings.push("spec.enabledPeriod does nothing without a trigger; add one".into());
         }
-        let window = period.map(parse_period).transpose();
+        let window = period.map(enabled_period::parse).transpose();
+        if let (Some(period), Ok(Some(window))) = (period, &window) {
+            warnings.extend(enabled_period::warning(period, window, now).map(Into::into));
+        }
+        let cooldown = spec.cooldown();
         let latency = spec
             .latency_autoscaler()
             .map(|latency| LatencySettings::parse(latency, spec.min_replicas()))
@@ -73,13 +80,14 @@ impl Settings {
             Ok(spec) if spec.triggers.len() > MAX_TRIGGERS => Some(format!(
                 "spec.triggers has more than {MAX_TRIGGERS}; combine some"
             )),
-            Ok(_) => window.as_ref().err().cloned(),
+            Ok(_) => window.as_ref().err().or(cooldown.as_ref().err()).cloned(),
         };
         Self {
             generation: object.generation,
             named: object.spec.as_ref().ok().map(named_by),
             min_replicas: spec.min_replicas(),
-            cooldown: spec.cooldown(),
+            cooldown: cooldown.unwrap_or_default(),
+            wake_timeout: spec.wake_timeout(),
             triggers,
             error,
             setting_error: trigger_error.or(latency.as_ref().err().cloned()),
@@ -98,18 +106,6 @@ impl Settings {
                 .collect(),
         }
     }
-}
-
-fn parse_period(period: &EnabledPeriod) -> Result<Window, String> {
-    let length = period
-        .duration
-        .as_deref()
-        .filter(|text| !text.trim().is_empty());
-    let length = duration::parse(length.unwrap_or("24h"))
-        .map_err(|error| format!("spec.enabledPeriod.duration {error}"))?;
-    let schedule = period.schedule.as_deref().unwrap_or_default();
-    let zone = period.time_zone.as_deref().unwrap_or_default();
-    Window::new(schedule, zone, length).map_err(|error| brief(&error.to_string()))
 }
 
 /// `spec.autoscaler.latency`, checked.
@@ -156,12 +152,9 @@ impl LatencySettings {
 
     /// The port to probe: the one that the spec names, or else the Service's first.
     pub(super) fn port_of<'a>(&self, service: &'a Service) -> Option<&'a ServicePort> {
-        service.ports.iter().find(|port| match &self.port {
-            None => true,
-            Some(IntOrString::Int(number)) => *number == i32::from(port.port),
-            Some(IntOrString::String(name)) => {
-                **name == *port.name || *name == port.port.to_string()
-            }
+        service.ports.iter().find(|port| {
+            let wanted = self.port.as_ref();
+            wanted.is_none_or(|wanted| names_port(wanted, &port.name, port.port))
         })
     }
 }

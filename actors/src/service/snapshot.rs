@@ -6,13 +6,13 @@ use super::{
 };
 use crate::{
     clock::{self, Clock},
-    cluster::private_service,
+    cluster::{private_service, slices::address_type},
     config::Config,
     kubeelasti, names, roster,
     trigger::MEASURING,
 };
 use elasti_core::{Verdict, snapshot::*};
-use elasti_crds::{TriggerStatus, names::SliceName};
+use elasti_crds::TriggerStatus;
 use elasti_watch::{self as watch, Fault, SliceAuthor};
 use std::{
     hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
@@ -34,6 +34,8 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
         installation: Installation {
             settle_time: config.settle,
             reading_lifetime: config.polling_interval * 2 + POLL_TIME,
+            quiet_connection_time: config.quiet_connection_time,
+            shortest_sleep: config.shortest_sleep,
             private_services: config.private_services,
             endpoints_name_pods: config.target_ref,
             releasing: config.releasing,
@@ -51,11 +53,12 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
             names: settings.named.as_ref().map(names::for_core),
             min_replicas: settings.min_replicas,
             cooldown: settings.cooldown,
+            wake_timeout: settings.wake_timeout.unwrap_or(config.wake_timeout),
             has_triggers: !settings.triggers.is_empty(),
             enabled_period: settings.enabled_period.as_deref(),
             error: settings.error.as_deref(),
             setting_error: settings.setting_error.as_deref(),
-            warnings: &settings.warnings,
+            warnings: &seen.warnings,
         },
         rival: conflict.map(|conflict| Rival {
             name: conflict.rival.name(),
@@ -89,6 +92,7 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
             reading: seen.polled.verdict.as_ref().map(|joint| Reading {
                 verdict: joint.verdict,
                 at: clock.time(joint.poll_began),
+                vouches_until: joint.vouches_until.map(|until| clock.time(until)),
             }),
             entries: seen.polled.triggers.iter().map(trigger_entry).collect(),
         },
@@ -139,6 +143,7 @@ fn workload<'a>(seen: &'a Observation, managed: &'a ManagedState) -> Workload<'a
         .latency
         .as_deref()
         .zip(seen.polled.latency.as_ref());
+    let failed_start = seen.object.status.failed_start.as_ref();
     Workload {
         replicas: target.replicas,
         scale_outdated: target.scale_outdated,
@@ -153,21 +158,52 @@ fn workload<'a>(seen: &'a Observation, managed: &'a ManagedState) -> Workload<'a
             .map(pod_id)
             .collect(),
         start_failure: seen.polled.start_failure.as_deref(),
+        earlier_start_failure: failed_start.and_then(|failed| failed.message.as_deref()),
+        rollout: target.rollout,
+        autoscaler_minimum: autoscaler_minimum(managed),
         keda: target.keda,
+        keda_unreadable: target.keda_unreadable,
         keda_pause_inherited: target.keda_pause_inherited,
         latency: latency.map(|(settings, state)| LatencyAutoscaler {
             bounds: settings.bounds,
             path: &settings.path,
             port_exists: state.pods.is_some(),
             ready_pods: state.pods.as_ref().map_or(0, Vec::len),
-            hpas_synced: state.hpas_synced,
-            hpa: state.hpa.as_ref().map(|hpa| hpa.name.as_str()),
+            hpas_synced: managed.hpas.is_some(),
+            hpa: managed
+                .hpas
+                .iter()
+                .flatten()
+                .next()
+                .map(|hpa| hpa.name.as_str()),
             failure: state.failure.as_ref().map(|failure| ProbeFailure {
                 cause: &failure.cause,
                 rounds: failure.rounds,
             }),
         }),
     }
+}
+
+/// KEDA makes an HPA of its own, so a ScaledObject's settings come first.
+fn autoscaler_minimum(managed: &ManagedState) -> Option<AutoscalerMinimum<'_>> {
+    if let Some(name) = &managed.names.scaled_object {
+        let object = managed.target.scaled_object.as_ref()?;
+        let (setting, replicas) = match object.idle_replicas {
+            Some(replicas) => (MinimumSetting::KedaIdle, replicas),
+            None => (MinimumSetting::KedaMinimum, object.min_replicas),
+        };
+        return Some(AutoscalerMinimum {
+            name,
+            setting,
+            replicas,
+        });
+    }
+    let hpa = managed.hpas.as_ref()?.first()?;
+    Some(AutoscalerMinimum {
+        name: &hpa.name,
+        setting: MinimumSetting::Hpa,
+        replicas: hpa.min_replicas,
+    })
 }
 
 fn pod_id(endpoint: &watch::Endpoint) -> PodId {
@@ -180,15 +216,17 @@ fn pod_id(endpoint: &watch::Endpoint) -> PodId {
 
 fn service<'a>(seen: &'a Observation, state: &'a ServiceState) -> Service<'a> {
     let uid = &*seen.object.uid;
-    let name = state.key.name();
     let grants = seen.grants(&state.key);
     let own_private = state
         .private
         .as_ref()
         .filter(|private| private.owner_uid.as_deref() == Some(uid));
     Service {
-        name,
-        spec: state.public.as_deref().map(service_spec),
+        name: state.key.name(),
+        spec: state
+            .public
+            .as_deref()
+            .map(|public| service_spec(seen, public)),
         grants: grants
             .map(|grant| PortGrant {
                 name: &grant.name,
@@ -200,7 +238,7 @@ fn service<'a>(seen: &'a Observation, state: &'a ServiceState) -> Service<'a> {
         slices: state
             .slices
             .iter()
-            .filter_map(|slice| our_slice(slice, name, uid))
+            .filter_map(|slice| our_slice(slice, state, uid))
             .collect(),
         has_kubeelasti_slice: kubeelasti::their_slice(&state.slices).is_some(),
         private: match (own_private, &state.public) {
@@ -213,25 +251,44 @@ fn service<'a>(seen: &'a Observation, state: &'a ServiceState) -> Service<'a> {
     }
 }
 
-fn service_spec(service: &watch::Service) -> ServiceSpec<'_> {
-    let ports = service.ports.iter().map(|port| ServicePort {
-        name: &port.name,
-        app_protocol: port.app_protocol.as_deref(),
-    });
+fn service_spec<'a>(seen: &Observation, service: &'a watch::Service) -> ServiceSpec<'a> {
+    const ALL_IGNORED: &str =
+        "spec.wake.ignore.ports names all of its ports, so no caller could wake it; leave one out";
+
+    let is_ignored = |port: &watch::ServicePort| {
+        let spec = seen.object.spec.as_ref();
+        spec.is_ok_and(|spec| spec.ignores_port(&port.name, port.port))
+    };
+    let waking_ports = service.ports.iter().filter(|port| !is_ignored(port));
+    let ports: Vec<_> = waking_ports
+        .map(|port| ServicePort {
+            name: &port.name,
+            app_protocol: port.app_protocol.as_deref(),
+        })
+        .collect();
+    let why_unsupported = service
+        .unsupported
+        .or(ports.is_empty().then_some(ALL_IGNORED));
     ServiceSpec {
-        unsupported: service.unsupported,
-        ports: ports.collect(),
+        unsupported: why_unsupported.map(|why| Unsupported {
+            why,
+            can_hold: service.can_hold,
+        }),
+        ports,
         families: service.addresses.iter().copied().map(Family::of).collect(),
     }
 }
 
-fn our_slice<'a>(slice: &'a watch::Slice, service: &str, uid: &str) -> Option<Slice<'a>> {
-    let SliceAuthor::Elasti { owner_uid } = &slice.author else {
+fn our_slice<'a>(slice: &'a watch::Slice, state: &ServiceState, uid: &str) -> Option<Slice<'a>> {
+    let SliceAuthor::Elasti {
+        owner_uid,
+        service_uid,
+    } = &slice.author
+    else {
         return None;
     };
-    let id = SliceName::parse(service, &slice.name).map(|name| SliceId {
-        resolver_port: name.resolver_port,
-        family: if name.ipv6 { Family::V6 } else { Family::V4 },
+    let family = [Family::V4, Family::V6].into_iter().find(|family| {
+        *slice.name == elasti_crds::names::slice(state.key.name(), address_type(*family))
     });
     let ports = slice.ports.iter().map(|port| PortGrant {
         name: &port.name,
@@ -239,13 +296,18 @@ fn our_slice<'a>(slice: &'a watch::Slice, service: &str, uid: &str) -> Option<Sl
     });
     let endpoints = slice.endpoints.iter().map(|endpoint| Endpoint {
         address: endpoint.address,
-        ready: endpoint.ready,
+        state: match (endpoint.ready, endpoint.terminating) {
+            (true, _) => EndpointState::Ready,
+            (false, true) => EndpointState::Terminating,
+            (false, false) => EndpointState::Unready,
+        },
         pod: endpoint.pod.as_ref().map(pod_ref),
         node: endpoint.node.as_deref(),
     });
     Some(Slice {
         name: &slice.name,
-        id,
+        family,
+        owned_by_service: service_uid.as_ref() == state.public.as_ref().map(|public| &public.uid),
         owner: match owner_uid.as_deref() {
             None => SliceOwner::Nobody,
             Some(owner) if owner == uid => SliceOwner::This,
@@ -278,6 +340,13 @@ fn resolvers<'a>(seen: &'a Observation, clock: &Clock) -> Resolvers<'a> {
             report: report.map(|report| ResolverReport {
                 ports: &report.ports,
                 reachable: report.reachable,
+                usage: if report.held || report.open > 0 {
+                    ResolverUsage::Callers
+                } else if report.has_connections {
+                    ResolverUsage::IdleConnections
+                } else {
+                    ResolverUsage::Unused
+                },
             }),
         }
     };
@@ -285,12 +354,17 @@ fn resolvers<'a>(seen: &'a Observation, clock: &Clock) -> Resolvers<'a> {
         .iter()
         .filter_map(|report| report.last_activity)
         .max();
+    let example = reports.iter().find_map(|report| report.example);
     Resolvers {
         known: seen.roster.known,
         pods: seen.roster.resolvers.iter().map(resolver).collect(),
         callers: Callers {
             held: reports.iter().any(|report| report.held),
-            open: reports.iter().any(|report| report.open),
+            open: reports.iter().map(|report| report.open).sum(),
+            example: example.map(|caller| Caller {
+                address: caller.address,
+                port: caller.port,
+            }),
             last_activity: last_activity.map(|at| clock.time(at)),
         },
     }

@@ -5,13 +5,13 @@ use super::observation::Observation;
 use crate::{clock::whole_seconds, phase};
 use elasti_core::{AutoscalerMode, Duty, Phase, Plan, State, snapshot::Replicas};
 use elasti_crds::{
-    self as crds, ElastiServiceStatus, Managed, StartingPod, WakeStatus, conditions,
+    self as crds, ElastiServiceStatus, FailedStart, Managed, StartingPod, WakeStatus, conditions,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use std::{collections::BTreeSet, time::Duration};
 use tokio::time::Instant;
 
-/// The least time between a write of the status and one that would change only `pods` or `latency`.
+/// The least time between a write of the status and one that would change only figures.
 const FIGURES_INTERVAL: Duration = Duration::from_secs(15);
 const MAX_PODS: usize = 50;
 
@@ -42,6 +42,8 @@ impl StatusBuilder<'_> {
         let only_figures = status == *stored;
         status.pods = self.ready_pods();
         status.latency = self.latency();
+        status.resolver_connections =
+            Some(self.plan.lasting_connections).filter(|count| *count > 0);
         if status == *stored {
             return StatusUpdate::Unchanged;
         }
@@ -102,6 +104,21 @@ impl StatusBuilder<'_> {
                 .clone()
                 .or(phase.map(|_| self.now.clone())),
             wake: (self.state.phase() == Some(Phase::Waking)).then(wake),
+            failed_start: self
+                .state
+                .recorded()
+                .start_failed
+                .then(|| self.failed_start()),
+            resolver_connections: stored.resolver_connections,
+        }
+    }
+
+    /// The cause outlives the pods that showed it.
+    fn failed_start(&self) -> FailedStart {
+        let stored = self.stored().failed_start.clone().unwrap_or_default();
+        let latest = self.seen.polled.start_failure.as_deref();
+        FailedStart {
+            message: latest.map(Into::into).or(stored.message),
         }
     }
 

@@ -56,8 +56,11 @@ impl TriggerPoller {
     pub(super) fn verdict(&self) -> Option<JointVerdict> {
         let round = self.latest.as_ref()?;
         let verdict = round.readings.iter().map(|reading| reading.verdict).max()?;
+        let lags: Option<Vec<_>> = round.readings.iter().map(|reading| reading.lag).collect();
+        let longest_lag = lags.and_then(|lags| lags.into_iter().max());
         Some(JointVerdict {
             verdict,
+            vouches_until: longest_lag.and_then(|lag| round.began.checked_sub(lag)),
             poll_began: round.began,
         })
     }

@@ -53,6 +53,7 @@ async fn a_port_written_into_a_status_while_no_operator_runs_is_not_granted() {
         assert_eq!(grantee(rig, 20_000), None);
 
         rig.api.delete("elastiservices", "web");
+        sleep(seconds(60)).await;
         until("its grant to go", || grantee(rig, before[1]).is_none()).await;
     })
     .await;

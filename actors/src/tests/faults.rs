@@ -51,6 +51,49 @@ async fn a_wake_does_not_wait_for_a_status_write_or_for_other_services() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_wake_does_not_wait_for_its_own_slow_slice_write() {
+    Rig::run(async |rig| {
+        let app = rig.app("web").asleep().await;
+        let _hang = rig
+            .api
+            .intercept(Verb::Patch, "endpointslices", Outcome::Hang);
+        rig.api.take_calls();
+        rig.network.set_resolvers(&[Ready; 3]);
+        until("the slice to be sent", || {
+            rig.api.count(Verb::Patch, "endpointslices") == 1
+        })
+        .await;
+
+        app.set_held(true);
+        sleep(millis(1)).await;
+        assert_eq!(app.replicas(), 1);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_write_expires_before_the_next_term_and_a_stopping_leader_waits_for_its_answer() {
+    Rig::run(async |rig| {
+        let app = rig.app("web").asleep().await;
+        let _slow = rig
+            .api
+            .intercept(Verb::Patch, SCALE, Outcome::Delay(seconds(3)));
+        rig.term.set_end(Instant::now() + seconds(2));
+        rig.api.take_calls();
+        app.set_held(true);
+        sleep(millis(1)).await;
+
+        let calls = rig.api.take_calls();
+        let scale = calls.iter().find(|call| call.resource() == SCALE).unwrap();
+        assert_eq!(scale.query["timeout"], "6000ms");
+        assert_eq!(app.replicas(), 0);
+        rig.term.finish().await;
+        assert_eq!(app.replicas(), 1);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_slow_scale_down_cannot_undo_a_newer_write() {
     Rig::run(async |rig| {
         let app = rig.app("web").idle().awake().await;
@@ -226,6 +269,9 @@ async fn any_write_may_be_refused_for_a_while_and_no_workload_is_left_unreachabl
         (Verb::Delete, "endpointslices"),
     ];
     Rig::run(async |rig| {
+        // Each round's caller comes just after the sleep, which would be taken for a wake loop.
+        rig.config.shortest_sleep = seconds(0);
+        rig.restart().await;
         let app = rig.app("web").idle().awake().await;
         for (verb, resource) in writes {
             for code in [403, 409, 429, 500] {

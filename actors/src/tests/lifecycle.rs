@@ -141,7 +141,7 @@ async fn a_bad_spec_or_status_affects_only_its_own_object() {
             .await;
         }
 
-        bad.edit(json!({"cooldownPeriod": "soon"}));
+        bad.edit(json!({"minTargetReplicas": "some"}));
         bad.says("Ready", "InvalidSpec", "spec cannot be read")
             .await;
         bad.has_replicas(1).await;

@@ -4,6 +4,7 @@ use super::rig::{Rig, throughout, until};
 use elasti_crds::names::private_service;
 use elasti_fake_api::{Outcome, Verb, seconds};
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 #[tokio::test(start_paused = true)]
 async fn a_service_that_cannot_be_intercepted_says_so_and_stays_awake() {
@@ -76,17 +77,17 @@ async fn ports_follow_the_service_and_are_not_reused_even_after_a_restart() {
     Rig::run(async |rig| {
         let app = rig.app("web").asleep().await;
         let published = || {
-            app.slices()
-                .iter()
-                .map(|slice| slice["ports"][0]["port"].clone())
-                .collect::<Vec<_>>()
+            let slices = app.slices();
+            assert_eq!(slices.len(), 1, "one slice has all the ports");
+            let ports = slices[0]["ports"].as_array().unwrap().iter();
+            ports.map(|port| port["port"].clone()).collect::<Vec<_>>()
         };
         let set_ports = |ports: Value| {
             rig.api
                 .patch("services", "web", json!({"spec": {"ports": ports}}))
         };
         set_ports(json!([{"name": "http", "port": 85}, {"name": "admin", "port": 86}]));
-        until("a second slice", || published() == [10_000, 10_001]).await;
+        until("a second port", || published() == [10_000, 10_001]).await;
         set_ports(json!([{"name": "http", "port": 85}]));
         until("it to go", || published() == [10_000]).await;
 
@@ -122,7 +123,15 @@ async fn without_a_resolver_port_it_stays_awake_and_says_why() {
         late.says("Ready", "NoResolverPort", "elastiResolver.portRange")
             .await;
         throughout(seconds(120), "it stays awake", || late.replicas() == 1).await;
+
+        // The port rests for ten minutes, whichever operator runs and however full the range is.
         rig.api.delete("elastiservices", "first");
+        sleep(seconds(60)).await;
+        rig.restart().await;
+        throughout(seconds(530), "the port rests", || {
+            late.status()["ports"][0]["resolverPort"].is_null()
+        })
+        .await;
         late.sleeps().await;
     })
     .await;
@@ -151,6 +160,83 @@ async fn a_private_service_follows_the_public_one_and_never_replaces_a_users() {
             .create(0)
             .says("Ready", "WriteFailed", "someone else's")
             .await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slice_is_cleared_away_if_someone_takes_the_finalizer_off() {
+    Rig::run(async |rig| {
+        let (app, other) = (
+            rig.app("web").asleep().await,
+            rig.app("other").asleep().await,
+        );
+        rig.stop().await;
+        rig.api.patch(
+            "elastiservices",
+            "web",
+            json!({"metadata": {"finalizers": []}}),
+        );
+        rig.api.delete("elastiservices", "web");
+        assert!(!app.slices().is_empty());
+
+        rig.restart().await;
+        until("the slice to go", || app.slices().is_empty()).await;
+        assert_eq!(rig.api.count(Verb::Delete, "endpointslices"), 1);
+        assert!(!other.slices().is_empty());
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_endpoint_turns_terminating_and_goes_with_its_last_connection() {
+    Rig::run(async |rig| {
+        rig.api
+            .within("elasti")
+            .put("pods", "resolver-0", json!({}));
+        let app = rig.app("web").asleep().await;
+        app.set_session(Some(seconds(0)));
+        app.call().await;
+        until("only the resolver that is used to be left", || {
+            app.published() == ["10.1.0.0"]
+        })
+        .await;
+        assert_eq!(
+            app.slices()[0]["endpoints"][0]["conditions"],
+            json!({"ready": false, "serving": true, "terminating": true})
+        );
+
+        throughout(seconds(200), "the endpoint stays", || {
+            app.published() == ["10.1.0.0"]
+        })
+        .await;
+        assert_eq!(app.status()["resolverConnections"], 1);
+        let resolver = rig.api.within("elasti").get("pods", "resolver-0");
+        assert_eq!(
+            resolver["metadata"]["annotations"]["controller.kubernetes.io/pod-deletion-cost"],
+            "1"
+        );
+
+        app.set_session(None);
+        assert!(until("the slice to go", || app.slices().is_empty()).await < seconds(1));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_session_that_has_long_been_quiet_does_not_keep_it_awake() {
+    Rig::run(async |rig| {
+        let app = rig.app("web").idle().asleep().await;
+        app.set_session(Some(seconds(0)));
+        app.call().await;
+        app.says("Asleep", "OpenConnection", "10.3.0.1").await;
+        throughout(seconds(200), "the session keeps it awake", || {
+            app.replicas() == 1
+        })
+        .await;
+        sleep(rig.config.quiet_connection_time).await;
+        app.set_session(Some(rig.config.quiet_connection_time));
+        app.sleeps().await;
     })
     .await;
 }

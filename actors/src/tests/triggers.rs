@@ -100,6 +100,30 @@ async fn a_busy_trigger_wakes_it_and_a_poll_that_hangs_delays_no_wake() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_restart_of_prometheus_costs_one_cooldown_and_is_no_problem() {
+    Rig::run(async |rig| {
+        let set_was_down = |was_down| {
+            let conditions = &rig.network.conditions;
+            conditions.send_modify(|conditions| conditions.prometheus_was_down = was_down);
+        };
+        set_was_down(true);
+        let app = rig
+            .app("web")
+            .idle()
+            .spec(json!({"cooldownPeriod": "5m"}))
+            .awake()
+            .await;
+        app.says("Ready", "Managed", "").await;
+        throughout(seconds(330), "it stays awake", || app.is("Awake")).await;
+        assert_eq!(app.status()["triggers"][0]["reason"], "RecentOutage");
+
+        set_was_down(false);
+        assert!(until("it to sleep", || app.replicas() == 0).await < seconds(45));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn identical_queries_are_one_call_and_the_uptime_check_is_made_once_a_second() {
     Rig::run(async |rig| {
         let count = |start: &str| {

@@ -11,9 +11,30 @@ const MAX_AGE: Duration = Duration::from_secs(90);
 /// One node's counters, by pod UID.
 pub(super) struct Counters(HashMap<Box<str>, Counter>);
 
+/// A counter that is recent enough to use.
+pub(super) struct Sample {
+    pub(super) counter: Counter,
+    /// How long ago its node took it.
+    pub(super) age: Duration,
+}
+
 impl Counters {
-    pub(super) fn of(&self, uid: &str) -> Option<Counter> {
-        self.0.get(uid).copied()
+    /// A pod's counter, or why it has none and the fix.
+    pub(super) fn of(&self, uid: &str) -> Result<Sample, &'static str> {
+        let counter = *self.0.get(uid).ok_or(
+            "its kubelet has no network counters for it, as with some container runtimes; \
+             use a prometheus trigger",
+        )?;
+        let now = Timestamp::now().as_duration().unsigned_abs();
+        if now.abs_diff(counter.at) >= MAX_AGE {
+            return Err(
+                "its kubelet's counters are dated over 90 s from now; check that node's clock",
+            );
+        }
+        Ok(Sample {
+            counter,
+            age: now.saturating_sub(counter.at),
+        })
     }
 }
 
@@ -50,16 +71,8 @@ pub(super) fn parse(body: &[u8]) -> Option<Counters> {
             .filter_map(|interface| interface.rx_bytes)
             .reduce(u64::saturating_add))?;
         let at: Timestamp = network.time?.parse().ok()?;
-        let fresh = Timestamp::now().duration_since(at).unsigned_abs() < MAX_AGE;
-        fresh.then(|| {
-            (
-                pod.pod_ref.uid,
-                Counter {
-                    at: at.as_duration().unsigned_abs(),
-                    bytes,
-                },
-            )
-        })
+        let at = at.as_duration().unsigned_abs();
+        Some((pod.pod_ref.uid, Counter { at, bytes }))
     };
     Some(Counters(
         serde_json::from_slice::<Summary>(body)
@@ -88,7 +101,15 @@ mod tests {
         ]});
         let counters = parse(summary.to_string().as_bytes()).unwrap();
         let bytes = ["plain", "renamed", "stale", "uncounted", "starting"]
-            .map(|uid| counters.of(uid).map(|counter| counter.bytes));
+            .map(|uid| counters.of(uid).ok().map(|sample| sample.counter.bytes));
         assert_eq!(bytes, [Some(5), Some(3), None, None, None]);
+    }
+
+    #[test]
+    fn a_counter_is_as_old_as_its_node_says() {
+        let taken = (Timestamp::now() - Duration::from_secs(50)).to_string();
+        let pod = json!({"podRef": {"uid": "a"}, "network": {"time": taken, "rxBytes": 5}});
+        let counters = parse(json!({"pods": [pod]}).to_string().as_bytes()).unwrap();
+        assert!(counters.of("a").unwrap().age >= Duration::from_secs(50));
     }
 }

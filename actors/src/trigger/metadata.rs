@@ -60,6 +60,12 @@ impl PrometheusTrigger {
                 0.0
             }
         };
+        if limit.is_some() && threshold <= 0.0 {
+            warnings.push(format!(
+                "{path}.threshold is {threshold}, which no count or rate is below, so it is always busy; \
+                 use a small number, as in 0.01"
+            ));
+        }
         let server = text(path, "serverAddress", server)?.map(|text| address::parse(&text));
 
         let filter = text(path, "uptimeFilter", uptime_filter)?;
@@ -111,6 +117,12 @@ fn settings<'a, const N: usize>(
     keys: [&str; N],
     warnings: &mut Vec<String>,
 ) -> Result<[Option<&'a Value>; N], String> {
+    if !(metadata.is_object() || metadata.is_null()) {
+        warnings.push(format!(
+            "{path} is ignored, as it is not a map; write it with no dash, as in `metadata: {{threshold: 20}}`"
+        ));
+    }
+
     let mut values = [None; N];
     for (key, value) in metadata
         .as_object()
@@ -260,6 +272,17 @@ mod tests {
             let error = parse(metadata).unwrap_err();
             assert!(error.contains(message), "{error}");
         }
+    }
+
+    #[test]
+    fn a_list_for_the_settings_and_a_threshold_of_zero_are_warned_of() {
+        let mut warnings = Vec::new();
+        let threshold = traffic_threshold("m", &json!([{"threshold": 20}]), &mut warnings);
+        assert_eq!(threshold, Ok(DEFAULT_TRAFFIC_THRESHOLD));
+        let zero = json!({"query": "up", "threshold": "0"});
+        PrometheusTrigger::parse("m", &zero, &mut warnings).unwrap();
+        assert!(warnings[0].starts_with("m is ignored"), "{warnings:?}");
+        assert!(warnings[1].contains("always busy"), "{warnings:?}");
     }
 
     #[test]

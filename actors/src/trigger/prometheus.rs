@@ -48,6 +48,7 @@ const MAX_GET_BYTES: usize = 2048;
 /// Every idle ElastiService with the same server and cooldown has the same uptime query. An answer
 /// that is reused for less than any scrape interval hides no outage.
 const UPTIME_REUSE: Duration = Duration::from_secs(1);
+const UPTIME_CHECK_FAILED: &str = "UptimeCheckFailed";
 
 pub(super) struct Prometheus {
     default_server: Option<Url>,
@@ -109,32 +110,48 @@ impl Prometheus {
             )));
         }
 
-        if let Some(filter) = &trigger.uptime_filter {
-            let query = Query {
-                promql: uptime_query(filter, cooldown),
-                reuse_for: UPTIME_REUSE,
-                ..query
-            };
-            let failed = |message| Reading::unknown("UptimeCheckFailed", message);
-            let uptime = self.ask(query).await;
-            let uptime = uptime.map_err(|error| {
-                failed(format!(
-                    "the check of uptimeFilter failed: {}",
-                    error.message
-                ))
-            })?;
-            if uptime != 1.0 {
-                return Err(failed(format!(
-                    "up{{{}}} was not 1 for the whole cooldown, so traffic may have gone uncounted; \
-                     if Prometheus was running, set uptimeFilter to labels that find it, \
-                     or uptimeCheck to false",
-                    brief(filter)
-                )));
-            }
-        }
-        Ok(Reading::idle(format!(
+        let idle = Reading::idle(format!(
             "the query gave {value}, below the threshold {threshold}"
-        )))
+        ));
+        let Some(filter) = &trigger.uptime_filter else {
+            return Ok(idle);
+        };
+        if self.is_up(&query, uptime_query(filter, cooldown)).await? {
+            return Ok(idle);
+        }
+
+        let (is_up_now, filter) = (up_query(filter), brief(filter));
+        if !self.is_up(&query, is_up_now).await? {
+            let message = format!(
+                "up{{{filter}}} is not 1, so traffic may be going uncounted; if Prometheus is running, \
+                 set uptimeFilter to labels that find it, or uptimeCheck to false"
+            );
+            return Err(Reading::unknown(UPTIME_CHECK_FAILED, message));
+        }
+        // The cooldown runs from here, and ends as the outage passes out of the check's range.
+        Ok(Reading {
+            reason: "RecentOutage",
+            message: format!(
+                "{}, but it sleeps only once up{{{filter}}} has been 1 for a whole cooldown",
+                idle.message
+            ),
+            lag: None,
+            ..idle
+        })
+    }
+
+    /// Runs a query about Prometheus itself, on the server of the `main` one.
+    async fn is_up(&self, main: &Query, promql: String) -> Result<bool, Reading> {
+        let query = Query {
+            promql,
+            reuse_for: UPTIME_REUSE,
+            ..main.clone()
+        };
+        let value = self.ask(query).await.map_err(|error| {
+            let message = format!("the check of uptimeFilter failed: {}", error.message);
+            Reading::unknown(UPTIME_CHECK_FAILED, message)
+        })?;
+        Ok(value == 1.0)
     }
 
     fn main_query(&self, trigger: &PrometheusTrigger, namespace: &str) -> Result<Query, String> {
@@ -163,11 +180,15 @@ impl Prometheus {
     }
 }
 
+fn up_query(filter: &str) -> String {
+    format!("max(up{{{filter}}}) or vector(0)")
+}
+
 /// Without a step, a subquery uses the evaluation interval, and a shorter range is often empty.
 fn uptime_query(filter: &str, cooldown: Duration) -> String {
     let range = cooldown.as_secs().max(1);
     let step = (range / 2).clamp(1, 30).max(range / 1000);
-    format!("min_over_time((max(up{{{filter}}}) or vector(0))[{range}s:{step}s])")
+    format!("min_over_time(({})[{range}s:{step}s])", up_query(filter))
 }
 
 /// Two queries share a call only if all of this is equal, so no tenant gets another's answer.

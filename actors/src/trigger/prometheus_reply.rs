@@ -34,7 +34,17 @@ pub(super) fn interpret(status: u16, body: &[u8]) -> Result<f64, Reading> {
             &format!("the server answered HTTP {status} with no Prometheus result; {advice}"),
         );
     }
-    if let Some(warning) = reply["warnings"][0].as_str() {
+    // VictoriaMetrics says it this way.
+    if reply["isPartial"] == true {
+        return unknown(
+            "PartialResult",
+            "the server marked the result as partial; look at its storage nodes",
+        );
+    }
+    // Some versions of Prometheus list harmless notes among the warnings.
+    let warnings = reply["warnings"].as_array().into_iter().flatten();
+    let mut warnings = warnings.filter_map(Value::as_str);
+    if let Some(warning) = warnings.find(|text| !text.starts_with("PromQL info:")) {
         return unknown(
             "PartialResult",
             &format!("the result may be incomplete: {}", brief(warning)),
@@ -90,7 +100,11 @@ mod tests {
 
     #[test]
     fn one_sample_or_a_scalar_is_a_number() {
+        let mut noted = reply("vector", json!([sample("0.25")]));
+        noted["warnings"] = json!(["PromQL info: metric might not be a counter"]);
+        noted["isPartial"] = json!(false);
         for reply in [
+            noted,
             reply("vector", json!([sample("0.25")])),
             reply("scalar", json!([1.5, "0.25"])),
         ] {
@@ -101,7 +115,9 @@ mod tests {
     #[test]
     fn everything_else_is_unknown() {
         let mut warned = reply("vector", json!([sample("0")]));
-        warned["warnings"] = json!(["a store is down"]);
+        warned["warnings"] = json!(["PromQL info: a note", "a store is down"]);
+        let mut partial = reply("vector", json!([sample("0")]));
+        partial["isPartial"] = json!(true);
         for (status, reply, reason) in [
             (200, reply("vector", json!([])), "EmptyResult"),
             (
@@ -118,6 +134,7 @@ mod tests {
             ),
             (200, reply("string", json!([1, "0"])), "NotANumber"),
             (200, warned, "PartialResult"),
+            (200, partial, "PartialResult"),
             (503, reply("vector", json!([sample("0")])), "BadReply"),
             (
                 400,

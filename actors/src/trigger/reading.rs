@@ -1,6 +1,7 @@
 //! What one trigger said.
 
 use elasti_core::Verdict;
+use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Reading {
@@ -8,6 +9,9 @@ pub(crate) struct Reading {
     /// The kind of cause. The status is rewritten when this changes, not when the message does.
     pub(crate) reason: &'static str,
     pub(crate) message: String,
+    /// How long before the poll its evidence ends. There is none if use may have gone uncounted
+    /// during the cooldown.
+    pub(crate) lag: Option<Duration>,
 }
 
 impl Reading {
@@ -16,6 +20,7 @@ impl Reading {
             verdict: Verdict::Idle,
             reason: "BelowThreshold",
             message,
+            lag: Some(Duration::ZERO),
         }
     }
 
@@ -24,6 +29,7 @@ impl Reading {
             verdict: Verdict::Busy,
             reason: "AtOrAboveThreshold",
             message,
+            lag: None,
         }
     }
 
@@ -32,6 +38,7 @@ impl Reading {
             verdict: Verdict::Unknown,
             reason,
             message: message.into(),
+            lag: None,
         }
     }
 }

@@ -13,6 +13,7 @@ use std::{
     collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
 };
+use tokio::time::Instant;
 
 // What one probe makes a pod receive, with every packet's headers.
 const TCP_PROBE_BYTES: u64 = 280;
@@ -22,6 +23,9 @@ const TLS_HANDSHAKE_BYTES: u64 = 2200;
 
 /// The reason while a pod has been counted only once. It needs no fix.
 pub(crate) const MEASURING: &str = "Measuring";
+
+/// A pod that has had no rate for this long will not get one by waiting.
+const LONGEST_MEASURING: Duration = Duration::from_mins(2);
 
 /// The pods to measure.
 pub(crate) struct MeasuredPods {
@@ -43,9 +47,8 @@ pub(crate) fn http_probe(period: Duration, text_bytes: usize) -> Probe {
 /// The reading of a workload at zero replicas.
 pub(super) fn no_pods() -> Reading {
     Reading {
-        verdict: Verdict::Idle,
         reason: "NoPods",
-        message: "it has no pods; the resolvers see its callers".into(),
+        ..Reading::idle("it has no pods; the resolvers see its callers".into())
     }
 }
 
@@ -56,6 +59,14 @@ pub(super) struct Measurement {
     rates: Vec<Option<f64>>,
     /// Why the first that is unknown is so.
     first_gap: Option<Reading>,
+    /// The age of the oldest sample.
+    age: Duration,
+}
+
+/// One pod's bytes a second, up to its latest sample.
+struct Rate {
+    bytes_per_second: f64,
+    age: Duration,
 }
 
 impl Measurement {
@@ -68,7 +79,10 @@ impl Measurement {
         );
         match judgement.verdict {
             Verdict::Busy => Reading::busy(message),
-            Verdict::Idle => Reading::idle(message),
+            Verdict::Idle => Reading {
+                lag: Some(self.age),
+                ..Reading::idle(message)
+            },
             Verdict::Unknown => self
                 .first_gap
                 .unwrap_or_else(|| Reading::unknown(MEASURING, "it has no running pod yet")),
@@ -84,6 +98,8 @@ struct PodMeter {
     meter: Meter,
     probes: Vec<Probe>,
     host_network: bool,
+    /// Since when it has had no rate.
+    unmeasured_since: Option<Instant>,
 }
 
 impl TrafficMeters {
@@ -95,8 +111,8 @@ impl TrafficMeters {
     ) -> Measurement {
         if let Err(gap) = self.learn_new_pods(pods, api).await {
             return Measurement {
-                rates: Vec::new(),
                 first_gap: Some(gap),
+                ..Measurement::default()
             };
         }
 
@@ -119,7 +135,13 @@ impl TrafficMeters {
                 .cloned()
                 .unwrap_or_else(|| Err(measuring(pod)));
             let rate = counters.and_then(|counters| self.rate(pod, &counters, pods.our_probe));
-            measurement.rates.push(rate.as_ref().ok().copied());
+            let known = rate.as_ref().ok();
+            measurement
+                .rates
+                .push(known.map(|rate| rate.bytes_per_second));
+            measurement.age = measurement
+                .age
+                .max(known.map(|rate| rate.age).unwrap_or_default());
             measurement.first_gap = measurement.first_gap.or(rate.err());
         }
         measurement
@@ -161,11 +183,9 @@ impl TrafficMeters {
         pod: &PodRef,
         counters: &Counters,
         our_probe: Option<Probe>,
-    ) -> Result<f64, Reading> {
+    ) -> Result<Rate, Reading> {
         let name = &pod.name;
-        let measuring = || measuring(pod);
-
-        let meter = self.0.get_mut(&pod.uid).ok_or_else(measuring)?;
+        let meter = self.0.get_mut(&pod.uid).ok_or_else(|| measuring(pod))?;
         if meter.host_network {
             let message = format!(
                 "pod {name} uses the host's network, so its traffic cannot be told apart; \
@@ -174,8 +194,26 @@ impl TrafficMeters {
             return Err(Reading::unknown("HostNetwork", message));
         }
         let probes: Vec<_> = meter.probes.iter().copied().chain(our_probe).collect();
-        let counter = counters.of(&pod.uid).ok_or_else(measuring)?;
-        meter.meter.read(counter, &probes).ok_or_else(measuring)
+        let rate = counters.of(&pod.uid).and_then(|sample| {
+            let bytes_per_second = meter.meter.read(sample.counter, &probes);
+            Ok(Rate {
+                bytes_per_second: bytes_per_second
+                    .ok_or("its kubelet's counter for it does not advance; look at that kubelet")?,
+                age: sample.age,
+            })
+        });
+
+        let since = meter.unmeasured_since.take().unwrap_or_else(Instant::now);
+        rate.map_err(|cause| {
+            meter.unmeasured_since = Some(since);
+            if since.elapsed() < LONGEST_MEASURING {
+                return measuring(pod);
+            }
+            Reading::unknown(
+                "NoCounters",
+                format!("pod {name} cannot be measured: {cause}"),
+            )
+        })
     }
 }
 
@@ -201,6 +239,7 @@ impl PodMeter {
             meter: Meter::default(),
             probes: probes.flatten().filter_map(allowance).collect(),
             host_network: spec.host_network == Some(true),
+            unmeasured_since: None,
         }
     }
 }
@@ -231,5 +270,28 @@ fn allowance(probe: &v1::Probe) -> Option<Probe> {
             period,
             bytes: TCP_PROBE_BYTES,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trigger::kubelet_summary;
+
+    #[tokio::test(start_paused = true)]
+    async fn measuring_gives_way_to_a_cause() {
+        let pod = PodRef {
+            name: "web-1".into(),
+            uid: "1".into(),
+        };
+        let meter = PodMeter::new(&v1::PodSpec::default());
+        let mut meters = TrafficMeters([(pod.uid.clone(), meter)].into());
+        let counters = kubelet_summary::parse(br#"{"pods": []}"#).unwrap();
+
+        let early = meters.rate(&pod, &counters, None).err().unwrap();
+        tokio::time::advance(LONGEST_MEASURING).await;
+        let late = meters.rate(&pod, &counters, None).err().unwrap();
+        assert_eq!((early.reason, late.reason), (MEASURING, "NoCounters"));
+        assert!(late.message.contains("no network counters"), "{late:?}");
     }
 }

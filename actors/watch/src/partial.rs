@@ -67,11 +67,21 @@ impl<Spec: DeserializeOwned, Status: DeserializeOwned> TryFrom<&Pruned>
 }
 
 impl<Spec, Status> PartialObject<Spec, Status> {
+    /// Its spec, if it has one.
+    pub fn spec(&self) -> Option<&Spec> {
+        self.spec.as_ref()
+    }
+
     /// The UID of the ElastiService that owns it.
     pub(crate) fn owner_uid(&self) -> Option<Box<str>> {
+        self.uid_of_owner("ElastiService")
+    }
+
+    /// The UID of its owner of one kind.
+    pub(crate) fn uid_of_owner(&self, kind: &str) -> Option<Box<str>> {
         let mut owners = self.metadata.owner_references.iter().flatten();
         owners
-            .find(|owner| owner.kind == "ElastiService")
+            .find(|owner| owner.kind == kind)
             .map(|owner| owner.uid.as_str().into())
     }
 }

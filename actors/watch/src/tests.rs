@@ -58,7 +58,7 @@ async fn a_listing_that_hangs_is_given_up_and_one_that_fails_is_backed_off_from(
     local(async {
         let api = FakeApi::new("shop");
         let hang = api.intercept(Verb::List, "services", Outcome::Hang);
-        let _refusal = api.intercept(Verb::List, "elastiservices", Outcome::Refuse(404));
+        let refusal = api.intercept(Verb::List, "elastiservices", Outcome::Refuse(404));
         let watches = Watches::start(&scope(&api, &[]));
         sleep(seconds(1)).await;
         drop(hang);
@@ -69,6 +69,12 @@ async fn a_listing_that_hangs_is_given_up_and_one_that_fails_is_backed_off_from(
 
         assert!(watches.elasti_services.kind_is_unknown());
         assert!((10..=15).contains(&api.count(Verb::List, "elastiservices")));
+
+        // The CRD arrives late.
+        drop(refusal);
+        sleep(seconds(30)).await;
+        assert!(watches.elasti_services.health("shop").is_current());
+        assert!(!watches.elasti_services.kind_is_unknown());
     })
     .await;
 }

@@ -107,14 +107,18 @@ spec:
                 - message: give name with the types hpa and keda, and latency with the type latency
                   rule: "self.type == 'latency' ? has(self.latency) : has(self.name)"
               cooldownPeriod:
-                description: >-
-                  The seconds for which every trigger must be idle before the workload sleeps.
-                  Absent or 0 means 900.
-                format: int32
+                description: |-
+                  How long every trigger must be idle before the workload sleeps: seconds, or a duration such as 15m, 2h or 1d.
+                  The longest is 7d. Absent or 0 means 15m.
                 maximum: 604800.0
                 minimum: 0.0
                 nullable: true
-                type: integer
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: >-
+                    write seconds, or a duration of up to 7d with the units d, h, m or s, as in
+                    900, 15m or 1h30m
+                  rule: type(self) == int || self.matches('^ *([0-9]+|([0-9.]+[dhmsDHS] *)+) *$')
               enabledPeriod:
                 description: >-
                   When the workload may sleep. Outside this period it is kept awake. Absent means
@@ -322,6 +326,35 @@ spec:
                       Kubernetes marks the pod ready. Defaults to true.
                     nullable: true
                     type: boolean
+                  ignore:
+                    description: Callers that never wake the workload.
+                    nullable: true
+                    properties:
+                      bots:
+                        description: >-
+                          Whether well-known crawlers and link previews get a 503, and /robots.txt is
+                          answered. Defaults to false.
+                        nullable: true
+                        type: boolean
+                      ports:
+                        description: >-
+                          The names or numbers of Service ports whose connections are refused while the
+                          workload sleeps.
+                        items:
+                          description: >-
+                            IntOrString is a type that can hold an int32 or a string.  When used in JSON or
+                            YAML marshalling and unmarshalling, it produces or consumes the inner type. 
+                            This allows you to have, for example, a JSON field that can accept a name or number.
+                          x-kubernetes-int-or-string: true
+                        maxItems: 100
+                        type: array
+                      scrapes:
+                        description: >-
+                          Whether a Prometheus scrape over plain HTTP is answered with no samples.
+                          Defaults to true.
+                        nullable: true
+                        type: boolean
+                    type: object
                   timeout:
                     description: >-
                       How long a caller is held before it gets a 504, such as 90s or 10m. Defaults to
@@ -410,6 +443,17 @@ spec:
                   - type
                   type: object
                 type: array
+              failedStart:
+                description: >-
+                  Present from a start that gave no ready pod in time until one that does. Probe
+                  rules do not answer meanwhile.
+                nullable: true
+                properties:
+                  message:
+                    description: The cause, if the pods showed one.
+                    nullable: true
+                    type: string
+                type: object
               lastReconciledTime:
                 description: When this status was written.
                 format: date-time
@@ -521,6 +565,13 @@ spec:
                   - resolverPort
                   type: object
                 type: array
+              resolverConnections:
+                description: >-
+                  How many connections still run through the resolvers, although the workload is
+                  up. A resolver's restart ends them.
+                format: int32
+                nullable: true
+                type: integer
               triggers:
                 description: Each trigger's verdict, in the order of the spec.
                 items:

@@ -29,6 +29,30 @@ and in the templates is written to survive a missing map.
 {{ has (first . | toString | trim) (list "<nil>" "") | ternary (last .) (first . | toString | trim | float64) | int64 }}
 {{- end }}
 
+{{/* Gives a value as JSON, without the nulls in its maps and lists. Kubernetes would read some of those as 0. */}}
+{{- define "elasti.json" -}}
+{{- if kindIs "map" . }}
+{{- $fields := list }}
+{{- range $key, $value := . }}
+{{- if not (kindIs "invalid" $value) }}{{ $fields = append $fields (printf "%s:%s" (toJson $key) (include "elasti.json" $value)) }}{{ end }}
+{{- end }}
+{{- printf "{%s}" (join "," $fields) }}
+{{- else if kindIs "slice" . }}
+{{- $items := list }}
+{{- range $item := . }}
+{{- if not (kindIs "invalid" $item) }}{{ $items = append $items (include "elasti.json" $item) }}{{ end }}
+{{- end }}
+{{- printf "[%s]" (join "," $items) }}
+{{- else }}
+{{- toJson . }}
+{{- end }}
+{{- end }}
+
+{{/* A value as text, or nothing if it is null. Unlike `default`, it keeps a 0. */}}
+{{- define "elasti.text" -}}
+{{ if not (kindIs "invalid" .) }}{{ toString . }}{{ end }}
+{{- end }}
+
 {{/* A list that may be written as text, joined by commas. */}}
 {{- define "elasti.commas" -}}
 {{ . | default list | join "," | nospace | splitList "," | compact | uniq | join "," }}
@@ -75,10 +99,14 @@ resolver:
   lastPort: {{ include "elasti.number" (list ($resolver.portRange).last 32767) }}
 {{- end }}
 
-{{/* Takes a list of maps, and gives their union with every value as text. Later ones win. */}}
+{{/* Takes a list of maps, and gives their union with every value as text. Later ones win, and a null removes. */}}
 {{- define "elasti.strings" -}}
 {{- $all := dict }}
-{{- range . }}{{ range $key, $value := . }}{{ $_ := set $all $key (toString $value) }}{{ end }}{{ end }}
+{{- range . }}
+{{- range $key, $value := . }}
+{{- if kindIs "invalid" $value }}{{ $_ := unset $all $key }}{{ else }}{{ $_ := set $all $key (toString $value) }}{{ end }}
+{{- end }}
+{{- end }}
 {{- toJson $all }}
 {{- end }}
 

@@ -15,20 +15,21 @@
 {{/* Takes (list global own). */}}
 {{- define "elasti.securityContext" -}}
 {{- $context := mergeOverwrite (first . | default dict | deepCopy) (last . | default dict) }}
-{{- include "elasti.on" (list $context.enabled true) | empty | ternary dict (omit $context "enabled") | toJson }}
+{{- range $key, $value := last . }}{{ if kindIs "invalid" $value }}{{ $_ := unset $context $key }}{{ end }}{{ end }}
+{{- include "elasti.on" (list $context.enabled true) | empty | ternary dict (omit $context "enabled") | include "elasti.json" }}
 {{- end }}
 
 {{- define "elasti.pod" -}}
 securityContext: {{ include "elasti.securityContext" (list (.root.Values.global).podSecurityContext .c.container.podSecurityContext) }}
 {{- with (.root.Values.global).imagePullSecrets }}
 imagePullSecrets:
-{{- range . }}
+{{- range compact . }}
   - {{ kindIs "string" . | ternary (dict "name" .) . | toJson }}
 {{- end }}
 {{- end }}
 {{- range $key, $value := pick .c.values "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
 {{- with $value }}
-{{ $key }}: {{ toJson . }}
+{{ $key }}: {{ include "elasti.json" . }}
 {{- end }}
 {{- end }}
 {{- end }}
@@ -37,7 +38,7 @@ imagePullSecrets:
 image: {{ include "elasti.image" . | quote }}
 imagePullPolicy: {{ .c.container.imagePullPolicy | default "IfNotPresent" }}
 securityContext: {{ include "elasti.securityContext" (list (.root.Values.global).containerSecurityContext .c.container.containerSecurityContext) }}
-resources: {{ .c.container.resources | default dict | toJson }}
+resources: {{ .c.container.resources | default dict | include "elasti.json" }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
@@ -83,4 +84,29 @@ spec:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - {topologyKey: {{ . }}, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {{ toJson $.c.selector }}}}
         {{- end }}
+{{- end }}
+
+{{/* A hook's Job. Also takes its name, its account, the events that run it, and the program's args. */}}
+{{- define "elasti.job" -}}
+{{- $hook := dict "helm.sh/hook" (join "," .events) "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" -}}
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: {{ include "elasti.short" (list .root .name) }}
+  namespace: {{ .root.Release.Namespace }}
+  {{- include "elasti.meta" (dict "root" .root "annotations" (list $hook)) | nindent 2 }}
+spec:
+  backoffLimit: 1
+  template:
+    metadata:
+      # A sidecar would keep the Job from ending.
+      {{- include "elasti.meta" (dict "root" .root "labels" (list (dict "sidecar.istio.io/inject" false)) "annotations" (list (dict "linkerd.io/inject" "disabled"))) | nindent 6 }}
+    spec:
+      restartPolicy: Never
+      serviceAccountName: {{ .account }}
+      {{- include "elasti.pod" . | nindent 6 }}
+      containers:
+        - name: {{ .name }}
+          {{- include "elasti.container" . | nindent 10 }}
+          args: {{ append .args (printf "--namespace=%s" .root.Release.Namespace) | toJson }}
 {{- end }}

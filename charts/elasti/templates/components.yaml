@@ -50,7 +50,7 @@ spec:
   ingress:
     - ports: [{port: {{ $c.port }}}]
       {{- $own := dict "podSelector" (dict "matchLabels" (omit $c.selector "app" "control-plane")) }}
-      from: {{ prepend ($.Values.networkPolicy.adminPeers | default list) $own | toJson }}
+      from: {{ prepend ($.Values.networkPolicy.adminPeers | default list) $own | include "elasti.json" }}
     {{- if and (eq $kind "resolver") (not (include "elasti.mirror" $)) }}
     # 8012 is where KubeElasti's resolvers, which have the same labels, take traffic during an upgrade.
     - ports: [{port: {{ $c.firstPort }}, endPort: {{ $c.lastPort }}}, {port: 8012}]

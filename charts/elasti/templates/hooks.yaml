@@ -5,15 +5,21 @@
 {{- $running := (lookup "apps/v1" "Deployment" .Release.Namespace $c.name).spec }}
 {{- $ours := and $running (has "operator" ((first $running.template.spec.containers).args | default list)) }}
 {{- if and (include "elasti.on" (list (.Values.hooks).takeover true)) (not $ours) }}
-{{- $_ := set $hooks "pre-upgrade" "takeover" }}
+{{- $_ := set $hooks "takeover" (dict "events" (list "pre-upgrade") "args" (list "takeover")) }}
 {{- end }}
 {{- if include "elasti.on" (list (.Values.hooks).release true) }}
-{{- $_ := set $hooks "pre-delete" "release" }}
+{{- $_ := set $hooks "release" (dict "events" (list "pre-delete") "args" (list "release")) }}
 {{- end }}
+{{- if and (include "elasti.on" (list (.Values.hooks).releaseDropped true)) (include "elasti.namespaces" .) }}
+{{- $args := list "release" (printf "--except=%s" (include "elasti.namespaces" .)) }}
+{{- $_ := set $hooks "release-dropped" (dict "events" (list "pre-upgrade" "pre-rollback") "args" $args) }}
+{{- end }}
+{{- $events := list }}
+{{- range $hooks }}{{ $events = concat $events .events }}{{ end }}
 {{- $cleanup := dict "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 
 {{- if $hooks }}
-{{- $first := dict "helm.sh/hook" (keys $hooks | sortAlpha | join ",") "helm.sh/hook-weight" "-1" }}
+{{- $first := dict "helm.sh/hook" ($events | uniq | sortAlpha | join ",") "helm.sh/hook-weight" "-1" }}
 {{- $meta := include "elasti.meta" (dict "root" . "annotations" (list $cleanup $first)) }}
 {{- $metadata := printf "name: %s\nnamespace: %s\n%s" $name .Release.Namespace $meta | nindent 2 }}
 apiVersion: v1
@@ -36,26 +42,8 @@ subjects:
   - {kind: ServiceAccount, name: {{ $name }}, namespace: {{ .Release.Namespace }}}
 {{- end }}
 
-{{- range $hook, $command := $hooks }}
+{{- range $job, $hook := $hooks }}
 ---
-apiVersion: batch/v1
-kind: Job
-metadata:
-  name: {{ include "elasti.short" (list $ $command) }}
-  namespace: {{ $.Release.Namespace }}
-  {{- include "elasti.meta" (dict "root" $ "annotations" (list $cleanup (dict "helm.sh/hook" $hook))) | nindent 2 }}
-spec:
-  backoffLimit: 1
-  template:
-    metadata:
-      # A sidecar would keep the Job from ending.
-      {{- include "elasti.meta" (dict "root" $ "labels" (list (dict "sidecar.istio.io/inject" false)) "annotations" (list (dict "linkerd.io/inject" "disabled"))) | nindent 6 }}
-    spec:
-      restartPolicy: Never
-      serviceAccountName: {{ $name }}
-      {{- include "elasti.pod" (dict "root" $ "c" $c) | nindent 6 }}
-      containers:
-        - name: {{ $command }}
-          {{- include "elasti.container" (dict "root" $ "c" $c) | nindent 10 }}
-          args: [{{ $command }}, --namespace={{ $.Release.Namespace }}, --deployment={{ $c.name }}]
+{{- $args := concat $hook.args (list (printf "--deployment=%s" $c.name)) }}
+{{ include "elasti.job" (dict "root" $ "c" $c "name" $job "account" $name "events" $hook.events "args" $args) }}
 {{- end }}

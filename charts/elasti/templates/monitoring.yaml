@@ -9,7 +9,10 @@ metadata:
 data:
   elasti.json: {{ .Files.Get "files/dashboard.json" | quote }}
 {{- end }}
-{{- if include "elasti.on" (list (.Values.alerts).enabled $monitoring) }}
+{{- /* Some collectors install the ServiceMonitor kind alone. */}}
+{{- $apis := .Capabilities.APIVersions }}
+{{- $onlyMonitors := and ($apis.Has "monitoring.coreos.com/v1/ServiceMonitor") (not ($apis.Has "monitoring.coreos.com/v1/PrometheusRule")) }}
+{{- if include "elasti.on" (list (.Values.alerts).enabled (and $monitoring (not $onlyMonitors))) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

@@ -25,7 +25,7 @@ data:
       containers:
         - name: manager
           {{- include "elasti.container" (dict "root" . "c" $c) | nindent 10 }}
-          args: {{ prepend $args "operator" | toJson }}
+          args: {{ prepend $args "operator" | include "elasti.json" }}
           {{- $health := regexFind "-health-probe-bind-address[= ][^ ]+" (join " " $args) | regexFind "[0-9]+$" | default 8081 }}
           readinessProbe: {httpGet: {path: /readyz, port: {{ $health }}}, initialDelaySeconds: 0, periodSeconds: 2, timeoutSeconds: 5}
           livenessProbe: {httpGet: {path: /healthz, port: {{ $health }}}, periodSeconds: 20, timeoutSeconds: 5}
@@ -46,6 +46,10 @@ data:
               "MIRROR_POLICY" (include "elasti.mirror" .)
               "POLLING_INTERVAL" $env.pollingInterval
               "SETTLE_TIME" $env.settleTime
+              "REQ_TIMEOUT" (include "elasti.number" (list ($all.resolver.container.env).reqTimeout 600))
+              "QUIET_CONNECTION_TIME" (include "elasti.text" $env.quietConnectionTime)
+              "SHORTEST_SLEEP" (include "elasti.text" $env.shortestSleep)
+              "PORT_REST_TIME" (include "elasti.text" $env.portRestTime)
               "RESYNC_INTERVAL" $env.resyncInterval
               "SLICE_TARGET_REF" (include "elasti.on" (list $env.sliceTargetRef true) | default "false")
               "VERIFY_KUBELET" (include "elasti.on" (list ($c.values.trafficTrigger).verifyKubelet true) | default "false")

@@ -44,3 +44,31 @@ spec:
   policyName: {{ $name }}
   validationActions: [Deny]
 {{- end }}
+{{- if include "elasti.on" (list (.Values.global).protectNamespace $usual) }}
+{{- $name := printf "%s-%s-namespace" (include "elasti.fullname" .) .Release.Namespace }}
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  {{- include "elasti.meta" (dict "root" .) | nindent 2 }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [namespaces], resourceNames: [{{ quote .Release.Namespace }}], operations: [DELETE]}
+  validations:
+    - expression: has(oldObject.metadata.deletionTimestamp)
+      message: >-
+        Elasti runs in this namespace, and what it has put to sleep could not be woken without it;
+        first run `helm uninstall {{ .Release.Name }} -n {{ .Release.Namespace }}`, which wakes everything
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  {{- include "elasti.meta" (dict "root" .) | nindent 2 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]
+{{- end }}

@@ -16,7 +16,7 @@
 
 {{- define "elasti.rules.workloads" }}
 {{- $known := list (dict "apiGroup" "apps" "resource" "deployments") (dict "apiGroup" "apps" "resource" "statefulsets") (dict "apiGroup" "argoproj.io" "resource" "rollouts") }}
-{{- range concat $known ((.Values.elastiController).extraScaleTargets | default list) }}
+{{- range concat $known ((.Values.elastiController).extraScaleTargets | default list | compact) }}
 {{- $resource := required "each of elastiController.extraScaleTargets needs a resource, as in {apiGroup: example.com, resource: widgets}" .resource }}
 - {apiGroups: [{{ .apiGroup | default "" | quote }}], resources: [{{ quote $resource }}], verbs: [list, watch]}
 - {apiGroups: [{{ .apiGroup | default "" | quote }}], resources: [{{ printf "%s/scale" $resource | quote }}], verbs: [get, patch]}
@@ -52,6 +52,11 @@
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, patch, delete]}
 {{- end }}
 
+{{- define "elasti.rules.deletionCost" }}
+# To mark the resolver that has the fewest connections as the first to go.
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+{{- end }}
+
 {{- define "elasti.rules.nodes" }}
 - {apiGroups: [""], resources: [nodes, nodes/stats], verbs: [get]}
 {{- end }}
@@ -73,6 +78,7 @@
   (list "workloads" "operator-additional-access" "operator-operator-additional-access-binding" $operator $scope)
   (list "resolver" "resolver-additional-access" "resolver-additional-access-binding" (list $all.resolver.name) $scope)
   (list "leases" "operator-leader-election-role" "operator-leader-election-rolebinding" $operator (list .Release.Namespace))
+  (list "deletionCost" "operator-deletion-cost" "operator-deletion-cost" (list $all.operator.name) (list .Release.Namespace))
   (list "ledger" "resolver-ledger" "resolver-ledger" (list $all.resolver.name) (list .Release.Namespace))
 }}
 {{- if include "elasti.mirror" . }}

@@ -61,14 +61,12 @@ impl Rules {
         let mut bytes_left = BYTES_PER_OBJECT;
         for (index, spec) in specs.iter().enumerate() {
             match Rule::compile(spec, &mut bytes_left) {
-                Ok(rule) if rule.matches_everything() => {
-                    warnings.push(format!(
-                        "spec.probeResponse[{index}] matches every request, so none will wake the workload; \
-                         give it the path or header of the health check"
-                    ));
+                Ok(rule) => {
+                    let mistake = rule.likely_mistake();
+                    warnings
+                        .extend(mistake.map(|why| format!("spec.probeResponse[{index}] {why}")));
                     rules.push(rule);
                 }
-                Ok(rule) => rules.push(rule),
                 Err(Unusable::OverBudget) => {
                     let why = format!(
                         "spec.probeResponse[{index}] takes the regular expressions over their limit of \
@@ -107,6 +105,7 @@ impl Rules {
     /// The answer of the first rule that matches. `target` is the path and query as they were sent.
     pub fn answer(&self, method: &str, target: &str, headers: &[(&str, &[u8])]) -> Option<&Answer> {
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
+        let path = without_origin(path);
         let path: Vec<u8> = percent_encoding::percent_decode_str(path).collect();
         let steps = &Steps::for_one_request();
         let parameters = std::cell::LazyCell::new(|| {
@@ -129,6 +128,17 @@ impl Rules {
                 && rule.query.iter().all(has_parameter)
         })?;
         Some(&rule.answer)
+    }
+}
+
+/// The path of a target that may be in absolute form, as `http://shop.example/healthz` is.
+pub fn without_origin(target: &str) -> &str {
+    match target
+        .split_once("://")
+        .filter(|_| !target.starts_with('/'))
+    {
+        Some((_, rest)) => rest.find('/').map_or("/", |slash| &rest[slash..]),
+        None => target,
     }
 }
 
@@ -187,12 +197,33 @@ impl Rule {
         })
     }
 
-    fn matches_everything(&self) -> bool {
+    /// Why it cannot have been meant as it is, and the fix.
+    fn likely_mistake(&self) -> Option<&'static str> {
+        if let Pattern::Exact(path) | Pattern::Segments(path) = &self.path
+            && !["", "*"].contains(&path.as_str())
+            && !path.starts_with('/')
+        {
+            return Some(
+                "has a path that matches no request; begin it with a slash, as in /healthz",
+            );
+        }
+
         let any_path = ["/", "/a", "/Z9/y.x"].iter().all(|path| {
             self.path
                 .matches(path.as_bytes(), &Steps::for_one_request())
         });
-        any_path && self.method.is_none() && self.headers.is_empty() && self.query.is_empty()
+        match self.method.as_deref() {
+            _ if !any_path || !self.headers.is_empty() || !self.query.is_empty() => None,
+            None => Some(
+                "matches every request, so none will wake the workload; \
+                 give it the path or header of the health check",
+            ),
+            Some("GET") => Some(
+                "matches every GET, so no page view will wake the workload; \
+                 give its path the type Exact, or add the header of the health check",
+            ),
+            Some(_) => None,
+        }
     }
 }
 
@@ -236,6 +267,9 @@ mod tests {
             ("PathPrefix", "/a b", "/a%20b?x=1", true),
             ("Exact", "/foo", "/foo?x", true),
             ("Exact", "/foo", "/foo/", false),
+            ("Exact", "/foo", "http://a:80/foo?x=http://b/", true),
+            ("Exact", "/", "http://a", true),
+            ("Exact", "/foo", "/x://a/foo", false),
             (
                 "RegularExpression",
                 r"health\w{1,64}",
@@ -269,6 +303,26 @@ mod tests {
         assert!(!hit(rule.clone(), "/?k=a+b", &[("x-probe", b"yes")]));
         assert!(!hit(rule, "/?K=a+b", &[("x-probe", b"Yes")]));
         assert!(!hit(json!({"method": "HEAD"}), "/", &[]));
+    }
+
+    #[test]
+    fn a_rule_that_cannot_have_been_meant_gets_a_warning() {
+        for (rule, warning) in [
+            (json!({"path": {"value": "healthz"}}), Some("with a slash")),
+            (
+                json!({"method": "GET", "path": {"value": "/"}}),
+                Some("every GET"),
+            ),
+            (
+                json!({"method": "GET", "path": {"type": "Exact", "value": "/"}}),
+                None,
+            ),
+            (json!({"method": "HEAD"}), None),
+        ] {
+            let warnings = compile(json!([rule])).warnings;
+            assert_eq!(warnings.len(), usize::from(warning.is_some()), "{rule}");
+            assert!(warnings.concat().contains(warning.unwrap_or("")), "{rule}");
+        }
     }
 
     fn expressions(count: usize, text: &str) -> Compiled {

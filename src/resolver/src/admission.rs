@@ -5,6 +5,6 @@ mod budget;
 mod load;
 mod tenant;
 
-pub(crate) use account::{Account, Ticket};
+pub(crate) use account::{Account, Forwarding, Ticket};
 pub(crate) use budget::{Budget, ExpressionShare, ListenerShare};
 pub(crate) use load::Load;

@@ -2,18 +2,21 @@
 //!
 //! A crowd that connected all at once would overflow a pod's accept queue, and each dropped SYN
 //! costs a second. So each pod has a few slots, and a connection holds one until it is answered.
+//! The next caller goes to the pod with the fewest connections.
 
 use crate::{
     admission::Account,
     buffers::{Buffers, Traffic},
-    destinations::Destination,
+    destinations::{Affinity, Destination},
     socket::DIAL_TIMEOUT,
 };
 use elasti_watch::PodCheck;
 use std::{
     cell::{Cell, RefCell},
     collections::HashMap,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
     io,
+    net::IpAddr,
     rc::Rc,
     time::Duration,
 };
@@ -28,6 +31,8 @@ const SLOTS_PER_POD: usize = 4;
 /// A connection that has had no answer for this long is taken to have been accepted by a slow
 /// handler.
 const ACCEPT_TIME: Duration = Duration::from_millis(20);
+/// How long the pod with the fewest connections is waited for, from when it last took one.
+const PATIENCE: Duration = Duration::from_millis(40);
 /// How long a pod that has refused a connection is passed over.
 const REFUSAL_BACKOFF: Duration = Duration::from_millis(25);
 /// The same for an address that could not be shown to be a pod's.
@@ -38,10 +43,22 @@ pub(crate) struct Backends {
     pods: RefCell<Vec<Rc<Pod>>>,
     /// The callers' queue. The one at its head has the only permit, and alone waits for a slot.
     queue: Semaphore,
-    /// Where the head of the queue starts to look, so that the pods take turns.
-    next_pod: Cell<usize>,
+    /// If the Service has session affinity: the pod that each group of clients has been given.
+    pinned: RefCell<Option<Box<Pins>>>,
     slot_freed: Notify,
     pod_check: Rc<PodCheck>,
+}
+
+type Pins = HashMap<ClientGroup, Rc<Pod>>;
+
+/// One of 256 groups of client addresses. Pinning groups, and not addresses, bounds the memory.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct ClientGroup(u8);
+
+impl ClientGroup {
+    pub(crate) fn of(address: IpAddr) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::default().hash_one(address) as u8)
+    }
 }
 
 struct Pod {
@@ -50,6 +67,10 @@ struct Pod {
     is_listed: Cell<bool>,
     /// When each slot comes free, if its holder does not free it sooner.
     slots: [Cell<Instant>; SLOTS_PER_POD],
+    /// How many connections we have to it.
+    connections: Cell<usize>,
+    /// When it last took a caller, unless it has refused one since.
+    last_taken: Cell<Option<Instant>>,
 }
 
 /// A connection to a pod.
@@ -73,14 +94,14 @@ impl Backends {
         Rc::new(Self {
             pods: RefCell::default(),
             queue: Semaphore::new(1),
-            next_pod: Cell::new(0),
+            pinned: RefCell::default(),
             slot_freed: Notify::new(),
             pod_check,
         })
     }
 
     /// Replaces the pods. One that stays keeps its slots as they are.
-    pub(crate) fn set(&self, destinations: &[Destination]) {
+    pub(crate) fn set(&self, destinations: &[Destination], affinity: Affinity) {
         let old = self.pods.take();
         let mut gone: HashMap<_, _> = old.iter().map(|pod| (&pod.destination, pod)).collect();
         let pod = |destination: &Destination| {
@@ -89,6 +110,8 @@ impl Backends {
                     destination: destination.clone(),
                     is_listed: Cell::new(true),
                     slots: [Instant::now(); SLOTS_PER_POD].map(Cell::new),
+                    connections: Cell::new(0),
+                    last_taken: Cell::new(None),
                 })
             })
         };
@@ -96,6 +119,11 @@ impl Backends {
         for pod in gone.values() {
             pod.is_listed.set(false);
         }
+
+        let mut pinned = self.pinned.take().unwrap_or_default();
+        pinned.retain(|_, pod| pod.is_listed.get());
+        self.pinned
+            .replace((affinity == Affinity::ClientIp).then_some(pinned));
         self.slot_freed.notify_one();
     }
 
@@ -109,11 +137,13 @@ impl Backends {
         self: &Rc<Self>,
         account: &Rc<Account>,
         traffic: Traffic,
+        client: ClientGroup,
     ) -> Upstream {
         loop {
             let head_of_queue = self.queue.acquire().await;
             // Boxed, so that the many who are only waiting do not carry room for these.
-            let (slot, buffers) = Box::pin(self.await_slot_and_buffers(account, traffic)).await;
+            let (slot, buffers) =
+                Box::pin(self.await_slot_and_buffers(account, traffic, client)).await;
             drop(head_of_queue);
             if let Some(upstream) = Box::pin(self.dial(slot, buffers)).await {
                 return upstream;
@@ -125,9 +155,10 @@ impl Backends {
         self: &Rc<Self>,
         account: &Rc<Account>,
         traffic: Traffic,
+        client: ClientGroup,
     ) -> (Slot, Buffers) {
         loop {
-            let slot = self.next_slot().await;
+            let slot = self.next_slot(Some(client)).await;
             if let Some(buffers) = Buffers::try_take(account, traffic) {
                 return (slot, buffers);
             }
@@ -169,53 +200,84 @@ impl Backends {
     /// Waits in the queue until some pod has a free slot.
     pub(crate) async fn await_slot(self: &Rc<Self>) -> Slot {
         let _head_of_queue = self.queue.acquire().await;
-        self.next_slot().await
+        self.next_slot(None).await
     }
 
     /// Only the head of the queue calls this.
-    async fn next_slot(self: &Rc<Self>) -> Slot {
+    async fn next_slot(self: &Rc<Self>, client: Option<ClientGroup>) -> Slot {
         loop {
-            if let Some(slot) = self.take_free_slot() {
+            let now = Instant::now();
+            if let Some(slot) = self
+                .choose(client, now)
+                .and_then(|pod| self.take_slot(pod, now))
+            {
                 return slot;
             }
-            match self.next_lapse() {
-                Some(lapse) => drop(timeout_at(lapse, self.slot_freed.notified()).await),
+            match self.next_change(now) {
+                Some(at) => drop(timeout_at(at, self.slot_freed.notified()).await),
                 None => self.slot_freed.notified().await,
             }
         }
     }
 
-    fn take_free_slot(self: &Rc<Self>) -> Option<Slot> {
-        let (pods, now) = (self.pods.borrow(), Instant::now());
-        for _ in 0..pods.len() {
-            let turn = self.next_pod.replace(self.next_pod.get().wrapping_add(1));
-            let pod = &pods[turn % pods.len()];
-            if let Some(index) = pod.slots.iter().position(|free_at| free_at.get() <= now) {
-                let until = now + DIAL_TIMEOUT;
-                pod.slots[index].set(until);
-                return Some(Slot {
-                    backends: self.clone(),
-                    pod: pod.clone(),
-                    index,
-                    until: Cell::new(Some(until)),
-                });
-            }
+    /// The pod for the next caller. It may have no free slot yet.
+    fn choose(&self, client: Option<ClientGroup>, now: Instant) -> Option<Rc<Pod>> {
+        let pods = self.pods.borrow();
+        let responsive = pods.iter().filter(|pod| {
+            pod.free_slot(now).is_some() || pod.patience_end().is_some_and(|end| now < end)
+        });
+        let least_busy = responsive.min_by_key(|pod| {
+            let is_full = pod.free_slot(now).is_none();
+            (pod.connections.get(), is_full, pod.last_taken.get())
+        });
+
+        let mut pinned = self.pinned.borrow_mut();
+        let (Some(pinned), Some(client)) = (pinned.as_mut(), client) else {
+            return least_busy.cloned();
+        };
+        // A client moves only if its pod has refused a connection.
+        if pinned
+            .get(&client)
+            .is_none_or(|pod| pod.last_taken.get().is_none())
+        {
+            pinned.insert(client, least_busy?.clone());
         }
-        None
+        pinned.get(&client).cloned()
     }
 
-    fn next_lapse(&self) -> Option<Instant> {
-        self.pods
-            .borrow()
-            .iter()
-            .flat_map(|pod| &pod.slots)
-            .map(Cell::get)
-            .min()
+    fn take_slot(self: &Rc<Self>, pod: Rc<Pod>, now: Instant) -> Option<Slot> {
+        let (index, until) = (pod.free_slot(now)?, now + DIAL_TIMEOUT);
+        pod.slots[index].set(until);
+        pod.connections.update(|count| count + 1);
+        pod.last_taken.set(Some(now));
+        Some(Slot {
+            backends: self.clone(),
+            pod,
+            index,
+            until: Cell::new(Some(until)),
+        })
+    }
+
+    /// When a slot next lapses, or a pod stops being waited for.
+    fn next_change(&self, now: Instant) -> Option<Instant> {
+        let pods = self.pods.borrow();
+        let lapses = pods.iter().flat_map(|pod| &pod.slots).map(Cell::get);
+        let times = lapses.chain(pods.iter().filter_map(|pod| pod.patience_end()));
+        times.filter(|time| *time > now).min()
     }
 }
 
 impl Pod {
+    fn free_slot(&self, now: Instant) -> Option<usize> {
+        self.slots.iter().position(|free_at| free_at.get() <= now)
+    }
+
+    fn patience_end(&self) -> Option<Instant> {
+        Some(self.last_taken.get()? + PATIENCE)
+    }
+
     fn pass_over(&self, time: Duration) {
+        self.last_taken.set(None);
         for free_at in &self.slots {
             free_at.set(Instant::now() + time);
         }
@@ -250,6 +312,7 @@ impl Slot {
 
 impl Drop for Slot {
     fn drop(&mut self) {
+        self.pod.connections.update(|count| count - 1);
         self.free();
     }
 }

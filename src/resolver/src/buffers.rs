@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 
 /// The socket to the pod, and the state of an exchange.
 const FIXED_BYTES: usize = 6 << 10;
-/// hyper's own buffers for a connection to a pod, and those of its first stream.
+/// The HTTP/2 library's own buffers for a connection to a pod, and those of its first stream.
 const H2_BYTES: usize = (64 + 96) << 10;
 
 /// What a transfer has to carry.

@@ -28,6 +28,14 @@ impl Destination {
     }
 }
 
+/// A Service's `sessionAffinity`.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Affinity {
+    None,
+    /// All connections from one address go to one pod.
+    ClientIp,
+}
+
 /// The subscriptions for one Service.
 pub(crate) struct ServiceWatch {
     slices: Subscription<Slice>,
@@ -82,6 +90,13 @@ impl Destinations {
     pub(crate) fn direct_endpoints(&self) -> Vec<&Endpoint> {
         let slices = self.slices.iter().filter(|_| self.private.is_none());
         slices.flat_map(|slice| &slice.endpoints).collect()
+    }
+
+    pub(crate) fn affinity(&self) -> Affinity {
+        match &self.public {
+            Some(service) if service.has_client_affinity => Affinity::ClientIp,
+            _ => Affinity::None,
+        }
     }
 
     pub(crate) fn app_protocol(&self, port_name: &str) -> Option<&str> {

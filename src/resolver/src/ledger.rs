@@ -60,9 +60,7 @@ impl Ledger {
                 .and_then(|page| page.entry(port.resolver_port));
             !has_ledger
                 || entry.is_some_and(|entry| {
-                    *entry.uid == *object.uid
-                        && *entry.service == managed.service
-                        && *entry.port_name == port.name
+                    *entry.uid == *object.uid && *entry.service == managed.service
                 })
         };
         object

@@ -1,6 +1,7 @@
 //! Where a resolver is between its start and its end.
 
 use std::time::Duration;
+use tokio::time::Instant;
 
 /// How long proxies may go on using an EndpointSlice after it has changed.
 pub(crate) const PROXY_LAG: Duration = Duration::from_secs(5);
@@ -13,4 +14,6 @@ pub(crate) struct Lifecycle {
     pub(crate) taking_over: bool,
     /// It is shutting down.
     pub(crate) draining: bool,
+    /// While it is draining: since when no new caller has been sent to it.
+    pub(crate) unlisted_at: Option<Instant>,
 }

@@ -2,16 +2,15 @@
 
 use crate::{
     admission::{Account, ListenerShare, Load},
-    destinations::Destination,
+    destinations::{Destination, Destinations},
     lifecycle::Lifecycle,
     port::{Port, PortState},
-    protocol::Declared,
     proxy,
     published::{Published, Publisher},
     settings::Settings,
     socket,
 };
-use elasti_crds::PortStatus;
+use elasti_crds::{PortStatus, protocol::Declared};
 use elasti_watch::{PodCheck, task::Task};
 use std::{
     io,
@@ -32,8 +31,9 @@ const LINGER_TIME: Duration = Duration::from_secs(30);
 const CLEAN_UP_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct PortListener {
-    /// The name of the Service port.
+    /// The name and number of the Service port. Both can change while it has callers.
     pub(crate) name: Box<str>,
+    number: u16,
     pub(crate) resolver_port: u16,
     port: Rc<Port>,
     state: Publisher<PortState>,
@@ -61,6 +61,7 @@ impl PortListener {
         let state = Publisher::new(PortState {
             settings,
             declared: Declared::by(None, &recorded.name),
+            number: recorded.port,
             closed: false,
         });
         let share = ListenerShare::take(&account.budget);
@@ -72,6 +73,7 @@ impl PortListener {
         ));
         Ok(Self {
             name: recorded.name.as_str().into(),
+            number: recorded.port,
             resolver_port: recorded.resolver_port,
             accepting: Some(Accepting {
                 _task: Task::spawn(accept(socket, port.clone())),
@@ -85,9 +87,7 @@ impl PortListener {
 
     /// Whether it is still open, and for this entry of the status.
     pub(crate) fn serves(&self, recorded: &PortStatus) -> bool {
-        self.accepting.is_some()
-            && self.resolver_port == recorded.resolver_port
-            && *self.name == *recorded.name
+        self.accepting.is_some() && self.resolver_port == recorded.resolver_port
     }
 
     /// Whether callers may be sent to it.
@@ -98,7 +98,8 @@ impl PortListener {
     /// Starts or calls off the countdown to closing it, by whether the status still lists it.
     /// Returns when to call this again.
     pub(crate) fn follow_status(&mut self, recorded: &[PortStatus]) -> Option<Instant> {
-        if recorded.iter().any(|recorded| self.serves(recorded)) {
+        if let Some(entry) = recorded.iter().find(|recorded| self.serves(recorded)) {
+            (self.name, self.number) = (entry.name.as_str().into(), entry.port);
             self.closes_at = None;
             return None;
         }
@@ -123,19 +124,22 @@ impl PortListener {
     pub(crate) fn publish(
         &self,
         settings: &Rc<Settings>,
-        app_protocol: Option<&str>,
+        service: &Destinations,
         pods: &[Destination],
     ) {
-        self.port.backends.set(pods);
-        let declared = Declared::by(app_protocol, &self.name);
+        self.port.backends.set(pods, service.affinity());
+        let declared = Declared::by(service.app_protocol(&self.name), &self.name);
         let is_news = {
             let state = self.port.state.get();
-            !Rc::ptr_eq(&state.settings, settings) || state.declared != declared
+            !Rc::ptr_eq(&state.settings, settings)
+                || state.declared != declared
+                || state.number != self.number
         };
         if is_news {
             self.state.update(|state| {
                 state.settings = settings.clone();
                 state.declared = declared;
+                state.number = self.number;
             });
         }
     }

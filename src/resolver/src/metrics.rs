@@ -12,6 +12,8 @@ use hyper::StatusCode;
 use prometheus::{Histogram, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec};
 use std::{
     cell::{OnceCell, RefCell},
+    collections::HashMap,
+    rc::{Rc, Weak},
     sync::LazyLock,
     time::Duration,
 };
@@ -94,6 +96,12 @@ pub(crate) fn count_hold(time: Duration) {
     METRICS.hold_seconds.observe(time.as_secs_f64());
 }
 
+thread_local! {
+    /// Two routes can be for one Service, as when an ElastiService is replaced by one of another
+    /// name. They share its series, so that the first to end does not remove the other's.
+    static BY_SERVICE: RefCell<HashMap<Key, Weak<ServiceMetrics>>> = RefCell::default();
+}
+
 /// One Service's series. They appear with its first caller, and go when this is dropped.
 pub(crate) struct ServiceMetrics {
     service: Key,
@@ -103,23 +111,33 @@ pub(crate) struct ServiceMetrics {
 }
 
 impl ServiceMetrics {
-    pub(crate) fn new(service: Key) -> Self {
-        Self {
-            service,
-            queued: OnceCell::new(),
-            requests: RefCell::default(),
-        }
+    pub(crate) fn of(service: Key) -> Rc<Self> {
+        BY_SERVICE.with_borrow_mut(|all| {
+            let known = all.entry(service.clone()).or_default();
+            let metrics = known.upgrade().unwrap_or_else(|| {
+                Rc::new(Self {
+                    service,
+                    queued: OnceCell::new(),
+                    requests: RefCell::default(),
+                })
+            });
+            *known = Rc::downgrade(&metrics);
+            metrics
+        })
     }
 
     pub(crate) fn service(&self) -> &Key {
         &self.service
     }
 
-    pub(crate) fn set_held(&self, callers: usize) {
+    pub(crate) fn add_held(&self, callers: i64) {
+        if callers == 0 {
+            return;
+        }
         let gauge = self
             .queued
             .get_or_init(|| METRICS.queued.with_label_values(&self.labels()));
-        gauge.set(callers as i64);
+        gauge.add(callers);
     }
 
     pub(crate) fn count_answer(&self, status: u16, after: Duration) {
@@ -164,6 +182,8 @@ impl ServiceMetrics {
 
 impl Drop for ServiceMetrics {
     fn drop(&mut self) {
+        // The map may have gone already, if the thread is ending.
+        let _ = BY_SERVICE.try_with(|all| all.borrow_mut().remove(&self.service));
         // Removing a series that was never made is an error that does not matter.
         let _ = METRICS.queued.remove_label_values(&self.labels());
         for state in ["enabled", "disabled"] {

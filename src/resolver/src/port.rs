@@ -1,19 +1,18 @@
 //! One port of one Service, as its connections see it. This is where callers are held.
 
 use crate::{
-    admission::{Account, Load},
-    backends::{Backends, Upstream},
+    admission::{Account, Forwarding, Load},
+    backends::{Backends, ClientGroup, Upstream},
     buffers::Traffic,
     lifecycle::Lifecycle,
     metrics,
-    protocol::Declared,
     published::Published,
     refusal::Refusal,
     settings::Settings,
 };
-use elasti_crds::Phase;
+use elasti_crds::{Phase, protocol::Declared, report::Caller};
 use elasti_watch::PodCheck;
-use std::{rc::Rc, time::Duration};
+use std::{net::IpAddr, rc::Rc, time::Duration};
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout, timeout_at},
@@ -37,6 +36,8 @@ pub(crate) struct Port {
 pub(crate) struct PortState {
     pub(crate) settings: Rc<Settings>,
     pub(crate) declared: Declared,
+    /// The number of the Service port.
+    pub(crate) number: u16,
     /// It is no longer listened on, so no operator would hear of a caller who had to be held.
     pub(crate) closed: bool,
 }
@@ -77,8 +78,19 @@ impl Port {
     }
 
     /// Waits for a pod, and connects to it.
-    pub(crate) fn connect(&self, traffic: Traffic) -> impl Future<Output = Upstream> {
-        self.backends.connect(&self.account, traffic)
+    pub(crate) fn connect(
+        &self,
+        traffic: Traffic,
+        caller: IpAddr,
+    ) -> impl Future<Output = Upstream> {
+        self.backends
+            .connect(&self.account, traffic, ClientGroup::of(caller))
+    }
+
+    /// Counts a request or a tunnel as being forwarded, until the result is dropped.
+    pub(crate) fn count_forwarding(&self, address: IpAddr) -> Forwarding {
+        let port = self.state.get().number;
+        self.account.count_forwarding(Caller { address, port })
     }
 
     /// Counts a caller as held until `ready` gives it a way to a pod, or its time is up.

@@ -1,43 +1,8 @@
-//! Which protocol a connection speaks, by its port's declaration and by its first bytes.
+//! Which protocol a connection speaks, by its first bytes.
 
 const H2_PREFACE: &[u8] = b"PRI * HTTP/2.0";
 /// The most bytes that are read to tell the protocols apart.
 const MAX_SNIFFED: usize = 16 << 10;
-
-/// What a Service port's `appProtocol`, or else its name, says.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Declared {
-    /// The client speaks first, so a connection on which nothing has been sent is no caller.
-    Http,
-    /// The same is true of TLS.
-    Tls,
-    /// The server may speak first, so nothing is read or waited for.
-    Tcp,
-    Nothing,
-}
-
-impl Declared {
-    pub(crate) fn by(app_protocol: Option<&str>, port_name: &str) -> Self {
-        app_protocol
-            .and_then(Self::parse)
-            .or(Self::parse(port_name))
-            .unwrap_or(Self::Nothing)
-    }
-
-    /// Reads a name such as `grpc`, `http-admin` or `kubernetes.io/h2c`.
-    fn parse(text: &str) -> Option<Self> {
-        let first_word = text
-            .trim_start_matches("kubernetes.io/")
-            .split('-')
-            .next()?;
-        match first_word.to_lowercase().as_str() {
-            "http" | "http2" | "h2c" | "grpc" | "ws" => Some(Self::Http),
-            "https" | "tls" | "wss" => Some(Self::Tls),
-            "tcp" => Some(Self::Tcp),
-            _ => None,
-        }
-    }
-}
 
 /// How a connection is proxied.
 #[derive(Debug, PartialEq)]
@@ -93,15 +58,5 @@ mod tests {
         ] {
             assert_eq!(sniff(start), protocol, "{}", start.escape_ascii());
         }
-    }
-
-    #[test]
-    fn app_protocol_outranks_the_name() {
-        assert_eq!(
-            Declared::by(Some("kubernetes.io/h2c"), "tcp"),
-            Declared::Http
-        );
-        assert_eq!(Declared::by(Some("mysql"), "tcp-db"), Declared::Tcp);
-        assert_eq!(Declared::by(None, "httpd"), Declared::Nothing);
     }
 }

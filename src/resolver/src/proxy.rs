@@ -4,6 +4,8 @@ mod buffer;
 mod connection;
 mod h2;
 mod http1;
+mod own_answer;
+mod preamble;
 mod reply;
 mod tcp;
 
@@ -11,10 +13,12 @@ use crate::{
     admission::Ticket,
     metrics,
     port::Port,
-    protocol::{Declared, Protocol, sniff},
+    protocol::{Protocol, sniff},
 };
 use buffer::{HEAD_READ_BYTES, read_more};
 use connection::Connection;
+use elasti_crds::protocol::Declared;
+use preamble::Preamble;
 use reply::Reply;
 use std::{io::Read, net::IpAddr, rc::Rc, time::Duration};
 use tokio::{
@@ -108,14 +112,30 @@ async fn detect_protocol(connection: &mut Connection) -> Option<Protocol> {
         }
 
         // What is not HTTP is passed on as it is, whatever the port is called.
-        match sniff(&connection.unsent) {
+        match look_past_preamble(connection) {
             Some(_) if declared == Declared::Tls => return Some(Protocol::Tcp),
             Some(protocol) => return Some(protocol),
             None if !connection.charge().await => {
                 turn_away(&connection.stream, &connection.port, &connection.unsent);
                 return None;
             }
+            // A load balancer sends its header as soon as a browser connects.
+            None if connection.unsent.is_empty() => {}
             None => deadline = deadline.min(Instant::now() + SNIFF_TIME),
         }
     }
+}
+
+/// Sets a PROXY protocol header aside, and says what follows it, unless more bytes are needed.
+fn look_past_preamble(connection: &mut Connection) -> Option<Protocol> {
+    if connection.preamble.is_empty() {
+        match preamble::find(&connection.unsent) {
+            Preamble::Absent => {}
+            Preamble::Incomplete => return None,
+            Preamble::Length(length) => {
+                connection.preamble = connection.unsent.drain(..length).collect();
+            }
+        }
+    }
+    sniff(&connection.unsent)
 }

@@ -121,6 +121,7 @@ impl StateStream {
             synced,
             taking_over,
             draining,
+            ..
         } = *self.reporter.lifecycle.get();
         self.complete |= synced && self.outbox.is_empty();
         let mut line = serde_json::to_vec(&Beat {
@@ -149,6 +150,8 @@ impl StateStream {
             ports: route.ports.to_vec(),
             held: load.held as u32,
             open: load.open as u32,
+            example: route.account.oldest_forwarded(),
+            has_connections: load.has_connections(),
             idle_millis: route.account.idle_for().map(|idle| idle.as_millis() as u64),
             reachable: route.reachable,
             rules_skipped: route.rules_skipped,

@@ -7,7 +7,7 @@ use crate::{
 };
 use elasti_watch::{FeedWriter, KindWatch, PodLookups, Scope, Watches};
 use std::{net::IpAddr, rc::Rc, time::Duration};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 /// A resolver whose watches have started.
 pub struct Resolver {
@@ -101,7 +101,8 @@ impl Resolver {
             stop.await;
             tracing::info!("draining");
             announce(|lifecycle| lifecycle.draining = true);
-            shutdown::drain(&watches.slices, &own_addresses, &budget).await;
+            let on_unlisted = || announce(|lifecycle| lifecycle.unlisted_at = Some(Instant::now()));
+            shutdown::drain(&watches.slices, &own_addresses, &budget, on_unlisted).await;
             tracing::info!("drained");
         };
         tokio::select! {

@@ -63,7 +63,7 @@ impl Route {
         let outbox = Sender::new(parts.outboxes.clone(), elasti_service.clone());
         let account = Account::new(
             parts.budget.clone(),
-            ServiceMetrics::new(service.clone()),
+            ServiceMetrics::of(service.clone()),
             outbox,
         );
         let mut service = ServiceWatch::new(service, &parts.watches, &listener);
@@ -211,11 +211,7 @@ impl Route {
             let addresses = destinations.addresses(&port.name, |endpoint| {
                 endpoint.ready || self.early_release.has_passed(endpoint)
             });
-            port.publish(
-                &self.settings,
-                destinations.app_protocol(&port.name),
-                &addresses,
-            );
+            port.publish(&self.settings, &destinations, &addresses);
             if self.settings.phase() == Some(Phase::Settling) {
                 to_check.extend(addresses.iter().take(Reachability::PODS_PER_PORT).cloned());
             }

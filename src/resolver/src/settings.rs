@@ -2,7 +2,7 @@
 
 use crate::admission::{Account, ExpressionShare};
 use elasti_crds::{
-    Phase, duration,
+    Phase,
     rules::{ProbeRule, Rules},
 };
 use elasti_watch::ElastiService;
@@ -16,6 +16,8 @@ pub(crate) struct Settings {
     /// How long a caller is held.
     pub(crate) timeout: Duration,
     pub(crate) waiting_page: bool,
+    pub(crate) ignores_scrapes: bool,
+    pub(crate) ignores_bots: bool,
 }
 
 /// The probe rules of a spec.
@@ -56,6 +58,8 @@ impl Settings {
             rules: RuleState::None,
             timeout: default_timeout,
             waiting_page: false,
+            ignores_scrapes: true,
+            ignores_bots: false,
         }
     }
 
@@ -80,12 +84,14 @@ impl Settings {
         };
 
         let wake = spec.and_then(|spec| spec.wake.clone()).unwrap_or_default();
+        let ignore = wake.ignore.unwrap_or_default();
         Self {
             rules,
-            timeout: wake
-                .timeout
-                .and_then(|text| duration::parse(&text).ok())
+            timeout: spec
+                .and_then(|spec| spec.wake_timeout())
                 .unwrap_or(default_timeout),
+            ignores_scrapes: ignore.scrapes.unwrap_or(true),
+            ignores_bots: ignore.bots.unwrap_or(false),
             waiting_page: wake.waiting_page.unwrap_or(false),
             object: Some(object),
         }
@@ -97,12 +103,20 @@ impl Settings {
 
     /// The probe rules, if there are any that may answer. During an outage they would hide it.
     pub(crate) fn active_rules(&self) -> Option<&Rules> {
-        let wake = self.object.as_ref()?.status.wake.as_ref();
-        let is_outage = wake.is_some_and(|wake| wake.outage);
         match &self.rules {
-            RuleState::Compiled(charged) if !is_outage => Some(&charged.rules),
+            RuleState::Compiled(charged) if !self.is_outage() => Some(&charged.rules),
             _ => None,
         }
+    }
+
+    /// Whether the workload has lost its pods, or has failed to start, and not just gone to sleep.
+    pub(crate) fn is_outage(&self) -> bool {
+        let Some(status) = self.object.as_ref().map(|object| &object.status) else {
+            return false;
+        };
+        status.wake.as_ref().is_some_and(|wake| wake.outage)
+            || status.failed_start.is_some()
+            || self.wake_is_overdue()
     }
 
     pub(crate) fn rules_are_skipped(&self) -> bool {

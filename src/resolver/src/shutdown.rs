@@ -10,14 +10,19 @@ use tokio::time::{Instant, sleep};
 /// happens.
 const UNLISTING_TIME: Duration = Duration::from_secs(90);
 
-/// Waits until no slice sends anyone to `own_addresses`, and then until the last caller has gone.
-pub(crate) async fn drain(slices: &Feed<Slice>, own_addresses: &[IpAddr], budget: &Budget) {
+/// Waits until no slice sends anyone new to `own_addresses`, and then until the last caller has gone.
+pub(crate) async fn drain(
+    slices: &Feed<Slice>,
+    own_addresses: &[IpAddr],
+    budget: &Budget,
+    on_unlisted: impl FnOnce(),
+) {
     let lists_us = |slice: &Slice| {
         matches!(slice.author, SliceAuthor::Elasti { .. })
             && slice
                 .endpoints
                 .iter()
-                .any(|endpoint| own_addresses.contains(&endpoint.address))
+                .any(|endpoint| endpoint.ready && own_addresses.contains(&endpoint.address))
     };
 
     let mut fewest_listings = usize::MAX;
@@ -36,6 +41,7 @@ pub(crate) async fn drain(slices: &Feed<Slice>, own_addresses: &[IpAddr], budget
     }
 
     sleep(PROXY_LAG).await;
+    on_unlisted();
     while budget.used().callers() > 0 {
         sleep(Duration::from_millis(100)).await;
     }

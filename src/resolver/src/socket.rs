@@ -177,8 +177,18 @@ pub(crate) async fn flush(stream: &TcpStream) {
 /// Makes closing the socket reset the connection if bytes are still waiting in it, which frees them.
 pub(crate) fn discard_unsent(stream: &TcpStream) {
     if check_sent(stream).is_err() {
-        let _ = SockRef::from(stream).set_linger(Some(Duration::ZERO));
+        reset_on_close(stream);
     }
+}
+
+/// Makes closing the socket reset the connection, so that the peer does not take it for a clean end.
+pub(crate) fn reset_on_close(stream: &TcpStream) {
+    let _ = SockRef::from(stream).set_linger(Some(Duration::ZERO));
+}
+
+/// Completes when the connection has failed, as when the peer has answered a write with a reset.
+pub(crate) async fn failure(stream: &TcpStream) {
+    let _ = stream.ready(Interest::ERROR).await;
 }
 
 /// Sends small writes at once, and notices within two minutes that a silent peer is gone.

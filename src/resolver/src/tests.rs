@@ -3,14 +3,18 @@
 mod authority;
 #[cfg(target_os = "linux")]
 mod crowds;
+mod endings;
 mod h2;
 mod holding;
 mod http1;
+mod ignoring;
 mod lifecycle;
 mod probes;
 mod rig;
+mod spreading;
 mod tcp;
 mod tenants;
+mod transparency;
 mod wire;
 
 pub(crate) use rig::config;

@@ -74,10 +74,11 @@ async fn deleting_it_wakes_the_workload_and_loses_no_caller() {
         .spec(json!({"minTargetReplicas": 2}))
         .asleep()
         .await;
-    lab.delete("ElastiService", "web").await;
+    // In the foreground, the garbage collector first deletes all that it alone owns.
+    run("kubectl delete els web -n deletion --cascade=foreground --wait=false").await;
     app.has_replicas(2).await;
     let caller = app.ask_later();
-    throughout(seconds(2), "the resolvers stay", async || {
+    throughout(seconds(4), "the resolvers stay", async || {
         !app.slices().await.is_empty()
     })
     .await;

@@ -143,3 +143,37 @@ async fn a_server_that_speaks_first_and_a_client_that_half_closes_both_work() {
         counted
     );
 }
+
+#[tokio::test]
+async fn grpc_behind_nginx_wakes_it() {
+    let lab = Lab::shared("nginx-grpc").await;
+    let app = lab.app("api").port("grpc", 8080).asleep().await;
+    // With a `Host` of its own, nginx sends no `:authority`.
+    let config = format!(
+        "daemon off; master_process off; pid /tmp/pid; error_log stderr; user root; events {{}}
+         http {{
+           access_log off; client_body_temp_path /tmp; proxy_temp_path /tmp;
+           fastcgi_temp_path /tmp; uwsgi_temp_path /tmp; scgi_temp_path /tmp;
+           server {{ listen 8080; location / {{ grpc_set_header Host shop.test; grpc_pass {}; }} }}
+         }}",
+        app.address(80)
+    );
+    lab.apply(
+        "ConfigMap",
+        "nginx",
+        json!({"data": {"nginx.conf": config}}),
+    )
+    .await;
+    let mut nginx = lab
+        .app("nginx")
+        .peer(8080, "nginx -e stderr -c /config/nginx.conf")
+        .mounting(json!({"configMap": {"name": "nginx"}}), "/config");
+    nginx.serving().await;
+
+    let seen = net::seen(net::client(false).get(nginx.url("/service/Method"))).await;
+    assert_eq!(
+        [&seen["version"], &seen["headers"]["host"], &seen["uri"]],
+        ["HTTP/2.0", "shop.test", "/service/Method"]
+    );
+    assert!(net::proxied(&seen));
+}

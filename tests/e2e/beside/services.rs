@@ -24,7 +24,7 @@ async fn every_port_of_a_long_named_dual_stack_load_balancer_wakes_it() {
 
     let resolvers = lab.pods_of(RESOLVER).await;
     let slices = app.slices().await;
-    assert_eq!(slices.len(), 4, "one for each port and family");
+    assert_eq!(slices.len(), 2, "one for each family");
     for slice in slices {
         assert!(
             text(&slice["metadata"]["name"]).starts_with(&app.name),
@@ -32,7 +32,7 @@ async fn every_port_of_a_long_named_dual_stack_load_balancer_wakes_it() {
         );
         assert_eq!(
             (list(&slice["ports"]).len(), &slice["ports"][0]["protocol"]),
-            (1, &json!("TCP"))
+            (2, &json!("TCP"))
         );
         assert_eq!(
             slice["metadata"]["ownerReferences"][0]["kind"], "ElastiService",

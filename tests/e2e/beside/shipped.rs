@@ -6,7 +6,7 @@ use elasti_tests::{
     node::{feed, project, run, try_run},
     *,
 };
-use std::fs;
+use std::{fs, process::Stdio};
 
 /// A YAML file as other editors and systems save it.
 fn as_saved(text: &str) -> [Vec<u8>; 4] {
@@ -79,8 +79,7 @@ async fn every_example_works_however_it_was_saved() {
         .await;
         example(&lab, "prometheus", "web").await;
         // The example's cooldown may be longer than this Prometheus has been running.
-        let read =
-            |reason: String| ["BelowThreshold", "UptimeCheckFailed"].contains(&reason.as_str());
+        let read = |reason: String| ["BelowThreshold", "RecentOutage"].contains(&reason.as_str());
         until("a reading", async || {
             read(text(&app.status().await["triggers"][0]["reason"]))
         })
@@ -101,6 +100,38 @@ async fn every_example_works_however_it_was_saved() {
             assert_eq!(read.replace('\'', "\\\""), plain);
         }
     }
+}
+
+#[tokio::test]
+async fn traefik_keeps_the_examples_health_checks_out_of_its_query() {
+    let lab = Lab::shared("health-checks").await;
+    let app = example(&lab, "web", "web").await;
+    example(&lab, "prometheus", "web").await;
+    // The test reads Traefik's counters itself.
+    app.edit(json!({"triggers": null, "enabledPeriod": null}))
+        .await;
+    app.put_to_sleep().await;
+    let flags = "--global.checkNewVersion=false --entryPoints.web.address=127.0.0.1:18081 --entryPoints.traefik.address=127.0.0.1:18082 \
+                 --metrics.prometheus --providers.kubernetesingress.namespaces=health-checks";
+    let _traefik = node::command(&format!("traefik {flags}"))
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    let counted = async || {
+        let page = net::get("http://127.0.0.1:18082/metrics").await.1;
+        let mut series = page
+            .lines()
+            .filter(|line| line.starts_with("traefik_service_requests_total"));
+        series.any(|line| line.contains("-web-80@kubernetes\""))
+    };
+
+    until("the health check", async || {
+        net::get("http://127.0.0.1:18081/healthz").await == (200, "ok".into())
+    })
+    .await;
+    assert!(!counted().await && app.replicas().await == 0);
+    assert_eq!(net::get("http://127.0.0.1:18081/").await.0, 200);
+    until("the request to be counted", counted).await;
 }
 
 /// Every key of KubeElasti's values file, as someone might have set it.
@@ -153,6 +184,13 @@ async fn the_packaged_chart_takes_kubeelastis_values_and_refuses_its_image() {
         let ran = try_run(&template, &saved).await;
         assert!(ran.out == rendered, "{}", ran.err);
     }
+    let only_monitors =
+        format!("{template} --api-versions monitoring.coreos.com/v1/ServiceMonitor");
+    assert!(
+        !feed(&only_monitors, THEIR_VALUES)
+            .await
+            .contains("kind: PrometheusRule")
+    );
     let core = feed(
         &format!("{template} --set global.enableMonitoring=false --no-hooks"),
         THEIR_VALUES,

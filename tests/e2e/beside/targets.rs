@@ -144,7 +144,7 @@ async fn with_keda(lab: &Lab, name: &str, annotations: Value) -> App {
     lab.apply(
         "ScaledObject",
         name,
-        json!({"metadata": {"annotations": annotations}}),
+        json!({"metadata": {"annotations": annotations}, "spec": {"minReplicaCount": 1}}),
     )
     .await;
     lab.app(name)

@@ -1,7 +1,7 @@
 //! Faults, under traffic.
 
 use elasti_tests::{
-    faults::{CLUSTER_FAULTS, Fault, SOAK_FAULTS},
+    faults::{CLUSTER_FAULTS, Fault, SOAK_FAULTS, take_overlapping},
     fleet::Fleet,
     lab::{HOME, LEASE, OPERATOR, RESOLVER},
     net::metric,
@@ -14,7 +14,7 @@ async fn no_fault_loses_a_request_or_strands_a_workload() {
     let lab = Lab::alone("faults", json!({})).await;
     let (mut fleet, began) = (Fleet::start(&lab).await, node::now());
     for fault in CLUSTER_FAULTS {
-        fleet.suffer(&lab, fault).await;
+        fleet.suffer(&lab, &[fault]).await;
         if fault == Fault::StopApiServer(0) {
             let logs = run(&format!(
                 "kubectl logs -n {HOME} -l control-plane --tail -1"
@@ -35,7 +35,7 @@ async fn no_fault_loses_a_request_or_strands_a_workload() {
     );
 }
 
-/// `SOAK_MINUTES` and `SOAK_SEED` set how long it runs, and in what order.
+/// Two or three faults at a time. `SOAK_MINUTES` and `SOAK_SEED` set how long it runs, and in what order.
 #[tokio::test]
 #[ignore = "it takes as long as it is asked to"]
 async fn soak() {
@@ -46,14 +46,16 @@ async fn soak() {
     let mut fleet = Fleet::start(&lab).await;
     let end = Instant::now() + seconds(minutes * 60);
     let mut random = fastrand::Rng::with_seed(seed);
-    let mut round = Vec::new();
+    let mut pool = Vec::new();
     while Instant::now() < end {
-        if round.is_empty() {
-            round = [&CLUSTER_FAULTS[..], &SOAK_FAULTS].concat();
+        if pool.len() < CLUSTER_FAULTS.len() {
+            let mut round = [&CLUSTER_FAULTS[..], &SOAK_FAULTS].concat();
             random.shuffle(&mut round);
+            pool.extend(round);
         }
+        let faults = take_overlapping(&mut pool, random.usize(2..=3));
         sleep(millis(random.u64(0..6000))).await;
-        fleet.suffer(&lab, round.pop().unwrap()).await;
+        fleet.suffer(&lab, &faults).await;
     }
     fleet.finish().await;
 }

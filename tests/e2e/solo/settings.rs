@@ -11,7 +11,12 @@ use elasti_tests::{
 #[tokio::test]
 async fn small_limits_give_clear_answers_and_harm_no_other_service() {
     let resolver = json!({"replicas": 1, "portRange": {"first": 20_000, "last": 20_001}, "proxy": {"env": {"queueSize": "8", "maxQueueConcurrency": 0}}});
-    let lab = Lab::alone("small-limits", json!({"elastiResolver": resolver})).await;
+    let operator = json!({"manager": {"env": {"portRestTime": "20s"}}});
+    let lab = Lab::alone(
+        "small-limits",
+        json!({"elastiResolver": resolver, "elastiController": operator}),
+    )
+    .await;
     let (flooded, other) = tokio::join!(
         lab.app("flooded").blocked().asleep(),
         lab.app("other").asleep()

@@ -97,7 +97,12 @@ async fn stored(lab: &Lab, name: &str, hash: &str, their_resolver: Option<&str>)
     )
     .await;
     let pause = json!({"autoscaling.keda.sh/paused": asleep.to_string(), "autoscaling.keda.sh/paused-replicas": asleep.then_some("0")});
-    lab.apply("ScaledObject", name, json!({})).await;
+    lab.apply(
+        "ScaledObject",
+        name,
+        json!({"spec": {"minReplicaCount": 1}}),
+    )
+    .await;
     lab.patch(
         "ScaledObject",
         name,

@@ -32,8 +32,9 @@ pub struct Call {
     pub name: String,
     /// Its JSON body.
     pub body: Value,
+    /// The parameters in its URL.
+    pub query: HashMap<String, String>,
     pub(crate) group_version: String,
-    pub(crate) query: HashMap<String, String>,
     pub(crate) content_type: String,
 }
 

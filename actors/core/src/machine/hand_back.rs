@@ -1,22 +1,18 @@
 //! Handing a workload back as it was found: awake, with KEDA running and none of our slices.
 
 use super::{
-    facts::{Facts, OVERLAP, Pods},
+    facts::{Facts, POD_WAIT, Pods},
     outcome::Outcome,
 };
 use crate::{
     phase::Phase,
     reason::Reason,
-    snapshot::{Keda, Replicas},
+    snapshot::{Keda, Replicas, ResolverUsage},
     state::State,
     step::{Step, TargetStep},
     time::Timer,
+    withdrawal::Withdrawal,
 };
-use std::time::Duration;
-
-/// How long the resolvers go on holding callers while no pod becomes ready. After that we let go
-/// anyway, so that a broken workload cannot block a deletion.
-const POD_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut Timer) -> Outcome {
     let now = timer.now();
@@ -36,7 +32,7 @@ pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut 
     let restored = outcome.steps.is_empty();
 
     if pods == Pods::Ready && state.phase != Some(Phase::Awake) {
-        state.overlap_until = Some(now + OVERLAP);
+        state.overlap_until = Some(now + facts.overlap());
     }
     if let Replicas::Count(_) = workload.replicas {
         state.phase = Some(match pods {
@@ -51,18 +47,30 @@ pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut 
         && state
             .overlap_until
             .is_some_and(|until| !timer.has_passed(until));
-    let holding_callers =
-        facts.published && facts.all_services_usable() && workload.replicas != Replicas::Missing;
-    let waiting = workload.replicas == Replicas::Unknown
-        || overlapping
-        || (holding_callers && pods == Pods::NoneReady);
+    // The workload that the spec named a moment ago has been woken, and may yet answer.
+    let pod_may_come = workload.replicas != Replicas::Missing
+        || state
+            .replaced_at
+            .is_some_and(|at| !timer.has_passed(at + POD_WAIT));
+    let holding_callers = facts.published && facts.can_hold_callers() && pod_may_come;
+    let unreadable = workload.replicas == Replicas::Unknown || workload.keda_unreadable;
+    let pod_needed = overlapping || (holding_callers && pods == Pods::NoneReady);
+    let waiting = unreadable || (pod_needed && !facts.services_stay);
 
     if !restored || (waiting && !gave_up) {
         if holding_callers && facts.slices_differ {
             outcome.steps.push(Step::Publish);
         }
-    } else if facts.published {
-        outcome.steps.push(Step::Withdraw);
+    } else if facts.services_stay {
+        outcome.replaceable = true;
+    } else if facts.has_slices {
+        // A connection with nothing in flight is not worth delaying a deletion for.
+        outcome.withdrawal = Some(match pods {
+            Pods::Ready if !gave_up => Withdrawal::Gradual {
+                kept_for: ResolverUsage::Callers,
+            },
+            _ => Withdrawal::AtOnce,
+        });
     } else {
         outcome.handed_back = true;
         state.reset(now);

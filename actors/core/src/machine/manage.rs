@@ -1,7 +1,8 @@
 //! The cycle of a managed workload: Awake, Settling, Asleep, Waking, and Awake again.
 
 use super::{
-    facts::{Facts, OVERLAP, Pods},
+    facts::{Facts, Pods, UNTIL_UNUSED},
+    keda,
     outcome::Outcome,
     sleep_check::{self, SleepCheck},
 };
@@ -10,16 +11,19 @@ use crate::{
     next_sleep::IdleRun,
     phase::Phase,
     reason::Reason,
-    snapshot::Keda,
+    snapshot::{Keda, Rollout},
     state::State,
     step::{Step, TargetStep},
     time::Timer,
     verdict::Verdict,
+    withdrawal::Withdrawal,
 };
 use std::time::Duration;
 
 /// How long a sleeping workload may be without a resolver before it is woken.
 const RESOLVER_GRACE: Duration = Duration::from_secs(60);
+/// Forwarding that goes on for this long is not just the end of a wake, and the status speaks of it.
+const LASTING_CONNECTION: Duration = Duration::from_secs(5);
 
 pub(super) fn advance(
     facts: &Facts,
@@ -29,6 +33,7 @@ pub(super) fn advance(
     timer: &mut Timer,
 ) -> Outcome {
     state.handing_back_since = None;
+    state.replaced_at = None;
     Cycle {
         facts,
         replicas,
@@ -62,6 +67,8 @@ impl Cycle<'_> {
         self.follow_activity(observed, demand);
         self.follow_reachability();
         self.follow_fight(observed, demand);
+        self.follow_start(observed);
+        let lasting_connections = self.follow_connections(observed);
 
         let check = match (observed, demand) {
             (Phase::Asleep, _) => SleepCheck::blocked_by(Reason::AtZero),
@@ -76,8 +83,14 @@ impl Cycle<'_> {
         };
         self.enter(phase, demand);
 
-        let reason = self.state.wake_reason.or(check.obstacle);
-        let mut outcome = Outcome::new(reason.unwrap_or(Reason::Idle));
+        let obstacle = match check.obstacle {
+            Some(Reason::Cooldown) if lasting_connections > 0 && check.has_open_connection => {
+                Some(Reason::OpenConnection)
+            }
+            other => other,
+        };
+        let mut outcome = Outcome::new(self.state.wake_reason.or(obstacle).unwrap_or(Reason::Idle));
+        outcome.lasting_connections = lasting_connections;
         let wants_slices = self.wants_slices(phase);
         outcome.wants_reading = check.wants_reading;
         outcome.settled = wants_slices && self.follow_settling();
@@ -88,7 +101,7 @@ impl Cycle<'_> {
         // The workload's steps go first, so that no other write can delay a wake.
         if phase == Phase::Asleep {
             self.stay_asleep(&mut outcome.steps);
-        } else if may_sleep && outcome.settled && self.facts.has_finalizer {
+        } else if may_sleep && outcome.settled && self.may_scale_down() {
             self.go_to_sleep(&mut outcome.steps);
             outcome.reason = Reason::Idle;
         } else {
@@ -101,8 +114,11 @@ impl Cycle<'_> {
         if wants_slices && self.facts.slices_differ {
             outcome.steps.push(Step::Publish);
         }
-        if !wants_slices && self.facts.published {
-            outcome.steps.push(Step::Withdraw);
+        if !wants_slices {
+            outcome.withdrawal = Some(match self.facts.can_hold_callers() {
+                true => UNTIL_UNUSED,
+                false => Withdrawal::AtOnce,
+            });
         }
         outcome
     }
@@ -154,7 +170,7 @@ impl Cycle<'_> {
             other => other,
         };
 
-        if before != Some(observed) || demand.is_some() || callers.open {
+        if before != Some(observed) || demand.is_some() {
             self.state.quiet_since = now;
         }
         if let Some(activity) = callers.last_activity {
@@ -177,13 +193,46 @@ impl Cycle<'_> {
 
     fn follow_fight(&mut self, observed: Phase, demand: Option<Reason>) {
         let now = self.timer.now();
-        if demand.is_some() {
+        if demand == Some(Reason::Request) {
+            let shortest_sleep = self.facts.installation.shortest_sleep;
+            self.state.fight.called(now, shortest_sleep);
+        } else if demand.is_some() {
             self.state.fight.wanted();
         } else if observed != Phase::Asleep {
             self.state.fight.up_unwanted(now);
         } else if matches!(self.state.phase, Some(Phase::Settling | Phase::Waking)) {
             self.state.fight.fell_asleep(now);
         }
+    }
+
+    /// Times a start, and remembers one that has failed until another succeeds.
+    fn follow_start(&mut self, observed: Phase) {
+        if observed != Phase::Waking || self.replicas == 0 {
+            self.state.starting_since = None;
+            self.state.start_failed &= observed != Phase::Awake;
+            return;
+        }
+        let since = *self.state.starting_since.get_or_insert(self.timer.now());
+        self.state.start_failed |= self.timer.has_passed(since + self.facts.spec.wake_timeout);
+    }
+
+    /// Returns how many connections go on running through the resolvers to a workload that is up.
+    fn follow_connections(&mut self, observed: Phase) -> u32 {
+        let open = self.facts.callers.open;
+        if open == 0 || observed != Phase::Awake {
+            self.state.forwarding_since = None;
+            return 0;
+        }
+        let since = *self.state.forwarding_since.get_or_insert(self.timer.now());
+        match self.timer.has_passed(since + LASTING_CONNECTION) {
+            true => open,
+            false => 0,
+        }
+    }
+
+    /// A rollout may have begun that the workload's status does not show yet.
+    fn may_scale_down(&self) -> bool {
+        self.facts.has_finalizer && self.facts.workload.rollout != Rollout::Unobserved
     }
 
     fn enter(&mut self, phase: Phase, demand: Option<Reason>) {
@@ -194,8 +243,8 @@ impl Cycle<'_> {
             (before, Phase::Waking) => {
                 state.outage = before != Some(Phase::Asleep) && self.replicas > 0
             }
-            (Some(Phase::Waking | Phase::Asleep), Phase::Awake) => {
-                state.overlap_until = Some(now + OVERLAP)
+            (None | Some(Phase::Waking | Phase::Asleep), Phase::Awake) => {
+                state.overlap_until = Some(now + self.facts.overlap())
             }
             // A sleep that was called off is not tried again until another cooldown has passed.
             (Some(Phase::Settling), Phase::Awake) => state.quiet_since = now,
@@ -228,7 +277,7 @@ impl Cycle<'_> {
             Phase::Settling => self.facts.coverage == Coverage::Listening(Reachability::Reachable),
             Phase::Asleep | Phase::Waking => true,
         };
-        wanted && self.facts.all_services_usable()
+        wanted && self.facts.can_hold_callers()
     }
 
     /// Whether our slices have listed a listening resolver for the whole settle time.
@@ -258,14 +307,11 @@ impl Cycle<'_> {
         }
     }
 
-    fn keep_up(&self, steps: &mut Vec<Step>) {
-        let keda = self.facts.workload.keda;
-        if keda.is_paused_by_us() {
-            steps.push(TargetStep::ResumeKeda.into());
-        }
+    fn keep_up(&mut self, steps: &mut Vec<Step>) {
+        steps.extend(keda::step(self.facts, self.state, self.timer).map(Step::from));
 
         // KEDA would undo the scale-up. That is worth a try only for a caller who is waiting.
-        let futile = keda == Keda::PinnedByUser && !self.facts.callers.held;
+        let futile = self.facts.workload.keda == Keda::PinnedByUser && !self.facts.callers.held;
         let min_replicas = self.facts.spec.min_replicas;
         if self.replicas < min_replicas && !futile {
             steps.push(TargetStep::ScaleUp(min_replicas).into());

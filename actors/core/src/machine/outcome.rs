@@ -1,6 +1,6 @@
 //! What the state machine concludes.
 
-use crate::{reason::Reason, step::Step};
+use crate::{reason::Reason, step::Step, withdrawal::Withdrawal};
 
 pub(crate) struct Outcome {
     /// The writes that the phase needs, in order.
@@ -13,6 +13,12 @@ pub(crate) struct Outcome {
     pub(crate) settled: bool,
     /// The workload has been handed back, and none of our slices is left.
     pub(crate) handed_back: bool,
+    /// The workload has been handed back, and our slices are to stay for the next one.
+    pub(crate) replaceable: bool,
+    /// How our slices are to go, if they are.
+    pub(crate) withdrawal: Option<Withdrawal>,
+    /// See [`Plan::lasting_connections`](crate::Plan::lasting_connections).
+    pub(crate) lasting_connections: u32,
 }
 
 impl Outcome {
@@ -23,6 +29,9 @@ impl Outcome {
             wants_reading: false,
             settled: false,
             handed_back: false,
+            replaceable: false,
+            withdrawal: None,
+            lasting_connections: 0,
         }
     }
 }

@@ -1,7 +1,13 @@
 //! Whether a workload that nothing wants may go to sleep yet.
 
 use super::facts::Facts;
-use crate::{reason::Reason, snapshot::Keda, state::State, time::Timer};
+use crate::{
+    fight::Opponent,
+    reason::Reason,
+    snapshot::{Keda, Rollout},
+    state::State,
+    time::Timer,
+};
 use std::time::Duration;
 
 /// What is left of the cooldown when someone asks for sleep.
@@ -13,13 +19,15 @@ pub(super) struct SleepCheck {
     pub(super) obstacle: Option<Reason>,
     /// The cooldown is over, and only a new reading of the triggers is missing.
     pub(super) wants_reading: bool,
+    /// A connection through a resolver counts as use.
+    pub(super) has_open_connection: bool,
 }
 
 impl SleepCheck {
     pub(super) fn blocked_by(obstacle: Reason) -> Self {
         Self {
             obstacle: Some(obstacle),
-            wants_reading: false,
+            ..Self::default()
         }
     }
 }
@@ -27,6 +35,11 @@ impl SleepCheck {
 pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepCheck {
     if facts.any_service_missing() {
         return SleepCheck::blocked_by(Reason::NoService);
+    }
+
+    // A wake would start only the new revision, which may be the broken one.
+    if facts.workload.rollout == Rollout::Unfinished {
+        return SleepCheck::blocked_by(Reason::RolloutUnfinished);
     }
 
     let mut check = if facts.sleep_asked && !state.pods_unreachable {
@@ -39,6 +52,21 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
     } else {
         check_cooldown(facts, state, timer)
     };
+
+    let last_activity = facts.callers.last_activity.unwrap_or(state.quiet_since);
+    check.has_open_connection = facts.callers.open > 0
+        && !timer.has_passed(last_activity + facts.installation.quiet_connection_time);
+    if check.has_open_connection {
+        check.obstacle.get_or_insert(Reason::OpenConnection);
+    }
+
+    // A pod that is scaled away after each cooldown might never finish starting.
+    let may_yet_start = state
+        .starting_since
+        .is_some_and(|since| !timer.has_passed(since + facts.spec.wake_timeout));
+    if may_yet_start && !facts.sleep_asked {
+        check.obstacle.get_or_insert(Reason::NoReadyPod);
+    }
 
     // Waiting would not get past KEDA, so the status does not speak of a cooldown meanwhile.
     let keda_blocks = matches!(facts.workload.keda, Keda::Unknown | Keda::PinnedByUser);
@@ -64,24 +92,24 @@ fn check_cooldown(facts: &Facts, state: &State, timer: &mut Timer) -> SleepCheck
         return SleepCheck::blocked_by(Reason::TriggerUnknown);
     };
 
-    let backoff = state.fight.backoff();
-    let cooldown = facts.spec.cooldown + backoff.unwrap_or_default();
+    let fight = state.fight.fight();
+    let cooldown = facts.spec.cooldown + fight.map(|fight| fight.backoff).unwrap_or_default();
     let end = idle_run.cooldown_end(state.quiet_since, cooldown);
     let ended = timer.has_passed(end);
     // Only a reading from after the cooldown speaks for all of it.
-    if ended && idle_run.reaches(end) {
+    if ended && idle_run.vouches_for(end) {
         return SleepCheck::default();
     }
 
-    let obstacle = if state.pods_unreachable {
-        Reason::PodsUnreachable
-    } else if backoff.is_some() {
-        Reason::ScaleFight
-    } else {
-        Reason::Cooldown
+    let obstacle = match fight.map(|fight| fight.opponent) {
+        _ if state.pods_unreachable => Reason::PodsUnreachable,
+        Some(Opponent::Scaler) => Reason::ScaleFight,
+        Some(Opponent::Caller) => Reason::WakeLoop,
+        None => Reason::Cooldown,
     };
     SleepCheck {
-        obstacle: Some(obstacle),
-        wants_reading: ended,
+        // If a reading from after the end did not vouch for it, asking again at once will not help.
+        wants_reading: ended && !idle_run.reaches(end),
+        ..SleepCheck::blocked_by(obstacle)
     }
 }

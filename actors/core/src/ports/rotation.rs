@@ -6,6 +6,8 @@ use std::{collections::HashSet, ops::RangeInclusive};
 
 /// Istio's sidecar listens here.
 const SIDECAR: RangeInclusive<u16> = 15000..=15100;
+/// Firewalls and scanners take this for the kubelet's.
+const KUBELET: u16 = 10250;
 
 /// The ports in use, and where the search for a free one begins.
 #[derive(Clone, Debug)]
@@ -52,12 +54,16 @@ impl Rotation {
 
     /// Takes a port that was granted before, unless it is taken or not ours to give.
     pub fn adopt(&mut self, port: u16) -> bool {
-        self.range.contains(&port) && !SIDECAR.contains(&port) && self.used.insert(port)
+        self.range.contains(&port)
+            && !SIDECAR.contains(&port)
+            && port != KUBELET
+            && self.used.insert(port)
     }
 
     /// How many ports there are to give.
     pub fn capacity(&self) -> usize {
-        self.range.len() - SIDECAR.filter(|port| self.range.contains(port)).count()
+        let never_given = SIDECAR.chain([KUBELET]);
+        self.range.len() - never_given.filter(|port| self.range.contains(port)).count()
     }
 
     /// Hands out the next free port.
@@ -129,7 +135,8 @@ mod tests {
             let mut rotation = Rotation::new(range.clone(), stored);
             for _ in 0..life {
                 let port = take(&mut rotation, &mut stored).unwrap();
-                assert!(seen.insert(port) && !SIDECAR.contains(&port), "{port}");
+                assert!(seen.insert(port), "{port}");
+                assert!(!SIDECAR.contains(&port) && port != KUBELET, "{port}");
                 rotation.free(port);
             }
         }

@@ -7,12 +7,23 @@ use std::net::IpAddr;
 pub struct Endpoint<'a> {
     /// Its address.
     pub address: IpAddr,
-    /// Whether it is serving and not terminating.
-    pub ready: bool,
+    /// What its conditions say.
+    pub state: EndpointState,
     /// Its `targetRef`.
     pub pod: Option<PodRef<'a>>,
     /// Its `nodeName`.
     pub node: Option<&'a str>,
+}
+
+/// What proxies do with an endpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EndpointState {
+    /// They send it new connections.
+    Ready,
+    /// They keep its connections open, and send it new ones only if no endpoint is ready.
+    Terminating,
+    /// They do not use it. We never write this.
+    Unready,
 }
 
 /// A reference to a pod.

@@ -20,10 +20,21 @@ pub struct Resolvers<'a> {
 pub struct Callers {
     /// One is waiting for a pod.
     pub held: bool,
-    /// A request or a tunnel is being forwarded.
-    pub open: bool,
-    /// When one last came or went.
+    /// How many requests and tunnels are being forwarded.
+    pub open: u32,
+    /// Whose one of those is.
+    pub example: Option<Caller>,
+    /// When one last came, went or carried data.
     pub last_activity: Option<Time>,
+}
+
+/// Where a connection comes from, and what it goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Caller {
+    /// The caller's address.
+    pub address: IpAddr,
+    /// The number of the Service port.
+    pub port: u16,
 }
 
 /// One resolver pod.
@@ -50,12 +61,30 @@ pub struct ResolverReport<'a> {
     pub ports: &'a [u16],
     /// Whether it can connect to the ready pods. It checks only while the workload is Settling.
     pub reachable: Option<bool>,
+    /// What still runs through it.
+    pub usage: ResolverUsage,
+}
+
+/// What runs through one resolver for one ElastiService, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ResolverUsage {
+    /// It has no connection.
+    Unused,
+    /// It has connections, but nothing is in flight on them.
+    IdleConnections,
+    /// It is holding or forwarding a caller.
+    Callers,
 }
 
 impl Resolver<'_> {
     pub(crate) fn address(&self, family: Family) -> Option<IpAddr> {
         let mut addresses = self.addresses.iter().copied();
         addresses.find(|address| Family::of(*address) == family)
+    }
+
+    pub(crate) fn usage(&self) -> ResolverUsage {
+        self.report
+            .map_or(ResolverUsage::Unused, |report| report.usage)
     }
 
     pub(crate) fn listens_on(&self, resolver_port: u16) -> bool {

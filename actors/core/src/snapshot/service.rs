@@ -26,12 +26,21 @@ pub struct Service<'a> {
 /// What matters of a Service's spec.
 #[derive(Clone, Debug, Default)]
 pub struct ServiceSpec<'a> {
-    /// Why its traffic cannot be intercepted, and the fix.
-    pub unsupported: Option<&'a str>,
-    /// Its TCP ports.
+    /// Why its workload must not be put to sleep.
+    pub unsupported: Option<Unsupported<'a>>,
+    /// Its TCP ports, without those that `wake.ignore.ports` names.
     pub ports: Vec<ServicePort<'a>>,
     /// The families in which it has a cluster IP.
     pub families: Vec<Family>,
+}
+
+/// What is wrong with a Service whose traffic cannot all be intercepted.
+#[derive(Clone, Copy, Debug)]
+pub struct Unsupported<'a> {
+    /// The cause, and the fix.
+    pub why: &'a str,
+    /// Its TCP callers can still be held until a pod is up.
+    pub can_hold: bool,
 }
 
 /// A TCP port of a Service.
@@ -57,23 +66,17 @@ pub struct PortGrant<'a> {
 pub struct Slice<'a> {
     /// Its name.
     pub name: &'a str,
-    /// What its name says that it is for, if the name is one that we would give.
-    pub id: Option<SliceId>,
-    /// Its owner reference.
+    /// The family that its name says it is for, if the name is one that we would give. Release
+    /// 0.2.0 gave other names, to a slice for each port.
+    pub family: Option<Family>,
+    /// Its reference to an ElastiService.
     pub owner: SliceOwner,
+    /// Whether the Service owns it too.
+    pub owned_by_service: bool,
     /// Its ports.
     pub ports: Vec<PortGrant<'a>>,
     /// Its endpoints.
     pub endpoints: Vec<Endpoint<'a>>,
-}
-
-/// What tells a Service's slices apart. A slice's name is made from it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SliceId {
-    /// The resolver port that the slice sends traffic to.
-    pub resolver_port: u16,
-    /// The family of its addresses.
-    pub family: Family,
 }
 
 /// The ElastiService that a slice's owner reference names.
@@ -105,5 +108,11 @@ impl Service<'_> {
         self.spec
             .as_ref()
             .is_some_and(|spec| spec.unsupported.is_none())
+    }
+
+    /// Whether it exists, and the resolvers can hold its TCP callers during a wake.
+    pub(crate) fn can_hold(&self) -> bool {
+        let spec = self.spec.as_ref();
+        spec.is_some_and(|spec| spec.unsupported.is_none_or(|problem| problem.can_hold))
     }
 }

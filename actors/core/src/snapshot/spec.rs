@@ -12,6 +12,8 @@ pub struct Spec<'a> {
     pub min_replicas: i32,
     /// How long everything must be idle before sleep.
     pub cooldown: Duration,
+    /// How long a caller is held, and so how long a pod may take to start.
+    pub wake_timeout: Duration,
     /// Without triggers the workload is only ever woken.
     pub has_triggers: bool,
     /// When it may sleep, if not always.

@@ -15,12 +15,62 @@ pub struct Workload<'a> {
     pub ready_pods: Vec<PodId>,
     /// During a wake: why no pod becomes ready, such as an image that cannot be pulled.
     pub start_failure: Option<&'a str>,
+    /// The same for the last start that failed, as the status has it.
+    pub earlier_start_failure: Option<&'a str>,
+    /// How far its latest pod template has been rolled out.
+    pub rollout: Rollout,
+    /// The fewest replicas that its HPA or ScaledObject allows.
+    pub autoscaler_minimum: Option<AutoscalerMinimum<'a>>,
     /// Its KEDA ScaledObject.
     pub keda: Keda,
+    /// The watch on that ScaledObject is failing, so a pause of ours could go unseen.
+    pub keda_unreadable: bool,
     /// KubeElasti paused that ScaledObject, and the pause does not have our marker yet.
     pub keda_pause_inherited: bool,
     /// The latency autoscaler, if the spec has a valid one.
     pub latency: Option<LatencyAutoscaler<'a>>,
+}
+
+impl Workload<'_> {
+    /// Whether KEDA, once it runs, takes the workload to zero while its own triggers are inactive.
+    pub(crate) fn keda_scales_to_zero(&self) -> bool {
+        self.autoscaler_minimum
+            .is_some_and(|minimum| minimum.setting != MinimumSetting::Hpa && minimum.replicas == 0)
+    }
+}
+
+/// Whether a wake would start the same pods that run now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Rollout {
+    /// Every pod is of the latest template.
+    #[default]
+    Complete,
+    /// The workload's controller has not reported on its latest spec yet.
+    Unobserved,
+    /// Some pods are of an earlier template.
+    Unfinished,
+}
+
+/// The lower limit of another autoscaler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AutoscalerMinimum<'a> {
+    /// The name of the HPA or ScaledObject.
+    pub name: &'a str,
+    /// The field that sets it.
+    pub setting: MinimumSetting,
+    /// Its value.
+    pub replicas: i32,
+}
+
+/// The fields that set an autoscaler's lower limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MinimumSetting {
+    /// An HPA's `minReplicas`.
+    Hpa,
+    /// A ScaledObject's `minReplicaCount`.
+    KedaMinimum,
+    /// A ScaledObject's `idleReplicaCount`.
+    KedaIdle,
 }
 
 /// A number that tells one pod from another.

@@ -9,6 +9,7 @@ use std::{
 pub const COOLDOWN: Duration = Duration::from_secs(30);
 pub const SETTLE_TIME: Duration = Duration::from_secs(30);
 pub const READING_LIFETIME: Duration = Duration::from_secs(45);
+pub const WAKE_TIMEOUT: Duration = Duration::from_secs(90);
 pub const PORT: PortGrant = PortGrant {
     name: "http",
     resolver_port: 10_000,
@@ -26,6 +27,7 @@ pub const RESOLVER: Resolver = Resolver {
     report: Some(ResolverReport {
         ports: &[PORT.resolver_port],
         reachable: Some(true),
+        usage: ResolverUsage::Unused,
     }),
 };
 
@@ -78,16 +80,14 @@ pub fn service(name: &'static str, grant: PortGrant<'static>) -> Service<'static
 pub fn slice(resolvers: &[Resolver<'static>]) -> Slice<'static> {
     let endpoint = |resolver: &Resolver<'static>| Endpoint {
         address: resolver.addresses[0],
-        ready: true,
+        state: EndpointState::Ready,
         pod: Some(resolver.pod),
         node: resolver.node,
     };
     Slice {
-        name: "web-elasti-10000-ipv4",
-        id: Some(SliceId {
-            resolver_port: PORT.resolver_port,
-            family: Family::V4,
-        }),
+        name: "web-elasti-ipv4",
+        family: Some(Family::V4),
+        owned_by_service: true,
         owner: SliceOwner::This,
         ports: vec![PORT],
         endpoints: resolvers.iter().map(endpoint).collect(),
@@ -100,6 +100,8 @@ pub fn awake_snapshot() -> Snapshot<'static> {
         installation: Installation {
             settle_time: SETTLE_TIME,
             reading_lifetime: READING_LIFETIME,
+            quiet_connection_time: Duration::from_secs(900),
+            shortest_sleep: Duration::from_secs(20),
             endpoints_name_pods: true,
             resolver_namespace: "elasti",
             resolver_service: "resolvers",
@@ -113,6 +115,7 @@ pub fn awake_snapshot() -> Snapshot<'static> {
             names: Some(names("web")),
             min_replicas: 1,
             cooldown: COOLDOWN,
+            wake_timeout: WAKE_TIMEOUT,
             has_triggers: true,
             ..Spec::default()
         },
@@ -150,7 +153,7 @@ impl Case {
     pub fn awake() -> Self {
         let recorded = Recorded {
             phase: Some(Phase::Awake),
-            outage: false,
+            ..Recorded::default()
         };
         let mut case = Self {
             snapshot: awake_snapshot(),
@@ -166,13 +169,14 @@ impl Case {
         case.state = State::new(
             Recorded {
                 phase: Some(Phase::Asleep),
-                outage: false,
+                ..Recorded::default()
             },
             Time::ZERO,
         );
         case.scale(0);
         case.workload().ready_pods.clear();
         case.publish();
+        case.state.replaced_at = None;
         case
     }
 
@@ -200,6 +204,17 @@ impl Case {
         case.snapshot.resolvers.callers.held = true;
         case.plan();
         case.scale(1);
+        case
+    }
+
+    /// Has had a ready pod for the whole overlap, so that the next plan begins to withdraw.
+    pub fn woken() -> Self {
+        let mut case = Self::waking();
+        case.snapshot.resolvers.callers.held = false;
+        case.workload().ready_pods.push(PodId(2));
+        case.plan();
+        case.wait(SETTLE_TIME.as_secs());
+        case.read(Verdict::Busy);
         case
     }
 
@@ -239,6 +254,7 @@ impl Case {
             reading: Some(Reading {
                 verdict,
                 at: self.snapshot.now,
+                vouches_until: Some(self.snapshot.now),
             }),
             entries: vec![TriggerEntry {
                 verdict,

@@ -1,7 +1,7 @@
 //! Model checking: every order of events, within a bound on time and on disturbances.
 
-use super::world::{Event, Planner, REAL_PLANNER, World};
-use crate::{Decision, Phase, Time, decide, snapshot::Keda};
+use super::world::{Disturbance, Event, Planner, REAL_PLANNER, World};
+use crate::{Decision, Phase, Step, TargetStep, Time, decide, snapshot::Keda};
 use stateright::{Checker, Model, Property};
 use std::{
     cell::RefCell,
@@ -15,6 +15,8 @@ const NO_STEP_BREAKS: &str = "no step breaks an invariant";
 struct Histories {
     planner: Planner,
     disturbances: u8,
+    /// Which kinds of disturbance are tried.
+    includes: fn(Disturbance) -> bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -46,8 +48,10 @@ impl Model for Histories {
     }
 
     fn actions(&self, moment: &Moment, actions: &mut Vec<Event>) {
-        let allowed =
-            |event: &Event| moment.disturbances_left > 0 || !matches!(event, Event::Disturb(_));
+        let allowed = |event: &Event| match event {
+            Event::Disturb(kind) => moment.disturbances_left > 0 && (self.includes)(*kind),
+            _ => true,
+        };
         actions.extend(moment.world.events().into_iter().filter(allowed));
     }
 
@@ -89,10 +93,25 @@ fn converges(mut world: World) -> bool {
 
 #[test]
 fn the_invariants_hold_in_every_order_of_events() {
-    let histories = Histories {
+    use Disturbance::*;
+    check(Histories {
         planner: REAL_PLANNER,
         disturbances: 3,
-    };
+        includes: |kind| !matches!(kind, ToggleSpecWorkload | RenamePort | MovePort),
+    });
+}
+
+/// There are too many kinds to try three of them all.
+#[test]
+fn they_also_hold_through_every_edit_of_the_spec_and_the_service() {
+    check(Histories {
+        planner: REAL_PLANNER,
+        disturbances: 2,
+        includes: |_| true,
+    });
+}
+
+fn check(histories: Histories) {
     let checker = histories.checker().threads(2).spawn_bfs().join();
     if let Some((property, path)) = checker.discoveries().into_iter().next() {
         let world = path.last_state().world.clone();
@@ -113,6 +132,7 @@ fn first_broken_invariant(planner: Planner) -> Option<&'static str> {
     let checker = Histories {
         planner,
         disturbances: 1,
+        includes: |_| true,
     }
     .checker()
     .spawn_bfs()
@@ -121,16 +141,18 @@ fn first_broken_invariant(planner: Planner) -> Option<&'static str> {
 }
 
 #[test]
-fn a_reordered_step_is_caught() {
-    let reversed: Planner = |snapshot, state| {
+fn a_planner_that_withdraws_before_it_wakes_is_caught() {
+    let careless: Planner = |snapshot, state| {
         let mut decision = decide(snapshot, state);
-        if let Decision::Run(plan) = &mut decision {
-            plan.steps.reverse();
+        if let Decision::Run(plan) = &mut decision
+            && plan.steps.contains(&TargetStep::ScaleUp(1).into())
+        {
+            plan.steps.insert(0, Step::Withdraw);
         }
         decision
     };
     assert_eq!(
-        first_broken_invariant(reversed),
+        first_broken_invariant(careless),
         Some("7: the resolvers stay until the workload is raised")
     );
 }

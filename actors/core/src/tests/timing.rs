@@ -1,8 +1,8 @@
 //! When things happen: each wait, tried just before and at its end.
 
-use super::fixture::{COOLDOWN, Case, RESOLVER};
+use super::fixture::{COOLDOWN, Case, RESOLVER, WAKE_TIMEOUT};
 use crate::{
-    KeepAwake, Phase, Reason, Step, TargetStep, Time, TriggerPolling, Verdict,
+    KeepAwake, Phase, Reason, State, Step, TargetStep, Time, TriggerPolling, Verdict,
     next_sleep::{Evidence, StoredVerdict, earliest},
     snapshot::{PodId, Replicas},
     window::Window,
@@ -105,14 +105,71 @@ fn a_sleep_that_is_called_off_waits_a_whole_cooldown() {
 }
 
 #[test]
-fn a_wake_restarts_the_cooldown_and_keeps_the_slices_for_two_seconds() {
+fn a_wake_restarts_the_cooldown_and_keeps_the_slices_for_the_settle_time() {
     let mut case = Case::waking();
     case.snapshot.resolvers.callers.held = false;
     case.idle_for(10);
     case.plan();
     case.workload().ready_pods.push(PodId(2));
-    assert_eq!(until_step(&mut case, Step::Withdraw), 2);
-    assert_eq!(until_settling(&mut case), 28);
+    for (settle_time, overlap) in [(1, 2), (7, 7)] {
+        let mut case = case.clone();
+        case.snapshot.installation.settle_time = Duration::from_secs(settle_time);
+        assert_eq!(until_step(&mut case, Step::Withdraw), overlap);
+        assert_eq!(until_settling(&mut case), 30 - overlap);
+    }
+}
+
+#[test]
+fn a_starting_pod_has_the_wake_timeout_and_a_failure_is_remembered_until_one_starts() {
+    let mut case = Case::waking();
+    case.snapshot.resolvers.callers.held = false;
+    assert_eq!(until_step(&mut case, SCALE_TO_ZERO), WAKE_TIMEOUT.as_secs());
+    case.scale(0);
+    case.plan();
+    case.state = State::new(case.state.recorded(), case.snapshot.now);
+    assert_eq!(case.plan().conditions.problem.unwrap().name(), "WakeFailed");
+
+    case.scale(1);
+    case.workload().ready_pods.push(PodId(2));
+    assert_eq!(case.plan().conditions.problem, None);
+}
+
+#[test]
+fn an_open_connection_stops_counting_once_it_has_been_quiet_for_long() {
+    let mut case = Case::awake();
+    case.snapshot.resolvers.callers.open = 1;
+    case.snapshot.resolvers.callers.last_activity = Some(Time::ZERO);
+    assert_eq!(until_settling(&mut case), 900);
+}
+
+#[test]
+fn a_reading_ends_the_cooldown_only_if_its_sample_is_from_after_that() {
+    let mut case = Case::awake();
+    let settles_with = |case: &mut Case, vouches_until: Option<u64>| {
+        let reading = case.snapshot.triggers.reading.as_mut().unwrap();
+        reading.vouches_until = vouches_until.map(Time::from_secs);
+        assert_eq!(case.plan().polling.triggers, TriggerPolling::Regular);
+        case.state.phase() == Some(Phase::Settling)
+    };
+    case.plan();
+    case.idle_for(40);
+    assert!(!settles_with(&mut case, None));
+    assert!(!settles_with(&mut case, Some(29)));
+    assert!(settles_with(&mut case, Some(30)));
+}
+
+#[test]
+fn a_caller_who_ends_each_sleep_at_once_puts_the_next_one_off() {
+    let called_after = |seconds| {
+        move |case: &mut Case| {
+            case.idle_for(seconds);
+            case.snapshot.resolvers.callers.held = true;
+        }
+    };
+    let mut case = Case::awake();
+    let cooldowns =
+        [19, 19, 19, 19, 20].map(|after| cooldown_after(&mut case, called_after(after)));
+    assert_eq!(cooldowns, [30, 30, 630, 1230, 30]);
 }
 
 #[test]
@@ -155,7 +212,7 @@ fn handing_back_waits_for_a_pod_but_not_for_ever() {
 
     case.plan();
     case.workload().ready_pods.push(PodId(2));
-    assert_eq!(until_step(&mut case, Step::Withdraw), 2);
+    assert_eq!(until_step(&mut case, Step::Withdraw), 30);
 }
 
 #[test]
@@ -165,7 +222,7 @@ fn a_request_to_sleep_skips_the_cooldown_once_but_never_a_caller() {
     case.snapshot.metadata.sleep_asked = at(0);
 
     let mut streaming = case.clone();
-    streaming.snapshot.resolvers.callers.open = true;
+    streaming.snapshot.resolvers.callers.open = 1;
     streaming.wait(5);
     assert_eq!(streaming.phase(), Some(Phase::Awake));
 

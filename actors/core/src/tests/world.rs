@@ -3,101 +3,26 @@
 //! The actor sees the workload, its pods and the resolver late, each with its own lag. It sees its
 //! own writes, and edits of its spec and Service, at once.
 
-use super::fixture::{self, COOLDOWN, READING_LIFETIME, RESOLVER, RIVAL, SETTLE_TIME};
+mod events;
+mod parts;
+
+pub use events::{Disturbance, Event};
+
+use super::fixture::{self, COOLDOWN, PORT, READING_LIFETIME, RESOLVER, RIVAL, SETTLE_TIME};
 use crate::{
-    Decision, Duty, Phase, Plan, Problem, Recorded, SliceWrite, State, Step, TargetStep, Time,
-    Verdict, decide, snapshot::*,
+    Decision, Duty, Phase, Plan, Problem, Recorded, State, Step, TargetStep, Time, Verdict, decide,
+    snapshot::*,
 };
+use parts::{Cluster, Custody, Pending, Port, Seen, Write};
 use std::time::Duration;
 
 const TICK: Duration = Duration::from_secs(30);
+/// How long a hand-back waits for a pod.
+const POD_WAIT: Duration = Duration::from_secs(60);
 
 /// The planner under test.
 pub type Planner = fn(&Snapshot<'static>, &mut State) -> Decision<'static>;
 pub const REAL_PLANNER: Planner = decide;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Event {
-    Tick,
-    /// The actor decides, and drops what is left of its last plan.
-    Look,
-    RunStep,
-    /// Pods start or stop, KEDA acts, and held callers are released.
-    React,
-    SeeWorkload,
-    SeePods,
-    SeeResolver,
-    Poll,
-    Disturb(Disturbance),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Disturbance {
-    FailStep,
-    Crash,
-    Request,
-    Scale(i32),
-    Trigger(Verdict),
-    ToggleResolver,
-    Delete,
-    /// The spec is edited to name another workload and Service, or back again.
-    ToggleSpecTarget,
-    /// The spec becomes invalid, or valid again.
-    ToggleSpecError,
-    /// The Service becomes one that cannot be intercepted, or is mended.
-    ToggleServiceSupport,
-    /// An older ElastiService starts or stops naming the Service.
-    ToggleRival,
-}
-
-/// The objects that the actor manages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Custody {
-    Nothing,
-    /// The simulated workload and Service.
-    Web,
-    /// Those that an edited spec names. They do not exist.
-    Other,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Cluster {
-    replicas: i32,
-    has_ready_pod: bool,
-    keda: Keda,
-    has_resolver: bool,
-    caller_held: bool,
-    trigger: Verdict,
-    published_at: Option<Time>,
-    has_finalizer: bool,
-    deleting: bool,
-    spec_names_other: bool,
-    spec_invalid: bool,
-    service_unsupported: bool,
-    has_rival: bool,
-}
-
-/// What the actor has seen of the parts that it sees late.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Seen {
-    replicas: i32,
-    /// The workload has been written since.
-    workload_outdated: bool,
-    has_ready_pod: bool,
-    has_resolver: bool,
-    caller_held: bool,
-    reading: Option<Reading>,
-}
-
-/// What is left of the actor's plan.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-struct Pending {
-    steps: Vec<Step>,
-    /// Its `Publish` writes the slice. Otherwise that step deletes it.
-    puts_slice: bool,
-    /// The workload has been written since the version that the plan was made from.
-    workload_outdated: bool,
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct World {
@@ -111,6 +36,8 @@ pub struct World {
     pending: Pending,
     /// When the actor's run of idle readings began.
     idle_since: Option<Time>,
+    /// When the simulated workload first had to be handed back.
+    leaving_since: Option<Time>,
 }
 
 impl World {
@@ -128,9 +55,12 @@ impl World {
                 caller_held: false,
                 trigger: Verdict::Idle,
                 published_at: (!awake).then_some(Time::ZERO),
+                slice: (!awake).then(Port::default),
+                port: Port::default(),
                 has_finalizer: true,
                 deleting: false,
                 spec_names_other: false,
+                spec_names_other_workload: false,
                 spec_invalid: false,
                 service_unsupported: false,
                 has_rival: false,
@@ -140,12 +70,13 @@ impl World {
             state: State::new(
                 Recorded {
                     phase: Some(phase),
-                    outage: false,
+                    ..Recorded::default()
                 },
                 Time::ZERO,
             ),
             pending: Pending::default(),
             idle_since: None,
+            leaving_since: None,
         };
         world.catch_up();
         world
@@ -165,6 +96,9 @@ impl World {
             ToggleResolver,
             Delete,
             ToggleSpecTarget,
+            ToggleSpecWorkload,
+            RenamePort,
+            MovePort,
             ToggleSpecError,
             ToggleServiceSupport,
             ToggleRival,
@@ -189,12 +123,14 @@ impl World {
             Event::SeePods => self.seen.has_ready_pod = self.cluster.has_ready_pod,
             Event::SeeResolver => {
                 self.seen.has_resolver = self.cluster.has_resolver;
+                self.seen.port_moved = self.cluster.port.moved;
                 self.seen.caller_held = self.cluster.caller_held;
             }
             Event::Poll => {
                 self.seen.reading = Some(Reading {
                     verdict: self.cluster.trigger,
                     at: self.now,
+                    vouches_until: Some(self.now),
                 })
             }
             Event::Disturb(disturbance) => self.disturb(disturbance),
@@ -225,6 +161,12 @@ impl World {
             Disturbance::ToggleSpecError => cluster.spec_invalid ^= true,
             Disturbance::ToggleServiceSupport => cluster.service_unsupported ^= true,
             Disturbance::ToggleRival => cluster.has_rival ^= true,
+            Disturbance::ToggleSpecWorkload => cluster.spec_names_other_workload ^= true,
+            Disturbance::RenamePort => cluster.port.renamed ^= true,
+            Disturbance::MovePort => cluster.port.moved ^= true,
+        }
+        if self.cluster.is_leaving() {
+            self.leaving_since.get_or_insert(self.now);
         }
     }
 
@@ -270,12 +212,28 @@ impl World {
         snapshot.triggers.reading = seen.reading;
         snapshot.resolvers.callers.held = seen.caller_held;
         snapshot.resolvers.pods.retain(|_| seen.has_resolver);
-        if cluster.spec_names_other {
-            snapshot.spec.names = Some(fixture::names("other"));
+        for report in snapshot
+            .resolvers
+            .pods
+            .iter_mut()
+            .flat_map(|pod| &mut pod.report)
+        {
+            report.ports = if seen.port_moved {
+                &[PORT.resolver_port + 1]
+            } else {
+                &[PORT.resolver_port]
+            };
         }
+        snapshot.spec.names = Some(self.named().names());
 
         match (self.custody, &mut snapshot.managed) {
             (Custody::Web, Some(managed)) => self.describe_web(managed),
+            (Custody::OtherWorkload, Some(managed)) => {
+                self.describe_web(managed);
+                managed.names = self.custody.names();
+                managed.workload.replicas = Replicas::Missing;
+                managed.workload.keda = Keda::Inactive;
+            }
             (Custody::Other, Some(managed)) => {
                 managed.names = fixture::names("other");
                 managed.workload = Workload::default();
@@ -284,6 +242,17 @@ impl World {
             _ => snapshot.managed = None,
         }
         snapshot
+    }
+
+    /// The objects that the spec names.
+    fn named(&self) -> Custody {
+        if self.cluster.spec_names_other {
+            Custody::Other
+        } else if self.cluster.spec_names_other_workload {
+            Custody::OtherWorkload
+        } else {
+            Custody::Web
+        }
     }
 
     fn describe_web(&self, managed: &mut Managed<'static>) {
@@ -295,16 +264,24 @@ impl World {
         managed.workload.keda = self.cluster.keda;
 
         let service = &mut managed.services[0];
-        if self.cluster.published_at.is_some() {
-            service.slices.push(fixture::slice(&[RESOLVER]));
+        *service = fixture::service("web", self.cluster.port.grant());
+        if let Some(port) = self.cluster.slice {
+            let mut slice = fixture::slice(&[RESOLVER]);
+            slice.ports = vec![port.grant()];
+            if self.cluster.published_at.is_none() {
+                slice.endpoints[0].state = EndpointState::Terminating;
+            }
+            service.slices.push(slice);
         }
         if let Some(spec) = service
             .spec
             .as_mut()
             .filter(|_| self.cluster.service_unsupported)
         {
-            spec.unsupported = Some("it has a UDP port");
-            service.grants.clear();
+            spec.unsupported = Some(Unsupported {
+                why: "it has a UDP port",
+                can_hold: true,
+            });
         }
     }
 
@@ -332,28 +309,28 @@ impl World {
                         .filter(|step| *step != Step::WriteStatus);
                     self.pending = Pending {
                         steps: steps.collect(),
-                        puts_slice: matches!(plan.slice_write, Some(SliceWrite::Put(_))),
+                        slice_write: Write::of(&plan),
                         workload_outdated: self.seen.workload_outdated,
                     };
                     return;
                 }
                 Decision::TakeCustody => {
+                    let keeps_service =
+                        self.custody.names().services == self.named().names().services;
+                    let is_restored = self.custody != Custody::Web
+                        || (self.seen.replicas > 0 && !self.cluster.keda.is_paused_by_us());
                     self.require(
-                        self.custody == Custody::Nothing,
+                        self.custody == Custody::Nothing || (keeps_service && is_restored),
                         "the old objects go before the new come",
                     );
                     self.require(
                         !self.cluster.has_rival,
                         "nothing is taken against a better claim",
                     );
-                    self.custody = if self.cluster.spec_names_other {
-                        Custody::Other
-                    } else {
-                        Custody::Web
-                    };
+                    self.custody = self.named();
                 }
                 Decision::ReleaseCustody => {
-                    let restored = self.custody == Custody::Other || self.seen.replicas > 0;
+                    let restored = self.custody != Custody::Web || self.seen.replicas > 0;
                     self.require(restored && self.is_untouched(), "6: we leave as we came");
                     self.custody = Custody::Nothing;
                 }
@@ -364,8 +341,7 @@ impl World {
     }
 
     fn is_untouched(&self) -> bool {
-        self.cluster.published_at.is_none()
-            && matches!(self.cluster.keda, Keda::Inactive | Keda::Running)
+        self.cluster.slice.is_none() && matches!(self.cluster.keda, Keda::Inactive | Keda::Running)
     }
 
     fn check_plan(&mut self, plan: &Plan) {
@@ -377,7 +353,7 @@ impl World {
             let idle_long_enough = self
                 .idle_since
                 .is_some_and(|since| since + COOLDOWN <= self.now);
-            let free = !(cluster.deleting || cluster.has_rival || cluster.spec_names_other);
+            let free = !cluster.is_leaving();
             self.require(seen.has_resolver, "1: a resolver is listening");
             self.require(!seen.caller_held, "2: nothing that is held is put to sleep");
             self.require(idle_long_enough, "3: unknown is never idle");
@@ -406,6 +382,7 @@ impl World {
         if self.custody == Custody::Web && seen.replicas == 0 {
             let raise = position(TargetStep::ScaleUp(1).into());
             let published = cluster.published_at.is_some() || plans(Step::Publish);
+            let can_publish = seen.has_resolver && seen.port_moved == cluster.port.moved;
             let withdraws_first = position(Step::Withdraw)
                 .is_some_and(|withdraw| raise.is_none_or(|raise| withdraw < raise));
             self.require(
@@ -413,17 +390,40 @@ impl World {
                 "7: the resolvers stay until the workload is raised",
             );
             self.require(
-                raise.is_some() || published || !seen.has_resolver,
+                raise.is_some() || published || !can_publish,
                 "7: what stays at zero is published",
+            );
+        }
+
+        let takes_away = plan.slice_write.is_some() && !matches!(Write::of(plan), Write::Ready(_));
+        if takes_away && cluster.published_at.is_some() && seen.has_resolver && !seen.has_ready_pod
+        {
+            let has_given_up = self
+                .leaving_since
+                .is_some_and(|since| since + POD_WAIT <= self.now);
+            // Its old port leads nowhere then, and its new one is not open yet.
+            let is_replaced = seen.port_moved != cluster.port.moved
+                && cluster
+                    .slice
+                    .is_some_and(|port| port.renamed != cluster.port.renamed);
+            self.require(
+                has_given_up || is_replaced,
+                "7: the resolvers stay until a pod is ready",
             );
         }
 
         let all_well = plan.duty == Duty::Manage
             && self.custody == Custody::Web
             && seen.has_resolver
+            && seen.port_moved == cluster.port.moved
             && !(cluster.spec_invalid || cluster.service_unsupported);
         let problem = plan.conditions.problem;
-        let ready = problem.is_none_or(|problem| matches!(problem, Problem::ScaleFight(_)));
+        let ready = problem.is_none_or(|problem| {
+            matches!(
+                problem,
+                Problem::ScaleFight(_) | Problem::WakeLoop(_) | Problem::StartFailed { .. }
+            )
+        });
         self.require(
             ready == all_well,
             "Ready is true just when nothing needs fixing",
@@ -437,10 +437,13 @@ impl World {
                 self.require(self.is_untouched(), "6: we leave as we came");
                 self.cluster.has_finalizer = false;
             }
-            Step::Publish => {
-                self.cluster.published_at = self.pending.puts_slice.then_some(self.now)
+            Step::Publish | Step::Withdraw => {
+                (self.cluster.slice, self.cluster.published_at) = match self.pending.slice_write {
+                    Write::Ready(port) => (Some(port), Some(self.now)),
+                    Write::Terminating(port) => (Some(port), None),
+                    Write::Delete => (None, None),
+                };
             }
-            Step::Withdraw => self.cluster.published_at = None,
             Step::Target(TargetStep::PauseKeda) => self.cluster.keda = Keda::Paused,
             Step::Target(TargetStep::PinKeda) => self.cluster.keda = Keda::Pinned,
             Step::Target(TargetStep::ResumeKeda) => self.cluster.keda = Keda::Running,
@@ -490,8 +493,7 @@ impl World {
     /// Checks that planning again after a plan has run adds only steps that waited for its result.
     pub fn check_replanning(mut self) -> Result<(), &'static str> {
         let first = self.plan_and_run();
-        let leaving =
-            self.cluster.deleting || self.cluster.has_rival || self.cluster.spec_names_other;
+        let leaving = self.cluster.is_leaving();
         let waited = |step: &Step| match step {
             Step::Target(TargetStep::ScaleToZero) => first.contains(&TargetStep::PauseKeda.into()),
             Step::Target(TargetStep::PinKeda) => first.contains(&TargetStep::ScaleToZero.into()),
@@ -508,7 +510,7 @@ impl World {
     /// Checks what must come true once nothing more goes wrong.
     pub fn check_outcome(mut self) -> Result<(), &'static str> {
         let start = self.cluster.clone();
-        let leaving = start.deleting || start.has_rival || start.spec_names_other;
+        let leaving = start.is_leaving();
         // Once it has been handed back, whoever scales it down is on their own.
         let owed_a_wake = self.custody == Custody::Web && start.replicas == 0;
 
@@ -532,7 +534,7 @@ impl World {
         } else if end.replicas == 0 {
             self.require(end.has_resolver, "6: having no resolver wakes it");
             self.require(
-                end.published_at.is_some(),
+                end.published_at.is_some() && end.slice == Some(end.port),
                 "7: what stays at zero is published",
             );
         }

@@ -3,7 +3,7 @@
 use super::{controllers::KINDS, network::FakeNetwork, waiting::until};
 use elasti_fake_api::FakeApi;
 use serde_json::{Value, json};
-use std::{rc::Rc, sync::Arc};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
 pub struct App {
     pub name: String,
@@ -127,6 +127,16 @@ impl App {
         self.network.conditions.send_modify(|conditions| {
             conditions.held.retain(|name| *name != self.name);
             conditions.held.extend(held.then(|| self.name.clone()));
+        });
+    }
+
+    /// Opens a session through the first resolver, which has been quiet for so long, or closes it.
+    pub fn set_session(&self, quiet_for: Option<Duration>) {
+        self.network.conditions.send_modify(|conditions| {
+            conditions.sessions.remove(&self.name);
+            conditions
+                .sessions
+                .extend(quiet_for.map(|time| (self.name.clone(), time)));
         });
     }
 

@@ -3,12 +3,18 @@
 
 use super::controllers::kubernetes_slice;
 use crate::http::Network;
-use elasti_crds::report::{BEAT, Beat, Report};
+use elasti_crds::report::{BEAT, Beat, Caller, Report};
 use elasti_fake_api::{FakeApi, millis};
 use futures_util::{FutureExt, future::LocalBoxFuture, stream};
 use reqwest::{Body, Request, RequestBuilder, Response};
 use serde_json::{Value, json};
-use std::{cell::RefCell, collections::HashSet, convert::Infallible, rc::Rc, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    rc::Rc,
+    time::Duration,
+};
 use tokio::{
     sync::{mpsc, watch},
     task::spawn_local,
@@ -32,6 +38,10 @@ pub struct Conditions {
     resolvers: Vec<ResolverState>,
     /// The ElastiServices for which a caller is held.
     pub held: HashSet<String>,
+    /// The ElastiServices with a session through the first resolver, and how long each has been quiet.
+    pub sessions: HashMap<String, Duration>,
+    /// Whether Prometheus has been down at some time in the last cooldown.
+    pub prometheus_was_down: bool,
     /// Whether the resolvers say that they have no room for probe rules.
     pub rules_skipped: bool,
     /// How long the pods take to answer a latency probe.
@@ -97,7 +107,11 @@ impl FakeNetwork {
             }
             "/api/v1/query" => {
                 self.queries.borrow_mut().push(request);
-                let (_, query) = url.query_pairs().next().unwrap();
+                let (_, mut query) = url.query_pairs().next().unwrap();
+                let was_down = self.conditions.borrow().prometheus_was_down;
+                if was_down && query.starts_with("min_over_time") {
+                    query = "vector(0)".into();
+                }
                 (200, prometheus(&query).await.to_string().into())
             }
             "/work" => {
@@ -153,7 +167,15 @@ impl FakeNetwork {
         let report = |object: &Value| {
             let name = object["metadata"]["name"].as_str().unwrap();
             let ports = object["status"]["ports"].as_array().into_iter().flatten();
+            let session = conditions.sessions.get(name).filter(|_| index == 0);
             Report {
+                open: session.is_some().into(),
+                has_connections: session.is_some(),
+                idle_millis: session.map(|quiet_for| quiet_for.as_millis() as u64),
+                example: session.map(|_| Caller {
+                    address: [10, 3, 0, 1].into(),
+                    port: 80,
+                }),
                 namespace: object["metadata"]["namespace"].as_str().unwrap().into(),
                 name: name.into(),
                 ports: ports
@@ -163,7 +185,6 @@ impl FakeNetwork {
                 reachable: (object["status"]["phase"] == "Settling")
                     .then_some(state != ResolverState::Firewalled),
                 rules_skipped: conditions.rules_skipped,
-                ..Report::default()
             }
         };
         Some(Beat {
@@ -190,7 +211,7 @@ async fn prometheus(query: &str) -> Value {
     {
         Some((number, _)) => Some(number),
         None if query == "hang" => std::future::pending().await,
-        None if query.starts_with("min_over_time") => Some(if query.contains("prometheus") {
+        None if query.contains("max(up{") => Some(if query.contains("prometheus") {
             "1"
         } else {
             "0"

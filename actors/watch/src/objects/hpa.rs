@@ -15,6 +15,8 @@ use serde_json::Value;
 pub struct Hpa {
     /// Its name.
     pub name: String,
+    /// Its `minReplicas`.
+    pub min_replicas: i32,
     target: Key,
 }
 
@@ -31,7 +33,7 @@ impl Item for Hpa {
 impl Hpa {
     pub(crate) const SHAPE: &[Field] = &[
         METADATA,
-        fields("spec", &[whole("scaleTargetRef")]).at_most(2, 16),
+        fields("spec", &[whole("scaleTargetRef"), whole("minReplicas")]).at_most(2, 16),
     ];
 
     /// The group of the HPAs that scale one workload.
@@ -44,9 +46,11 @@ impl Hpa {
     }
 
     pub(crate) fn reduce(object: PartialObject<Value>) -> Option<Self> {
-        let target = &object.spec.as_ref()?["scaleTargetRef"];
+        let spec = object.spec.as_ref()?;
+        let (target, minimum) = (&spec["scaleTargetRef"], spec["minReplicas"].as_i64());
         Some(Self {
             name: object.name_any(),
+            min_replicas: minimum.unwrap_or(1).try_into().ok()?,
             target: Self::group_for(
                 &object.namespace()?,
                 target["kind"].as_str()?,

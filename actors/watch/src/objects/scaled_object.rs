@@ -1,4 +1,4 @@
-//! KEDA's ScaledObjects, of which only the pause annotations matter.
+//! KEDA's ScaledObjects, of which only the pause annotations and the lower limits matter.
 
 use crate::{
     feed::Item,
@@ -9,6 +9,7 @@ use kube::{
     ResourceExt,
     core::{ApiResource, GroupVersionKind},
 };
+use serde_json::Value;
 
 /// A ScaledObject.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,6 +22,10 @@ pub struct ScaledObject {
     pub paused_replicas: Option<Box<str>>,
     /// Whether it has our marker.
     pub paused_by_us: bool,
+    /// Its `minReplicaCount`, which is 0 by default.
+    pub min_replicas: i32,
+    /// Its `idleReplicaCount`: the count while its triggers are inactive, if that is lower still.
+    pub idle_replicas: Option<i32>,
 }
 
 impl Item for ScaledObject {
@@ -38,23 +43,30 @@ impl ScaledObject {
     pub const PAUSED_BY_US: &str = "elasti.truefoundry.com/paused";
 
     /// The fields that are kept.
-    pub const SHAPE: &[Field] = &[fields(
-        "metadata",
-        &[
-            whole("name"),
-            whole("namespace"),
-            whole("resourceVersion"),
-            fields(
-                "annotations",
-                &[
-                    whole(Self::PAUSED),
-                    whole(Self::PAUSED_REPLICAS),
-                    whole(Self::PAUSED_BY_US),
-                ],
-            )
-            .at_most(1, 8),
-        ],
-    )];
+    pub const SHAPE: &[Field] = &[
+        fields(
+            "metadata",
+            &[
+                whole("name"),
+                whole("namespace"),
+                whole("resourceVersion"),
+                fields(
+                    "annotations",
+                    &[
+                        whole(Self::PAUSED),
+                        whole(Self::PAUSED_REPLICAS),
+                        whole(Self::PAUSED_BY_US),
+                    ],
+                )
+                .at_most(1, 8),
+            ],
+        ),
+        fields(
+            "spec",
+            &[whole("minReplicaCount"), whole("idleReplicaCount")],
+        )
+        .at_most(1, 4),
+    ];
 
     /// Where the API server has the kind.
     pub fn resource() -> ApiResource {
@@ -63,11 +75,14 @@ impl ScaledObject {
     }
 
     /// Reduces an object that the API server has returned.
-    pub fn reduce(object: PartialObject) -> Self {
+    pub fn reduce(object: PartialObject<Value>) -> Self {
         // KEDA reads it with Go's ParseBool, and takes whatever does not parse as a pause.
         const FALSE: [&str; 6] = ["0", "f", "F", "false", "FALSE", "False"];
         let annotation = |name| object.annotations().get(name).map(String::as_str);
+        let count = |field| object.spec.as_ref()?[field].as_i64()?.try_into().ok();
         Self {
+            min_replicas: count("minReplicaCount").unwrap_or(0),
+            idle_replicas: count("idleReplicaCount"),
             version: resource_version(&object.metadata),
             paused: annotation(Self::PAUSED).is_some_and(|value| !FALSE.contains(&value)),
             paused_replicas: annotation(Self::PAUSED_REPLICAS).map(Into::into),

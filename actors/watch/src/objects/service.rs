@@ -15,6 +15,8 @@ const MAX_PORTS: usize = 100;
 /// A Service.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
+    /// Its UID.
+    pub uid: Box<str>,
     /// Its `resourceVersion`.
     pub version: u64,
     /// Its TCP ports.
@@ -25,6 +27,10 @@ pub struct Service {
     pub selector: Box<[(Box<str>, Box<str>)]>,
     /// Why its traffic cannot be intercepted, and the fix.
     pub unsupported: Option<&'static str>,
+    /// Whether its TCP callers can be held until a pod is up, even if it is unsupported.
+    pub can_hold: bool,
+    /// Whether its `sessionAffinity` is ClientIP.
+    pub has_client_affinity: bool,
     /// Whether its type is ClusterIP.
     pub is_cluster_ip: bool,
     /// The UID of the ElastiService that owns it. Only a private Service has one.
@@ -51,6 +57,7 @@ impl Item for Service {
         };
         let term = |(name, value): &(Box<str>, Box<str>)| 96 + name.len() + value.len();
         size_of::<Self>()
+            + self.uid.len()
             + self.owner_uid.as_deref().map_or(0, str::len)
             + self.ports.iter().map(port).sum::<usize>()
             + self.selector.iter().map(term).sum::<usize>()
@@ -73,10 +80,14 @@ impl Service {
         } else {
             why_unsupported(&spec)
         };
+        let can_hold = why_never_holdable(&spec).is_none();
         let addresses = spec.cluster_ips.iter().flatten();
         let selector = spec.selector.into_iter().flatten();
         Self {
             version: resource_version(&object.metadata),
+            uid: object.metadata.uid.unwrap_or_default().into(),
+            can_hold,
+            has_client_affinity: spec.session_affinity.as_deref() == Some("ClientIP"),
             ports: spec
                 .ports
                 .into_iter()
@@ -137,8 +148,11 @@ fn is_tcp(port: &v1::ServicePort) -> bool {
 
 /// Why a Service's traffic cannot be intercepted, and the fix.
 pub fn why_unsupported(spec: &v1::ServiceSpec) -> Option<&'static str> {
-    let local = |policy: &Option<String>| policy.as_deref() == Some("Local");
-    let ports = spec.ports.as_deref().unwrap_or_default();
+    why_never_holdable(spec).or_else(|| why_partly_holdable(spec))
+}
+
+/// Why a slice of ours would hold none of its callers, or never hand them to a pod.
+fn why_never_holdable(spec: &v1::ServiceSpec) -> Option<&'static str> {
     if spec.type_.as_deref() == Some("ExternalName") {
         Some(
             "it is an ExternalName Service, which has no endpoints; name the Service that selects the pods",
@@ -151,7 +165,16 @@ pub fn why_unsupported(spec: &v1::ServiceSpec) -> Option<&'static str> {
         .is_none_or(|selector| selector.is_empty())
     {
         Some("it has no selector, so its endpoints are someone else's; give it one")
-    } else if spec.publish_not_ready_addresses == Some(true) {
+    } else {
+        None
+    }
+}
+
+/// Why a sleep would lose some of its callers.
+fn why_partly_holdable(spec: &v1::ServiceSpec) -> Option<&'static str> {
+    let local = |policy: &Option<String>| policy.as_deref() == Some("Local");
+    let ports = spec.ports.as_deref().unwrap_or_default();
+    if spec.publish_not_ready_addresses == Some(true) {
         Some("publishNotReadyAddresses sends callers to pods that are still starting; remove it")
     } else if local(&spec.internal_traffic_policy) || local(&spec.external_traffic_policy) {
         Some(

@@ -36,6 +36,8 @@ pub enum SliceAuthor {
     Elasti {
         /// The UID of the ElastiService that owns the slice.
         owner_uid: Option<Box<str>>,
+        /// The UID of the Service that owns it too.
+        service_uid: Option<Box<str>>,
     },
     /// KubeElasti, before Elasti replaced it.
     KubeElasti,
@@ -89,8 +91,13 @@ impl Item for Slice {
         };
         let owner = match &self.author {
             SliceAuthor::Elasti {
-                owner_uid: Some(uid),
-            } => uid.len(),
+                owner_uid,
+                service_uid,
+            } => owner_uid
+                .iter()
+                .chain(service_uid)
+                .map(|uid| uid.len())
+                .sum(),
             _ => 0,
         };
         size_of::<Self>()
@@ -135,6 +142,7 @@ impl Slice {
             Some("endpointslice-controller.k8s.io") => SliceAuthor::Kubernetes,
             Some(names::MANAGED_BY) => SliceAuthor::Elasti {
                 owner_uid: slice.owner_uid(),
+                service_uid: slice.uid_of_owner("Service"),
             },
             None if names::is_kubeelasti_slice(&name, service) => SliceAuthor::KubeElasti,
             _ => return None,
@@ -162,6 +170,11 @@ impl Slice {
     /// The same slice with another `resourceVersion`.
     pub fn at_version(self, version: u64) -> Self {
         Self { version, ..self }
+    }
+
+    /// The Service that it is for.
+    pub fn service(&self) -> &Key {
+        &self.service
     }
 
     /// Whether it lists the Service's own pods.

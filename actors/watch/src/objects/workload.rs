@@ -17,6 +17,10 @@ pub struct Workload {
     pub version: u64,
     /// Its `spec.replicas`. A custom kind may keep its real count elsewhere.
     pub replicas: i32,
+    /// Whether its status is of its latest spec.
+    pub is_observed: bool,
+    /// Whether its status shows pods of an earlier template. Only the built-in kinds mean that.
+    pub has_old_revision: bool,
     /// What each of its pods requests.
     pub requests: Requests,
     /// Why it cannot create pods, such as an exhausted quota.
@@ -54,10 +58,17 @@ impl WorkloadDetail {
         const REPLICAS: Field = whole("replicas").at_most(1, 1);
         const STATUS: Field = fields(
             "status",
-            &[fields(
-                "conditions",
-                &[whole("type"), whole("status"), whole("message")],
-            )],
+            &[
+                fields(
+                    "conditions",
+                    &[whole("type"), whole("status"), whole("message")],
+                ),
+                whole("observedGeneration"),
+                whole("replicas"),
+                whole("updatedReplicas"),
+                whole("stableRS"),
+                whole("currentPodHash"),
+            ],
         )
         .at_most(64, 512);
         const REQUESTS: Field = fields("spec", &[fields("containers", &[whole("resources")])]);
@@ -97,9 +108,32 @@ pub(crate) struct Spec {
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Status {
-    #[serde(default)]
     conditions: Value,
+    observed_generation: Value,
+    replicas: Value,
+    updated_replicas: Value,
+    /// An Argo Rollout's last promoted revision, and the revision of its template.
+    #[serde(rename = "stableRS")]
+    stable_revision: Value,
+    #[serde(rename = "currentPodHash")]
+    current_revision: Value,
+}
+
+impl Status {
+    /// An Argo Rollout gives its generation as text.
+    fn observed_generation(&self) -> Option<i64> {
+        let value = &self.observed_generation;
+        value.as_i64().or_else(|| value.as_str()?.parse().ok())
+    }
+
+    fn has_old_revision(&self) -> bool {
+        let count = |value: &Value| value.as_i64().unwrap_or(0);
+        let is_unpromoted =
+            self.stable_revision.is_string() && self.stable_revision != self.current_revision;
+        count(&self.replicas) > count(&self.updated_replicas) || is_unpromoted
+    }
 }
 
 impl Workload {
@@ -116,6 +150,10 @@ impl Workload {
 
         Some(Self {
             version: resource_version(&object.metadata),
+            is_observed: status
+                .observed_generation()
+                .is_none_or(|observed| Some(observed) >= object.metadata.generation),
+            has_old_revision: status.has_old_revision(),
             replicas: spec
                 .replicas
                 .as_i64()

@@ -5,8 +5,13 @@ use crate::{
     metrics::{self, ServiceMetrics},
     outbox::{Sender, Urgency},
 };
-use elasti_crds::report::BEAT;
-use std::{cell::Cell, rc::Rc, time::Duration};
+use elasti_crds::report::{BEAT, Caller};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    rc::Rc,
+    time::Duration,
+};
 use tokio::{task::yield_now, time::Instant};
 
 /// The most connections that are closed to make way for one caller.
@@ -15,13 +20,21 @@ const MAX_DISMISSALS: usize = 32;
 /// Its counts change only as [`Ticket`]s are taken and dropped.
 pub(crate) struct Account {
     pub(crate) budget: Rc<Budget>,
-    pub(crate) metrics: ServiceMetrics,
+    pub(crate) metrics: Rc<ServiceMetrics>,
     pub(crate) outbox: Sender,
     tenant: Rc<Tenant>,
     load: Cell<Load>,
     last_activity: Cell<Option<Instant>>,
     /// An operator has been told that a caller is held, and not yet that none is.
     hold_was_reported: Cell<bool>,
+    /// Who is being forwarded, by a number that grows with each.
+    forwarded: RefCell<BTreeMap<u64, Caller>>,
+}
+
+/// Counts a request or a tunnel as being forwarded, until this is dropped.
+pub(crate) struct Forwarding {
+    ticket: Ticket,
+    number: u64,
 }
 
 /// A share of the budget. It is given back when this is dropped.
@@ -31,7 +44,7 @@ pub(crate) struct Ticket {
 }
 
 impl Account {
-    pub(crate) fn new(budget: Rc<Budget>, metrics: ServiceMetrics, outbox: Sender) -> Rc<Self> {
+    pub(crate) fn new(budget: Rc<Budget>, metrics: Rc<ServiceMetrics>, outbox: Sender) -> Rc<Self> {
         Rc::new(Self {
             tenant: budget.tenant(metrics.service().namespace()),
             budget,
@@ -40,6 +53,7 @@ impl Account {
             load: Cell::default(),
             last_activity: Cell::default(),
             hold_was_reported: Cell::default(),
+            forwarded: RefCell::default(),
         })
     }
 
@@ -111,10 +125,32 @@ impl Account {
         }
     }
 
+    pub(crate) fn count_forwarding(self: &Rc<Self>, caller: Caller) -> Forwarding {
+        let mut forwarded = self.forwarded.borrow_mut();
+        let number = forwarded.last_key_value().map_or(0, |(last, _)| last + 1);
+        forwarded.insert(number, caller);
+        Forwarding {
+            ticket: self.take(Load::FORWARDING),
+            number,
+        }
+    }
+
+    /// The caller who has been forwarded for longest.
+    pub(crate) fn oldest_forwarded(&self) -> Option<Caller> {
+        self.forwarded.borrow().values().next().copied()
+    }
+
+    /// Takes note that something which is being forwarded has carried data.
+    pub(crate) fn note_data(&self) {
+        self.last_activity.set(Some(Instant::now()));
+        self.outbox.send(Urgency::NextBeat);
+    }
+
     fn charge(&self, load: Load) {
         self.budget.charge(load);
         self.tenant.load.update(|before| before + load);
         self.load.update(|before| before + load);
+        self.metrics.add_held(load.held as i64);
         self.note_change(load);
     }
 
@@ -122,6 +158,7 @@ impl Account {
         self.budget.refund(load);
         self.tenant.load.update(|before| before - load);
         self.load.update(|before| before - load);
+        self.metrics.add_held(-(load.held as i64));
         self.note_change(load);
     }
 
@@ -133,7 +170,7 @@ impl Account {
         self.load.get().callers() > 0
     }
 
-    /// How long ago a caller last came or went.
+    /// How long ago a caller last came, went or carried data.
     pub(crate) fn idle_for(&self) -> Option<Duration> {
         self.last_activity.get().map(|last| last.elapsed())
     }
@@ -156,14 +193,15 @@ impl Account {
     }
 
     fn note_change(&self, change: Load) {
+        // The operator keeps our endpoint from the first connection to the last.
+        if change.caller_sockets > 0 && self.load.get().caller_sockets <= 1 {
+            self.outbox.send(Urgency::NextBeat);
+        }
         if change.callers() == 0 {
             return;
         }
-        let held = self.load.get().held;
-        if change.held > 0 {
-            self.metrics.set_held(held);
-        }
 
+        let held = self.load.get().held;
         let now = Instant::now();
         // The first activity in a while may be what calls off a sleep.
         let was_quiet = self
@@ -207,6 +245,16 @@ impl Ticket {
             self.load.caller_bytes = bytes;
         }
         true
+    }
+}
+
+impl Drop for Forwarding {
+    fn drop(&mut self) {
+        self.ticket
+            .account
+            .forwarded
+            .borrow_mut()
+            .remove(&self.number);
     }
 }
 

@@ -36,7 +36,7 @@ impl Load {
         stand_ins: 1,
         ..Self::HELD
     };
-    pub(crate) const FORWARDING: Self = Self {
+    pub(super) const FORWARDING: Self = Self {
         open: 1,
         ..Self::NONE
     };
@@ -74,6 +74,11 @@ impl Load {
     /// Those who are held or being forwarded.
     pub(crate) fn callers(self) -> usize {
         self.held + self.open
+    }
+
+    /// Whether any caller has a connection.
+    pub(crate) fn has_connections(self) -> bool {
+        self.caller_sockets > 0
     }
 
     /// The places that are taken in the queue.

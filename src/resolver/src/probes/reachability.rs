@@ -4,8 +4,15 @@
 use crate::{destinations::Destination, socket::dial};
 use elasti_watch::{Listener, PodCheck, task::Task};
 use futures_util::future::join_all;
-use std::{io::ErrorKind, rc::Rc};
-use tokio::sync::oneshot;
+use std::{
+    io::{self, ErrorKind},
+    rc::Rc,
+    time::Duration,
+};
+use tokio::{io::AsyncReadExt, sync::oneshot, time::timeout};
+
+/// How long a sidecar is given to close a connection that it cannot pass on.
+const SIDECAR_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(crate) struct Reachability {
@@ -68,11 +75,22 @@ impl Reachability {
 async fn are_reachable(destinations: &[Destination], pod_check: &PodCheck) -> bool {
     // An address that is no pod's is not dialled, and counts like one that nothing listens on.
     let try_one = async |destination: &Destination| match destination.is_genuine(pod_check).await {
-        true => dial(destination.address).await.map(drop),
+        true => try_to_reach(destination).await,
         false => Err(ErrorKind::ConnectionRefused.into()),
     };
     let outcomes = join_all(destinations.iter().map(try_one)).await;
     let mut errors = outcomes.iter().filter_map(|outcome| outcome.as_ref().err());
     outcomes.iter().any(Result::is_ok)
         && errors.all(|error| error.kind() == ErrorKind::ConnectionRefused)
+}
+
+/// A private Service is dialled through a mesh's sidecar, which accepts any connection before it
+/// has reached a pod. So there the connection must also stay open, or bring a greeting.
+async fn try_to_reach(destination: &Destination) -> io::Result<()> {
+    let mut stream = dial(destination.address).await?;
+    let is_private = destination.pod.is_none();
+    if is_private && let Ok(Err(_)) = timeout(SIDECAR_TIME, stream.read_u8()).await {
+        return Err(ErrorKind::ConnectionRefused.into());
+    }
+    Ok(())
 }

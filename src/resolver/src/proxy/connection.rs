@@ -4,14 +4,10 @@ use super::buffer::{HEAD_READ_BYTES, read_more};
 use crate::{
     admission::{Load, Ticket},
     port::Port,
-    socket::{UNREAD_BYTES, finished_sending},
+    socket::{UNREAD_BYTES, failure, finished_sending},
 };
 use std::{net::IpAddr, rc::Rc, time::Duration};
-use tokio::{
-    io::{AsyncWriteExt, Interest},
-    net::TcpStream,
-    time::timeout,
-};
+use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 
 const LINGER_TIME: Duration = Duration::from_secs(2);
 
@@ -20,6 +16,8 @@ pub(super) struct Connection {
     /// The caller's address.
     pub(super) peer: IpAddr,
     pub(super) port: Rc<Port>,
+    /// The PROXY protocol header that it began with, if any. Each pod is sent that first.
+    pub(super) preamble: Box<[u8]>,
     /// What has been read from the caller, and not yet passed on.
     pub(super) unsent: Vec<u8>,
     /// We have stopped reading although more may come, so the kernel's buffer may fill.
@@ -43,6 +41,7 @@ impl Connection {
             stream,
             peer: peer.to_canonical(),
             port,
+            preamble: Box::default(),
             unsent: Vec::new(),
             is_backed_up: false,
             ticket,
@@ -52,7 +51,8 @@ impl Connection {
     /// Brings its charge up to date. Returns false if it has grown and there is no room.
     pub(super) async fn charge(&mut self) -> bool {
         let in_kernel = if self.is_backed_up { UNREAD_BYTES } else { 0 };
-        let bytes = Load::connection(self.unsent.capacity() + in_kernel).bytes();
+        let bytes =
+            Load::connection(self.preamble.len() + self.unsent.capacity() + in_kernel).bytes();
         self.ticket.try_resize(bytes) || Box::pin(self.ticket.make_room_and_resize(bytes)).await
     }
 
@@ -96,7 +96,7 @@ impl Connection {
     /// It completes once it has surely gone, or when its room is needed for one who surely has not.
     pub(super) async fn await_departure(&self) -> Departure {
         tokio::select! {
-            _ = self.stream.ready(Interest::ERROR) => Departure::Failed,
+            () = failure(&self.stream) => Departure::Failed,
             () = self.port.account.dismissed() => Departure::NoRoom,
         }
     }

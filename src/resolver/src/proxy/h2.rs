@@ -5,8 +5,11 @@ mod frames;
 mod io;
 mod messages;
 mod meter;
+mod pod;
 mod refusal;
+mod relay;
 mod session;
+mod stream;
 
 pub(super) use refusal::refusal;
 pub(super) use session::serve;

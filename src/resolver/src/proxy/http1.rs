@@ -8,9 +8,12 @@
 mod against_hyper;
 mod body;
 mod exchange;
+mod first_byte;
 #[cfg(test)]
 mod generated;
 mod head;
+mod relay;
+mod request;
 mod session;
 
 pub(super) use session::serve;

@@ -3,7 +3,12 @@
 use crate::{metrics, refusal::Refusal};
 use elasti_crds::rules::Answer;
 use hyper::StatusCode;
-use std::{borrow::Cow, io::Write};
+use std::{borrow::Cow, io::Write, time::SystemTime};
+
+const PLAIN_TEXT: [(&str, &str); 2] = [
+    ("content-type", "text/plain; charset=utf-8"),
+    ("cache-control", "no-store"),
+];
 
 #[derive(Debug)]
 pub(super) struct Reply {
@@ -80,6 +85,34 @@ impl Reply {
         }
     }
 
+    /// The answer to a scrape.
+    pub(super) fn no_samples() -> Self {
+        Self {
+            status: 200,
+            headers: vec![("content-type", "text/plain; version=0.0.4; charset=utf-8")],
+            body: "".into(),
+        }
+    }
+
+    /// The answer to a request for `/robots.txt`.
+    pub(super) fn no_crawling() -> Self {
+        Self {
+            status: 200,
+            headers: PLAIN_TEXT.into(),
+            body: "User-agent: *\nDisallow: /\n".into(),
+        }
+    }
+
+    /// The answer to a crawler or a link preview.
+    pub(super) fn asleep_for_bots() -> Self {
+        Self {
+            status: 503,
+            headers: [&PLAIN_TEXT[..], &[("retry-after", "3600")]].concat(),
+            body: "This service is asleep, and is not woken for crawlers or link previews.\n"
+                .into(),
+        }
+    }
+
     /// The reply as it goes on the wire in HTTP/1.1.
     pub(super) fn to_http1(&self, options: Http1Options) -> Vec<u8> {
         let phrase = StatusCode::from_u16(self.status)
@@ -104,6 +137,7 @@ impl Reply {
         for (name, value) in self.headers.iter().chain([&connection]) {
             let _ = write!(bytes, "{name}: {value}\r\n");
         }
+        let _ = write!(bytes, "date: {}\r\n", date());
         if self.status != 204 {
             let _ = write!(bytes, "content-length: {}\r\n", self.body.len());
         }
@@ -114,6 +148,11 @@ impl Reply {
         );
         bytes
     }
+}
+
+/// The value of a reply's `Date` header.
+pub(super) fn date() -> String {
+    httpdate::fmt_http_date(SystemTime::now())
 }
 
 /// Whether a request is a browser's navigation, by its method and two of its headers. Browsers

@@ -2,30 +2,32 @@
 
 #[cfg(target_os = "linux")]
 mod pipe;
+mod quiet;
 
 use super::connection::{Connection, Departure};
 use crate::{
-    admission::Load,
     backends::Upstream,
     buffers::{Buffers, Traffic},
     metrics,
     port::Waiter,
     refusal::Refusal,
-    socket::{flush, send_all},
+    socket::{failure, flush, reset_on_close, send_all},
 };
+use quiet::{Activity, Side};
 use socket2::SockRef;
-use std::{io, mem::take, net::Shutdown};
+use std::{cell::Cell, io, mem::take, net::Shutdown};
 use tokio::{io::Interest, net::TcpStream};
 
 pub(super) async fn serve(mut connection: Connection) {
     let port = connection.port.clone();
+    let peer = connection.peer;
     let waiter = Waiter {
         is_browser: false,
         is_stream: false,
     };
     let held = tokio::select! {
         biased;
-        held = port.hold(waiter, port.connect(Traffic::BothWays)) => held,
+        held = port.hold(waiter, port.connect(Traffic::BothWays, peer)) => held,
         departure = departure(&mut connection) => match departure {
             Departure::Failed => return,
             Departure::NoRoom => Err(Refusal::Full),
@@ -34,8 +36,11 @@ pub(super) async fn serve(mut connection: Connection) {
 
     match held {
         Ok(upstream) => {
-            let _forwarding = port.account.take(Load::FORWARDING);
+            let _forwarding = port.count_forwarding(peer);
             upstream.buffers.widen(&connection.stream);
+            connection
+                .unsent
+                .splice(..0, take(&mut connection.preamble));
             // Boxed, so that a connection that is only waiting does not carry room for it.
             Box::pin(tunnel(&mut connection, &upstream, Vec::new())).await;
         }
@@ -57,43 +62,107 @@ async fn departure(connection: &mut Connection) -> Departure {
     }
 }
 
-/// Copies until both sides have finished, or one fails. `answer` has been read from the pod
-/// already.
-pub(super) async fn tunnel(connection: &mut Connection, upstream: &Upstream, answer: Vec<u8>) {
-    let request = take(&mut connection.unsent);
-    let (caller, pod, buffers) = (&connection.stream, &upstream.stream, &upstream.buffers);
-
-    let to_pod = copy(request, caller, pod, buffers);
-    let to_caller = async {
-        if answer.is_empty() {
-            pod.readable().await?;
-        }
-        upstream.slot.free();
-        copy(answer, pod, caller, buffers).await
-    };
-    let _ = tokio::try_join!(to_pod, to_caller);
+/// How a tunnel ended.
+#[derive(PartialEq)]
+pub(super) enum TunnelEnd {
+    Closed,
+    /// One side failed. Closing the other will reset it, so that half a message does not look whole.
+    Reset,
 }
 
-/// Sends `first`, and then all that `from` sends. Only a failure to read is an error: after a
+/// One side's socket.
+struct End<'a> {
+    side: Side,
+    stream: &'a TcpStream,
+    /// A write has found it reset. The kernel says that once, and a later read sees a clean end.
+    was_reset: Cell<bool>,
+}
+
+/// Copies until both sides have finished, or one fails. `answer` has been read from the pod
+/// already.
+pub(super) async fn tunnel(
+    connection: &mut Connection,
+    upstream: &Upstream,
+    answer: Vec<u8>,
+) -> TunnelEnd {
+    let request = take(&mut connection.unsent);
+    let end = |side, stream| End {
+        side,
+        stream,
+        was_reset: Cell::new(false),
+    };
+    let caller = end(Side::Caller, &connection.stream);
+    let pod = end(Side::Pod, &upstream.stream);
+    let (activity, buffers) = (Activity::new(&connection.port), &upstream.buffers);
+
+    let upload_ended = Cell::new(false);
+    let download_ended = Cell::new(false);
+    let to_pod = async {
+        copy(request, &caller, &pod, buffers, &activity).await?;
+        upload_ended.set(true);
+        // A caller that has gone altogether is noticed when the kernel's keepalive is refused.
+        if !download_ended.get() {
+            failure(caller.stream).await;
+            return Err(io::ErrorKind::ConnectionReset.into());
+        }
+        io::Result::Ok(())
+    };
+    let to_caller = async {
+        if answer.is_empty() {
+            pod.stream.readable().await?;
+        }
+        upstream.slot.free();
+        copy(answer, &pod, &caller, buffers, &activity).await?;
+        download_ended.set(true);
+        if !upload_ended.get() {
+            std::future::pending().await
+        }
+        io::Result::Ok(())
+    };
+
+    let outcome = tokio::select! {
+        biased;
+        outcome = to_caller => outcome,
+        outcome = to_pod => outcome,
+        () = activity.time_to_close() => Ok(()),
+    };
+    if outcome.is_ok() {
+        return TunnelEnd::Closed;
+    }
+    reset_on_close(caller.stream);
+    reset_on_close(pod.stream);
+    TunnelEnd::Reset
+}
+
+/// Sends `first`, and then all that `from` sends. Only a failure of `from` is an error: after a
 /// failure to write, the other direction may still have an answer to pass on.
 async fn copy(
     first: Vec<u8>,
-    from: &TcpStream,
-    to: &TcpStream,
+    from: &End<'_>,
+    to: &End<'_>,
     buffers: &Buffers,
+    activity: &Activity<'_>,
 ) -> io::Result<()> {
     let mut chunk = Chunk::Bytes(first);
     loop {
-        if chunk.write(to, buffers).await.is_err() {
+        let transfer = (!chunk.is_empty()).then(|| activity.transfer_from(from.side));
+        if let Err(error) = chunk.write(to.stream, buffers).await {
+            to.was_reset.set(error.kind() != io::ErrorKind::BrokenPipe);
             return Ok(());
         }
-        let read = from.async_io(Interest::READABLE, || Chunk::read(from, buffers));
-        chunk = match read.await {
+        drop(transfer);
+
+        let read = || Chunk::read(from.stream, buffers);
+        chunk = match from.stream.async_io(Interest::READABLE, read).await {
             Ok(chunk) if !chunk.is_empty() => chunk,
             end => {
-                flush(to).await;
-                let _ = SockRef::from(to).shutdown(Shutdown::Write);
-                return end.map(drop);
+                flush(to.stream).await;
+                end?;
+                if from.was_reset.get() {
+                    return Err(io::ErrorKind::ConnectionReset.into());
+                }
+                let _ = SockRef::from(to.stream).shutdown(Shutdown::Write);
+                return Ok(());
             }
         };
     }

@@ -4,7 +4,10 @@ use super::{
     rig::{Rig, unused_port},
     wire::{FORWARDED_GET, GET, OK, Pod, settle, skip},
 };
-use crate::{backends::Backends, destinations::Destination};
+use crate::{
+    backends::Backends,
+    destinations::{Affinity, Destination},
+};
 use elasti_fake_api::{FakeApi, millis};
 use elasti_watch::{FeedWriter, Key, PodCheck, PodLookups};
 use futures_util::FutureExt;
@@ -150,10 +153,13 @@ async fn a_pod_has_four_slots_which_come_free_with_an_answer_or_by_lapsing() {
     let services = FeedWriter::new(&[]).feed().clone();
     let lookups = PodLookups::new(FakeApi::new("shop").client(), services);
     let backends = Backends::new(PodCheck::new(lookups, Key::new("shop", "web")));
-    backends.set(&[Destination {
-        address: "10.0.0.1:80".parse().unwrap(),
-        pod: None,
-    }]);
+    backends.set(
+        &[Destination {
+            address: "10.0.0.1:80".parse().unwrap(),
+            pod: None,
+        }],
+        Affinity::None,
+    );
     let slots: Vec<_> = std::iter::from_fn(|| backends.await_slot().now_or_never())
         .take(100)
         .collect();

@@ -187,12 +187,9 @@ async fn probe_rules_and_silent_connections_wake_nothing_but_rules_hide_no_outag
         web.patch(json!({"spec": {"probeResponse": rules}})).await;
         let mut silent = web.call("").await;
         let mut caller = web.call("GET /health/live HTTP/1.1\r\n\r\nGET / HTTP/1.1\r\nUser-Agent: ELB\r\n\r\n").await;
-        caller
-            .expect(
-                "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: keep-alive\r\n\
-                 content-length: 2\r\n\r\n{}HTTP/1.1 204 No Content\r\n",
-            )
-            .await;
+        caller.expect("HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: keep-alive\r\ndate: ").await;
+        caller.read_through(" GMT\r\n").await;
+        caller.expect("content-length: 2\r\n\r\n{}HTTP/1.1 204 No Content\r\n").await;
         assert!(!caller.read_through("\r\n\r\n").await.contains("content-length"));
         skip(60).await;
         assert_eq!((silent.read_rest().await.as_str(), web.report().idle_millis), ("", None));

@@ -1,7 +1,7 @@
 //! Ports coming and going, the state stream, and the resolver's own start and end.
 
 use super::{
-    rig::{LOOPBACK, Rig},
+    rig::{LOOPBACK, Rig, unused_port},
     wire::{GET, OK, Pod, in_time, settle, skip, until},
 };
 use elasti_crds::{names::private_service, report::Beat};
@@ -168,4 +168,49 @@ async fn it_is_not_ready_while_kubeelastis_resolvers_are_listed() {
         until("it to be ready", || rig.reporter.why_unready().is_none()).await;
     };
     Rig::run_with(prepare, test).await;
+}
+
+#[tokio::test]
+async fn a_held_caller_is_served_although_its_port_is_renamed() {
+    Rig::run(async |rig| {
+        let before = rig.asleep("web", "").await;
+        let mut caller = before.call(GET).await;
+        before.holds(1).await;
+
+        let after = rig.record("web", "http", before.resolver_port);
+        settle().await;
+        after.start_pod().await.answer_get().await;
+        caller.expect(OK).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_services_series_outlast_an_elasti_service_that_another_replaces() {
+    let series_exists = || {
+        let text = prometheus::TextEncoder::new().encode_to_string(&prometheus::gather());
+        text.unwrap().contains("\"replaced\"")
+    };
+    Rig::run(async |rig| {
+        let old = rig.asleep("replaced", "http").await;
+        let pod = old.start_pod().await;
+        let mut caller = old.call(GET).await;
+        pod.answer_get().await;
+        caller.expect(OK).await;
+        drop(caller);
+
+        let mut successor = rig.api.get("elastiservices", "replaced");
+        successor["metadata"] = json!({});
+        successor["status"]["ports"][0]["resolverPort"] = unused_port().into();
+        rig.api.delete("elastiservices", "replaced");
+        rig.api.put("elastiservices", "successor", successor);
+        skip(60).await;
+        skip(60).await;
+        assert!(series_exists());
+
+        rig.api.delete("elastiservices", "successor");
+        skip(60).await;
+        until("the series to go", || !series_exists()).await;
+    })
+    .await;
 }

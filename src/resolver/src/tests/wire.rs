@@ -1,6 +1,6 @@
 //! Both ends of a connection, driven byte by byte.
 
-use std::{net::SocketAddr, time::Duration};
+use std::{io::ErrorKind, net::SocketAddr, time::Duration};
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpStream},
@@ -75,6 +75,24 @@ impl Wire {
             .await
             .unwrap();
         text
+    }
+
+    /// Asserts that a reset comes next, and not an orderly end.
+    pub async fn expect_reset(&mut self) {
+        let read = in_time("a reset", self.0.read_u8()).await;
+        assert_eq!(read.unwrap_err().kind(), ErrorKind::ConnectionReset);
+    }
+
+    pub fn reset(self) {
+        self.0.set_zero_linger().unwrap();
+    }
+
+    /// Asserts that nothing comes, not even the end.
+    pub async fn expect_silence(&mut self) {
+        tokio::select! {
+            read = self.0.read_u8() => panic!("it gave {read:?}"),
+            () = settle() => {}
+        }
     }
 
     pub async fn half_close(&mut self) {

@@ -61,6 +61,49 @@ fn keda() {
         with(Keda::PinnedByUser, Case::asleep()),
         hold_a_caller,
     );
+
+    let with_minimum = |setting, replicas, keda, case| {
+        let mut case = with(keda, case);
+        case.workload().autoscaler_minimum = Some(AutoscalerMinimum {
+            name: "web",
+            setting,
+            replicas,
+        });
+        case
+    };
+    let zero = |keda, case| with_minimum(MinimumSetting::KedaMinimum, 0, keda, case);
+    plans.add(
+        "Its minimum is 0, and a caller comes",
+        zero(Keda::Pinned, Case::asleep()),
+        hold_a_caller,
+    );
+    plans.add(
+        "The pod is starting",
+        zero(Keda::Paused, Case::waking()),
+        unchanged,
+    );
+    plans.add(
+        "The caller is being served",
+        zero(Keda::Paused, Case::woken()),
+        |case| {
+            case.snapshot.resolvers.callers.open = 1;
+        },
+    );
+    plans.add(
+        "The caller has been served",
+        zero(Keda::Paused, Case::woken()),
+        unchanged,
+    );
+    plans.add(
+        "KEDA itself took it to its idle count, and a caller comes",
+        with_minimum(MinimumSetting::KedaIdle, 0, Keda::Running, Case::asleep()),
+        hold_a_caller,
+    );
+    plans.add(
+        "An HPA's minimum is below ours",
+        with_minimum(MinimumSetting::Hpa, 1, Keda::Inactive, Case::awake()),
+        |case| case.snapshot.spec.min_replicas = 2,
+    );
     plans.compare_with("keda.txt");
 }
 

@@ -99,6 +99,14 @@ fn waking() {
             case.idle_for(30);
         },
     );
+    plans.add("The wake timeout has passed too", Case::waking(), |case| {
+        case.plan();
+        case.snapshot.resolvers.callers.held = false;
+        for _ in 0..3 {
+            case.idle_for(30);
+            case.plan();
+        }
+    });
     plans.add("A custom kind has changed", Case::asleep(), |case| {
         case.workload().scale_outdated = true;
         hold_a_caller(case);

@@ -38,7 +38,22 @@ fn handing_back() {
     plans.add("Its Service is gone", deleted(Case::waking()), |case| {
         case.service().spec = None
     });
+    plans.add(
+        "The garbage collector has disowned its slice",
+        deleted(Case::waking()),
+        |case| {
+            case.service().slices[0].owner = SliceOwner::Nobody;
+        },
+    );
     plans.add("It is awake", deleted(Case::awake()), |_| ());
+    plans.add(
+        "Its ScaledObject cannot be read",
+        deleted(Case::awake()),
+        |case| {
+            case.with_keda(Keda::Unknown);
+            case.workload().keda_unreadable = true;
+        },
+    );
     plans.add(
         "A write is still in flight",
         deleted(Case::awake()),
@@ -98,6 +113,11 @@ fn edits_and_rivals() {
     plans.add("It names another workload", Case::asleep(), |case| {
         wanted(case).target.name = "other"
     });
+    plans.add(
+        "The former workload has been raised",
+        Case::waking(),
+        |case| wanted(case).target.name = "other",
+    );
     plans.add("It adds a ScaledObject", Case::asleep(), |case| {
         wanted(case).scaled_object = Some("web")
     });

@@ -61,7 +61,16 @@ fn problems() {
         case.service().spec = None
     });
     plans.add("It is unsupported", Case::asleep(), |case| {
-        case.service_spec().unsupported = Some("it is headless")
+        case.service_spec().unsupported = Some(Unsupported {
+            why: "it is headless",
+            can_hold: false,
+        });
+    });
+    plans.add("It has gained a UDP port", Case::asleep(), |case| {
+        case.service_spec().unsupported = Some(Unsupported {
+            why: "it has a UDP port",
+            can_hold: true,
+        });
     });
     plans.add("It has no resolver port", Case::awake(), |case| {
         case.service().grants.clear();
@@ -95,7 +104,7 @@ fn problems() {
             case.idle_for(30);
             report_reachable(case, Some(true));
             case.plan();
-            case.snapshot.resolvers.callers.open = true;
+            case.snapshot.resolvers.callers.last_activity = Some(case.snapshot.now);
         },
     );
 
@@ -106,6 +115,63 @@ fn problems() {
         case.workload().start_failure = Some("its image is missing");
         case.workload().ready_pods.push(PodId(2));
     });
+    plans.add(
+        "It has been put back to sleep after a failed start",
+        Case::waking(),
+        |case| {
+            case.plan();
+            case.snapshot.resolvers.callers.held = false;
+            case.idle_for(90);
+            case.plan();
+            case.scale(0);
+            case.workload().earlier_start_failure = Some("its image is missing");
+        },
+    );
+    plans.add("Its rollout is stalled", Case::settled(), |case| {
+        case.workload().rollout = Rollout::Unfinished;
+    });
+    plans.add(
+        "Its controller has not seen its latest spec",
+        Case::settled(),
+        |case| {
+            case.workload().rollout = Rollout::Unobserved;
+        },
+    );
+    plans.add(
+        "A pool's connections stay on a resolver",
+        Case::awake(),
+        |case| {
+            let example = Some(Caller {
+                address: [10, 2, 0, 7].into(),
+                port: 5432,
+            });
+            case.snapshot.resolvers.callers = Callers {
+                open: 3,
+                example,
+                ..Callers::default()
+            };
+            case.plan();
+            case.idle_for(5);
+        },
+    );
+    plans.add(
+        "A caller has ended three sleeps at once",
+        Case::awake(),
+        |case| {
+            for pod in 2..5 {
+                case.workload().ready_pods.clear();
+                case.plan();
+                case.scale(0);
+                case.plan();
+                hold_a_caller(case);
+                case.plan();
+                case.snapshot.resolvers.callers.held = false;
+                case.scale(1);
+                case.workload().ready_pods.push(PodId(pod));
+                case.plan();
+            }
+        },
+    );
     plans.add("Three sleeps have been undone", Case::awake(), |case| {
         for pod in 2..5 {
             case.workload().ready_pods.clear();

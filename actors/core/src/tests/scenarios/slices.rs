@@ -15,6 +15,7 @@ const ON_BOTH_PORTS: Resolver = Resolver {
     report: Some(ResolverReport {
         ports: &[PORT.resolver_port, ADMIN_PORT.resolver_port],
         reachable: Some(true),
+        usage: ResolverUsage::Unused,
     }),
     ..RESOLVER
 };
@@ -116,7 +117,7 @@ fn slices() {
         case.service().slices[0].endpoints.clear()
     });
     plans.add("Its endpoint is marked unready", Case::asleep(), |case| {
-        case.service().slices[0].endpoints[0].ready = false;
+        case.service().slices[0].endpoints[0].state = EndpointState::Unready;
     });
     plans.add("Its port is changed", Case::asleep(), |case| {
         case.service().slices[0].ports = vec![ADMIN_PORT]
@@ -127,7 +128,7 @@ fn slices() {
     plans.add("There is a stray slice", Case::asleep(), |case| {
         let stray = Slice {
             name: "stray",
-            id: None,
+            family: None,
             ..fixture::slice(&[RESOLVER])
         };
         case.service().slices.push(stray);
@@ -139,18 +140,14 @@ fn slices() {
             case.snapshot.installation.endpoints_name_pods = false;
         },
     );
-    plans.add(
-        "The port is renamed, so the new slice goes first",
-        Case::asleep(),
-        |case| {
-            case.snapshot.resolvers.pods = vec![ON_BOTH_PORTS];
-            case.service().grants = vec![ADMIN_PORT];
-            case.service_spec().ports = vec![ServicePort {
-                name: "admin",
-                app_protocol: Some("grpc"),
-            }];
-        },
-    );
+    plans.add("The port is replaced by another", Case::asleep(), |case| {
+        case.snapshot.resolvers.pods = vec![ON_BOTH_PORTS];
+        case.service().grants = vec![ADMIN_PORT];
+        case.service_spec().ports = vec![ServicePort {
+            name: "admin",
+            app_protocol: Some("grpc"),
+        }];
+    });
     plans.add(
         "The workload has a second Service",
         Case::asleep(),
@@ -170,7 +167,129 @@ fn slices() {
                 .push(fixture::service("web-admin", ADMIN_PORT));
         },
     );
+    plans.add("A port is added", Case::asleep(), |case| {
+        case.snapshot.resolvers.pods = vec![ON_BOTH_PORTS];
+        add_admin_port(case);
+    });
+    plans.add(
+        "No resolver listens for it yet",
+        Case::asleep(),
+        add_admin_port,
+    );
+    let moved = PortGrant {
+        name: PORT.name,
+        ..ADMIN_PORT
+    };
+    plans.add(
+        "Its resolver port is moved, and not open yet",
+        Case::asleep(),
+        |case| {
+            case.service().grants = vec![moved];
+        },
+    );
+    plans.add("The new one is open", Case::asleep(), |case| {
+        case.service().grants = vec![moved];
+        case.snapshot.resolvers.pods = vec![ON_BOTH_PORTS];
+    });
+    plans.add(
+        "It has lost its resolver port, and none is left",
+        Case::asleep(),
+        |case| {
+            case.service().grants.clear();
+            case.service().port_shortage = Some("all are in use");
+        },
+    );
+    plans.add("The Service has been replaced", Case::asleep(), |case| {
+        case.service().slices[0].owned_by_service = false;
+    });
+
+    let of_0_2_0 = Slice {
+        name: "web-elasti-10000-ipv4",
+        family: None,
+        owned_by_service: false,
+        ..fixture::slice(&[RESOLVER])
+    };
+    plans.add("Release 0.2.0 wrote the slice", Case::asleep(), |case| {
+        case.service().slices = vec![of_0_2_0.clone()];
+    });
+    plans.add("Its replacement is in place", Case::asleep(), |case| {
+        case.service().slices.push(of_0_2_0);
+    });
     plans.compare_with("slices.txt");
+}
+
+fn add_admin_port(case: &mut Case) {
+    case.service().grants.push(ADMIN_PORT);
+    case.service_spec().ports.push(ServicePort {
+        name: ADMIN_PORT.name,
+        app_protocol: None,
+    });
+}
+
+fn with_usage(resolver: Resolver<'static>, usage: ResolverUsage) -> Resolver<'static> {
+    let report = resolver
+        .report
+        .map(|report| ResolverReport { usage, ..report });
+    Resolver { report, ..resolver }
+}
+
+#[test]
+fn withdrawing() {
+    let idle = with_usage(RESOLVER, ResolverUsage::IdleConnections);
+    let mut terminating = Case::woken();
+    terminating.service().slices = vec![fixture::slice(&[RESOLVER, SECOND_RESOLVER])];
+    for endpoint in &mut terminating.service().slices[0].endpoints {
+        endpoint.state = EndpointState::Terminating;
+    }
+    terminating.plan();
+
+    let mut plans = Plans::default();
+    plans.add("The overlap has ended", Case::woken(), |_| ());
+    plans.add(
+        "Proxies may not have seen that",
+        terminating.clone(),
+        |case| case.wait(1),
+    );
+    terminating.wait(2);
+    plans.add("No connection is left", terminating.clone(), |_| ());
+    plans.add(
+        "One resolver has one",
+        terminating.clone(),
+        with_resolvers(&[idle, SECOND_RESOLVER]),
+    );
+    plans.add(
+        "A new leader has not heard from them",
+        terminating.clone(),
+        |case| {
+            case.snapshot.resolvers = Resolvers::default();
+        },
+    );
+    plans.add("The pod is lost meanwhile", terminating.clone(), |case| {
+        case.workload().ready_pods.clear();
+    });
+    terminating.snapshot.metadata.deleting = true;
+    plans.add(
+        "It is deleted, with an idle connection",
+        terminating.clone(),
+        with_resolvers(&[idle]),
+    );
+    let busy = with_usage(RESOLVER, ResolverUsage::Callers);
+    plans.add(
+        "It is deleted, with a request in flight",
+        terminating,
+        with_resolvers(&[busy]),
+    );
+
+    let draining = Resolver {
+        usable: false,
+        ..busy
+    };
+    plans.add(
+        "A resolver drains while it holds a caller",
+        Case::asleep(),
+        with_resolvers(&[draining, SECOND_RESOLVER]),
+    );
+    plans.compare_with("withdrawing.txt");
 }
 
 #[test]

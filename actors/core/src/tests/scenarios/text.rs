@@ -1,8 +1,8 @@
 //! Writes decisions out as text, and has the changes that several scenarios make.
 
 use crate::{
-    AutoscalerMode, Decision, Plan, SliceWrite, Step,
-    snapshot::{Endpoint, Resolver, ResolverReport, Retry},
+    AutoscalerMode, Decision, Plan, SliceWrite, Step, WantedPort,
+    snapshot::{Endpoint, EndpointState, Resolver, ResolverReport, Retry},
     tests::fixture::{Case, RESOLVER, SECOND_RESOLVER},
 };
 use expect_test::expect_file;
@@ -54,6 +54,12 @@ fn describe(mut plan: Plan, case: &Case) -> Vec<String> {
         let suffix = provisional(conditions.problem_is_provisional);
         lines.push(format!("problem:  {}{suffix}: {problem}", problem.name()));
     }
+    if plan.lasting_connections > 0 {
+        lines.push(format!(
+            "through:  {} connections",
+            plan.lasting_connections
+        ));
+    }
     if !conditions.warnings.is_empty() {
         lines.push(format!("warnings: {:?}", conditions.warnings));
     }
@@ -89,18 +95,28 @@ fn describe_slice_write(write: &SliceWrite) -> String {
     };
     let endpoint = |endpoint: &Endpoint| {
         let pod = endpoint.pod.map_or("no targetRef", |pod| pod.name);
-        format!("{}:{} ({pod})", endpoint.address, slice.port.resolver_port)
+        match endpoint.state {
+            EndpointState::Ready => format!("{} ({pod})", endpoint.address),
+            state => format!("{} ({pod}, {state:?})", endpoint.address),
+        }
+    };
+    let port = |port: &WantedPort| {
+        let protocol = port.app_protocol.map(|name| format!(" [{name}]"));
+        let (grant, protocol) = (port.grant, protocol.unwrap_or_default());
+        format!("{}{protocol} on {}", grant.name, grant.resolver_port)
     };
     let endpoints: Vec<_> = slice.endpoints.iter().map(endpoint).collect();
-    let protocol = slice
-        .app_protocol
-        .map(|name| format!(" [{name}]"))
-        .unwrap_or_default();
+    let ports: Vec<_> = slice.ports.iter().map(port).collect();
     format!(
-        ": send {}/{}{protocol} to {}",
+        ": send {}/{} to {}{}",
         slice.service,
-        slice.port.name,
-        endpoints.join(", ")
+        ports.join(" and "),
+        endpoints.join(", "),
+        if slice.owned_by_elasti_service {
+            ""
+        } else {
+            ", owned by the Service alone"
+        }
     )
 }
 

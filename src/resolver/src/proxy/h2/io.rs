@@ -1,4 +1,4 @@
-//! The sockets that hyper is given. They keep it within the buffers that have been charged.
+//! The sockets that the `h2` library is given. They keep it within the buffers that have been charged.
 
 use super::{frames::Frames, meter::Meter};
 use crate::socket::{self, BufferSizes};
@@ -14,7 +14,7 @@ use tokio::{
     task::yield_now,
 };
 
-/// hyper decodes all that it can read before it hands us any request. So after this many heads it
+/// The library decodes all that it can read before it hands us any request. So after this many heads it
 /// is made to wait, and they are charged or refused.
 pub(super) const HEADS_PER_TURN: usize = 4;
 
@@ -85,7 +85,7 @@ impl Drop for Paced {
 pub(super) struct Metered {
     socket: Paced,
     meter: Rc<Meter>,
-    /// What has been read from the socket, and not yet given to hyper.
+    /// What has been read from the socket, and not yet given to the library.
     withheld: Vec<u8>,
     incoming: Frames,
     outgoing: Frames,

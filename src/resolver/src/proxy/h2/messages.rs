@@ -1,13 +1,19 @@
 //! What the resolver reads in HTTP/2 requests and responses, and what it changes in them.
 
 use crate::{
-    port::Waiter,
-    proxy::reply::{Reply, is_navigation},
+    port::{Port, Waiter},
+    proxy::{
+        own_answer::own_answer,
+        reply::{Reply, date, is_navigation},
+    },
 };
 use bytes::Bytes;
-use elasti_crds::rules::Rules;
-use http_body_util::Full;
-use hyper::{HeaderMap, Request, Response, StatusCode, body::Incoming, header::HeaderValue};
+use h2::server::SendResponse;
+use hyper::{
+    HeaderMap, Response, StatusCode, Version,
+    header::{CONTENT_LENGTH, DATE, HOST, HeaderValue},
+    http::request::Parts,
+};
 use std::net::IpAddr;
 
 /// What a decoded field takes besides its name and value.
@@ -21,41 +27,58 @@ pub(super) fn field_bytes(headers: &HeaderMap) -> usize {
         .sum()
 }
 
-pub(super) fn rule_reply(request: &Request<Incoming>, rules: &Rules) -> Option<Reply> {
-    let headers = request
-        .headers()
-        .iter()
-        .map(|(name, value)| (name.as_str(), value.as_bytes()));
-    let host = request
-        .uri()
-        .authority()
-        .map(|authority| ("host", authority.as_str().as_bytes()));
-    let headers: Vec<_> = headers.chain(host).collect();
-    let target = request.uri().path_and_query()?.as_str();
-    rules
-        .answer(request.method().as_str(), target, &headers)
-        .map(Reply::from_rule)
+/// The same for a whole request head, with the forwarding headers that it will get.
+pub(super) fn head_bytes(head: &Parts) -> usize {
+    let target = head.uri.path_and_query().map(|target| target.as_str());
+    let host_bytes = host(head).map_or(0, <[u8]>::len);
+    field_bytes(&head.headers)
+        + 2 * (head.method.as_str().len() + target.map_or(0, str::len) + 2 * host_bytes)
 }
 
-pub(super) fn waiter<B>(request: &Request<B>) -> Waiter {
-    let header = |name| request.headers().get(name).map(HeaderValue::as_bytes);
+/// nginx sends `host`, and no `:authority`.
+fn host(head: &Parts) -> Option<&[u8]> {
+    let authority = head
+        .uri
+        .authority()
+        .map(|authority| authority.as_str().as_bytes());
+    authority.or(head.headers.get(HOST).map(HeaderValue::as_bytes))
+}
+
+pub(super) fn own_reply(head: &Parts, port: &Port) -> Option<Reply> {
+    let mut headers = Vec::with_capacity(head.headers.len() + 1);
+    headers.extend(
+        head.headers
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_bytes())),
+    );
+    headers.extend(host(head).map(|host| ("host", host)));
+    let target = head.uri.path_and_query()?.as_str();
+    own_answer(port, head.method.as_str(), target, headers.iter().copied())
+}
+
+pub(super) fn waiter(head: &Parts) -> Waiter {
+    let header = |name| head.headers.get(name).map(HeaderValue::as_bytes);
     Waiter {
         is_stream: true,
         is_browser: is_navigation(
-            request.method().as_str(),
+            head.method.as_str(),
             header("sec-fetch-mode"),
             header("accept"),
         ),
     }
 }
 
+/// The library sends a request with no `:authority` only if it is marked as one from HTTP/1.
+pub(super) fn allow_missing_authority(head: &mut Parts) {
+    if head.uri.authority().is_none() {
+        head.version = Version::HTTP_11;
+    }
+}
+
 /// Adds the caller to `X-Forwarded-For`, and an `X-Forwarded-Host` if there is none.
-pub(super) fn add_forwarding_headers(request: &mut Request<Incoming>, caller: IpAddr) {
-    let host = request
-        .uri()
-        .authority()
-        .and_then(|authority| HeaderValue::from_str(authority.as_str()).ok());
-    let headers = request.headers_mut();
+pub(super) fn add_forwarding_headers(head: &mut Parts, caller: IpAddr) {
+    let host = host(head).and_then(|host| HeaderValue::from_bytes(host).ok());
+    let headers = &mut head.headers;
 
     let caller = caller.to_string();
     let earlier = headers
@@ -71,13 +94,22 @@ pub(super) fn add_forwarding_headers(request: &mut Request<Incoming>, caller: Ip
     }
 }
 
-pub(super) fn own_response(reply: Reply) -> Response<Full<Bytes>> {
-    let mut response = Response::new(Full::from(reply.body.into_owned()));
+/// Sends an answer of our own. That fails only if the caller has gone.
+pub(super) fn send_reply(respond: &mut SendResponse<Bytes>, reply: Reply) {
+    let mut response = Response::new(());
     *response.status_mut() = StatusCode::from_u16(reply.status).unwrap_or_default();
+    let headers = response.headers_mut();
     for (name, value) in reply.headers {
-        response
-            .headers_mut()
-            .insert(name, HeaderValue::from_static(value));
+        headers.insert(name, HeaderValue::from_static(value));
     }
-    response
+    headers.extend(HeaderValue::try_from(date()).map(|date| (DATE, date)));
+
+    if reply.body.is_empty() {
+        let _ = respond.send_response(response, true);
+        return;
+    }
+    headers.insert(CONTENT_LENGTH, reply.body.len().into());
+    if let Ok(mut body) = respond.send_response(response, false) {
+        let _ = body.send_data(reply.body.into_owned().into(), true);
+    }
 }

@@ -1,6 +1,6 @@
-//! What one HTTP/2 connection makes hyper keep, apart from the requests that it hands to us.
+//! What one HTTP/2 connection makes the `h2` library keep, apart from the requests that it hands to us.
 //!
-//! hyper tells nothing of that, so it is worked out from the frames that pass. Only the connection's
+//! The library tells nothing of that, so it is worked out from the frames that pass. Only the connection's
 //! own task and its streams touch this.
 
 use super::frames::Frame;
@@ -28,7 +28,7 @@ struct Counts {
     /// The streams that have a [`StreamCharge`].
     charged_streams: usize,
     most_charged_streams: usize,
-    /// The charges of streams that we have finished with, but whose end hyper has yet to write.
+    /// The charges of streams that we have finished with, but whose end the library has yet to write.
     unwritten: VecDeque<Vec<Ticket>>,
     small_frames: usize,
     most_small_frames: usize,
@@ -36,7 +36,7 @@ struct Counts {
     is_refusing: bool,
 }
 
-/// What one stream is charged with. It is given back once hyper has written the stream's end.
+/// What one stream is charged with. It is given back once the library has written the stream's end.
 pub(super) struct StreamCharge {
     meter: Rc<Meter>,
     pub(super) tickets: Vec<Ticket>,
@@ -120,7 +120,7 @@ impl Meter {
         })
     }
 
-    /// Whether hyper has yet to write the end of a stream that we have finished with.
+    /// Whether the library has yet to write the end of a stream that we have finished with.
     pub(super) fn has_unwritten(&self) -> bool {
         !self.0.borrow().unwritten.is_empty()
     }

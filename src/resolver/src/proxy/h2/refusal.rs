@@ -1,4 +1,4 @@
-//! Turns a whole HTTP/2 connection away by hand, when there is no room even for hyper.
+//! Turns a whole HTTP/2 connection away by hand, when there is no room even for the library.
 
 use super::frames::Frames;
 use crate::{

@@ -1,5 +1,5 @@
 //! Finds where a body ends, without changing it. Chunk sizes, extensions and trailers all pass as
-//! they came.
+//! they came. A line must end in CR LF, since servers disagree on what a bare LF means there.
 
 use std::io;
 
@@ -21,15 +21,25 @@ pub(super) enum Chunked {
     /// In a size, with its value so far.
     Size(u64),
     /// In the rest of a size's line.
-    Extension { size: u64 },
+    Extension {
+        size: u64,
+    },
+    /// After the CR of that line.
+    SizeLineEnd {
+        size: u64,
+    },
     /// In a chunk's data, with this much to come.
     Data(u64),
-    /// In the line end that follows the data.
+    /// Before the line end that follows the data, and after its CR.
     AfterData,
+    DataLineEnd,
     /// After the last chunk, at the start of a line. A blank line here ends the body.
     BeforeTrailer,
-    /// In a trailer's line.
+    /// In a trailer's line, and after its CR.
     Trailer,
+    TrailerLineEnd,
+    /// After the CR of the blank line.
+    LastLineEnd,
 }
 
 impl Framing {
@@ -73,18 +83,22 @@ impl Chunked {
         let digit = || char::from(byte).to_digit(16).map(u64::from);
         let next = match (self, byte) {
             (Self::BeforeSize, _) => Self::Size(digit()?),
-            (Self::Size(0) | Self::Extension { size: 0 }, b'\n') => Self::BeforeTrailer,
-            (Self::Size(size) | Self::Extension { size }, b'\n') => Self::Data(size),
-            (Self::Size(size), b'\r' | b';' | b' ' | b'\t') => Self::Extension { size },
+            (Self::SizeLineEnd { size: 0 } | Self::TrailerLineEnd, b'\n') => Self::BeforeTrailer,
+            (Self::SizeLineEnd { size }, b'\n') => Self::Data(size),
+            (Self::DataLineEnd, b'\n') => Self::BeforeSize,
+            (Self::LastLineEnd, b'\n') => return Some(Framing::DONE),
+            (_, b'\n') => return None,
+
+            (Self::Size(size) | Self::Extension { size }, b'\r') => Self::SizeLineEnd { size },
+            (Self::AfterData, b'\r') => Self::DataLineEnd,
+            (Self::BeforeTrailer, b'\r') => Self::LastLineEnd,
+            (Self::Trailer, b'\r') => Self::TrailerLineEnd,
+
+            (Self::Size(size), b';' | b' ' | b'\t') => Self::Extension { size },
             (Self::Size(size), _) => Self::Size(size.checked_mul(16)? + digit()?),
             (Self::Extension { .. }, _) => self,
-            (Self::AfterData, b'\r') => self,
-            (Self::AfterData, b'\n') => Self::BeforeSize,
-            (Self::AfterData | Self::Data(_), _) => return None,
-            (Self::BeforeTrailer, b'\r') => self,
-            (Self::BeforeTrailer, b'\n') => return Some(Framing::DONE),
-            (Self::Trailer, b'\n') => Self::BeforeTrailer,
             (Self::BeforeTrailer | Self::Trailer, _) => Self::Trailer,
+            _ => return None,
         };
         Some(Framing::Chunked(next))
     }
@@ -129,6 +143,10 @@ mod tests {
             "x\r\n",
             "-1\r\n",
             "1\r\nab",
+            "1\na",
+            "1;x\na",
+            "1\r\na\n",
+            "0\r\n\n",
             "10000000000000000\r\n",
         ] {
             assert!(

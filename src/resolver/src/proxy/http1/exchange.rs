@@ -2,41 +2,43 @@
 //! before the other has finished.
 
 use super::{
-    body::Framing,
-    head::{RequestHead, ResponseHead},
+    first_byte::FirstByte,
+    head::RequestHead,
+    relay::{Break, Relay},
 };
 use crate::{
-    admission::{Load, Ticket},
+    admission::Load,
     backends::{Slot, Upstream},
-    buffers::{Buffers, Traffic},
-    port::Port,
+    buffers::Traffic,
     proxy::{
         buffer::{HEAD_READ_BYTES, read_more},
         connection::Connection,
     },
-    socket::{UNREAD_BYTES, flush, send_all},
+    socket::{UNREAD_BYTES, failure, flush},
 };
-use std::{io, mem::take, pin::pin, time::Duration};
+use std::{cell::Cell, mem::take, pin::pin, time::Duration};
 use tokio::{
     io::AsyncWriteExt,
-    net::tcp::{ReadHalf, WriteHalf},
     sync::SetOnce,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 /// How long an upload may go on after its answer has ended.
 const UPLOAD_GRACE: Duration = Duration::from_secs(5);
-/// How long an answer whose head is larger than its buffers waits for the room to read it.
-const MEMORY_WAIT: Duration = Duration::from_secs(30);
+/// How long a caller that has finished sending waits before we check that it is still there.
+const DEPARTURE_CHECK: Duration = Duration::from_secs(1);
 
 /// What becomes of the caller's connection.
 #[derive(Debug, PartialEq)]
 pub(super) enum Ending {
     KeepAlive,
     Close,
+    /// One side has failed, and the other is to be reset.
+    Reset,
     /// The pod gave no final answer, and the caller is still owed one.
     Unanswered,
-    /// It has become a tunnel, as for a WebSocket. This much has been read from the pod.
+    /// It has become a tunnel: for a WebSocket, or for an answer that we cannot read and the caller
+    /// may. This much has been read from the pod.
     Tunnel(Vec<u8>),
 }
 
@@ -44,8 +46,7 @@ pub(super) struct Exchange<'a> {
     pub(super) request: &'a RequestHead,
     /// When the request's head had arrived.
     pub(super) began: Instant,
-    /// Whether the caller has had the first byte of the answer already.
-    pub(super) first_byte_sent: &'a mut bool,
+    pub(super) first_byte: &'a FirstByte,
 }
 
 /// How the sending of the request ended.
@@ -55,32 +56,22 @@ enum Upload {
     BrokenOff,
 }
 
-/// One direction.
-struct Relay<'a> {
-    /// What has been read and not yet passed on.
-    unsent: &'a mut Vec<u8>,
-    from: ReadHalf<'a>,
-    to: WriteHalf<'a>,
-    port: &'a Port,
-    buffers: &'a Buffers,
-    /// The charge for a head that is larger than the buffers.
-    large_head: Option<Ticket>,
-}
-
 impl Exchange<'_> {
-    pub(super) async fn run(
-        mut self,
-        connection: &mut Connection,
-        upstream: &mut Upstream,
-    ) -> Ending {
+    pub(super) async fn run(self, connection: &mut Connection, upstream: &mut Upstream) -> Ending {
         let Connection {
             stream,
             unsent,
             peer,
+            preamble,
             port,
             ..
         } = connection;
-        let head_length = self.request.add_forwarding_headers(unsent, *peer);
+        // Behind a PROXY header, our peer is only the load balancer.
+        let head_length = match preamble.is_empty() {
+            true => self.request.add_forwarding_headers(unsent, *peer),
+            false => self.request.length,
+        };
+        let (caller_reset, pod_reset) = (Cell::new(false), Cell::new(false));
         let (from_caller, to_caller) = stream.split();
         let (from_pod, to_pod) = upstream.stream.split();
         let mut answer = Vec::new();
@@ -88,6 +79,8 @@ impl Exchange<'_> {
             unsent,
             from: from_caller,
             to: to_pod,
+            sender_reset: &caller_reset,
+            receiver_reset: &pod_reset,
             port,
             buffers: &upstream.buffers,
             large_head: None,
@@ -96,180 +89,127 @@ impl Exchange<'_> {
             unsent: &mut answer,
             from: from_pod,
             to: to_caller,
+            sender_reset: &pod_reset,
+            receiver_reset: &caller_reset,
             port,
             buffers: &upstream.buffers,
             large_head: None,
         };
 
         let upload = SetOnce::new();
-        let mut caller_gone = pin!(to_pod.send_request(head_length, self.request.framing, &upload));
+        let mut caller_gone = pin!(self.send_request(&mut to_pod, head_length, &upload));
         let ending = tokio::select! {
             biased;
-            () = &mut caller_gone => return Ending::Close,
-            ending = self.pass_answers(&mut to_caller, &upstream.slot) => ending.unwrap_or(Ending::Close),
+            ending = &mut caller_gone => return ending,
+            ending = self.pass_answers(&mut to_caller, &upstream.slot) => ending,
         };
 
-        if ending == Ending::KeepAlive && !upload.initialized() {
+        let goes_on = matches!(ending, Ending::KeepAlive | Ending::Tunnel(_));
+        if goes_on && !upload.initialized() {
             tokio::select! {
-                () = &mut caller_gone => {}
+                _ = &mut caller_gone => {}
                 _ = timeout(UPLOAD_GRACE, upload.wait()) => {}
             }
         }
-        match ending {
-            Ending::KeepAlive | Ending::Tunnel(_) if upload.get() != Some(&Upload::Whole) => {
-                Ending::Close
-            }
-            ending => ending,
+        if goes_on && upload.get() != Some(&Upload::Whole) {
+            return Ending::Close;
         }
+        ending
     }
 
     /// Passes on any interim answers, such as `100 Continue`, and then the final one.
-    async fn pass_answers(&mut self, relay: &mut Relay<'_>, slot: &Slot) -> io::Result<Ending> {
+    async fn pass_answers(&self, relay: &mut Relay<'_>, slot: &Slot) -> Ending {
         loop {
-            let Some(mut response) = relay.read_response_head(self.request).await else {
-                return Ok(Ending::Unanswered);
-            };
+            let head = relay.read_response_head(self.request).await;
             slot.free();
+            let mut response = match head {
+                Ok(response) => response,
+                Err(Break::Unreadable) => {
+                    relay
+                        .unsent
+                        .drain(..self.first_byte.begin_answer(relay.unsent));
+                    return Ending::Tunnel(take(relay.unsent));
+                }
+                Err(_) => return Ending::Unanswered,
+            };
             let opens_tunnel = response.opens_tunnel(self.request);
             // A pod may switch protocols only if it was asked to.
             if opens_tunnel && !self.request.may_upgrade {
-                return Ok(Ending::Unanswered);
+                return Ending::Unanswered;
             }
             let is_final = opens_tunnel || response.status >= 200;
             if is_final {
-                relay
-                    .port
-                    .account
-                    .metrics
-                    .count_answer(response.status, self.began.elapsed());
+                let metrics = &relay.port.account.metrics;
+                metrics.count_answer(response.status, self.began.elapsed());
             }
             if is_final && !opens_tunnel && response.keep_alive && relay.port.sends_callers_away() {
                 response.set_connection_close(relay.unsent);
             }
-            if take(self.first_byte_sent) {
-                relay.unsent.remove(0);
-                response.length -= 1;
+            let already_sent = self.first_byte.begin_answer(relay.unsent);
+            relay.unsent.drain(..already_sent);
+            if opens_tunnel {
+                return Ending::Tunnel(take(relay.unsent));
             }
 
-            if opens_tunnel {
-                return Ok(Ending::Tunnel(take(relay.unsent)));
+            let length = response.length - already_sent;
+            match relay.pass_message(length, response.framing).await {
+                Ok(()) => self.first_byte.end_answer(),
+                Err(Break::Unreadable) => return Ending::Tunnel(take(relay.unsent)),
+                Err(Break::SenderClosed) => return Ending::Close,
+                Err(Break::SenderReset | Break::ReceiverGone) => {
+                    flush(relay.to.as_ref()).await;
+                    return Ending::Reset;
+                }
             }
-            relay
-                .pass_message(response.length, response.framing)
-                .await?;
             if is_final {
                 let is_reusable =
                     response.keep_alive && self.request.keep_alive && relay.unsent.is_empty();
-                return Ok(if is_reusable {
+                return if is_reusable {
                     Ending::KeepAlive
                 } else {
                     Ending::Close
-                });
+                };
             }
         }
     }
-}
 
-impl Relay<'_> {
     /// Sends the request, says in `upload` how that ended, and then watches the caller. It
     /// completes only if the caller's connection fails, or there is no room for what it sends.
     async fn send_request(
-        &mut self,
+        &self,
+        relay: &mut Relay<'_>,
         head_length: usize,
-        framing: Framing,
         upload: &SetOnce<Upload>,
-    ) {
-        let is_whole = self.pass_message(head_length, framing).await.is_ok();
-        let _ = upload.set(if is_whole {
-            Upload::Whole
-        } else {
-            Upload::BrokenOff
-        });
+    ) -> Ending {
+        let sent = relay.pass_message(head_length, self.request.framing).await;
+        let _ = upload.set(sent.map_or(Upload::BrokenOff, |()| Upload::Whole));
 
-        let has_finished = if !is_whole {
-            true
-        } else if self.unsent.is_empty() {
-            match read_more(self.unsent, &mut self.from, HEAD_READ_BYTES).await {
+        let has_finished = match sent {
+            Err(Break::SenderReset) => return Ending::Reset,
+            Err(_) => true,
+            Ok(()) if !relay.unsent.is_empty() => false,
+            Ok(()) => match read_more(relay.unsent, &mut relay.from, HEAD_READ_BYTES).await {
                 Ok(length) => length == 0,
-                Err(_) => return,
-            }
-        } else {
-            false
+                Err(_) => return Ending::Reset,
+            },
         };
         // The pod is told that the caller has finished, as it would be without us. It may still
         // answer.
         if has_finished {
-            flush(self.to.as_ref()).await;
-            let _ = self.to.shutdown().await;
+            flush(relay.to.as_ref()).await;
+            let _ = relay.to.shutdown().await;
+            Box::pin(sleep(DEPARTURE_CHECK)).await;
+            self.first_byte.send_early(relay.from.as_ref());
         }
 
         // A caller that sends its next request early is not read from until this one is answered.
-        let is_unplanned = !has_finished && !self.buffers.can_carry(Traffic::BothWays);
-        let backlog = || {
-            self.port
-                .account
-                .try_take(Load::memory(HEAD_READ_BYTES + UNREAD_BYTES))
-        };
-        let _backlog = match is_unplanned.then(backlog) {
-            Some(None) => return,
+        let is_unplanned = !has_finished && !relay.buffers.can_carry(Traffic::BothWays);
+        let backlog = Load::memory(HEAD_READ_BYTES + UNREAD_BYTES);
+        let _backlog = match is_unplanned.then(|| relay.port.account.try_take(backlog)) {
+            Some(None) => return Ending::Close,
             ticket => ticket,
         };
-        std::future::pending().await
-    }
-
-    /// There is none if the pod closes the connection, or sends something that is not HTTP.
-    async fn read_response_head(&mut self, request: &RequestHead) -> Option<ResponseHead> {
-        loop {
-            if !self.unsent.is_empty()
-                && let Some(head) = ResponseHead::parse(self.unsent, request).ok()?
-            {
-                return Some(head);
-            }
-            if !self.unsent.is_empty() {
-                let more = Load::transfer(self.unsent.len());
-                self.large_head = None;
-                self.large_head = Some(Box::pin(self.await_ticket(more)).await?);
-            }
-            self.read_more().await.ok()?;
-        }
-    }
-
-    /// A transfer that cannot go on without more memory may wait for others to end, but not for
-    /// ever, since they may all be waiting too.
-    async fn await_ticket(&self, load: Load) -> Option<Ticket> {
-        let account = &self.port.account;
-        let _ = timeout(MEMORY_WAIT, account.await_room(load)).await;
-        account.try_take(load)
-    }
-
-    /// Passes on a head that has been read already, and the body after it.
-    async fn pass_message(
-        &mut self,
-        mut head_length: usize,
-        mut framing: Framing,
-    ) -> io::Result<()> {
-        loop {
-            let length = head_length + framing.advance(&self.unsent[head_length..])?;
-            send_all(
-                self.to.as_ref(),
-                &self.unsent[..length],
-                self.buffers.piece(),
-            )
-            .await?;
-            self.unsent.drain(..length);
-            if framing.is_done() {
-                return Ok(());
-            }
-            head_length = 0;
-            self.read_more().await?;
-        }
-    }
-
-    /// The end of the stream is an error.
-    async fn read_more(&mut self) -> io::Result<()> {
-        match read_more(self.unsent, &mut self.from, self.buffers.piece()).await? {
-            0 => Err(io::ErrorKind::UnexpectedEof.into()),
-            _ => Ok(()),
-        }
+        failure(relay.from.as_ref()).await;
+        Ending::Reset
     }
 }

@@ -57,7 +57,7 @@ impl RequestHead {
         let fields = FramingFields::read(request.headers);
         let framing = match (fields.last_coding, fields.content_length) {
             (None, None) => Framing::Length(0),
-            (None, Some(length)) if !fields.length_is_list => Framing::Length(length?),
+            (None, Some(length)) => Framing::Length(length?),
             (Some(Coding::Chunked), None) if request.version == HTTP_1_1 => Framing::CHUNKED,
             _ => return Err(HeadError::Malformed),
         };
@@ -182,8 +182,6 @@ fn opens_tunnel(status: u16, request: &RequestHead) -> bool {
 struct FramingFields<'a> {
     /// It is an error unless every value given is the same number.
     content_length: Option<Result<u64, HeadError>>,
-    /// One header gives several lengths, as in `Content-Length: 3, 3`.
-    length_is_list: bool,
     /// The last item of `Transfer-Encoding`.
     last_coding: Option<Coding>,
     /// The first `Connection` value.
@@ -204,7 +202,6 @@ impl<'a> FramingFields<'a> {
         for Header { name, value } in headers {
             let mut items = value.split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
             if name.eq_ignore_ascii_case("content-length") {
-                fields.length_is_list |= value.contains(&b',');
                 for length in items.map(parse_length) {
                     let agrees = fields
                         .content_length
@@ -307,7 +304,7 @@ mod tests {
             "Content-Length: 1\r\nContent-Length: 2",
             "Content-Length: +1",
             "Content-Length: 1\u{a0}",
-            "Content-Length: 1, 1",
+            "Content-Length: 1, 2",
             "Content-Length: 1\r\nTransfer-Encoding: chunked",
             "Transfer-Encoding: chunked, gzip",
             "Transfer-Encoding : chunked",

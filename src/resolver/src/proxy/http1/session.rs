@@ -5,7 +5,9 @@
 
 use super::{
     exchange::{Ending, Exchange},
-    head::{HeadError, RequestHead, RequestLine, last_value},
+    first_byte::FirstByte,
+    head::RequestHead,
+    request::Request,
 };
 use crate::{
     admission::Load,
@@ -15,13 +17,12 @@ use crate::{
     proxy::{
         buffer::{HEAD_READ_BYTES, read_more},
         connection::{Connection, Departure},
-        reply::{Http1Options, Reply, is_navigation},
-        tcp,
+        reply::{Http1Options, Reply},
+        tcp::{self, TunnelEnd},
     },
     refusal::Refusal,
     socket::{self, BufferSizes, UNREAD_BYTES},
 };
-use elasti_crds::rules::Rules;
 use futures_util::future::poll_immediate;
 use std::{io, ops::ControlFlow, pin::pin, time::Duration};
 use tokio::time::{Instant, timeout, timeout_at};
@@ -34,6 +35,10 @@ const IDLE_TIME: Duration = Duration::from_secs(620);
 /// How long an idle connection to a pod is kept. It is shorter than common servers' limits, so we
 /// close first.
 const POD_IDLE_TIME: Duration = Duration::from_secs(1);
+/// An upload that has waited this long may have been given up, with its end still on the way.
+const STALE_UPLOAD: Duration = Duration::from_secs(1);
+/// How long its caller's machine is given to say so.
+const RESET_TIME: Duration = Duration::from_millis(50);
 
 /// Whether the connection takes another request.
 type Next = ControlFlow<()>;
@@ -44,24 +49,16 @@ struct Session {
     connection: Connection,
     /// The connection to the pod that answered the previous request.
     upstream: Option<Upstream>,
-    /// The first byte of the next answer has been sent already. See [`Session::hold`].
-    first_byte_sent: bool,
-    /// It has to end at once, to make room for other callers.
+    first_byte: FirstByte,
+    /// It has to end at once, to make room for other callers or to pass on a reset.
     is_dismissed: bool,
-}
-
-struct Request {
-    head: RequestHead,
-    is_browser: bool,
-    /// The answer of the probe rule that matches it.
-    rule_reply: Option<Box<Reply>>,
 }
 
 pub(in crate::proxy) async fn serve(connection: Connection) {
     let mut session = Session {
         connection,
         upstream: None,
-        first_byte_sent: false,
+        first_byte: FirstByte::default(),
         is_dismissed: false,
     };
     while session.answer_one().await == KEEP_ALIVE {}
@@ -83,18 +80,18 @@ impl Session {
             }
         };
         let began = Instant::now();
-        if let Some(reply) = request.rule_reply.take() {
+        if let Some(reply) = request.own_reply.take() {
             return Box::pin(self.reply(*reply, Some(&request.head), began)).await;
         }
 
-        let traffic = traffic(&request.head, &self.connection.unsent);
+        let traffic = request.traffic(&self.connection.unsent);
         let reused = self
             .upstream
             .take_if(|upstream| is_reusable(upstream, traffic));
         let is_reused = reused.is_some();
         let upstream = match reused {
             Some(upstream) => Ok(upstream),
-            None => self.hold(&request, traffic).await?,
+            None => self.hold(&request, traffic, began).await?,
         };
         let refusal = match upstream {
             Err(refusal) => refusal,
@@ -112,8 +109,13 @@ impl Session {
 
     /// Reads a request's head. There is none if the connection has ended.
     async fn read_request(&mut self) -> Result<Option<Request>, Refusal> {
-        if self.connection.unsent.is_empty() && self.await_first_byte().await == CLOSE {
-            return Ok(None);
+        // Some clients send a line end after a body. It is not the start of another request.
+        let is_line_end = |byte: &u8| b"\r\n".contains(byte);
+        while self.connection.unsent.iter().all(is_line_end) {
+            self.connection.unsent.clear();
+            if self.await_first_byte().await == CLOSE {
+                return Ok(None);
+            }
         }
 
         let mut deadline = None;
@@ -127,7 +129,7 @@ impl Session {
                 unsent,
                 ..
             } = &mut self.connection;
-            if let Some(request) = parse(unsent, port.settings().active_rules())? {
+            if let Some(request) = Request::parse(unsent, port)? {
                 return Ok(Some(request));
             }
             let deadline = *deadline.get_or_insert_with(|| Instant::now() + HEAD_TIME);
@@ -207,41 +209,62 @@ impl Session {
         &mut self,
         request: &Request,
         traffic: Traffic,
+        began: Instant,
     ) -> ControlFlow<(), Result<Upstream, Refusal>> {
         self.release_upstream().await;
-        let port = self.connection.port.clone();
+        let (port, peer) = (self.connection.port.clone(), self.connection.peer);
         let waiter = Waiter {
             is_browser: request.is_browser,
             is_stream: false,
         };
 
-        // A caller that has hung up looks just like one that has half-closed and is waiting, until
-        // something is sent to it. Every answer begins with the H of "HTTP", so that is sent early.
-        // If the caller has gone, its machine answers with a reset.
         let departure = async {
             if let Err(departure) = self.connection.absorb().await {
                 return departure;
             }
-            self.first_byte_sent = self.connection.stream.try_write(b"H").is_ok();
-            match self.first_byte_sent {
-                true => self.connection.await_departure().await,
-                false => Departure::Failed,
+            let is_cut_short = request.has_arrived(&self.connection.unsent) == Some(false);
+            if is_cut_short && !self.connection.is_backed_up {
+                return Departure::Failed;
             }
+            self.first_byte.send_early(&self.connection.stream);
+            self.connection.await_departure().await
         };
         let held = tokio::select! {
             biased;
-            held = port.hold(waiter, port.connect(traffic)) => held,
+            held = port.hold(waiter, port.connect(traffic, peer)) => held,
             departure = departure => match departure {
                 Departure::Failed => return ControlFlow::Break(()),
                 Departure::NoRoom => Err(Refusal::Full),
             },
         };
         match &held {
-            Ok(upstream) => upstream.buffers.widen(&self.connection.stream),
+            Ok(upstream) => Box::pin(self.prepare(upstream, began)).await?,
             Err(Refusal::Full) => return ControlFlow::Continue(Err(port.no_room())),
             Err(_) => {}
         }
         ControlFlow::Continue(held)
+    }
+
+    /// Readies a new connection to a pod for a request. It breaks off if the caller has gone.
+    async fn prepare(&self, upstream: &Upstream, began: Instant) -> Next {
+        let Connection {
+            stream,
+            preamble,
+            is_backed_up,
+            ..
+        } = &self.connection;
+        // The news that such a caller has closed is stuck behind the rest of its upload. The pod
+        // would start on the request, and get half a body.
+        if *is_backed_up && began.elapsed() > STALE_UPLOAD {
+            self.first_byte.send_early(stream);
+            if timeout(RESET_TIME, socket::failure(stream)).await.is_ok() {
+                return CLOSE;
+            }
+        }
+        upstream.buffers.widen(stream);
+        // If this fails, so does the request that follows.
+        let _ = socket::send_all(&upstream.stream, preamble, upstream.buffers.piece()).await;
+        KEEP_ALIVE
     }
 
     /// Passes the request to a pod, and its answer back. `None` means that the pod gave no answer.
@@ -251,23 +274,38 @@ impl Session {
         mut upstream: Upstream,
         began: Instant,
     ) -> Option<Next> {
-        let _forwarding = self.connection.port.account.take(Load::FORWARDING);
+        let _forwarding = self.connection.port.count_forwarding(self.connection.peer);
         let exchange = Exchange {
             request,
             began,
-            first_byte_sent: &mut self.first_byte_sent,
+            first_byte: &self.first_byte,
         };
         let next = match exchange.run(&mut self.connection, &mut upstream).await {
             Ending::KeepAlive => Some(KEEP_ALIVE),
             Ending::Close => Some(CLOSE),
             Ending::Unanswered => None,
+            Ending::Reset => {
+                socket::reset_on_close(&self.connection.stream);
+                socket::reset_on_close(&upstream.stream);
+                self.is_dismissed = true;
+                Some(CLOSE)
+            }
             Ending::Tunnel(answer) => {
-                Box::pin(tcp::tunnel(&mut self.connection, &upstream, answer)).await;
+                Box::pin(self.tunnel(&upstream, answer)).await;
                 Some(CLOSE)
             }
         };
         self.upstream = Some(upstream);
         next
+    }
+
+    async fn tunnel(&mut self, upstream: &Upstream, answer: Vec<u8>) {
+        // Buffers for a download have no room for what the caller goes on to send.
+        let is_unplanned = !upstream.buffers.can_carry(Traffic::BothWays);
+        let load = Load::transfer(UNREAD_BYTES + 2 * upstream.buffers.piece());
+        let _upload = is_unplanned.then(|| self.connection.port.account.take(load));
+        let end = tcp::tunnel(&mut self.connection, upstream, answer).await;
+        self.is_dismissed = end == TunnelEnd::Reset;
     }
 
     /// Sends an answer of our own. No body is read for that, so a request with one ends the
@@ -294,7 +332,8 @@ impl Session {
             omit_body: request.is_some_and(|request| request.is_head),
         };
         let bytes = reply.to_http1(options);
-        let already_sent = usize::from(std::mem::take(&mut self.first_byte_sent));
+        let already_sent = self.first_byte.begin_answer(&bytes);
+        self.first_byte.end_answer();
 
         let piece = BufferSizes::NARROW.piece;
         let mut send = pin!(async {
@@ -325,17 +364,6 @@ impl Session {
     }
 }
 
-/// What forwarding a request has to carry. `unsent` begins with its head.
-fn traffic(request: &RequestHead, unsent: &[u8]) -> Traffic {
-    let mut framing = request.framing;
-    let has_arrived = framing.advance(&unsent[request.length..]).is_ok() && framing.is_done();
-    if has_arrived && unsent.len() < HEAD_READ_BYTES && !request.may_upgrade {
-        Traffic::Download
-    } else {
-        Traffic::BothWays
-    }
-}
-
 /// A pod that has sent anything since its last answer has closed the connection, or is confused.
 fn is_reusable(upstream: &Upstream, traffic: Traffic) -> bool {
     let is_silent = || {
@@ -345,30 +373,4 @@ fn is_reusable(upstream: &Upstream, traffic: Traffic) -> bool {
             .is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     };
     upstream.slot.pod_is_listed() && upstream.buffers.can_carry(traffic) && is_silent()
-}
-
-/// Reads the head at the start of `bytes`, unless more of it is to come.
-fn parse(bytes: &[u8], rules: Option<&Rules>) -> Result<Option<Request>, Refusal> {
-    let parsed = RequestHead::parse(bytes, |head, RequestLine { method, target }, headers| {
-        let rule = rules.and_then(|rules| {
-            let headers: Vec<_> = headers
-                .iter()
-                .map(|header| (header.name, header.value))
-                .collect();
-            rules.answer(method, target, &headers)
-        });
-        Request {
-            head,
-            is_browser: is_navigation(
-                method,
-                last_value(headers, "sec-fetch-mode"),
-                last_value(headers, "accept"),
-            ),
-            rule_reply: rule.map(|answer| Box::new(Reply::from_rule(answer))),
-        }
-    });
-    parsed.map_err(|error| match error {
-        HeadError::Malformed => Refusal::Malformed,
-        HeadError::TooLarge => Refusal::HeadTooLarge,
-    })
 }

@@ -1,0 +1,53 @@
+//! The protocol that a Service port declares.
+
+/// What a Service port's `appProtocol`, or else its name, says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Declared {
+    /// The client speaks first, so a connection on which nothing has been sent is no caller.
+    Http,
+    /// The same is true of TLS.
+    Tls,
+    /// The server may speak first, so nothing is read or waited for.
+    Tcp,
+    /// It says neither.
+    Nothing,
+}
+
+impl Declared {
+    /// Reads a port's declaration.
+    pub fn by(app_protocol: Option<&str>, port_name: &str) -> Self {
+        app_protocol
+            .and_then(Self::parse)
+            .or(Self::parse(port_name))
+            .unwrap_or(Self::Nothing)
+    }
+
+    /// Reads a name such as `grpc`, `http-admin` or `kubernetes.io/h2c`.
+    fn parse(text: &str) -> Option<Self> {
+        let first_word = text
+            .trim_start_matches("kubernetes.io/")
+            .split('-')
+            .next()?;
+        match first_word.to_lowercase().as_str() {
+            "http" | "http2" | "h2c" | "grpc" | "ws" => Some(Self::Http),
+            "https" | "tls" | "wss" => Some(Self::Tls),
+            "tcp" => Some(Self::Tcp),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn app_protocol_outranks_the_name() {
+        assert_eq!(
+            Declared::by(Some("kubernetes.io/h2c"), "tcp"),
+            Declared::Http
+        );
+        assert_eq!(Declared::by(Some("mysql"), "tcp-db"), Declared::Tcp);
+        assert_eq!(Declared::by(None, "httpd"), Declared::Nothing);
+    }
+}
