@@ -13,6 +13,7 @@ mod mirror;
 mod rig;
 mod services;
 mod starts;
+mod stored;
 mod supervision;
 mod targets;
 mod triggers;

@@ -370,6 +370,19 @@ impl App {
     /// Waits until no slice of ours is left, and kube-proxy has forgotten them.
     pub async fn goes_direct(&self) {
         until("our slices to go", async || self.slices().await.is_empty()).await;
+        self.new_connections_go_direct().await;
+    }
+
+    /// Waits until kube-proxy sends the resolvers nobody new. Older connections may go on.
+    pub async fn new_connections_go_direct(&self) {
+        let is_ready = |endpoint: &Value| endpoint["conditions"]["ready"] == true;
+        until("our endpoints to turn terminating", async || {
+            let slices = self.slices().await;
+            !slices
+                .iter()
+                .any(|slice| list(&slice["endpoints"]).iter().any(is_ready))
+        })
+        .await;
         let mut streak = 0;
         until("direct traffic", async || {
             streak = if net::proxied(&self.ask().await) {

@@ -152,7 +152,8 @@ async fn an_idle_crash_loop_says_why_and_goes_back_to_sleep() {
             .await
             .contains("CrashLoopBackOff")
     );
-    app.edit(json!({"cooldownPeriod": 2})).await;
+    app.edit(json!({"cooldownPeriod": 2, "wake": {"timeout": "5s"}}))
+        .await;
     app.sleeps().await;
 }
 

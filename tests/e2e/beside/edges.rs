@@ -60,7 +60,10 @@ async fn a_session_keeps_a_terminating_endpoint_and_is_named_in_the_status() {
                 == json!({"ready": false, "serving": true, "terminating": true})
     })
     .await;
-    assert_eq!(app.status().await["resolverConnections"], 1);
+    until("it to be counted", async || {
+        app.status().await["resolverConnections"] == 1
+    })
+    .await;
     session.send("still there\n").await;
     assert_eq!(session.read_to("\n").await, "still there\n");
 

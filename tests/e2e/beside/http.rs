@@ -83,7 +83,7 @@ async fn a_late_request_on_an_old_connection_is_served_and_then_sent_away() {
     let app = lab.app("web").asleep().await;
     let mut early = Wire::open(app.address(80), "").await;
     app.ask().await;
-    app.goes_direct().await;
+    app.new_connections_go_direct().await;
 
     early.send(GET).await;
     let answer = early.read_to("").await;
@@ -91,6 +91,8 @@ async fn a_late_request_on_an_old_connection_is_served_and_then_sent_away() {
         answer.starts_with("HTTP/1.1 200") && answer.contains("Connection: close\r\n"),
         "{answer}"
     );
+    drop(early);
+    app.goes_direct().await;
 }
 
 #[tokio::test]
@@ -235,7 +237,7 @@ async fn probe_rules_and_bare_connects_wake_nothing() {
 
     // An outage is not papered over.
     app.edit(json!({"wake": {"timeout": "1s"}})).await;
-    app.goes_direct().await;
+    app.new_connections_go_direct().await;
     net::get(app.url("/ready/false")).await;
     app.says("Asleep", "NoReadyPod").await;
     until("the outage to show", async || {

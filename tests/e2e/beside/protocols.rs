@@ -150,7 +150,7 @@ async fn grpc_behind_nginx_wakes_it() {
     let app = lab.app("api").port("grpc", 8080).asleep().await;
     // With a `Host` of its own, nginx sends no `:authority`.
     let config = format!(
-        "daemon off; master_process off; pid /tmp/pid; error_log stderr; user root; events {{}}
+        "daemon off; master_process off; pid /tmp/pid; error_log stderr; events {{}}
          http {{
            access_log off; client_body_temp_path /tmp; proxy_temp_path /tmp;
            fastcgi_temp_path /tmp; uwsgi_temp_path /tmp; scgi_temp_path /tmp;
@@ -167,6 +167,7 @@ async fn grpc_behind_nginx_wakes_it() {
     let mut nginx = lab
         .app("nginx")
         .peer(8080, "nginx -e stderr -c /config/nginx.conf")
+        .pod(json!({"spec": {"securityContext": {"runAsUser": 65_532}}}))
         .mounting(json!({"configMap": {"name": "nginx"}}), "/config");
     nginx.serving().await;
 

@@ -62,6 +62,7 @@ async fn every_example_works_however_it_was_saved() {
         app.put_to_sleep().await;
         let mut wire = net::Wire::open(app.address(11211), "set key 0 0 5\r\nvalue\r\n").await;
         assert_eq!(wire.read_to("\r\n").await, "STORED\r\n");
+        drop(wire);
         until("direct traffic", async || app.slices().await.is_empty()).await;
         assert_eq!(
             run(&format!("memccat --servers={} key", app.address(11211))).await,

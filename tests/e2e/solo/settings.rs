@@ -74,13 +74,15 @@ async fn in_mesh_mode_the_resolver_dials_a_private_service_that_follows_the_publ
         "Istio ambient skips pod references"
     );
 
-    let ports = json!([{"name": "http", "port": 85, "targetPort": 8081, "protocol": "TCP"}]);
+    let mut ports = json!([{"name": "http", "port": 85, "targetPort": 8081, "protocol": "TCP"}]);
     lab.patch(
         "Service",
         &app.name,
         json!({"metadata": {"labels": {"owner": "git"}}, "spec": {"selector": labels, "ports": ports}}),
     )
     .await;
+    // A mesh must not sniff or rewrite what the resolver forwards.
+    ports[0]["appProtocol"] = "tcp".into();
     let private = eventually("the change", async || {
         Some(lab.get("Service", name).await).filter(|it| it["spec"]["ports"] == ports)
     })

@@ -1,0 +1,87 @@
+//! What earlier releases left in a cluster. `tests/upgrade` saved each file from a real one.
+
+use super::rig::{Rig, throughout, until};
+use elasti_crds::ElastiService;
+use elasti_fake_api::{Verb, seconds};
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+/// The objects of each kind, by its plural.
+fn release_0_2_0() -> BTreeMap<String, Vec<Value>> {
+    serde_json::from_str(include_str!("stored/0.2.0.json")).unwrap()
+}
+
+#[test]
+fn every_field_that_0_2_0_stored_is_read() {
+    for stored in &release_0_2_0()["elastiservices"] {
+        let read: ElastiService = serde_json::from_value(stored.clone()).unwrap();
+        assert_eq!(json!(read), *stored);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_0_2_0_left_is_taken_over_without_a_wake_or_a_gap() {
+    Rig::run(async |rig| {
+        rig.stop().await;
+        let ports = json!([{"name": "http", "port": 80}, {"name": "other", "port": 81}]);
+        let asleep = rig.app("asleep").service(json!({"ports": ports}));
+        let [awake, settling, waking] = ["awake", "settling", "waking"].map(|name| rig.app(name));
+        for (app, replicas) in [(&asleep, 0), (&awake, 1), (&settling, 1), (&waking, 1)] {
+            app.create_workload(replicas);
+            app.create_service();
+        }
+        waking.stick_pods(json!({"phase": "Pending"}));
+        waking.set_held(true);
+        for (plural, objects) in release_0_2_0() {
+            let api = rig
+                .api
+                .within(if plural == "leases" { "elasti" } else { "shop" });
+            for object in objects {
+                api.put(
+                    &plural,
+                    object["metadata"]["name"].as_str().unwrap(),
+                    object.clone(),
+                );
+            }
+        }
+        let kept = || {
+            let fields = [
+                "ports",
+                "managed",
+                "managedSince",
+                "lastScaledUpTime",
+                "phaseSince",
+            ];
+            [&asleep, &waking].map(|app| fields.map(|field| app.status()[field].take()))
+        };
+        let before = kept();
+        rig.api.take_calls();
+
+        rig.restart().await;
+        settling.sleeps().await;
+        throughout(seconds(30), "the rest stay as they are", || {
+            asleep.is("Asleep") && awake.is("Awake") && waking.is("Waking")
+        })
+        .await;
+        assert_eq!(kept(), before);
+        let mut writes = rig.api.take_calls();
+        writes.retain(|call| {
+            call.name.starts_with("asleep") && call.plural != "elastiservices" && call.is_write()
+        });
+        assert_eq!(
+            Vec::from_iter(writes.iter().map(|call| (call.verb, call.name.as_str()))),
+            [
+                (Verb::Patch, "asleep-elasti-ipv4"),
+                (Verb::Delete, "asleep-elasti-10001-ipv4"),
+                (Verb::Delete, "asleep-elasti-10002-ipv4")
+            ]
+        );
+
+        asleep.call().await;
+        let pause = || rig.api.get("scaledobjects", "asleep")["metadata"]["annotations"].take();
+        until("KEDA to be resumed", || pause() == json!({})).await;
+        let newcomer = rig.app("newcomer").asleep().await;
+        assert_eq!(newcomer.status()["ports"][0]["resolverPort"], 10_064);
+    })
+    .await;
+}
