@@ -13,7 +13,11 @@ pub async fn run() {
     const LANES: usize = 10;
     let lab = lab(
         "bench-churn",
-        json!({"elastiResolver": {"portRange": {"first": 20_000, "last": 24_999}}}),
+        json!({
+            "elastiResolver": {"portRange": {"first": 20_000, "last": 24_999}},
+            // With the usual rest, the range would last for only eight new ports a second.
+            "elastiController": {"manager": {"env": {"portRestTime": "30s"}}},
+        }),
     )
     .await;
     let lanes = futures_util::future::join_all((0..LANES).map(async |lane| {
