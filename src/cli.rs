@@ -30,7 +30,7 @@ pub enum Command {
     Wake(commands::drive::WakeFlags),
     /// Put a workload to sleep without waiting for its cooldown, and end any hold
     Sleep(commands::drive::SleepFlags),
-    /// Print an ElastiService for a Service, and warn of what would go wrong
+    /// Print an ElastiService for a Service or a workload, and warn of what would go wrong
     Init(commands::init::Flags),
     /// Print the completion script for a shell
     Completions { shell: Shell },

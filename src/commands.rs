@@ -2,6 +2,7 @@
 
 pub mod drive;
 mod error;
+mod found;
 pub mod init;
 mod output;
 mod resolver_access;

@@ -11,7 +11,7 @@ use crate::{
     operator,
 };
 use clap::Args;
-use elasti_actors::{Config, Operator, Term};
+use elasti_actors::{Config, Operator, Recipe, Term};
 use elasti_crds::duration;
 use elasti_watch::{CacheBudget, Watches};
 use std::time::Duration;
@@ -137,7 +137,7 @@ fn served_namespaces<'a>(
     }
 }
 
-/// The installation's own settings, as far as they affect the slices and the private Services.
+/// The installation's own settings, as far as they affect what has to be handed back.
 fn config(installation: &Installation) -> Config {
     let mut config = Config::new(&installation.namespace);
     config.releasing = true;
@@ -148,6 +148,12 @@ fn config(installation: &Installation) -> Config {
     }
     config.target_ref = installation.variable("SLICE_TARGET_REF") != Some("false");
     config.private_services = installation.variable("PRIVATE_SERVICES") == Some("true");
+    if let Some(Ok(recipes)) = installation
+        .variable("SLEEP_RECIPES")
+        .map(Recipe::parse_all)
+    {
+        config.recipes = recipes;
+    }
     if let Some(name) = installation.variable("ELASTI_RESOLVER_SERVICE_NAME") {
         config.resolver_service = config.resolver_service.sibling(name);
     }

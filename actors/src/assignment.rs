@@ -15,6 +15,8 @@ pub(crate) struct Assignment {
     pub(crate) conflict: Option<Box<Conflict<Key, ClaimedObject>>>,
     /// Why the operator has no room to manage it.
     pub(crate) no_room: Option<Rc<str>>,
+    /// Why its needs are not followed.
+    pub(crate) needs_refused: Option<Rc<str>>,
     /// Its namespace is being deleted, and the operator's Role there will go with it.
     pub(crate) namespace_terminating: bool,
     /// The resolver ports for its Services.

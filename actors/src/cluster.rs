@@ -7,9 +7,11 @@ mod lanes;
 pub(crate) mod ledger;
 pub(crate) mod network_policies;
 pub(crate) mod nodes;
+pub(crate) mod own_service;
 pub(crate) mod pods;
 pub(crate) mod private_service;
 pub(crate) mod slices;
+pub(crate) mod stand_in;
 
 pub(crate) use client::{ApiClient, Error, patch_params};
 pub(crate) use elasti_service::Identity;

@@ -1,5 +1,6 @@
 //! The administrator's settings.
 
+use crate::recipe::Recipe;
 use elasti_core::share::Pool;
 use elasti_watch::{CacheBudget, Key};
 use std::{ops::RangeInclusive, path::PathBuf, rc::Rc, time::Duration};
@@ -40,6 +41,8 @@ pub struct Config {
     pub target_ref: bool,
     /// Whether each Service gets a private twin for the resolvers to dial.
     pub private_services: bool,
+    /// How to put to sleep the kinds of workload that another operator owns.
+    pub recipes: Vec<Recipe>,
     /// The Prometheus trigger's defaults and limits.
     pub prometheus: PrometheusConfig,
     /// Whether the traffic trigger checks kubelets' certificates.
@@ -73,6 +76,7 @@ impl Config {
             resync: Duration::from_secs(300),
             target_ref: true,
             private_services: false,
+            recipes: Vec::new(),
             prometheus: PrometheusConfig::default(),
             verify_kubelet: true,
             memory_limit: None,

@@ -1,6 +1,8 @@
 //! The feeds that a service actor subscribes to.
 
-use crate::{assignment::Assignment, mirror::MirrorState, roster::Resolvers};
+use crate::{
+    application::Membership, assignment::Assignment, mirror::MirrorState, roster::Resolvers,
+};
 use elasti_watch::{Feed, Watches};
 use std::rc::Rc;
 
@@ -10,6 +12,8 @@ pub(crate) struct Feeds {
     pub(crate) watches: Watches,
     /// Written by the registry.
     pub(crate) assignments: Rc<Feed<Assignment>>,
+    /// Also written by the registry, for those that need another or are needed.
+    pub(crate) memberships: Rc<Feed<Membership>>,
     /// Written by the roster.
     pub(crate) resolvers: Resolvers,
     /// Written by the mirror of NetworkPolicies, if that runs.

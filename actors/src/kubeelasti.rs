@@ -33,6 +33,7 @@ pub(crate) fn state_before(object: &ElastiService) -> Recorded {
         phase: object.status.phase.map(phase::from_stored).or(inherited),
         outage: object.status.wake.as_ref().is_some_and(|wake| wake.outage),
         start_failed: object.status.failed_start.is_some(),
+        former_replicas: object.status.former_replicas,
     }
 }
 

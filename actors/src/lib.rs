@@ -10,6 +10,7 @@
 //!
 //! State that changes has one owner. Others read it through a feed, or reach it by message.
 
+mod application;
 mod assignment;
 mod clock;
 mod cluster;
@@ -26,6 +27,7 @@ mod names;
 mod next_sleep;
 mod operator;
 mod phase;
+mod recipe;
 mod registry;
 mod roster;
 mod scale_target;
@@ -34,12 +36,13 @@ mod term;
 mod trigger;
 
 pub use config::{Config, PrometheusConfig, SetupError, Shares};
-pub use elasti_core::{KeepAwake, Reason};
+pub use elasti_core::{KeepAwake, Reason, headless::DNS_CACHE_TIME};
 pub use enabled_period::{NextPeriod, next_period};
 pub use metrics::per_service::scrape as service_metrics;
 pub use mirror::translate as network_policy;
 pub use next_sleep::next_sleep;
 pub use operator::Operator;
+pub use recipe::Recipe;
 pub use term::Term;
 
 #[cfg(test)]

@@ -41,8 +41,10 @@ pub(crate) fn named_by(spec: &ElastiServiceSpec) -> Managed {
         .autoscaler
         .as_ref()
         .filter(|autoscaler| autoscaler.type_ == AutoscalerType::Keda);
+    let mut services = spec.services().into_iter().map(String::from);
     Managed {
-        service: spec.service.trim().into(),
+        service: services.next().unwrap_or_default(),
+        other_services: services.collect(),
         scale_target_ref: normalise(&spec.scale_target_ref),
         scaled_object: keda.map(|keda| keda.name.as_deref().unwrap_or_default().trim().into()),
     }
@@ -64,6 +66,9 @@ fn normalise(target: &ScaleTargetRef) -> ScaleTargetRef {
     {
         api_version = builtin.api_version;
         kind = builtin.kind;
+    }
+    if api_version == "batch/v1" && ["cronjob", "cronjobs"].contains(&&*kind.to_lowercase()) {
+        kind = "CronJob";
     }
     ScaleTargetRef {
         api_version: api_version.into(),

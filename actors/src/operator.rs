@@ -9,15 +9,16 @@ use crate::{
     metrics::METRICS,
     mirror,
     names::named_by,
-    registry::Registry,
+    registry::{Registry, RegistryParts},
     roster::{self, Dialer},
     scale_target::{KindWatches, TargetWatches},
     service::{Dependencies, LatencyClient},
     term::Term,
     trigger::TriggerClients,
 };
+use actix::AsyncContext;
 use elasti_watch::{
-    FeedWriter, KindWatch, PodLookups, Scope, TerminatingNamespaces, Watches, WorkloadDetail,
+    KindWatch, PodLookups, Scope, TerminatingNamespaces, Watches, WorkloadDetail,
     task::run_isolated,
 };
 use kube::Client;
@@ -94,7 +95,7 @@ impl Operator {
             network,
             watches: Watches::start(&scope),
             namespaces: TerminatingNamespaces::start(&scope),
-            kinds: KindWatches::new(scope.clone(), detail),
+            kinds: KindWatches::new(scope.clone(), detail, &config.recipes),
             scope,
             config,
             warm: TargetWatches::default(),
@@ -155,7 +156,7 @@ impl Operator {
             api.client.clone(),
             config.resolver_service.clone(),
         );
-        let assignments = FeedWriter::new(&[]);
+        let parts = RegistryParts::new();
         let (mirror, _mirror_task) = config
             .mirror_policy
             .as_ref()
@@ -163,7 +164,7 @@ impl Operator {
                 let inputs = mirror::Inputs {
                     base: config.resolver_service.sibling(base),
                     watches: watches.clone(),
-                    assignments: assignments.feed().clone(),
+                    assignments: parts.assignments.feed().clone(),
                     policies: KindWatch::network_policies(&scope),
                 };
                 mirror::start(inputs, api.client.clone())
@@ -175,16 +176,18 @@ impl Operator {
             clock,
             feeds: Feeds {
                 watches,
-                assignments: assignments.feed().clone(),
+                assignments: parts.assignments.feed().clone(),
+                memberships: parts.memberships.feed().clone(),
                 resolvers,
                 mirror,
             },
             api,
+            registry: parts.context.address().recipient(),
             triggers: Rc::new(triggers),
             latency_client: LatencyClient::new(network, pod_lookups),
         });
 
-        let registry = Registry::run(dependencies.clone(), assignments, kinds, namespaces, &token);
+        let registry = Registry::run(dependencies.clone(), parts, kinds, namespaces, &token);
         let housekeeping = async {
             // By then the registry has taken over the watches that are needed.
             sleep(Duration::from_secs(10)).await;

@@ -1,12 +1,15 @@
 //! The registry actor. It keeps one service actor running for each ElastiService, and answers the
-//! questions that involve more than one: who has a place, a claim, a resolver port or a shared watch.
+//! questions that involve more than one: who has a place, a claim, a resolver port or a shared watch,
+//! and who is needed.
 
+mod applications;
 mod janitor;
 mod ledger;
 mod ports;
 mod supervisor;
 
 use crate::{
+    application::{Membership, UsageReport},
     assignment::{Assignment, ClaimedObject},
     clock::Clock,
     kubeelasti,
@@ -16,11 +19,12 @@ use crate::{
     service::Dependencies,
 };
 use actix::{Actor, AsyncContext, Context, Handler, SpawnHandle};
+use applications::{Applications, MAX_NEEDS_IN_NAMESPACE};
 use elasti_core::{
     claims::{Claim, Claims},
     share::Places,
 };
-use elasti_crds::{AutoscalerType, ElastiServiceSpec, Managed};
+use elasti_crds::{AutoscalerType, ElastiServiceSpec, MAX_STAND_INS, Managed, StandIn};
 use elasti_watch::{
     ChangedKeys, ElastiService, FeedWriter, Key, Listener, TerminatingNamespaces, Watches,
 };
@@ -36,6 +40,7 @@ pub(crate) struct Registry {
     namespaces: TerminatingNamespaces,
     mailboxes: Mailboxes,
     assignments: FeedWriter<Assignment>,
+    applications: Applications,
     claims: Claims<Key, ClaimedObject>,
     places: Places<Key>,
     /// Why an ElastiService that has no place has none.
@@ -52,6 +57,24 @@ pub(crate) struct Registry {
     alarm: Option<SpawnHandle>,
 }
 
+/// The registry's context, and the feeds that it writes. They are made first, since the service
+/// actors are given its address and the feeds' other ends.
+pub(crate) struct RegistryParts {
+    pub(crate) context: Context<Registry>,
+    pub(crate) assignments: FeedWriter<Assignment>,
+    pub(crate) memberships: FeedWriter<Membership>,
+}
+
+impl RegistryParts {
+    pub(crate) fn new() -> Self {
+        Self {
+            context: Context::new(),
+            assignments: FeedWriter::new(&[]),
+            memberships: FeedWriter::new(&[]),
+        }
+    }
+}
+
 /// What has changed in each feed.
 struct Mailboxes {
     elasti_services: Rc<ChangedKeys>,
@@ -63,12 +86,16 @@ impl Registry {
     /// The actor, as a future that ends only if it fails. `dependencies` is for the service actors.
     pub(crate) fn run(
         dependencies: Rc<Dependencies>,
-        assignments: FeedWriter<Assignment>,
+        parts: RegistryParts,
         kinds: KindWatches,
         namespaces: TerminatingNamespaces,
         token: &str,
     ) -> impl Future<Output = ()> + use<> {
-        let context = Context::new();
+        let RegistryParts {
+            context,
+            assignments,
+            memberships,
+        } = parts;
         let listener = notifier(context.address(), "registry");
         let mailboxes = Mailboxes {
             elasti_services: ChangedKeys::new(listener.clone()),
@@ -107,6 +134,7 @@ impl Registry {
             namespaces,
             mailboxes,
             assignments,
+            applications: Applications::new(memberships),
             claims: Claims::default(),
             ports: Ports::new(config, ledger),
             kinds,
@@ -181,17 +209,17 @@ impl Registry {
         let named = spec.map(named_by);
 
         // The ports stay with the managed Services until those have been handed back.
-        let served = object
-            .status
-            .managed
-            .as_ref()
-            .filter(|_| has_place)
-            .or(named.as_ref());
-        let services: Vec<Key> = served
-            .into_iter()
-            .flat_map(Managed::services)
-            .map(|name| key.sibling(name))
-            .collect();
+        let served: Vec<&str> = if has_place && object.status.managed.is_some() {
+            object.status.services().collect()
+        } else {
+            named.iter().flat_map(Managed::services).collect()
+        };
+        let mut services = Vec::new();
+        for service in served.into_iter().map(|name| key.sibling(name)) {
+            if !services.contains(&service) {
+                services.push(service);
+            }
+        }
         let port_shortage = self
             .ports
             .grant(key, object, &services, &self.watches.services);
@@ -210,6 +238,13 @@ impl Registry {
             generation: object.generation,
             conflict: conflict.map(Box::new),
             no_room: (!has_place).then(|| self.no_room.clone()),
+            needs_refused: self.applications.has_refused(key).then(|| {
+                let limit = MAX_NEEDS_IN_NAMESPACE;
+                format!(
+                    "its namespace is over the limit of {limit} entries in spec.needs; remove some"
+                )
+                .into()
+            }),
             namespace_terminating: self.namespaces.contains(key.namespace()),
             ports: self.ports.grants(key).into(),
             port_shortage,
@@ -228,7 +263,7 @@ fn minds_hpas(spec: &ElastiServiceSpec) -> bool {
 }
 
 fn claim(key: &Key, object: &ElastiService) -> Claim<ClaimedObject> {
-    let objects = |managed: Option<&Managed>| {
+    let objects = |managed: Option<&Managed>, stand_ins: &[StandIn]| {
         let Some(managed) = managed else {
             return Box::default();
         };
@@ -237,8 +272,10 @@ fn claim(key: &Key, object: &ElastiService) -> Claim<ClaimedObject> {
             kind: target.kind.as_str().into(),
             key: key.sibling(&target.name),
         };
+        let stand_ins = stand_ins.iter().take(MAX_STAND_INS);
         let services = managed
             .services()
+            .chain(stand_ins.map(|stand_in| stand_in.name.as_str()))
             .map(|name| ClaimedObject::service(key.sibling(name)));
         services.chain([workload]).collect()
     };
@@ -251,8 +288,8 @@ fn claim(key: &Key, object: &ElastiService) -> Claim<ClaimedObject> {
     Claim {
         uid: object.uid.clone(),
         created: object.created,
-        wants: objects(named.as_ref()),
-        holds: objects(object.status.managed.as_ref()),
+        wants: objects(named.as_ref(), &[]),
+        holds: objects(object.status.managed.as_ref(), &object.status.stand_ins),
     }
 }
 
@@ -296,13 +333,21 @@ impl Handler<Changed> for Registry {
             } else if let Some(next) = self.places.release(key, key.namespace()) {
                 self.mailboxes.elasti_services.send(&next);
             }
-            let placed = object.filter(|_| self.places.has(key));
+            let has_place = self.places.has(key);
+            for other in self.applications.follow(key, object.as_deref(), has_place) {
+                self.mailboxes.elasti_services.send(&other);
+            }
+            let placed = object.filter(|_| has_place);
             rivals.extend(
                 self.claims
                     .update(key, placed.map(|object| claim(key, &object))),
             );
         }
 
+        // A member's standing comes before its assignment, so that it never decides without one.
+        let now = self.clock.time(Instant::now());
+        self.applications
+            .publish(&self.watches.elasti_services, now);
         for key in changed.iter().chain(&rivals) {
             let object = self.watches.elasti_services.get(key);
             let assignment = object.as_ref().map(|object| self.assignment(key, object));
@@ -316,6 +361,16 @@ impl Handler<Changed> for Registry {
         }
         self.ports.advance_ledger();
         self.set_alarm(context);
+    }
+}
+
+impl Handler<UsageReport> for Registry {
+    type Result = ();
+
+    /// The reports that are in the mailbox together are answered together.
+    fn handle(&mut self, report: UsageReport, _: &mut Context<Self>) {
+        self.applications.report(report);
+        self.listener.changed();
     }
 }
 

@@ -3,9 +3,10 @@
 mod interface;
 mod keda;
 mod scalable;
+mod switched;
 mod watches;
 
-pub(crate) use interface::{Target, TargetChange, TargetClients, TargetState};
+pub(crate) use interface::{PodSource, Target, TargetChange, TargetClients, TargetState};
 pub(crate) use watches::{KindWatches, TargetWatches};
 
 use crate::kubeelasti::InheritedPause;
@@ -24,14 +25,17 @@ pub(crate) fn open(
     listener: &Rc<dyn Listener>,
 ) -> Option<Box<dyn Target>> {
     let reference = &managed.scale_target_ref;
-    let workload = scalable::Scalable::new(
+    let (key, kind) = (
         owner.sibling(&reference.name),
         watches.workloads(reference)?,
-        listener,
     );
+    let workload: Box<dyn Target> = match kind.recipe.clone() {
+        Some(recipe) => Box::new(switched::Switched::new(key, kind, recipe, listener)),
+        None => Box::new(scalable::Scalable::new(key, kind, listener)),
+    };
 
     Some(match &managed.scaled_object {
-        None => Box::new(workload),
+        None => workload,
         Some(name) => {
             let watch = watches.scaled_objects()?;
             Box::new(keda::WithKeda::new(

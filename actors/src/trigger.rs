@@ -1,6 +1,7 @@
 //! Triggers: evidence that a workload is idle or busy.
 
 mod address;
+pub(crate) mod dependents;
 mod kubelet;
 mod kubelet_summary;
 mod metadata;
@@ -33,11 +34,17 @@ pub(crate) enum Trigger {
     Traffic {
         threshold: f64,
     },
+    /// It is not polled: the registry says whether anything that needs the workload is in use.
+    Dependents,
     /// Its settings cannot be used, for this reason. It always reads as unknown.
     Invalid(String),
 }
 
 impl Trigger {
+    pub(crate) fn is_polled(&self) -> bool {
+        !matches!(self, Self::Dependents)
+    }
+
     /// What it reads while the workload is at zero replicas, if that needs no poll.
     pub(crate) fn reading_at_zero(&self) -> Option<Reading> {
         matches!(self, Self::Traffic { .. }).then(traffic::no_pods)
@@ -84,6 +91,7 @@ impl TriggerClients {
     ) -> Trigger {
         let path = format!("spec.triggers[{index}].metadata");
         let parsed = match spec.type_ {
+            TriggerType::Dependents => Ok(Trigger::Dependents),
             TriggerType::Traffic => metadata::traffic_threshold(&path, &spec.metadata, warnings)
                 .map(|threshold| Trigger::Traffic { threshold }),
             TriggerType::Prometheus => PrometheusTrigger::parse(&path, &spec.metadata, warnings)
@@ -95,8 +103,8 @@ impl TriggerClients {
         parsed.unwrap_or_else(Trigger::Invalid)
     }
 
-    /// Reads all of an ElastiService's triggers at once.
-    pub(crate) async fn read(&self, poll: Poll<'_>) -> Vec<Reading> {
+    /// Reads all of an ElastiService's triggers at once. One that is not polled has no reading.
+    pub(crate) async fn read(&self, poll: Poll<'_>) -> Vec<Option<Reading>> {
         let Poll {
             triggers,
             namespace,
@@ -119,13 +127,14 @@ impl TriggerClients {
                     None => traffic::no_pods(),
                 },
                 Trigger::Invalid(error) => Reading::unknown("InvalidTrigger", error),
+                Trigger::Dependents => return None,
             };
             METRICS
                 .polls
                 .with_label_values(&[reading.verdict.name()])
                 .inc();
             METRICS.poll_seconds.observe(began.elapsed().as_secs_f64());
-            reading
+            Some(reading)
         };
         join_all(triggers.iter().map(read)).await
     }

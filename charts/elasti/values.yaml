@@ -91,6 +91,23 @@ shares:
   # Calls in flight to the API server, in each of the operator's lanes.
   apiWrites: 2
 
+cronJobs:
+  # Whether an ElastiService may suspend a CronJob. The operator then has the right to patch them.
+  enabled: true
+
+# How to put to sleep a kind whose own operator would undo our scaling. Add your own under any name.
+sleepRecipes:
+  cloudnativepg:
+    enabled: false
+    apiVersion: postgresql.cnpg.io/v1
+    kind: Cluster
+    resource: clusters
+    # The labels of one object's pods. $name stands for its name.
+    podLabels: {cnpg.io/cluster: $name, cnpg.io/podRole: instance}
+    # Merge patches, of spec, metadata.annotations and metadata.labels.
+    sleep: {metadata: {annotations: {cnpg.io/hibernation: "on"}}}
+    wake: {metadata: {annotations: {cnpg.io/hibernation: "off"}}}
+
 elastiController:
   replicas: 2
   # Other kinds with a scale subresource to allow, each as {apiGroup: example.com, resource: widgets}.

@@ -3,14 +3,17 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A workload with a scale subresource.
+/// The most Services that a workload may have besides its first.
+pub const MAX_OTHER_SERVICES: usize = 16;
+
+/// A workload.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ScaleTargetRef {
     /// Its API version, such as apps/v1 or argoproj.io/v1alpha1.
     pub api_version: String,
-    /// Deployment, StatefulSet, Rollout, or any kind with a scale subresource that the Helm value
-    /// `elastiController.extraScaleTargets` names. The plurals deployments and rollouts also work.
+    /// Deployment, StatefulSet, Rollout, CronJob, a kind that has a sleep recipe, or any kind with a scale subresource
+    /// that the Helm value `elastiController.extraScaleTargets` names. The plurals deployments and rollouts also work.
     pub kind: String,
     /// Its name.
     pub name: String,
@@ -26,4 +29,5 @@ pub struct ScaleTargetRef {
 pub enum TriggerType {
     Prometheus,
     Traffic,
+    Dependents,
 }

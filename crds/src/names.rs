@@ -27,6 +27,13 @@ pub fn private_service(service: &str) -> String {
     )
 }
 
+/// The stand-in for a headless Service, or for the pod that has this ordinal.
+pub fn stand_in(service: &str, ordinal: Option<u32>) -> String {
+    let short: String = service.chars().take(33).collect();
+    let part = ordinal.map_or("all".into(), |ordinal| ordinal.to_string());
+    format!("elasti-{short}-{}-{part}", hash(service))
+}
+
 /// Whether a slice of `service` is the one that KubeElasti adds.
 pub fn is_kubeelasti_slice(name: &str, service: &str) -> bool {
     name.starts_with("elasti-")

@@ -12,6 +12,9 @@ pub const BEAT: Duration = Duration::from_millis(500);
 /// The most services in one line.
 pub const SERVICES_PER_BEAT: usize = 200;
 
+/// The most addresses that are listed for one ElastiService.
+pub const MAX_SOURCES: usize = 32;
+
 /// One line.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -55,6 +58,46 @@ pub struct Report {
     /// There is no room for its probe rules, so a health check would wake the workload.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rules_skipped: bool,
+    /// If it is part of an application: the latest callers, by address. The totals include them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub sources: Vec<Source>,
+    /// Beside `sources`: milliseconds since the last activity of any caller who is not among them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub others_idle_millis: Option<u64>,
+}
+
+impl Report {
+    /// Adds one Service's sources. Of those that there is then no room for, only the time is kept.
+    pub fn add_sources(&mut self, sources: Vec<Source>) {
+        for source in sources {
+            let has_room = self.sources.len() < MAX_SOURCES;
+            let mut known = self.sources.iter_mut();
+            if let Some(known) = known.find(|known| known.address == source.address) {
+                known.held += source.held;
+                known.open += source.open;
+                known.idle_millis = known.idle_millis.min(source.idle_millis);
+            } else if has_room {
+                self.sources.push(source);
+            } else {
+                let others = self.others_idle_millis.get_or_insert(u64::MAX);
+                *others = source.idle_millis.min(*others);
+            }
+        }
+    }
+}
+
+/// The callers from one address.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Source {
+    /// The address.
+    pub address: IpAddr,
+    /// How many are waiting for a pod.
+    pub held: u32,
+    /// How many are being forwarded.
+    pub open: u32,
+    /// Milliseconds since one came, or carried data.
+    pub idle_millis: u64,
 }
 
 /// Where a connection comes from, and what it goes to.

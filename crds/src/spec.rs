@@ -1,7 +1,7 @@
 //! What users write. The schema accepts everything that KubeElasti's does; the operator checks the rest.
 
 use crate::{
-    common::{ScaleTargetRef, TriggerType},
+    common::{MAX_OTHER_SERVICES, ScaleTargetRef, TriggerType},
     duration,
     metadata::{AWAKE_UNTIL, annotated_time},
     rules::ProbeRule,
@@ -35,8 +35,14 @@ use std::time::Duration;
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ElastiServiceSpec {
-    /// The Service, in this namespace, whose connections wake the workload. It is never edited.
+    /// The Service, in this namespace, whose connections wake the workload. It is never edited. A worker or a CronJob
+    /// has none.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub service: String,
+    /// Further Services of the same workload, such as its headless one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16))]
+    pub other_services: Vec<String>,
     /// The workload to scale, in this namespace.
     pub scale_target_ref: ScaleTargetRef,
     /// The replicas that a wake asks for, and the fewest while awake. Defaults to 1.
@@ -51,6 +57,10 @@ pub struct ElastiServiceSpec {
     /// What says that the workload is idle. Any busy trigger wakes it. With none, it is woken but never put to sleep.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub triggers: Vec<Trigger>,
+    /// The ElastiServices, in this namespace, that the workload depends on. They wake with it, and sleep after it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub needs: Vec<Need>,
     /// The autoscaler that sizes the workload while it is awake.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub autoscaler: Option<Autoscaler>,
@@ -66,10 +76,25 @@ pub struct ElastiServiceSpec {
     pub wake: Option<Wake>,
 }
 
+/// The most entries in `needs`.
+pub const MAX_NEEDS: usize = 64;
+
+/// Another ElastiService that a workload depends on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Need {
+    /// Its name.
+    #[schemars(length(max = 253))]
+    pub name: String,
+    /// Whether the workload starts only once that one is ready. Defaults to false: both start at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait: Option<bool>,
+}
+
 /// One source of evidence that the workload is idle or busy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Trigger {
-    /// prometheus runs a query; traffic counts the bytes that the pods receive.
+    /// prometheus runs a query; traffic counts the bytes that the pods receive; dependents is idle when nothing that
+    /// needs the workload is in use.
     #[serde(rename = "type")]
     pub type_: TriggerType,
     /// The trigger's settings. For prometheus: `query` (PromQL that gives one number), `threshold` (below it is idle),
@@ -189,6 +214,26 @@ pub struct Wake {
     /// Callers that never wake the workload.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ignore: Option<Ignore>,
+    /// Whether a wake asks for the replicas that the workload had before it slept, and not just minTargetReplicas.
+    /// Defaults to false.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restore_replicas: Option<bool>,
+    /// How the resolver judges a starting pod whose own probe is an exec.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub probe: Option<WakeProbe>,
+}
+
+/// The protocols in which the resolver can ask a server whether it is ready.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[expect(
+    missing_docs,
+    reason = "comments on variants would turn the schema's enum into a oneOf"
+)]
+pub enum WakeProbe {
+    Postgres,
+    Redis,
+    Tcp,
 }
 
 /// Callers that never wake the workload.
@@ -229,6 +274,19 @@ impl ElastiService {
 }
 
 impl ElastiServiceSpec {
+    /// The names in `service` and `otherServices`, each once.
+    pub fn services(&self) -> Vec<&str> {
+        let others = self.other_services.iter().take(MAX_OTHER_SERVICES);
+        let mut names = Vec::new();
+        for name in std::iter::once(&self.service).chain(others) {
+            let name = name.trim();
+            if !name.is_empty() && !names.contains(&name) {
+                names.push(name);
+            }
+        }
+        names
+    }
+
     /// `minTargetReplicas`, or its default.
     pub fn min_replicas(&self) -> i32 {
         self.min_target_replicas.unwrap_or(1).max(1)

@@ -1,6 +1,6 @@
 //! What the operator records. It is also how the operator instructs the resolvers, and what it restarts from.
 
-use crate::common::{ScaleTargetRef, TriggerType};
+use crate::common::{MAX_OTHER_SERVICES, ScaleTargetRef, TriggerType};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,16 @@ pub struct ElastiServiceStatus {
     /// The objects in the operator's care. When the spec names others, these are woken and let go first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub managed: Option<Managed>,
-    /// The resolver port that stands in for each port of the Service.
+    /// The Services with cluster IPs that the operator has made, to take the callers of headless ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stand_ins: Vec<StandIn>,
+    /// With wake.restoreReplicas: the replicas that the workload had before it slept.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former_replicas: Option<i32>,
+    /// True if it needs another ElastiService or is needed by one. The resolvers then report its callers' addresses.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_application: bool,
+    /// The resolver port that stands in for each port of each Service.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ports: Vec<PortStatus>,
     /// The names of the first 50 ready pods. A change is recorded within 15 seconds.
@@ -70,6 +79,35 @@ impl ElastiServiceStatus {
             .iter()
             .find(|condition| condition.type_ == type_)
     }
+
+    /// The names of the managed Services, and then of their stand-ins.
+    pub fn services(&self) -> impl Iterator<Item = &str> {
+        self.managed.iter().flat_map(|managed| {
+            let stand_ins = self.stand_ins.iter().take(MAX_STAND_INS);
+            let stand_ins = stand_ins.map(|stand_in| stand_in.name.as_str());
+            managed.services().chain(stand_ins)
+        })
+    }
+
+    /// The Service that one of its ports belongs to.
+    pub fn service_of<'a>(&'a self, port: &'a PortStatus) -> Option<&'a str> {
+        let first = &self.managed.as_ref()?.service;
+        Some(port.service.as_ref().unwrap_or(first))
+    }
+}
+
+/// The most stand-ins that one ElastiService may have.
+pub const MAX_STAND_INS: usize = 64;
+/// The most resolver ports that one ElastiService may have, for all its Services and stand-ins.
+pub const MAX_PORTS: usize = 256;
+
+/// A Service that takes the callers of a headless one, or of one of its pods' names.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct StandIn {
+    /// Its name.
+    pub name: String,
+    /// The headless Service.
+    pub service: String,
 }
 
 /// Where a workload is in its cycle.
@@ -113,8 +151,12 @@ pub struct TriggerStatus {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Managed {
-    /// The Service.
+    /// The first Service, if the workload has any.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     pub service: String,
+    /// The rest of its Services.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_services: Vec<String>,
     /// The workload.
     pub scale_target_ref: ScaleTargetRef,
     /// The KEDA ScaledObject.
@@ -125,7 +167,9 @@ pub struct Managed {
 impl Managed {
     /// The names of the workload's Services.
     pub fn services(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(self.service.as_str())
+        let others = self.other_services.iter().take(MAX_OTHER_SERVICES);
+        let all = std::iter::once(&self.service).chain(others);
+        all.map(String::as_str).filter(|name| !name.is_empty())
     }
 }
 
@@ -133,6 +177,9 @@ impl Managed {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PortStatus {
+    /// The Service or stand-in, unless that is managed.service.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub service: Option<String>,
     /// The Service port's name, if it has one.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
@@ -207,4 +254,6 @@ pub enum ProbeProtocol {
     Https,
     Tcp,
     Grpc,
+    Postgres,
+    Redis,
 }

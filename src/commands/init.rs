@@ -1,14 +1,17 @@
-//! `elasti init`: writes the ElastiService for a Service, and warns of what would go wrong.
+//! `elasti init`: writes the ElastiService for a Service or a workload, and warns of what would go wrong.
 
 use super::{
     error::Error,
+    found::{
+        CRON_JOB, DEPLOYMENT, ELASTI_SERVICE, Found, Kind, NETWORK_POLICY, ROLLOUT, SERVICE,
+        STATEFUL_SET,
+    },
     output::Format,
     resolver_access, review,
     session::{Session, call},
 };
 use crate::connect::ClusterFlags;
 use clap::Args;
-use elasti_crds::names::ROLLOUT_REVISION_LABEL;
 use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use kube::{
     Api, ResourceExt,
@@ -16,12 +19,11 @@ use kube::{
     core::{ApiResource, GroupVersionKind},
 };
 use serde_json::{Value, json};
-use std::fmt;
 
 #[derive(Args)]
 pub struct Flags {
-    /// The Service that callers use
-    service: String,
+    /// The Service that callers use, or a workload, such as worker or cronjob/report
+    name: String,
     /// The manifest's format
     #[arg(short, long, default_value = "yaml")]
     output: Format,
@@ -32,39 +34,6 @@ pub struct Flags {
     #[arg(long, default_value = "elasti", value_name = "NAMESPACE")]
     elasti_namespace: String,
 }
-
-/// A kind of object that is looked for.
-#[derive(Clone, Copy)]
-struct Kind {
-    group: &'static str,
-    version: &'static str,
-    name: &'static str,
-}
-
-const ROLLOUT: Kind = Kind {
-    group: "argoproj.io",
-    version: "v1alpha1",
-    name: "Rollout",
-};
-const DEPLOYMENT: Kind = Kind {
-    group: "apps",
-    version: "v1",
-    name: "Deployment",
-};
-const STATEFUL_SET: Kind = Kind {
-    name: "StatefulSet",
-    ..DEPLOYMENT
-};
-const NETWORK_POLICY: Kind = Kind {
-    group: "networking.k8s.io",
-    version: "v1",
-    name: "NetworkPolicy",
-};
-const ELASTI_SERVICE: Kind = Kind {
-    group: "elasti.truefoundry.com",
-    version: "v1alpha1",
-    name: "ElastiService",
-};
 
 struct AutoscalerKind {
     kind: Kind,
@@ -96,37 +65,10 @@ const AUTOSCALERS: [AutoscalerKind; 2] = [
     },
 ];
 
-/// An object that was found.
-#[derive(Clone)]
-struct Found {
-    kind: Kind,
-    name: String,
-    spec: Value,
-}
-
-impl Found {
-    /// Whether a reference such as a `scaleTargetRef` names it.
-    fn is_named_by(&self, reference: &Value) -> bool {
-        reference["name"] == *self.name
-            && reference["kind"].as_str().unwrap_or(DEPLOYMENT.name) == self.kind.name
-    }
-
-    /// A count in its spec, raised to 1 if it is less or is missing.
-    fn at_least_one(&self, field: &str) -> i64 {
-        self.spec[field].as_i64().unwrap_or(1).max(1)
-    }
-}
-
-impl fmt::Display for Found {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{} {}", self.kind.name, self.name)
-    }
-}
-
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let mut search = Search {
         session: Session::open(cluster).await?,
-        service: flags.service,
+        name: flags.name,
         elasti_namespace: flags.elasti_namespace,
         needed_policy: None,
         warnings: Vec::new(),
@@ -149,38 +91,55 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     outcome.map(drop)
 }
 
-/// A search of one namespace for what belongs to a Service.
+/// A search of one namespace for what belongs to a Service or a workload.
 struct Search {
     session: Session,
-    service: String,
+    name: String,
     elasti_namespace: String,
     /// The policy to add, if the namespace's own keep the resolvers out.
     needed_policy: Option<Value>,
     warnings: Vec<String>,
 }
 
+/// A Service that selects the workload's pods.
+struct Selecting {
+    name: String,
+    spec: ServiceSpec,
+}
+
 impl Search {
     async fn manifest(&mut self) -> Result<Value, Error> {
-        let name = self.service.clone();
-        let service = self.service_spec().await?;
-        if let Some(why) = elasti_watch::why_unsupported(&service) {
-            self.warnings
-                .push(format!("Service {name} will never sleep: {why}"));
-        }
+        let named_service = self.named_service().await?;
+        let rollouts = self.list(ROLLOUT).await;
+        let workload = self.workload(named_service.as_ref(), &rollouts).await?;
+        let name = match named_service {
+            Some(_) => self.name.clone(),
+            None => workload.name.clone(),
+        };
+        let services = self.services(&workload, named_service).await;
+        self.review(&workload, &services).await;
 
-        self.warnings.extend(
-            review::port_finding(&service).map(|finding| format!("Service {name} {finding}")),
-        );
-
-        let target = self.target(service).await?;
+        // A Rollout that borrows a Deployment's template is what holds the replicas.
+        let mut borrowers = rollouts.iter();
+        let borrower = borrowers.find(|rollout| workload.is_named_by(&rollout.spec["workloadRef"]));
+        let target = borrower.unwrap_or(&workload);
         let api_version = format!("{}/{}", target.kind.group, target.kind.version);
         let mut spec = json!({
-            "service": name,
             "scaleTargetRef": {"apiVersion": api_version, "kind": target.kind.name, "name": target.name},
             "minTargetReplicas": target.at_least_one("replicas"),
             "cooldownPeriod": 900,
-            "triggers": [{"type": "traffic"}],
+            "triggers": [{"type": if services.is_empty() { "dependents" } else { "traffic" }}],
         });
+        let names: Vec<_> = services.iter().map(|service| &service.name).collect();
+        if let [first, others @ ..] = &names[..] {
+            spec["service"] = json!(first);
+            if !others.is_empty() {
+                spec["otherServices"] = json!(others);
+            }
+            if let Some(probe) = review::wake_probe(&workload.spec["template"]["spec"]) {
+                spec["wake"] = json!({"probe": probe});
+            }
+        }
         for candidate in AUTOSCALERS {
             let all = self.list(candidate.kind).await;
             if let Some(autoscaler) = all
@@ -200,13 +159,14 @@ impl Search {
         }
 
         let existing = self.list(ELASTI_SERVICE).await;
-        if let Some(rival) = existing
-            .iter()
-            .find(|other| other.spec["service"] == *name && other.name != name)
-        {
-            self.warnings.push(format!(
-                "{rival} already names Service {name}, so this one would do nothing; edit that one"
-            ));
+        for other in existing.iter().filter(|other| other.name != name) {
+            let names_it = |service: &&&String| {
+                let mut others = other.spec["otherServices"].as_array().into_iter().flatten();
+                other.spec["service"] == ***service || others.any(|other| other == **service)
+            };
+            self.warnings.extend(names.iter().find(names_it).map(|service| {
+                format!("{other} already names Service {service}, so this one would do nothing; edit that one")
+            }));
         }
         Ok(json!({
             "apiVersion": "elasti.truefoundry.com/v1alpha1",
@@ -216,72 +176,130 @@ impl Search {
         }))
     }
 
-    async fn service_spec(&self) -> Result<ServiceSpec, Error> {
-        let (name, namespace) = (&self.service, &self.session.namespace);
-        let services = Api::<Service>::namespaced(self.session.client.clone(), namespace);
-        match call("read the Service", services.get_opt(name)).await? {
-            Some(service) => Ok(service.spec.unwrap_or_default()),
-            None => Err(Error::NotFound(format!(
-                "there is no Service {name} in namespace {namespace}; \
+    /// The Service that has the name on the command line, if one has.
+    async fn named_service(&self) -> Result<Option<ServiceSpec>, Error> {
+        if self.name.contains('/') {
+            return Ok(None);
+        }
+        let Session { client, namespace } = &self.session;
+        let services = Api::<Service>::namespaced(client.clone(), namespace);
+        let service = call("read the Service", services.get_opt(&self.name)).await?;
+        Ok(service.map(|service| service.spec.unwrap_or_default()))
+    }
+
+    /// The workload whose pods a Service selects, or else the one that has the name.
+    async fn workload(
+        &mut self,
+        service: Option<&ServiceSpec>,
+        rollouts: &[Found],
+    ) -> Result<Found, Error> {
+        let mut workloads = rollouts.to_vec();
+        workloads.extend(self.list(DEPLOYMENT).await);
+        workloads.extend(self.list(STATEFUL_SET).await);
+        if service.is_none() {
+            workloads.extend(self.list(CRON_JOB).await);
+        }
+        let (name, namespace) = (&self.name, &self.session.namespace);
+        workloads.retain(|workload| match service {
+            Some(service) => workload.is_selected_by(service),
+            None => workload.is_called(name),
+        });
+
+        let all = workloads
+            .iter()
+            .map(Found::to_string)
+            .collect::<Vec<_>>()
+            .join(" and ");
+        match (&workloads[..], service) {
+            ([workload], _) => Ok(workload.clone()),
+            ([], Some(_)) => Err(Error::NotFound(format!(
+                "Service {name} selects the pods of no Deployment, StatefulSet or Rollout; \
+                 check its selector"
+            ))),
+            ([], None) => Err(Error::NotFound(format!(
+                "there is no Service {name} in namespace {namespace}, and no workload of that name; \
                  `kubectl get services` lists them"
+            ))),
+            (_, Some(_)) => Err(Error::Unmet(format!(
+                "Service {name} selects {all}, and only one can be scaled; give each a Service"
+            ))),
+            (_, None) => Err(Error::Unmet(format!(
+                "{name} could mean {all}; write the kind too, as in deployment/{name}"
             ))),
         }
     }
 
-    /// The object that holds the replicas of the Service's pods.
-    async fn target(&mut self, service: ServiceSpec) -> Result<Found, Error> {
-        let mut selector = service.selector.clone().unwrap_or_default();
-        selector.remove(ROLLOUT_REVISION_LABEL);
+    /// All that select a workload's pods. The one on the command line is first, and headless ones last.
+    async fn services(&mut self, workload: &Found, named: Option<ServiceSpec>) -> Vec<Selecting> {
+        let listed = self.list(SERVICE).await.into_iter();
+        let mut services = Vec::new();
+        for found in
+            listed.filter(|found| !found.is_ours && (named.is_none() || found.name != self.name))
+        {
+            let spec = serde_json::from_value(found.spec).unwrap_or_default();
+            if workload.is_selected_by(&spec) {
+                services.push(Selecting {
+                    name: found.name,
+                    spec,
+                });
+            }
+        }
+        services.sort_by_key(|service| review::is_headless(&service.spec));
+        let name = self.name.clone();
+        services.splice(..0, named.map(|spec| Selecting { name, spec }));
+        services
+    }
 
-        let rollouts = self.list(ROLLOUT).await;
-        let mut workloads = rollouts.clone();
-        workloads.extend(self.list(DEPLOYMENT).await);
-        workloads.extend(self.list(STATEFUL_SET).await);
-        workloads.retain(|workload| {
-            let labels = &workload.spec["template"]["metadata"]["labels"];
-            !selector.is_empty() && selector.iter().all(|(name, value)| labels[name] == *value)
+    /// Warns of what would go wrong, and works out whether a NetworkPolicy is needed.
+    async fn review(&mut self, workload: &Found, services: &[Selecting]) {
+        for Selecting { name, spec } in services {
+            let unsupported = elasti_watch::why_unsupported(spec);
+            self.warnings
+                .extend(unsupported.map(|why| format!("Service {name} will never sleep: {why}")));
+        }
+        let mut port_findings = services.iter().filter_map(|Selecting { name, spec }| {
+            Some(format!("Service {name} {}", review::port_finding(spec)?))
         });
+        self.warnings.extend(port_findings.next());
+        let Some(first) = services.first() else {
+            self.warnings.push(format!(
+                "{workload} has no Service, so it follows whatever needs it; \
+                 name it in another ElastiService's spec.needs"
+            ));
+            return;
+        };
 
-        let workload = self.only_one(&workloads)?;
-        let findings = review::findings(&workload.spec["template"]["spec"]);
+        let pod = &workload.spec["template"]["spec"];
+        let mut findings = review::findings(pod);
+        if services
+            .iter()
+            .any(|service| review::is_headless(&service.spec))
+        {
+            findings.extend(review::dns_cache_finding(pod));
+        }
         self.warnings.extend(
             findings
                 .iter()
                 .map(|finding| format!("{workload} {finding}")),
         );
+
+        // One policy has to admit the resolvers to the ports of them all.
+        let ports = services
+            .iter()
+            .flat_map(|service| service.spec.ports.iter().flatten());
+        let all_ports = ServiceSpec {
+            ports: Some(ports.cloned().collect()),
+            ..first.spec.clone()
+        };
         let policies = self.list(NETWORK_POLICY).await;
         self.needed_policy = resolver_access::needed_policy(&resolver_access::Question {
             namespace: &self.session.namespace,
             elasti_namespace: &self.elasti_namespace,
-            service_name: &self.service,
-            service: &service,
+            service_name: &first.name,
+            service: &all_ports,
             template: &workload.spec["template"],
             policies: policies.into_iter().map(|policy| policy.spec).collect(),
         });
-
-        // A Rollout that borrows a Deployment's template is what holds the replicas.
-        let borrower = rollouts
-            .iter()
-            .find(|rollout| workload.is_named_by(&rollout.spec["workloadRef"]));
-        Ok(borrower.unwrap_or(workload).clone())
-    }
-
-    fn only_one<'a>(&self, workloads: &'a [Found]) -> Result<&'a Found, Error> {
-        let name = &self.service;
-        match workloads {
-            [workload] => Ok(workload),
-            [] => Err(Error::NotFound(format!(
-                "Service {name} selects the pods of no Deployment, StatefulSet or Rollout; \
-                 check its selector"
-            ))),
-            several => {
-                let names: Vec<_> = several.iter().map(Found::to_string).collect();
-                Err(Error::Unmet(format!(
-                    "Service {name} selects {}, and only one can be scaled; give each a Service",
-                    names.join(" and ")
-                )))
-            }
-        }
     }
 
     /// The namespace's objects of a kind. One that is not installed has none, and one that cannot
@@ -304,6 +322,10 @@ impl Search {
             kind,
             name: object.name_any(),
             spec: object.data["spec"].clone(),
+            is_ours: object
+                .owner_references()
+                .iter()
+                .any(|owner| owner.kind == ELASTI_SERVICE.name),
         };
         objects.into_iter().flatten().map(found).collect()
     }

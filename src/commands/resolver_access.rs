@@ -50,13 +50,16 @@ pub(super) fn needed_policy(question: &Question) -> Option<Value> {
         has_template: true,
     };
     let ports = question.service.ports.iter().flatten();
-    let targets: Vec<_> = ports
-        .map(|port| {
-            port.target_port
-                .clone()
-                .unwrap_or(IntOrString::Int(port.port))
-        })
-        .collect();
+    let mut targets = Vec::new();
+    for port in ports {
+        let target = port
+            .target_port
+            .clone()
+            .unwrap_or(IntOrString::Int(port.port));
+        if !targets.contains(&target) {
+            targets.push(target);
+        }
+    }
     let admits_resolvers = |target| match pods.admitted(policies.iter(), target) {
         Ok(Admitted::Everyone) => true,
         Ok(Admitted::Only(peers)) => peers.iter().any(is_resolver),

@@ -1,6 +1,7 @@
 //! Finds what in a pod template or a Service would lose requests, slow a wake, or prevent sleep.
 
-use elasti_crds::protocol::Declared;
+use elasti_actors::DNS_CACHE_TIME;
+use elasti_crds::{WakeProbe, protocol::Declared};
 use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
 use serde_json::Value;
 
@@ -28,6 +29,48 @@ pub(super) fn port_finding(service: &ServiceSpec) -> Option<String> {
          query, and sleep would cut it; use a prometheus trigger on the number of sessions",
         port.port
     ))
+}
+
+pub(super) fn is_headless(service: &ServiceSpec) -> bool {
+    service.cluster_ip.as_deref() == Some("None")
+}
+
+/// The `wake.probe` for a pod whose exec probe runs a database's own ping.
+pub(super) fn wake_probe(pod_spec: &Value) -> Option<WakeProbe> {
+    let mut containers = pod_spec["containers"].as_array()?.iter();
+    containers.find_map(|container| {
+        let command = |probe: &str| {
+            container[probe]["exec"]["command"]
+                .to_string()
+                .to_lowercase()
+        };
+        let commands = command("readinessProbe") + &command("startupProbe");
+        let is_redis = ["redis", "valkey"].iter().any(|name| {
+            // Some charts keep the command in a script, such as ping_readiness_local.sh.
+            commands.contains(name) || container["name"] == *name
+        });
+        if commands.contains("pg_isready") {
+            Some(WakeProbe::Postgres)
+        } else {
+            (is_redis && commands.contains("ping")).then_some(WakeProbe::Redis)
+        }
+    })
+}
+
+/// For the pods of a headless Service. It is worded to follow the workload's name.
+pub(super) fn dns_cache_finding(pod_spec: &Value) -> Option<String> {
+    let cache = DNS_CACHE_TIME.as_secs();
+    let is_short = |container: &Value| {
+        let hook = &container["lifecycle"]["preStop"];
+        let seconds = hook["sleep"]["seconds"].as_u64();
+        hook.is_null() || seconds.is_some_and(|seconds| seconds < cache)
+    };
+    pod_spec["containers"].as_array()?.iter().all(is_short).then(|| {
+        format!(
+            "has a headless Service, whose callers may keep a pod's address for {cache} s after the pod \
+             is told to stop; give it a preStop sleep of {cache} s, and a longer grace period"
+        )
+    })
 }
 
 /// Each finding is worded to follow the workload's name.
@@ -64,14 +107,16 @@ pub(super) fn findings(pod_spec: &Value) -> Vec<String> {
         );
     }
     let period = longest("periodSeconds", 10);
-    if period > SLOW_PERIOD_SECONDS {
+    // With `wake.probe`, callers do not wait for the pod's own probe.
+    let is_replaced = wake_probe(pod_spec).is_some();
+    if !is_replaced && period > SLOW_PERIOD_SECONDS {
         findings.push(format!(
             "is probed every {period} s, so Kubernetes learns late that a pod is ready; \
              set periodSeconds to 1 or 2"
         ));
     }
     let delay = longest("initialDelaySeconds", 0);
-    if delay > 0 {
+    if !is_replaced && delay > 0 {
         findings.push(format!(
             "has an initialDelaySeconds of {delay}, which every wake waits out; \
              use a startupProbe in its place"
@@ -85,4 +130,27 @@ pub(super) fn findings(pod_spec: &Value) -> Vec<String> {
         );
     }
     findings
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_databases_own_ping_is_recognised_however_a_chart_writes_it() {
+        let probe_for = |name: &str, command: Value| {
+            let container = json!({"name": name, "readinessProbe": {"exec": {"command": command}}});
+            wake_probe(&json!({"containers": [{"name": "exporter"}, container]}))
+        };
+        let postgres = json!(["/bin/sh", "-c", "-e", "exec pg_isready -U postgres"]);
+        assert_eq!(probe_for("db", postgres), Some(WakeProbe::Postgres));
+        assert_eq!(
+            probe_for("cache", json!(["redis-cli", "PING"])),
+            Some(WakeProbe::Redis)
+        );
+        let script = json!(["sh", "-c", "/health/ping_readiness_local.sh 1"]);
+        assert_eq!(probe_for("redis", script), Some(WakeProbe::Redis));
+        assert_eq!(probe_for("db", json!(["mysqladmin", "ping"])), None);
+    }
 }

@@ -2,7 +2,7 @@
 
 use crate::logging::LogFlags;
 use clap::{ArgAction, Args, builder::BoolishValueParser};
-use elasti_actors::{Config, PrometheusConfig, Shares};
+use elasti_actors::{Config, PrometheusConfig, Recipe, Shares};
 use elasti_crds::duration;
 use elasti_watch::Key;
 use std::{collections::BTreeSet, ops::RangeInclusive, path::PathBuf, time::Duration};
@@ -79,6 +79,9 @@ pub struct Flags {
     /// Give each Service a private twin for the resolvers to dial
     #[arg(long, env = "PRIVATE_SERVICES", value_parser = BoolishValueParser::new())]
     private_services: bool,
+    /// How to put to sleep the kinds that another operator owns, as a JSON list
+    #[arg(long, env = "SLEEP_RECIPES", default_value = "", value_parser = Recipe::parse_all)]
+    sleep_recipes: Recipes,
     /// The Prometheus for triggers that name none
     #[arg(
         long,
@@ -128,6 +131,9 @@ pub struct Flags {
     #[arg(aliases = ["enable-http2", "zap-devel", "zap-encoder", "zap-stacktrace-level", "zap-time-encoding"])]
     _ignored: Vec<String>,
 }
+
+/// Under its own name, clap would take a list for a flag that may be repeated.
+type Recipes = Vec<Recipe>;
 
 fn period(text: &str) -> Result<Duration, &'static str> {
     duration::parse_period(text).ok_or("write seconds, or a duration such as 30s, 15m or 2h")
@@ -202,6 +208,7 @@ impl Flags {
             resync: self.resync_interval,
             target_ref: self.slice_target_ref,
             private_services: self.private_services,
+            recipes: self.sleep_recipes.clone(),
             verify_kubelet: self.verify_kubelet,
             memory_limit: self.memory_limit,
             shares: Shares {

@@ -63,7 +63,7 @@ async fn wake(watches: &Watches, client: &Client, request: Request<Incoming>) ->
             && object
                 .spec
                 .as_ref()
-                .is_ok_and(|spec| spec.service == call.svc)
+                .is_ok_and(|spec| spec.services().contains(&&*call.svc))
     });
     let Some((key, object)) = named
         .iter()

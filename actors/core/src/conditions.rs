@@ -5,7 +5,10 @@ use crate::{
     custody::Duty,
     problem::{Problem, ResolverService, TriggerMessage},
     reason::{KeepAwake, Reason},
-    snapshot::{Caller, Keda, Managed, Replicas, Service, Snapshot, TriggerEntry, WatchFailure},
+    snapshot::{
+        Caller, HeadlessService, Keda, Managed, Replicas, Service, Snapshot, TriggerEntry,
+        WatchFailure,
+    },
     step::Step,
     verdict::Verdict,
 };
@@ -39,6 +42,9 @@ pub struct Explanation<'a> {
     trigger: Option<TriggerMessage<'a>>,
     awake_until: Option<Timestamp>,
     caller: Option<Caller>,
+    /// The dependent that keeps it awake, and the dependency that its start waits for.
+    dependent: Option<&'a str>,
+    awaited_need: Option<&'a str>,
 }
 
 impl fmt::Display for Explanation<'_> {
@@ -49,6 +55,12 @@ impl fmt::Display for Explanation<'_> {
         }
         if let Some(Caller { address, port }) = self.caller {
             write!(out, "; one is from {address} to port {port}")?;
+        }
+        if let Some(name) = self.dependent {
+            write!(out, "; see ElastiService {name}")?;
+        }
+        if let Some(name) = self.awaited_need {
+            write!(out, "; it starts once ElastiService {name} is ready")?;
         }
         if let Some(until) = self.awake_until {
             write!(
@@ -71,6 +83,10 @@ pub(crate) struct Findings<'a, 'b> {
     pub(crate) starting_pods: bool,
     /// Its last start gave no ready pod in time.
     pub(crate) start_failed: bool,
+    /// Its wake is waiting for a dependency.
+    pub(crate) awaits_need: bool,
+    /// One of the outside callers whose connections are open.
+    pub(crate) open_caller: Option<Caller>,
     pub(crate) autoscaler_problem: Option<Problem<'a>>,
 }
 
@@ -83,17 +99,23 @@ pub(crate) fn choose<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -
         problem_is_provisional: passing && findings.coverage == Coverage::Unknown,
         explanation: explain(snapshot, findings),
         explanation_is_provisional: findings.reason == Reason::TriggerUnknown
+            && snapshot.spec.has_triggers
             && snapshot.triggers.reading.is_none(),
         warnings: &warnings[..warnings.len().min(MAX_WARNINGS)],
     }
 }
 
 fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings) -> Explanation<'a> {
+    let standing = snapshot.standing;
     let mut explanation = Explanation {
         reason: findings.reason,
         trigger: None,
         awake_until: None,
         caller: None,
+        dependent: None,
+        awaited_need: standing
+            .filter(|_| findings.awaits_need)
+            .and_then(|standing| standing.starts_after.as_deref()),
     };
     match findings.reason {
         Reason::Idle if findings.sleep_asked => explanation.reason = Reason::SleepAsked,
@@ -110,7 +132,13 @@ fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings) -> Explanation<'a> 
         Reason::KeepAwake(KeepAwake::Requested) => {
             explanation.awake_until = snapshot.metadata.awake_until
         }
-        Reason::OpenConnection => explanation.caller = snapshot.resolvers.callers.example,
+        Reason::OpenConnection => explanation.caller = findings.open_caller,
+        Reason::Needed => {
+            explanation.dependent = standing.and_then(|standing| standing.needed_by.as_deref());
+        }
+        Reason::DependentsAwake => {
+            explanation.dependent = standing.and_then(|standing| standing.sleeps_after.as_deref());
+        }
         _ => {}
     }
     explanation
@@ -163,6 +191,7 @@ fn first_problem<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Op
     invalid_spec
         .or(failed_write)
         .or_else(|| target_problem(managed))
+        .or_else(|| managed.headless.iter().find_map(headless_problem))
         .or_else(|| managed.services.iter().find_map(service_problem))
         .or(managed
             .policy_failure
@@ -173,6 +202,13 @@ fn first_problem<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Op
         .or(findings.autoscaler_problem)
         .or(low_minimum.map(|minimum| Problem::AutoscalerMinimumTooLow { minimum, wanted }))
         .or(fight)
+        .or_else(|| {
+            snapshot
+                .standing?
+                .broken_need
+                .as_ref()
+                .map(Problem::BrokenNeed)
+        })
         .or_else(|| first_trigger(snapshot, needs_fixing).map(Problem::TriggerUnknown))
 }
 
@@ -192,13 +228,23 @@ fn failed_write<'a>(snapshot: &Snapshot<'a>, steps: &[Step]) -> Option<Problem<'
 fn target_problem<'a>(managed: &Managed<'a>) -> Option<Problem<'a>> {
     let target = managed.names.target;
     match (managed.workload.replicas, managed.workload.watch_failure) {
-        (Replicas::Count(_), _) => None,
+        (Replicas::Count(_), _) => {
+            let why = managed.workload.pods_unknown?;
+            Some(Problem::PodsUnknown { target, why })
+        }
         (_, Some(WatchFailure::UnknownKind)) => Some(Problem::TargetKindUnknown(target)),
         (Replicas::Missing, _) => Some(Problem::TargetNotFound(target)),
         (_, Some(WatchFailure::Forbidden)) => Some(Problem::TargetForbidden(target)),
         (_, Some(WatchFailure::Other(error))) => Some(Problem::TargetUnreadable { target, error }),
         (_, None) => Some(Problem::ReadingTarget(target)),
     }
+}
+
+fn headless_problem<'a>(observed: &HeadlessService<'a>) -> Option<Problem<'a>> {
+    Some(Problem::UnsupportedService {
+        service: observed.name,
+        why: observed.unsupported?,
+    })
 }
 
 fn service_problem<'a>(observed: &Service<'a>) -> Option<Problem<'a>> {
@@ -245,7 +291,7 @@ fn resolver_problem<'a>(
         }),
         Coverage::Unknown => Some(Problem::AwaitingResolver),
         Coverage::Listening(_) if findings.reason == Reason::PodsUnreachable => {
-            let service = managed.services.first()?.name;
+            let service = managed.names.services.first()?;
             Some(Problem::PodsUnreachable { service, resolvers })
         }
         Coverage::Listening(_) => None,

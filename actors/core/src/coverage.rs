@@ -9,7 +9,7 @@ pub(crate) enum Coverage {
     Unknown,
     /// No usable resolver listens on all of its Services' ports.
     Nobody,
-    /// Some do.
+    /// Some do, or it has no Service.
     Listening(Reachability),
 }
 
@@ -26,9 +26,13 @@ pub(crate) enum Reachability {
 
 impl Coverage {
     pub(crate) fn of(snapshot: &Snapshot, managed: &Managed) -> Self {
-        let services = &managed.services;
-        let all_exist = services.iter().all(|service| service.spec.is_some());
-        let is_in_view = all_exist && snapshot.resolvers.known && managed.watches_current;
+        if managed.names.services.is_empty() {
+            return Self::Listening(Reachability::Reachable);
+        }
+        let existing = managed.services.iter().filter(|own| own.spec.is_some());
+        let services: Vec<_> = existing.collect();
+        let any_exists = !services.is_empty() || !managed.headless.is_empty();
+        let is_in_view = any_exists && snapshot.resolvers.known && managed.watches_current;
         if !is_in_view || managed.policy_pending {
             return Self::Unknown;
         }
@@ -44,10 +48,11 @@ impl Coverage {
             .filter_map(|resolver| Some(resolver.report?.reachable))
             .collect();
 
-        if checks.is_empty() {
+        if checks.is_empty() || !managed.all_stand_ins_exist() {
             // The resolvers learn of a port from the status. While that write is only waiting for
             // its turn, as in a backlog of new ElastiServices, they are not at fault.
-            let not_told_yet = services.iter().any(|service| !service.grants_recorded)
+            let is_unrecorded = services.iter().any(|service| !service.grants_recorded);
+            let not_told_yet = (is_unrecorded || !managed.all_stand_ins_exist())
                 && snapshot.writes.retrying.is_empty();
             return if not_told_yet && usable.next().is_some() {
                 Self::Unknown

@@ -49,7 +49,7 @@ pub(crate) fn custody(snapshot: &Snapshot) -> Custody {
         (None, None) => Custody::Keep(Duty::Nothing),
         (None, Some(_)) => Custody::Take,
         (Some(managed), Some(wanted)) if managed == wanted => Custody::Keep(Duty::Manage),
-        (Some(managed), Some(wanted)) if only_adds_keda(managed, wanted) => Custody::Take,
+        (Some(managed), Some(wanted)) if only_adds(managed, wanted) => Custody::Take,
         (Some(_), _) => Custody::Keep(Duty::HandBack),
     }
 }
@@ -68,9 +68,11 @@ fn may_manage(snapshot: &Snapshot) -> bool {
         && snapshot.no_room.is_none()
 }
 
-/// Naming a ScaledObject where there was none leaves nothing behind, so it needs no wake.
-fn only_adds_keda(managed: &Names, wanted: &Names) -> bool {
-    managed.scaled_object.is_none()
-        && managed.services == wanted.services
+/// Naming a further Service, or a ScaledObject where there was none, leaves nothing behind. So it
+/// needs no wake.
+fn only_adds(managed: &Names, wanted: &Names) -> bool {
+    let mut services = managed.services.iter();
+    services.all(|service| wanted.services.contains(service))
         && managed.target == wanted.target
+        && (managed.scaled_object.is_none() || managed.scaled_object == wanted.scaled_object)
 }

@@ -2,20 +2,23 @@
 
 use crate::{
     autoscaler::{self, AutoscalerMode},
+    callers::CountedCallers,
     conditions::{self, Findings},
     coverage::Coverage,
     custody::{Custody, Duty, custody, services_stay},
-    holds, kubeelasti,
+    headless, holds, kubeelasti,
     machine::{self, Facts},
     phase::Phase,
     plan::{Decision, Plan, Polling, TriggerPolling},
     private_service,
     reason::Reason,
     slices,
-    snapshot::{Managed, Replicas, Snapshot},
+    snapshot::{Managed, Replicas, Snapshot, TriggerEntry},
     state::State,
     step::{Step, TargetStep},
     time::Timer,
+    usage::{self, Decided},
+    verdict::Verdict,
     withdrawal,
 };
 
@@ -58,15 +61,21 @@ fn plan_without_workload<'a>(snapshot: &Snapshot<'a>, state: &mut State) -> Deci
         sleep_asked: false,
         starting_pods: false,
         start_failed: false,
+        awaits_need: false,
+        open_caller: None,
         autoscaler_problem: None,
     };
+    let conditions = conditions::choose(snapshot, &findings);
+    let usage = || usage::without_workload(snapshot, conditions.problem);
 
     Decision::Run(Box::new(Plan {
         duty: findings.duty,
         reason: findings.reason,
-        conditions: conditions::choose(snapshot, &findings),
+        usage: snapshot.standing.map(|_| usage()),
+        conditions,
         steps,
         slice_write: None,
+        dns_write: None,
         polling: Polling {
             triggers: TriggerPolling::Off,
             starting_pods: false,
@@ -88,18 +97,26 @@ fn plan_for_workload<'a>(
     let mut timer = Timer::new(snapshot.now);
     let workload = &managed.workload;
     let slices = slices::diff(snapshot, managed, duty);
+    let is_unreadable =
+        |entry: &TriggerEntry| entry.verdict == Verdict::Unknown && !entry.measuring;
     let facts = Facts {
         installation: &snapshot.installation,
         spec: &snapshot.spec,
         workload,
         services: &managed.services,
+        headless: &managed.headless,
+        standing: snapshot.standing,
         has_finalizer: snapshot.metadata.has_finalizer,
         services_stay: services_stay(snapshot, &managed.names),
         has_slices: slices.exists,
         published: slices.published,
         slices_differ: slices.next_write.is_some(),
+        dns_lists_stand_ins: headless::dns_lists_all(snapshot, managed, state),
+        proxies_may_lag: managed.proxies_may_lag,
         coverage: Coverage::of(snapshot, managed),
-        callers: snapshot.resolvers.callers,
+        callers: CountedCallers::of(snapshot),
+        forwarded: snapshot.resolvers.callers.open,
+        trigger_is_unreadable: snapshot.triggers.entries.iter().any(is_unreadable),
         reading: snapshot.triggers.reading,
         keep_awake: holds::keep_awake(snapshot, &mut timer),
         sleep_asked: holds::sleep_is_asked(snapshot, state.fulfilled_sleep_request),
@@ -115,11 +132,14 @@ fn plan_for_workload<'a>(
         state.terminating_since = None;
     }
 
+    let headless = headless::advance(snapshot, managed, &outcome, state, &mut timer);
+
     let mut steps = Vec::new();
     if workload.scale_outdated {
         steps.push(TargetStep::ReadScale.into());
     }
     steps.extend(&outcome.steps);
+    steps.extend(headless.steps);
     steps.extend(withdrawing_write.is_some().then_some(Step::Withdraw));
     if let Some(replicas) = autoscaling.resize_to.filter(|_| outcome.steps.is_empty()) {
         steps.push(TargetStep::Resize(replicas).into());
@@ -129,7 +149,8 @@ fn plan_for_workload<'a>(
 
     // A call in flight could still create something, which nobody would then remove.
     let is_idle = steps.is_empty() && !snapshot.writes.in_flight;
-    if outcome.handed_back && is_idle {
+    let has_stand_in = managed.services.iter().any(|service| service.is_stand_in);
+    if outcome.handed_back && is_idle && !has_stand_in {
         return Decision::ReleaseCustody;
     }
     if outcome.replaceable && is_idle {
@@ -152,7 +173,18 @@ fn plan_for_workload<'a>(
         sleep_asked: facts.sleep_asked,
         starting_pods,
         start_failed: state.start_failed,
+        awaits_need: state.awaiting_need_since.is_some(),
+        open_caller: facts.callers.outside.example,
         autoscaler_problem: autoscaling.problem,
+    };
+    let conditions = conditions::choose(snapshot, &findings);
+    let decided = Decided {
+        duty,
+        phase: state.phase,
+        outcome: &outcome,
+        problem: conditions.problem,
+        published: slices.published,
+        caller_waiting: facts.callers.any_held(),
     };
     let triggers = if !managing || !snapshot.spec.has_triggers {
         TriggerPolling::Off
@@ -166,9 +198,13 @@ fn plan_for_workload<'a>(
     Decision::Run(Box::new(Plan {
         duty,
         reason: outcome.reason,
-        conditions: conditions::choose(snapshot, &findings),
+        usage: snapshot
+            .standing
+            .map(|_| usage::of(snapshot, workload, &decided)),
+        conditions,
         steps,
         slice_write: withdrawing_write.or(publishing_write),
+        dns_write: headless.dns_write,
         polling: Polling {
             triggers,
             starting_pods,
@@ -176,7 +212,10 @@ fn plan_for_workload<'a>(
         },
         look_again: timer.next_deadline(),
         lasting_connections: outcome.lasting_connections,
-        caller_waiting: facts.callers.held,
+        caller_waiting: facts.callers.any_held()
+            || snapshot
+                .standing
+                .is_some_and(|standing| standing.caller_waiting),
         publishing_can_wait: state.phase == Some(Phase::Asleep) && slices.still_serving,
     }))
 }

@@ -4,19 +4,22 @@
 //! are the difference between what was observed and what is wanted. So a step that fails, is lost
 //! or runs twice does no harm, and planning again after a plan has run changes nothing.
 //!
-//! [`claims`], [`ports`] and [`share`] decide what spans several ElastiServices.
+//! [`claims`], [`needs`], [`ports`] and [`share`] decide what spans several ElastiServices.
 
 mod autoscaler;
+mod callers;
 pub mod claims;
 mod conditions;
 mod coverage;
 mod custody;
 mod decide;
 mod fight;
+pub mod headless;
 mod holds;
 mod kubeelasti;
 pub mod latency;
 mod machine;
+pub mod needs;
 pub mod next_sleep;
 mod outgoing_pods;
 mod phase;
@@ -33,6 +36,7 @@ mod state;
 mod step;
 mod time;
 pub mod traffic;
+mod usage;
 mod verdict;
 pub mod window;
 mod withdrawal;

@@ -1,17 +1,25 @@
 //! The state machine: the phase of a workload, and the steps that move it along.
 
+mod application;
 mod facts;
 mod hand_back;
 mod keda;
 mod manage;
 mod outcome;
+mod replicas;
 mod sleep_check;
 
 pub(crate) use facts::Facts;
 pub(crate) use outcome::Outcome;
 
 use crate::{
-    custody::Duty, reason::Reason, snapshot::Replicas, state::State, step::Step, time::Timer,
+    custody::Duty,
+    phase::Phase,
+    reason::Reason,
+    snapshot::{Replicas, Suspension},
+    state::State,
+    step::Step,
+    time::Timer,
     withdrawal::Withdrawal,
 };
 use facts::{POD_WAIT, Pods, UNTIL_UNUSED};
@@ -19,13 +27,20 @@ use facts::{POD_WAIT, Pods, UNTIL_UNUSED};
 /// Moves `state` on, for an ElastiService that manages a workload.
 pub(crate) fn advance(duty: Duty, facts: &Facts, state: &mut State, timer: &mut Timer) -> Outcome {
     let has_pod = state.outgoing_pods.has_lasting_pod(facts.workload, timer);
-    let pods = if has_pod {
+    let pods = if has_pod && !awaits_named_pods(facts, state, timer) {
         Pods::Ready
     } else {
         Pods::NoneReady
     };
     if duty == Duty::HandBack {
         return hand_back::advance(facts, pods, state, timer);
+    }
+
+    if facts.workload.suspension == Suspension::ByOwner {
+        state.reset(timer.now());
+        let mut outcome = Outcome::new(Reason::Suspended);
+        outcome.withdrawal = Some(Withdrawal::AtOnce);
+        return outcome;
     }
 
     match facts.workload.replicas {
@@ -38,6 +53,17 @@ pub(crate) fn advance(duty: Duty, facts: &Facts, state: &mut State, timer: &mut 
         }
         Replicas::Missing => without_workload(facts, pods, state, timer),
     }
+}
+
+/// A caller may have named any pod of a StatefulSet. So a wake from sleep lasts until all are ready,
+/// or until those callers have timed out.
+fn awaits_named_pods(facts: &Facts, state: &State, timer: &mut Timer) -> bool {
+    let is_wake = state.phase.is_some_and(Phase::is_proxied) && !state.outage;
+    is_wake
+        && !facts.named_pods_are_ready()
+        && state
+            .starting_since
+            .is_none_or(|since| !timer.has_passed(since + facts.spec.wake_timeout))
 }
 
 /// With nothing to wake, a refusal serves callers better than a long wait. But if the spec has just

@@ -37,9 +37,9 @@ impl IdleRun {
         })
     }
 
-    /// When the triggers will have been idle, and nothing else will have happened, for `cooldown`.
-    pub(crate) fn cooldown_end(self, quiet_since: Time, cooldown: Duration) -> Time {
-        self.first.max(quiet_since) + cooldown
+    /// When it began.
+    pub(crate) fn since(self) -> Time {
+        self.first
     }
 
     /// Whether the run has a reading from `time` or later.

@@ -22,6 +22,10 @@ pub(crate) struct OutgoingPods {
 }
 
 impl OutgoingPods {
+    pub(crate) fn contains(&self, pod: PodId) -> bool {
+        self.pods.contains(&pod)
+    }
+
     /// Takes in the workload's pods, and returns whether one is ready and here to stay.
     pub(crate) fn has_lasting_pod(&mut self, workload: &Workload, timer: &mut Timer) -> bool {
         let ready = &workload.ready_pods;

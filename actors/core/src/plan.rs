@@ -4,6 +4,7 @@ use crate::{
     autoscaler::AutoscalerMode,
     conditions::Conditions,
     custody::Duty,
+    needs::Usage,
     reason::Reason,
     slices::SliceWrite,
     step::{Step, TargetStep},
@@ -32,6 +33,10 @@ pub struct Plan<'a> {
     pub steps: Vec<Step>,
     /// What the plan's [`Step::Publish`] or [`Step::Withdraw`] writes.
     pub slice_write: Option<SliceWrite<'a>>,
+    /// What its [`Step::WriteDnsSlice`] writes.
+    pub dns_write: Option<SliceWrite<'a>>,
+    /// What to report, if it is part of an application.
+    pub usage: Option<Usage>,
     /// Why the workload is in its phase. It is also the cause of any scaling.
     pub reason: Reason,
     /// What the conditions should say.
@@ -42,7 +47,7 @@ pub struct Plan<'a> {
     pub look_again: Option<Time>,
     /// How many connections still run through the resolvers, although the workload is up.
     pub lasting_connections: u32,
-    /// A resolver is holding a caller.
+    /// A resolver is holding a caller, for this workload or for one that needs it.
     pub(crate) caller_waiting: bool,
     /// The workload sleeps, and our slices as they stand lose no caller.
     pub(crate) publishing_can_wait: bool,

@@ -11,8 +11,10 @@ use crate::{
 pub(crate) fn steps(snapshot: &Snapshot, managed: &Managed, outcome: &Outcome) -> Vec<Step> {
     let mut steps = Vec::new();
     for (index, service) in managed.services.iter().enumerate() {
-        let wanted =
-            snapshot.installation.private_services && service.can_hold() && !outcome.handed_back;
+        let wanted = snapshot.installation.private_services
+            && service.can_hold()
+            && !outcome.handed_back
+            && !service.is_surplus_stand_in;
         let in_use = !outcome.handed_back
             && kubeelasti::may_use_private_service(service, &snapshot.resolvers);
 

@@ -3,6 +3,7 @@
 //! Each message names the object, the cause and the fix.
 
 use crate::{
+    needs::BrokenNeed,
     snapshot::{AutoscalerMinimum, MinimumSetting, Rival, TargetRef},
     step::Step,
 };
@@ -88,6 +89,11 @@ pub enum Problem<'a> {
         cause: &'a str,
     },
     TriggerUnknown(TriggerMessage<'a>),
+    PodsUnknown {
+        target: TargetRef<'a>,
+        why: &'a str,
+    },
+    BrokenNeed(&'a BrokenNeed),
 }
 
 /// The reason of the problems that pass by themselves.
@@ -125,7 +131,27 @@ impl Problem<'_> {
             Self::AutoscalerConflict { .. } => "AutoscalerConflict",
             Self::LatencyUnknown { .. } => "LatencyUnknown",
             Self::TriggerUnknown(_) => "TriggerUnknown",
+            Self::PodsUnknown { .. } => "PodsUnknown",
+            Self::BrokenNeed(BrokenNeed { fault: None, .. }) => "DependencyNotFound",
+            Self::BrokenNeed(_) => "DependencyNotReady",
         }
+    }
+
+    /// Whether it would keep a wake from giving callers a pod.
+    pub(crate) fn stops_wake(&self) -> bool {
+        matches!(
+            self,
+            Self::WriteFailed { .. }
+                | Self::TargetKindUnknown(_)
+                | Self::TargetNotFound(_)
+                | Self::TargetForbidden(_)
+                | Self::TargetUnreadable { .. }
+                | Self::ServiceNotFound { .. }
+                | Self::WakeFailed { .. }
+                | Self::StartFailed { .. }
+                | Self::ScaledObjectPinned { .. }
+                | Self::PodsUnknown { .. }
+        )
     }
 
     /// Whether a problem with this `reason` needs someone to fix it.
@@ -175,11 +201,17 @@ impl fmt::Display for Problem<'_> {
             }) => write!(
                 out,
                 "the cluster has no kind {kind} in {api_version} with a scale subresource; \
-                 install its CRD, or correct spec.scaleTargetRef"
+                 install its CRD, or correct spec.scaleTargetRef, \
+                 or give the kind a recipe in the Helm value sleepRecipes"
             ),
             Self::TargetNotFound(TargetRef { kind, name, .. }) => write!(
                 out,
                 "{kind} {name} does not exist; create it, or correct spec.scaleTargetRef"
+            ),
+            Self::TargetForbidden(TargetRef {
+                kind: "CronJob", ..
+            }) => out.write_str(
+                "the operator may not watch CronJobs; set the Helm value cronJobs.enabled",
             ),
             Self::TargetForbidden(TargetRef { kind, .. }) => write!(
                 out,
@@ -198,7 +230,7 @@ impl fmt::Display for Problem<'_> {
             }
             Self::ServiceNotFound { service } => write!(
                 out,
-                "Service {service} does not exist; create it, or correct spec.service"
+                "Service {service} does not exist; create it, or correct spec.service or spec.otherServices"
             ),
             Self::UnsupportedService { service, why } => {
                 write!(out, "Service {service} cannot be intercepted: {why}")
@@ -281,6 +313,28 @@ impl fmt::Display for Problem<'_> {
                  check spec.autoscaler.latency.path and port"
             ),
             Self::TriggerUnknown(trigger) => trigger.fmt(out),
+            Self::PodsUnknown { target, why } => write!(
+                out,
+                "the pods of {} {} cannot be found, as {why}; name a Service that selects them",
+                target.kind, target.name
+            ),
+            Self::BrokenNeed(BrokenNeed { name, fault, wait }) => {
+                match fault {
+                    None => write!(
+                        out,
+                        "ElastiService {name} does not exist; create it, or correct spec.needs"
+                    ),
+                    Some(fault) => write!(
+                        out,
+                        "ElastiService {name}, which it needs, cannot be woken ({fault}); \
+                         see `elasti why {name}`"
+                    ),
+                }?;
+                out.write_str(match wait {
+                    true => ". Until then this one does not start, because of `wait`",
+                    false => ". This one is woken all the same",
+                })
+            }
         }
     }
 }

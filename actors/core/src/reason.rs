@@ -23,6 +23,14 @@ pub enum Reason {
     KeepAwake(KeepAwake),
     /// A caller is waiting.
     Request,
+    /// Another ElastiService that is in use needs it.
+    Needed,
+    /// A pod of its own application is calling it.
+    PeerCall,
+    /// Something that needs it has to sleep first.
+    DependentsAwake,
+    /// Its owner has suspended it.
+    Suspended,
     /// A trigger is busy.
     TriggerBusy,
     /// A trigger has no usable answer.
@@ -39,6 +47,8 @@ pub enum Reason {
     WakeLoop,
     /// A connection still runs through a resolver.
     OpenConnection,
+    /// The API server has been away, and proxies may not have caught up.
+    AfterOutage,
     /// Some of its pods are of an earlier revision.
     RolloutUnfinished,
     /// It has been idle for the whole cooldown.
@@ -86,6 +96,10 @@ impl Reason {
             Self::KeepAwake(KeepAwake::OverLimit) => "OverLimit",
             Self::KeepAwake(KeepAwake::PolicyNotMirrored) => "PolicyNotMirrored",
             Self::Request => "Request",
+            Self::Needed => "Needed",
+            Self::PeerCall => "PeerCall",
+            Self::DependentsAwake => "DependentsAwake",
+            Self::Suspended => "Suspended",
             Self::TriggerBusy => "TriggerBusy",
             Self::TriggerUnknown => "TriggerUnknown",
             Self::TriggersUnread => "Starting",
@@ -95,6 +109,7 @@ impl Reason {
             Self::WakeLoop => "WakeLoop",
             Self::OpenConnection => "OpenConnection",
             Self::RolloutUnfinished => "RolloutUnfinished",
+            Self::AfterOutage => "AfterOutage",
             Self::Idle => "Idle",
             Self::SleepAsked => "SleepAsked",
             Self::AtZero => "AtZero",
@@ -128,6 +143,12 @@ impl Reason {
                 "its callers might not reach the resolvers; see the Ready condition"
             }
             Self::Request => "a caller woke it",
+            Self::Needed => "something that needs it is in use",
+            Self::PeerCall => "a pod of its own application is calling it",
+            Self::DependentsAwake => "it sleeps once everything that needs it has no pods left",
+            Self::Suspended => {
+                "someone else has suspended it, so it is left alone until they resume it"
+            }
             Self::TriggerBusy => "a trigger is busy",
             Self::TriggerUnknown => "a trigger has no usable answer, and unknown is never idle",
             Self::TriggersUnread => "the triggers have not been read yet",
@@ -144,6 +165,9 @@ impl Reason {
             Self::RolloutUnfinished => {
                 "its rollout is unfinished, paused or stalled, and a wake would start only the new \
                  revision; it can sleep once the rollout has ended or been undone"
+            }
+            Self::AfterOutage => {
+                "the API server has been away, and proxies get up to two minutes to catch up"
             }
             Self::Idle => "it has been idle for the whole cooldownPeriod",
             Self::SleepAsked => "someone asked for it to sleep",

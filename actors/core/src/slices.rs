@@ -58,7 +58,7 @@ impl WantedSlice<'_> {
             && grants.eq(&slice.ports)
     }
 
-    fn matches(&self, slice: &Slice) -> bool {
+    pub(crate) fn matches(&self, slice: &Slice) -> bool {
         self.matches_but_for_endpoints(slice) && slice.endpoints == self.endpoints
     }
 }
@@ -101,6 +101,11 @@ pub(crate) fn diff<'a>(
         diff.exists |= !ours.is_empty();
         diff.published |= endpoints.any(|endpoint| endpoint.state == EndpointState::Ready);
 
+        if !service.can_hold() {
+            let left_over = ours.first().map(|slice| SliceWrite::Delete(slice.name));
+            first_surplus = first_surplus.or(left_over);
+            continue;
+        }
         // A resolver that has not had its chance to report must not be taken out of a slice.
         let Some(spec) = service.spec.as_ref().filter(|_| snapshot.resolvers.known) else {
             diff.still_serving = false;
@@ -116,8 +121,8 @@ pub(crate) fn diff<'a>(
         let wanted: Vec<_> = families
             .filter_map(|family| publication.slice(*family))
             .collect();
-        diff.still_serving &=
-            !wanted.is_empty() && wanted.iter().all(|wanted| publication.is_served(wanted));
+        diff.still_serving &= wanted.is_empty() == spec.ports.is_empty()
+            && wanted.iter().all(|wanted| publication.is_served(wanted));
 
         let is_wanted = |slice: &Slice| {
             let mut families = wanted.iter().map(|wanted| wanted.family);
@@ -215,6 +220,7 @@ impl<'a> Publication<'a, '_> {
             Some(Endpoint {
                 address,
                 state,
+                hostname: None,
                 pod: names_pod.then_some(resolver.pod),
                 node: resolver.node,
             })

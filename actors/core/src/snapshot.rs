@@ -3,23 +3,25 @@
 //! Any of it may be out of date, because it comes from watches. It borrows from their caches.
 
 mod endpoint;
+mod headless;
 mod resolver;
 mod service;
 mod spec;
 mod workload;
 
 pub use endpoint::{Endpoint, EndpointState, Family, PodRef};
-pub use resolver::{Caller, Callers, Resolver, ResolverReport, ResolverUsage, Resolvers};
+pub use headless::{HeadlessPort, HeadlessService, StandIn};
+pub use resolver::{Caller, Callers, Resolver, ResolverReport, ResolverUsage, Resolvers, Source};
 pub use service::{
     PortGrant, PrivateService, Service, ServicePort, ServiceSpec, Slice, SliceOwner, Unsupported,
 };
 pub use spec::{Names, Spec, TargetRef};
 pub use workload::{
     AutoscalerMinimum, Keda, LatencyAutoscaler, MinimumSetting, PodId, ProbeFailure, Replicas,
-    Rollout, WatchFailure, Workload,
+    Rollout, Suspension, WatchFailure, Workload,
 };
 
-use crate::{step::Step, time::Time, verdict::Verdict};
+use crate::{needs::Standing, step::Step, time::Time, verdict::Verdict};
 use jiff::Timestamp;
 use std::time::Duration;
 
@@ -44,6 +46,8 @@ pub struct Snapshot<'a> {
     pub over_limit: Option<&'a str>,
     /// The objects that it manages. For a while after an edit, these are not those of the spec.
     pub managed: Option<Managed<'a>>,
+    /// What the rest of its application means for it, if it needs another or is needed.
+    pub standing: Option<&'a Standing>,
     /// The resolver pods, and what they say of this ElastiService.
     pub resolvers: Resolvers<'a>,
     /// What its triggers have said.
@@ -112,14 +116,26 @@ pub struct Managed<'a> {
     pub synced: bool,
     /// Whether the watches on Services and EndpointSlices are working now.
     pub watches_current: bool,
+    /// The API server has been away, and proxies may not be watching it again yet.
+    pub proxies_may_lag: bool,
     /// Whether the resolvers' NetworkPolicies have yet to admit the callers of its Services.
     pub policy_pending: bool,
     /// Why they cannot be made to. The workload is then kept awake.
     pub policy_failure: Option<&'a str>,
     /// The workload.
     pub workload: Workload<'a>,
-    /// Its Services, in the order of `names`.
+    /// The Services that the resolvers are published in: those of `names` that are not headless,
+    /// and then the stand-ins that exist.
     pub services: Vec<Service<'a>>,
+    /// The headless Services.
+    pub headless: Vec<HeadlessService<'a>>,
+}
+
+impl Managed<'_> {
+    pub(crate) fn all_stand_ins_exist(&self) -> bool {
+        let mut stand_ins = self.headless.iter().flat_map(|own| &own.stand_ins);
+        stand_ins.all(|stand_in| stand_in.is_current)
+    }
 }
 
 /// What the triggers have said.

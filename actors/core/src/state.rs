@@ -16,6 +16,8 @@ pub struct Recorded {
     pub outage: bool,
     /// The last start gave no ready pod within the wake timeout.
     pub start_failed: bool,
+    /// The replicas to restore. An Awake workload has none recorded, since they are its present ones.
+    pub former_replicas: Option<i32>,
 }
 
 /// The state machine's memory. It is safe to lose at any moment: the waits then start again.
@@ -35,6 +37,15 @@ pub struct State {
     /// When something other than a trigger last restarted the cooldown.
     pub(crate) quiet_since: Time,
     pub(crate) idle_run: Option<IdleRun>,
+    /// The workload is up only for the rest of its application, so `quiet_since` does not hold it.
+    pub(crate) cooldown_waived: bool,
+    /// If the spec restores replicas: how many the workload last ran with.
+    pub(crate) former_replicas: Option<i32>,
+    /// Since when a wake has been waiting for a dependency, with no replicas yet.
+    pub(crate) awaiting_need_since: Option<Time>,
+    /// Whether DNS listed a stand-in at the last decision, and until when clients may still dial one.
+    pub(crate) dns_was_listed: bool,
+    pub(crate) dns_cached_until: Option<Time>,
     /// Since when our slices have been complete, and have listed a listening resolver.
     pub(crate) published_since: Option<Time>,
     /// After a wake: until when our slices stay beside the new pods' endpoints.
@@ -63,6 +74,8 @@ impl State {
             phase: recorded.phase,
             outage: recorded.outage,
             start_failed: recorded.start_failed,
+            former_replicas: recorded.former_replicas,
+            cooldown_waived: recorded.phase == Some(Phase::Asleep),
             quiet_since: now,
             replaced_at: Some(now),
             ..Self::default()
@@ -75,6 +88,9 @@ impl State {
             phase: self.phase,
             outage: self.outage,
             start_failed: self.start_failed,
+            former_replicas: self
+                .former_replicas
+                .filter(|_| self.phase != Some(Phase::Awake)),
         }
     }
 
@@ -95,11 +111,18 @@ impl State {
         self.scaler.as_ref()?.latency()
     }
 
+    /// The replicas that a wake asks for.
+    pub fn wake_replicas(&self, min_replicas: i32) -> i32 {
+        min_replicas.max(self.former_replicas.unwrap_or(0))
+    }
+
     /// Forgets the workload.
     pub(crate) fn reset(&mut self, now: Time) {
         *self = Self {
             fulfilled_sleep_request: self.fulfilled_sleep_request,
             terminating_since: self.terminating_since,
+            dns_was_listed: self.dns_was_listed,
+            dns_cached_until: self.dns_cached_until,
             replaced_at: None,
             ..Self::new(Recorded::default(), now)
         };

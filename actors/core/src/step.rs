@@ -13,6 +13,20 @@ pub enum Step {
     Publish,
     /// Bring them one write closer to being gone.
     Withdraw,
+    /// Bring the stand-ins that DNS answers with one write closer to what they should be.
+    WriteDnsSlice,
+    /// Create or update a stand-in.
+    PutStandIn {
+        /// The index of its Service among the headless ones.
+        service: usize,
+        /// Its own index among that Service's stand-ins.
+        index: usize,
+    },
+    /// Delete a stand-in.
+    DeleteStandIn {
+        /// The stand-in.
+        service: usize,
+    },
     /// Create or update a Service's private twin.
     PutPrivateService {
         /// The public Service.
@@ -53,6 +67,8 @@ pub enum TargetStep {
     ResumeKeda,
     /// Add our marker to a pause that KubeElasti made.
     AdoptKedaPause,
+    /// Remove our marker from a workload that someone else has resumed.
+    RemoveMarker,
 }
 
 impl Step {
@@ -79,8 +95,13 @@ impl Step {
             Self::Target(PauseKeda | PinKeda | HoldKeda | ResumeKeda | AdoptKedaPause) => {
                 "annotate the ScaledObject"
             }
-            Self::Publish | Self::Withdraw | Self::DeleteKubeElastiSlice { .. } => {
-                "write an EndpointSlice"
+            Self::Target(RemoveMarker) => "annotate the workload",
+            Self::Publish
+            | Self::Withdraw
+            | Self::WriteDnsSlice
+            | Self::DeleteKubeElastiSlice { .. } => "write an EndpointSlice",
+            Self::PutStandIn { .. } | Self::DeleteStandIn { .. } => {
+                "write the stand-in for a headless Service"
             }
             Self::PutPrivateService { .. } | Self::DeletePrivateService { .. } => {
                 "write the private Service"

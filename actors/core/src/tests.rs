@@ -1,9 +1,12 @@
 //! Tests of whole decisions: named scenarios, random histories, and every short history.
 
+mod application;
+mod application_model;
 mod claims;
 mod fixture;
 mod histories;
 mod model;
+mod needs;
 mod ports;
 mod scenarios;
 mod timing;

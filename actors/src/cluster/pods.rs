@@ -39,6 +39,7 @@ const SHAPE: &[Field] = &[
         "spec",
         &[
             whole("hostNetwork"),
+            whole("nodeName"),
             whole("readinessGates"),
             fields("containers", CONTAINER),
             fields("initContainers", CONTAINER),
@@ -49,6 +50,7 @@ const SHAPE: &[Field] = &[
         "status",
         &[
             whole("podIP"),
+            whole("podIPs"),
             whole("conditions"),
             fields("containerStatuses", CONTAINER_STATUS),
             fields("initContainerStatuses", CONTAINER_STATUS),
@@ -57,10 +59,12 @@ const SHAPE: &[Field] = &[
     .at_most(32, 1024),
 ];
 
-/// The pods of one workload that have not ended.
+/// The pods of one workload.
 pub(crate) struct PodQuery {
     pub(crate) namespace: String,
     pub(crate) label_selector: String,
+    /// Whether those that have succeeded or failed are listed too.
+    pub(crate) includes_ended: bool,
 }
 
 impl PodQuery {
@@ -94,10 +98,11 @@ impl PodQuery {
     ) -> Result<Option<String>, Error> {
         let params = ListParams {
             continue_token,
+            field_selector: (!self.includes_ended)
+                .then(|| "status.phase!=Failed,status.phase!=Succeeded".into()),
             ..ListParams::default()
         }
         .labels(&self.label_selector)
-        .fields("status.phase!=Failed,status.phase!=Succeeded")
         .limit(PAGE_SIZE);
         let request = request_for(&ApiResource::erase::<Pod>(&()), &self.namespace).list(&params);
         client

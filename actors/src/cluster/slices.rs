@@ -57,6 +57,7 @@ pub(crate) fn manifest(
             "addresses": [endpoint.address],
             // Some ingresses skip an endpoint whose conditions are left to their defaults.
             "conditions": {"ready": !terminating, "serving": true, "terminating": terminating},
+            "hostname": endpoint.hostname,
             "nodeName": endpoint.node,
             "targetRef": target_ref,
         })

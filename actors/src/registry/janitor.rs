@@ -65,10 +65,10 @@ fn orphans(watches: &Watches) -> Vec<Key> {
     let mut claimed = HashSet::new();
     for (key, object) in watches.elasti_services.all() {
         let named = object.spec.as_ref().ok().map(named_by);
-        let services = named.iter().chain(&object.status.managed);
+        let services = named.iter().flat_map(Managed::services);
         claimed.extend(
             services
-                .flat_map(Managed::services)
+                .chain(object.status.services())
                 .map(|name| key.sibling(name)),
         );
     }

@@ -6,7 +6,7 @@ use elasti_core::{
     Time,
     ports::{Allocator, Grant, Request, Shortage},
 };
-use elasti_crds::ledger::Entry;
+use elasti_crds::{MAX_PORTS, ledger::Entry};
 use elasti_watch::{ElastiService, Feed, Key, Service, ServicePort};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use std::{
@@ -15,9 +15,6 @@ use std::{
     rc::Rc,
     sync::Arc,
 };
-
-/// As many as a Service may have.
-const MAX_IMPORTED_PORTS: usize = 100;
 
 pub(super) struct Ports {
     allocator: Allocator<Key>,
@@ -168,11 +165,21 @@ impl Ports {
             }));
         }
 
+        let is_over_limit = requests.len() > MAX_PORTS;
+        requests.truncate(MAX_PORTS);
+
         let before = self.allocator.grants(key).to_vec();
         let outcome = self.allocator.grant(key, &requests);
         self.record(key, Some(&object.uid), &before);
         let advice = "widen the Helm value elastiResolver.portRange, or give some namespaces an installation of their own";
         match outcome {
+            Ok(()) if is_over_limit => {
+                let why = format!(
+                    "its Services and their stand-ins have over {MAX_PORTS} ports together; \
+                     name some in spec.wake.ignore.ports"
+                );
+                Some(why.into())
+            }
             Ok(()) => self
                 .ledger
                 .failure
@@ -310,15 +317,14 @@ impl Ports {
 }
 
 fn in_status(key: &Key, object: &ElastiService) -> impl Iterator<Item = Grant<Key>> {
-    object.status.managed.iter().flat_map(|managed| {
-        let ports = object.status.ports.iter().take(MAX_IMPORTED_PORTS);
-        ports
-            .filter(|port| port.name.len() <= 63)
-            .map(|port| Grant {
-                service: key.sibling(&managed.service),
-                name: port.name.as_str().into(),
-                port: port.port,
-                resolver_port: port.resolver_port,
-            })
+    let ports = object.status.ports.iter().take(MAX_PORTS);
+    ports.filter_map(|port| {
+        let service = object.status.service_of(port)?;
+        (port.name.len().max(service.len()) <= 63).then(|| Grant {
+            service: key.sibling(service),
+            name: port.name.as_str().into(),
+            port: port.port,
+            resolver_port: port.resolver_port,
+        })
     })
 }

@@ -1,7 +1,7 @@
 //! The roster's actor. It keeps a stream open to each resolver pod, and publishes what they say.
 
 use super::{
-    published::{Publisher, Resolver, Roster, ServiceReport},
+    published::{CallerSource, Publisher, Resolver, Roster, ServiceReport, millis_ago},
     stream::{Dialer, StreamEvent},
 };
 use crate::{
@@ -16,9 +16,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     net::IpAddr,
     rc::Rc,
-    time::Duration,
 };
-use tokio::time::Instant;
 
 pub(super) struct RosterActor {
     publisher: Rc<Publisher>,
@@ -131,16 +129,16 @@ impl RosterActor {
         let elasti_service = Key::new(&report.namespace, &report.name);
         let key = Key::new(&member.pod.uid, elasti_service.as_str());
         let has_callers = report.held > 0 || report.open > 0;
-        let idle_for = report.idle_millis.map(Duration::from_millis);
         let item = (has_callers || !report.ports.is_empty()).then(|| ServiceReport {
             elasti_service,
+            sources: CallerSource::all_of(&report),
             resolver: member.pod.clone(),
             ports: report.ports.into(),
             held: report.held > 0,
             open: report.open,
             example: report.example,
             has_connections: report.has_connections,
-            last_activity: idle_for.and_then(|idle_for| Instant::now().checked_sub(idle_for)),
+            last_activity: report.idle_millis.and_then(millis_ago),
             reachable: report.reachable,
             rules_skipped: report.rules_skipped,
         });

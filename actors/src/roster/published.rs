@@ -1,8 +1,8 @@
 //! What the roster's actor publishes for the service actors to read.
 
-use elasti_crds::report::Caller;
+use elasti_crds::report::{Caller, MAX_SOURCES, Report};
 use elasti_watch::{Feed, FeedWriter, Item, Key, PodRef};
-use std::{net::IpAddr, rc::Rc};
+use std::{net::IpAddr, rc::Rc, time::Duration};
 use tokio::{sync::watch, time::Instant};
 
 /// The resolver pods that exist.
@@ -44,6 +44,45 @@ pub(crate) struct ServiceReport {
     pub(crate) reachable: Option<bool>,
     /// It has no room for the probe rules.
     pub(crate) rules_skipped: bool,
+    /// If the ElastiService is part of an application: the same callers, by address.
+    pub(crate) sources: Box<[CallerSource]>,
+}
+
+/// The callers that one resolver has from one address.
+#[derive(Debug, PartialEq)]
+pub(crate) struct CallerSource {
+    /// There is none for all those that the resolver has not told apart.
+    pub(crate) address: Option<IpAddr>,
+    pub(crate) held: bool,
+    pub(crate) open: u32,
+    pub(crate) last_activity: Option<Instant>,
+}
+
+impl CallerSource {
+    /// A report's sources, and one more for the callers whom those do not account for.
+    pub(super) fn all_of(report: &Report) -> Box<[Self]> {
+        if report.sources.is_empty() {
+            return Box::default();
+        }
+        let listed = || report.sources.iter().take(MAX_SOURCES);
+        let others = Self {
+            address: None,
+            held: listed().fold(report.held, |rest, own| rest.saturating_sub(own.held)) > 0,
+            open: listed().fold(report.open, |rest, own| rest.saturating_sub(own.open)),
+            last_activity: report.others_idle_millis.and_then(millis_ago),
+        };
+        let sources = listed().map(|source| Self {
+            address: Some(source.address),
+            held: source.held > 0,
+            open: source.open,
+            last_activity: millis_ago(source.idle_millis),
+        });
+        sources.chain([others]).collect()
+    }
+}
+
+pub(super) fn millis_ago(millis: u64) -> Option<Instant> {
+    Instant::now().checked_sub(Duration::from_millis(millis))
 }
 
 impl Item for ServiceReport {

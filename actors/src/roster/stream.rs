@@ -15,7 +15,7 @@ use tokio::time::{sleep, timeout};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A resolver sends a line twice a second. One that is silent for this long is taken to be gone.
 const SILENCE: Duration = Duration::from_secs(5);
-const MAX_LINE_BYTES: usize = 1 << 20;
+const MAX_LINE_BYTES: usize = 2 << 20;
 
 /// News from one resolver's stream.
 pub(super) struct StreamEvent {

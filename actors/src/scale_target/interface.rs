@@ -3,7 +3,7 @@
 use crate::cluster::{ApiClient, Error};
 use elasti_core::{
     TargetStep,
-    snapshot::{Keda, Replicas, Rollout},
+    snapshot::{Keda, Replicas, Rollout, Suspension},
 };
 use elasti_watch::{Fault, ScaledObject, Workload};
 use futures_util::future::LocalBoxFuture;
@@ -31,6 +31,7 @@ pub(crate) struct TargetClients<'a> {
 }
 
 /// A workload, as it was observed.
+#[derive(Default)]
 pub(crate) struct TargetState {
     /// Every watch that it needs has been listed, or has failed.
     pub(crate) synced: bool,
@@ -42,11 +43,36 @@ pub(crate) struct TargetState {
     pub(crate) watch_fault: Option<Fault>,
     pub(crate) object: Option<Rc<Workload>>,
     pub(crate) rollout: Rollout,
+    pub(crate) pods: PodSource,
+    pub(crate) suspension: Suspension,
     pub(crate) scaled_object: Option<Rc<ScaledObject>>,
     pub(crate) keda: Keda,
     /// The watch on its ScaledObject is failing, although the cluster has that kind.
     pub(crate) keda_unreadable: bool,
     pub(crate) keda_pause_inherited: bool,
+}
+
+/// How a workload's pods are found without a Service.
+#[derive(Default)]
+pub(crate) enum PodSource {
+    /// By the selector in its spec, if it has one.
+    #[default]
+    OwnSelector,
+    /// By this `labelSelector`.
+    Selector(String),
+    /// It is ready with no pods, and has some only while it runs Jobs. This finds those, if any run.
+    Jobs(Option<String>),
+}
+
+impl TargetState {
+    /// The `labelSelector` that finds its pods.
+    pub(crate) fn pod_selector(&self) -> Option<&str> {
+        match &self.pods {
+            PodSource::OwnSelector => self.object.as_ref()?.selector.as_deref(),
+            PodSource::Selector(selector) => Some(selector),
+            PodSource::Jobs(selector) => selector.as_deref(),
+        }
+    }
 }
 
 /// What a call returned.

@@ -14,8 +14,8 @@ use kube::api::Patch;
 use serde_json::json;
 use std::rc::Rc;
 
-pub(super) struct WithKeda<T> {
-    workload: T,
+pub(super) struct WithKeda {
+    workload: Box<dyn Target>,
     scaled_object: Subscription<ScaledObject>,
     /// What our last write returned.
     last_written: Option<Rc<ScaledObject>>,
@@ -34,9 +34,9 @@ enum Pause {
     AtZero,
 }
 
-impl<T> WithKeda<T> {
+impl WithKeda {
     pub(super) fn new(
-        workload: T,
+        workload: Box<dyn Target>,
         key: Key,
         watch: Rc<KindWatch<ScaledObject>>,
         inherited_pause: InheritedPause,
@@ -88,7 +88,7 @@ impl<T> WithKeda<T> {
     }
 }
 
-impl<T: Target> Target for WithKeda<T> {
+impl Target for WithKeda {
     fn observe(&mut self) -> TargetState {
         let mut state = self.workload.observe();
         let health = self.scaled_object.health();

@@ -7,7 +7,7 @@ use super::{
 use crate::cluster::{ApiClient, Error, patch_params};
 use elasti_core::{
     TargetStep,
-    snapshot::{Keda, Replicas, Rollout},
+    snapshot::{Replicas, Rollout},
 };
 use elasti_watch::{
     Fault, Key, Listener, PartialObject, Subscription, Workload,
@@ -91,10 +91,7 @@ impl Target for Scalable {
                 _ => Rollout::Complete,
             },
             object,
-            scaled_object: None,
-            keda: Keda::Inactive,
-            keda_unreadable: false,
-            keda_pause_inherited: false,
+            ..TargetState::default()
         }
     }
 
@@ -126,7 +123,8 @@ impl Target for Scalable {
             | TargetStep::PinKeda
             | TargetStep::HoldKeda
             | TargetStep::ResumeKeda
-            | TargetStep::AdoptKedaPause => None,
+            | TargetStep::AdoptKedaPause
+            | TargetStep::RemoveMarker => None,
         }
     }
 

@@ -1,8 +1,10 @@
 //! Shares the watches on workloads and autoscalers. Each runs while some ElastiService needs it.
 
-use crate::names::builtin_kind;
+use crate::{names::builtin_kind, recipe::Recipe};
 use elasti_crds::{Managed, ScaleTargetRef, names::is_api_version};
-use elasti_watch::{Fault, Feed, Hpa, KindWatch, ScaledObject, Scope, Workload, WorkloadDetail};
+use elasti_watch::{
+    Fault, Feed, Hpa, KindWatch, ScaledObject, Scope, Switch, Workload, WorkloadDetail, read::Field,
+};
 use kube::core::{ApiResource, GroupVersion};
 use std::{
     collections::HashMap,
@@ -19,11 +21,24 @@ pub(crate) struct WorkloadKind {
     kind: String,
     /// Its `spec.replicas` is the count that its scale subresource sets.
     pub(super) is_builtin: bool,
+    /// How it sleeps, if not by its scale subresource.
+    pub(crate) recipe: Option<Rc<WatchedRecipe>>,
     pub(crate) watch: KindWatch<Workload>,
 }
 
+/// A recipe, and the fields that have to be watched for it.
+pub(crate) struct WatchedRecipe {
+    pub(super) recipe: Recipe,
+    pub(super) shape: &'static [Field],
+}
+
 impl WorkloadKind {
-    fn start(scope: &Scope, target: &ScaleTargetRef, detail: WorkloadDetail) -> Self {
+    fn start(
+        scope: &Scope,
+        target: &ScaleTargetRef,
+        detail: WorkloadDetail,
+        recipe: Option<Rc<WatchedRecipe>>,
+    ) -> Self {
         let version = target.api_version.parse();
         let kind = version
             .unwrap_or_else(|_| GroupVersion::gv("", &target.api_version))
@@ -33,16 +48,22 @@ impl WorkloadKind {
             api_version: target.api_version.clone(),
             kind: target.kind.clone(),
             is_builtin: builtin.is_some(),
-            watch: match builtin {
-                Some(builtin) => KindWatch::workloads(
+            recipe: recipe.clone(),
+            watch: match (recipe, builtin) {
+                (Some(watched), _) => KindWatch::switched_workloads(
+                    scope,
+                    ApiResource::from_gvk_with_plural(&kind, &watched.recipe.resource),
+                    watched.shape,
+                ),
+                (None, Some(builtin)) => KindWatch::workloads(
                     scope,
                     ApiResource::from_gvk_with_plural(&kind, builtin.plural),
                     detail,
                 ),
-                None if is_api_version(&target.api_version) => {
+                (None, None) if is_api_version(&target.api_version) => {
                     KindWatch::discovered_workloads(scope, kind, detail)
                 }
-                None => KindWatch::refused(scope, Fault::UnknownKind),
+                (None, None) => KindWatch::refused(scope, Fault::UnknownKind),
             },
         }
     }
@@ -55,6 +76,7 @@ impl WorkloadKind {
             api_version: target.api_version.clone(),
             kind: target.kind.clone(),
             is_builtin: false,
+            recipe: None,
             watch: KindWatch::refused(scope, Fault::Other(why.into())),
         }
     }
@@ -111,6 +133,7 @@ impl PartialEq for TargetWatches {
 pub(crate) struct KindWatches {
     scope: Scope,
     detail: WorkloadDetail,
+    recipes: Vec<Rc<WatchedRecipe>>,
     workloads: Vec<Weak<WorkloadKind>>,
     /// The custom kinds that each namespace has named.
     custom_kinds: HashMap<Box<str>, Vec<Weak<WorkloadKind>>>,
@@ -120,10 +143,16 @@ pub(crate) struct KindWatches {
 }
 
 impl KindWatches {
-    pub(crate) fn new(scope: Scope, detail: WorkloadDetail) -> Self {
+    pub(crate) fn new(scope: Scope, detail: WorkloadDetail, recipes: &[Recipe]) -> Self {
+        let watched = |recipe: Recipe| {
+            let shape = Switch::shape(&recipe.sleep);
+            Rc::new(WatchedRecipe { recipe, shape })
+        };
+        let recipes = recipes.iter().cloned().chain([Recipe::cron_job()]);
         Self {
             scope,
             detail,
+            recipes: recipes.map(watched).collect(),
             workloads: Vec::new(),
             custom_kinds: HashMap::new(),
             refused: Vec::new(),
@@ -142,12 +171,20 @@ impl KindWatches {
         if watches.workloads(target).is_some() {
             return;
         }
-        let kind = match builtin_kind(target) {
-            Some(_) => self.running_or_new(target),
-            None => self.custom_kind(namespace, target),
+        let kind = if builtin_kind(target).is_some() || self.recipe(target).is_some() {
+            self.running_or_new(target)
+        } else {
+            self.custom_kind(namespace, target)
         };
         watches.workloads.reserve_exact(1);
         watches.workloads.push(kind);
+    }
+
+    fn recipe(&self, target: &ScaleTargetRef) -> Option<Rc<WatchedRecipe>> {
+        let mut recipes = self.recipes.iter();
+        recipes
+            .find(|watched| watched.recipe.is_for(target))
+            .cloned()
     }
 
     fn custom_kind(&mut self, namespace: &str, target: &ScaleTargetRef) -> Rc<WorkloadKind> {
@@ -181,7 +218,13 @@ impl KindWatches {
 
     fn running_or_new(&mut self, target: &ScaleTargetRef) -> Rc<WorkloadKind> {
         find(&self.workloads, target).unwrap_or_else(|| {
-            let kind = Rc::new(WorkloadKind::start(&self.scope, target, self.detail));
+            let recipe = self.recipe(target);
+            let kind = Rc::new(WorkloadKind::start(
+                &self.scope,
+                target,
+                self.detail,
+                recipe,
+            ));
             self.workloads.retain(|earlier| earlier.strong_count() > 0);
             self.workloads.push(Rc::downgrade(&kind));
             kind

@@ -4,7 +4,7 @@ use super::{
     calls::{Calls, Effect},
     dependencies::Dependencies,
     executor::{Completion, Executor},
-    managed::ManagedObjects,
+    managed::{ManagedObjects, Surroundings},
     observation::Observation,
     pollers::{PollClients, Pollers},
     recorder::{Recorder, Subject},
@@ -12,6 +12,7 @@ use super::{
     snapshot,
     status::{StatusBuilder, StatusUpdate},
     subscriptions::{Assigned, Subscriptions},
+    usage_reporter::UsageReporter,
     warnings,
 };
 use crate::{
@@ -40,6 +41,7 @@ pub(crate) struct ServiceActor {
     pollers: Pollers,
     executor: Executor,
     recorder: Recorder,
+    reporter: UsageReporter,
     alarm: Option<Alarm>,
 }
 
@@ -70,6 +72,7 @@ impl ServiceActor {
             pollers: Pollers::default(),
             executor: Executor::default(),
             recorder: Recorder::new(metrics),
+            reporter: UsageReporter::default(),
             alarm: None,
         }
     }
@@ -90,7 +93,7 @@ impl ServiceActor {
             let snapshot = snapshot::build(&seen, &dependencies.config, &dependencies.clock);
             match decide(&snapshot, &mut self.state) {
                 Decision::Run(plan) => return self.run(*plan, &seen),
-                Decision::AwaitWatches => return None,
+                Decision::AwaitWatches => return seen.managed.as_ref()?.look_again,
                 Decision::ReleaseCustody => self.set_managed(None),
                 Decision::TakeCustody => self.manage(
                     settings.named.clone()?,
@@ -112,7 +115,10 @@ impl ServiceActor {
             None => self.resume(assigned)?,
         }
         let now = crate::clock::for_core(self.dependencies.clock.wall_clock());
-        let settings = Settings::parse(&assigned.object, &self.dependencies.triggers, now);
+        let Dependencies {
+            triggers, config, ..
+        } = &*self.dependencies;
+        let settings = Settings::parse(&assigned.object, triggers, &config.recipes, now);
         Some(self.settings.insert(Rc::new(settings)).clone())
     }
 
@@ -166,10 +172,19 @@ impl ServiceActor {
     }
 
     fn observe(&mut self, assigned: &Assigned, settings: &Rc<Settings>) -> Observation {
+        let around = Surroundings {
+            owner: &self.identity.key,
+            object: &assigned.object,
+            settings,
+            wake_replicas: self.state.wake_replicas(settings.min_replicas),
+            watches: &self.dependencies.feeds.watches,
+            api: &self.dependencies.api,
+            listener: &self.listener,
+        };
         let managed = self.subscriptions.managed.as_mut().map(|managed| {
             let watch = assigned.assignment.watches.hpas();
             managed.follow_hpas(self.identity.key.namespace(), watch, &self.listener);
-            managed.observe()
+            managed.observe(&around)
         });
         self.pollers.follow_autoscaler(settings, managed.as_ref());
         let now = self.dependencies.clock.status_time();
@@ -178,6 +193,7 @@ impl ServiceActor {
             settings: settings.clone(),
             warnings: warnings::collect(&assigned.object, settings, managed.as_ref()),
             assignment: assigned.assignment.clone(),
+            membership: assigned.membership.clone(),
             roster: self.dependencies.feeds.resolvers.roster(),
             reports: self.subscriptions.reports(),
             mirror: self.subscriptions.mirror(),
@@ -194,6 +210,14 @@ impl ServiceActor {
     /// Starts the plan's polls and its first call, and returns when to look again.
     fn run(&mut self, mut plan: Plan, seen: &Observation) -> Option<Instant> {
         let dependencies = &*self.dependencies;
+        let (member, membership) = (&self.identity.key, seen.membership.as_deref());
+        self.reporter.report(
+            member,
+            membership,
+            plan.usage.take(),
+            &dependencies.registry,
+        );
+
         let builder = StatusBuilder {
             seen,
             plan: &plan,
@@ -230,6 +254,7 @@ impl ServiceActor {
                 .as_ref()
                 .map(|managed| &*managed.target),
             slice_write: plan.slice_write.as_ref(),
+            dns_write: plan.dns_write.as_ref(),
             status,
             resolver_namespace: dependencies.config.resolver_service.namespace(),
         };
@@ -242,7 +267,7 @@ impl ServiceActor {
         );
         let clients = poll_clients(dependencies, &self.identity, &self.listener);
         let poll_due = self.pollers.advance(seen, &plan, &clients);
-        self.recorder.decided(seen, self.state.phase());
+        self.recorder.decided(seen, &self.state);
 
         let plan_due = plan.look_again.map(|time| dependencies.clock.instant(time));
         let watch_due = seen.managed.as_ref().and_then(|managed| managed.look_again);

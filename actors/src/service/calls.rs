@@ -1,8 +1,8 @@
 //! Turns one step of a plan into a call to the API server.
 
-use super::{managed::ServiceState, observation::Observation, written_slices::SliceChange};
+use super::{observation::Observation, service_state::ServiceState, written_slices::SliceChange};
 use crate::{
-    cluster::{Api, Error, Identity, elasti_service, private_service, slices},
+    cluster::{Api, Error, Identity, elasti_service, own_service, private_service, slices},
     kubeelasti,
     scale_target::{Target, TargetChange, TargetClients},
 };
@@ -36,6 +36,7 @@ pub(super) struct Calls<'a> {
     pub(super) seen: &'a Observation,
     pub(super) target: Option<&'a dyn Target>,
     pub(super) slice_write: Option<&'a SliceWrite<'a>>,
+    pub(super) dns_write: Option<&'a SliceWrite<'a>>,
     pub(super) status: Option<ElastiServiceStatus>,
     pub(super) resolver_namespace: &'a str,
 }
@@ -57,10 +58,21 @@ impl Calls<'_> {
                         .boxed_local()
                 })
             }
-            Step::Publish | Step::Withdraw => self.write_slice(),
+            Step::Publish | Step::Withdraw => {
+                self.slice_write.and_then(|write| self.write_slice(write))
+            }
+            Step::WriteDnsSlice => self.dns_write.and_then(|write| self.write_slice(write)),
+            Step::PutStandIn { service, index } => self.put_stand_in(service, index),
+            Step::DeleteStandIn { service } => self
+                .services()
+                .get(service)
+                .map(|own| self.delete_service(&own.key)),
             Step::DeleteKubeElastiSlice { service } => self.delete_kubeelasti_slice(service),
             Step::PutPrivateService { service } => self.put_private_service(service),
-            Step::DeletePrivateService { service } => self.delete_private_service(service),
+            Step::DeletePrivateService { service } => self
+                .services()
+                .get(service)
+                .map(|own| self.delete_service(&own.private_key)),
         };
         call.unwrap_or_else(|| std::future::ready(Err(Error::Missing)).boxed_local())
     }
@@ -70,6 +82,10 @@ impl Calls<'_> {
             .managed
             .as_ref()
             .map_or(&[], |managed| &managed.services)
+    }
+
+    fn all_services(&self) -> impl Iterator<Item = &ServiceState> {
+        self.seen.managed.iter().flat_map(|own| own.all_services())
     }
 
     fn toggle_finalizer(&self) -> Call {
@@ -90,10 +106,10 @@ impl Calls<'_> {
         }))
     }
 
-    fn write_slice(&self) -> Option<Call> {
-        match self.slice_write? {
+    fn write_slice(&self, write: &SliceWrite) -> Option<Call> {
+        match write {
             SliceWrite::Put(wanted) => self.put_slice(wanted),
-            SliceWrite::Delete(name) => self.services().iter().find_map(|service| {
+            SliceWrite::Delete(name) => self.all_services().find_map(|service| {
                 let slice = service.slices.iter().find(|slice| *slice.name == **name)?;
                 Some(self.delete_slice(service, slice))
             }),
@@ -103,7 +119,7 @@ impl Calls<'_> {
     fn put_slice(&self, wanted: &WantedSlice) -> Option<Call> {
         let client = self.api.client.clone();
         let service = self.identity.key.sibling(wanted.service);
-        let state = self.services().iter().find(|state| state.key == service)?;
+        let state = self.all_services().find(|state| state.key == service)?;
         let uid = &state.public.as_ref()?.uid;
         let manifest = slices::manifest(self.identity, wanted, uid, self.resolver_namespace);
         Some(Box::pin(async move {
@@ -138,19 +154,35 @@ impl Calls<'_> {
         let (public, existing) = (service.public.clone()?, service.private.clone());
         let key = service.private_key.clone();
         Some(Box::pin(async move {
-            private_service::put(&client, &identity, key.name(), &public, existing.as_deref())
+            let twin = private_service::twin_of(&public);
+            twin.put(&client, &identity, key.name(), existing.as_deref())
                 .await?;
             Ok(Effect::LeftToWatch)
         }))
     }
 
-    fn delete_private_service(&self, index: usize) -> Option<Call> {
-        let client = self.api.client.clone();
-        let key = self.services().get(index)?.private_key.clone();
+    fn put_stand_in(&self, service: usize, index: usize) -> Option<Call> {
+        let headless = self.seen.managed.as_ref()?.headless.get(service)?;
+        let wanted = headless.stand_ins.get(index)?;
+        let (client, identity) = (self.api.client.clone(), self.identity.clone());
+        let (key, spec, existing) = (
+            wanted.key.clone(),
+            wanted.spec.clone(),
+            wanted.stored.clone(),
+        );
         Some(Box::pin(async move {
-            private_service::delete(&client, &key).await?;
+            spec.put(&client, &identity, key.name(), existing.as_deref())
+                .await?;
             Ok(Effect::LeftToWatch)
         }))
+    }
+
+    fn delete_service(&self, key: &Key) -> Call {
+        let (client, key) = (self.api.client.clone(), key.clone());
+        Box::pin(async move {
+            own_service::delete(&client, &key).await?;
+            Ok(Effect::LeftToWatch)
+        })
     }
 }
 

@@ -2,7 +2,7 @@
 //! so they neither wake a workload nor pass through a resolver.
 
 use super::{
-    managed::ServiceState,
+    service_state::ServiceState,
     settings::{LONGEST_PROBE, LatencySettings},
 };
 use crate::{

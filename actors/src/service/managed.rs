@@ -1,11 +1,19 @@
 //! Subscriptions to the workload and the Services that an ElastiService manages.
 
-use super::written_slices::{SliceChange, WrittenSlices};
-use crate::scale_target::{Target, TargetState};
-use elasti_crds::{Managed, names};
-use elasti_watch::{
-    Endpoint, Hpa, Key, KindWatch, Listener, Service, Slice, Subscription, Watches,
+use super::{
+    pod_census::{CensusState, PodCensus},
+    service_state::{Role, ServiceState, ServiceSubscriptions},
+    settings::Settings,
+    stand_ins::{Circumstances, HeadlessState, StandIns},
+    written_slices::SliceChange,
 };
+use crate::{
+    cluster::Api,
+    scale_target::{Target, TargetState},
+};
+use elasti_core::{headless::named_pods, snapshot::Replicas};
+use elasti_crds::{MAX_STAND_INS, Managed};
+use elasti_watch::{ElastiService, Endpoint, Hpa, Key, KindWatch, Listener, Subscription, Watches};
 use std::{rc::Rc, time::Duration};
 use tokio::time::Instant;
 
@@ -16,6 +24,9 @@ pub(super) struct ManagedObjects {
     pub(super) names: Rc<Managed>,
     pub(super) target: Box<dyn Target>,
     services: Box<[ServiceSubscriptions]>,
+    stand_ins: StandIns,
+    /// It runs only for a workload that has no Service.
+    census: Option<Box<PodCensus>>,
     hpas: Option<Box<HpaSubscription>>,
 }
 
@@ -25,11 +36,16 @@ struct HpaSubscription {
     _watch: Rc<KindWatch<Hpa>>,
 }
 
-struct ServiceSubscriptions {
-    public: Subscription<Service>,
-    private: Subscription<Service>,
-    slices: Subscription<Slice>,
-    written_slices: WrittenSlices,
+/// What observing the managed objects takes.
+pub(super) struct Surroundings<'a> {
+    pub(super) owner: &'a Key,
+    pub(super) object: &'a ElastiService,
+    pub(super) settings: &'a Settings,
+    /// What a wake would ask for, as of the last decision.
+    pub(super) wake_replicas: i32,
+    pub(super) watches: &'a Watches,
+    pub(super) api: &'a Api,
+    pub(super) listener: &'a Rc<dyn Listener>,
 }
 
 /// The managed objects at one moment.
@@ -39,25 +55,21 @@ pub(super) struct ManagedState {
     pub(super) synced: bool,
     /// The watches on Services and slices are working now.
     pub(super) watches_current: bool,
+    /// The API server has been away, and proxies may not be watching it again yet.
+    pub(super) proxies_may_lag: bool,
     /// Some of the namespace's Services, slices or workloads were dropped for want of room.
     pub(super) is_partial: bool,
     pub(super) target: TargetState,
+    /// The Services that are not headless, and then the stand-ins that exist.
     pub(super) services: Vec<ServiceState>,
+    pub(super) headless: Vec<HeadlessState>,
+    pub(super) census: Option<CensusState>,
+    /// A Service that selects the workload's pods, and is not among the names.
+    pub(super) unlisted_service: Option<Key>,
     /// The HPAs that scale the workload, if the spec makes them matter and they have been listed.
     pub(super) hpas: Option<Vec<Rc<Hpa>>>,
     /// When this could change with no notification.
     pub(super) look_again: Option<Instant>,
-}
-
-/// One managed Service at one moment.
-pub(super) struct ServiceState {
-    pub(super) key: Key,
-    pub(super) public: Option<Rc<Service>>,
-    pub(super) private_key: Key,
-    /// Whatever Service has the private twin's name. It may be someone else's.
-    pub(super) private: Option<Rc<Service>>,
-    /// All of its slices, whoever writes them.
-    pub(super) slices: Vec<Rc<Slice>>,
 }
 
 impl ManagedObjects {
@@ -69,22 +81,15 @@ impl ManagedObjects {
         watches: &Watches,
         listener: &Rc<dyn Listener>,
     ) -> Self {
-        let subscribe = |name: &str| {
-            let key = owner.sibling(name);
-            ServiceSubscriptions {
-                public: watches.services.subscribe(key.clone(), listener.clone()),
-                private: watches.services.subscribe(
-                    owner.sibling(&names::private_service(name)),
-                    listener.clone(),
-                ),
-                slices: watches.slices.subscribe(key, listener.clone()),
-                written_slices: WrittenSlices::default(),
-            }
-        };
+        let subscribe =
+            |name: &str| ServiceSubscriptions::new(owner.sibling(name), watches, listener);
+        let has_service = names.services().next().is_some();
         Self {
             services: names.services().map(subscribe).collect(),
             names: Rc::new(names),
             target,
+            stand_ins: StandIns::default(),
+            census: (!has_service).then(|| Box::new(PodCensus::new())),
             hpas: None,
         }
     }
@@ -107,7 +112,7 @@ impl ManagedObjects {
         self.hpas = watch.map(|watch| self.hpas.take().unwrap_or_else(|| subscribe(watch)));
     }
 
-    pub(super) fn observe(&mut self) -> ManagedState {
+    pub(super) fn observe(&mut self, around: &Surroundings) -> ManagedState {
         let healths = || {
             self.services
                 .iter()
@@ -116,80 +121,157 @@ impl ManagedObjects {
         let watches_current = healths().all(|health| health.is_current());
         let watches_synced = healths().all(|health| health.synced);
         let watches_partial = healths().any(|health| health.is_partial);
-
-        let mut services = Vec::new();
-        for service in &mut self.services {
-            if watches_current {
-                service.written_slices.expire();
-            }
-            services.push(ServiceState {
-                key: service.public.key().clone(),
-                public: service.public.get(),
-                private_key: service.private.key().clone(),
-                private: service.private.get(),
-                slices: service.written_slices.lay_over(service.slices.members()),
-            });
-        }
+        let lag_end = healths()
+            .filter_map(|health| health.others_lag_until())
+            .max();
 
         let target = self.target.observe();
-        let next_expiry = self
+        let unlisted_service = self.unlisted_service(&target, around);
+        let (services, headless) = self.observe_services(&target, around);
+        let census = self.census.as_mut().map(|census| {
+            census.observe(
+                around.owner.namespace(),
+                &target,
+                around.api,
+                around.listener,
+            )
+        });
+        // A wake does not wait for the pods to be listed.
+        let is_counted = census.as_ref().is_none_or(|census| {
+            census.endpoints.is_some()
+                || census.failure.is_some()
+                || target.replicas == Replicas::Count(0)
+        });
+
+        let subscriptions = self
             .services
-            .iter()
-            .filter_map(|service| service.written_slices.next_expiry())
-            .min();
+            .iter_mut()
+            .chain(self.stand_ins.subscriptions());
+        let expiries = subscriptions.filter_map(|service| service.written_slices.next_expiry());
+        let next_listing = census.as_ref().and_then(|census| census.next_listing);
+        let look_again = match watches_current {
+            true => expiries.chain(next_listing).chain(lag_end).min(),
+            false => Some(Instant::now() + HEALTH_CHECK),
+        };
         ManagedState {
             names: self.names.clone(),
-            synced: watches_synced && target.synced,
+            synced: watches_synced && target.synced && is_counted,
             watches_current,
+            proxies_may_lag: lag_end.is_some(),
             is_partial: watches_partial || target.is_partial,
+            unlisted_service,
             target,
             services,
+            headless,
+            census,
             hpas: self
                 .hpas
                 .as_ref()
                 .filter(|hpas| hpas.subscription.health().synced)
                 .map(|hpas| hpas.subscription.members()),
-            look_again: if watches_current {
-                next_expiry
-            } else {
-                Some(Instant::now() + HEALTH_CHECK)
-            },
+            look_again,
         }
     }
 
+    fn observe_services(
+        &mut self,
+        target: &TargetState,
+        around: &Surroundings,
+    ) -> (Vec<ServiceState>, Vec<HeadlessState>) {
+        let named = self.services.iter_mut().map(|own| own.observe(Role::Named));
+        let (headless, mut services): (Vec<_>, Vec<_>) = named.partition(ServiceState::is_headless);
+
+        let restorable = match target.replicas {
+            Replicas::Count(replicas) if around.settings.restores_replicas => Some(replicas),
+            _ => None,
+        };
+        let given = Circumstances {
+            workload: &self.names.scale_target_ref.name,
+            pod_names: target
+                .object
+                .as_ref()
+                .and_then(|own| own.pod_names.as_deref()),
+            named_pods: named_pods(around.wake_replicas, restorable),
+            is_complete: target.object.is_some() && services.iter().all(|own| own.public.is_some()),
+            uid: &around.object.uid,
+            recorded: &around.object.status.stand_ins,
+        };
+        // Only the workload can say whether its pods have names.
+        let mut room = MAX_STAND_INS;
+        let with_stand_ins = |service| {
+            let mut state = HeadlessState::new(service, &given, room, around.watches);
+            state.stand_ins.retain(|_| target.object.is_some());
+            room -= state.stand_ins.len();
+            state
+        };
+        let headless: Vec<_> = headless.into_iter().map(with_stand_ins).collect();
+        let Surroundings {
+            owner,
+            watches,
+            listener,
+            ..
+        } = around;
+        services.extend(
+            self.stand_ins
+                .observe(owner, &headless, &given, watches, listener),
+        );
+        (services, headless)
+    }
+
+    /// Nothing announces a new one. It is noticed at the next poll or resync.
+    fn unlisted_service(&self, target: &TargetState, around: &Surroundings) -> Option<Key> {
+        let labels = &target.object.as_ref()?.label_hashes;
+        let candidates = labels
+            .iter()
+            .flat_map(|label| around.watches.services.find(*label));
+        let unlisted = candidates.filter(|(key, service)| {
+            self.names.services().all(|name| name != key.name())
+                && service.owner_uid.is_none()
+                && service.selects(around.owner.namespace(), labels)
+        });
+        unlisted.map(|(key, _)| key).min()
+    }
+
     pub(super) fn remember_slice(&mut self, service: &Key, change: SliceChange) {
-        if let Some(service) = self
+        let mut all = self
             .services
             .iter_mut()
-            .find(|own| own.public.key() == service)
-        {
+            .chain(self.stand_ins.subscriptions());
+        if let Some(service) = all.find(|own| own.public.key() == service) {
             service.written_slices.remember(change);
         }
     }
 }
 
 impl ManagedState {
+    /// The Services that the spec names, and the stand-ins.
+    pub(super) fn all_services(&self) -> impl Iterator<Item = &ServiceState> {
+        let headless = self.headless.iter().map(|own| &own.service);
+        self.services.iter().chain(headless)
+    }
+
+    /// The Services that the spec names.
+    pub(super) fn named_services(&self) -> impl Iterator<Item = &ServiceState> {
+        self.all_services().filter(|own| own.role == Role::Named)
+    }
+
     /// The endpoints of the workload's pods. A pod has one for each Service and address family.
     pub(super) fn pod_endpoints(&self) -> impl Iterator<Item = &Endpoint> {
-        let slices = self.services.iter().flat_map(ServiceState::pod_slices);
-        slices.flat_map(|slice| &slice.endpoints)
+        let counted = self.census.iter().flat_map(|census| &census.endpoints);
+        let listed = self.named_services().flat_map(ServiceState::pod_endpoints);
+        listed.chain(counted.flat_map(|endpoints| endpoints.iter()))
     }
 
     /// The `labelSelector` that finds the workload's pods.
     pub(super) fn pod_selector(&self) -> Option<String> {
-        let mut services = self
-            .services
-            .iter()
+        let services = self
+            .named_services()
             .filter_map(|service| service.public.as_ref());
-        services
-            .find(|service| !service.selector.is_empty())
-            .map(|service| service.label_selector())
-    }
-}
-
-impl ServiceState {
-    /// The slices that Kubernetes writes.
-    pub(super) fn pod_slices(&self) -> impl Iterator<Item = &Rc<Slice>> {
-        self.slices.iter().filter(|slice| slice.lists_pods())
+        // Of a primary's Service and a general one, the latter has fewer terms.
+        let selecting = services.filter(|service| !service.selector.is_empty());
+        match selecting.min_by_key(|service| service.selector.len()) {
+            Some(service) => Some(service.label_selector()),
+            None => self.target.pod_selector().map(Into::into),
+        }
     }
 }

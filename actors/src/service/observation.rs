@@ -2,15 +2,17 @@
 //! borrows.
 
 use super::{
-    latency_prober::LatencyState, managed::ManagedState, retries::FailedStep, settings::Settings,
+    latency_prober::LatencyState, managed::ManagedState, retries::FailedStep, service_state::Role,
+    settings::Settings,
 };
 use crate::{
+    application::Membership,
     assignment::Assignment,
     mirror::MirrorState,
     roster::{Roster, ServiceReport},
 };
 use elasti_core::{Verdict, ports::Grant};
-use elasti_crds::{PortStatus, TriggerStatus};
+use elasti_crds::{MAX_STAND_INS, PortStatus, StandIn, TriggerStatus};
 use elasti_watch::{ElastiService, Key};
 use std::rc::Rc;
 use tokio::time::Instant;
@@ -21,6 +23,7 @@ pub(super) struct Observation {
     /// About the spec by itself, and about how it fits the objects that it names.
     pub(super) warnings: Vec<String>,
     pub(super) assignment: Rc<Assignment>,
+    pub(super) membership: Option<Rc<Membership>>,
     pub(super) managed: Option<ManagedState>,
     pub(super) roster: Rc<Roster>,
     pub(super) reports: Vec<Rc<ServiceReport>>,
@@ -63,7 +66,14 @@ impl Observation {
     /// The resolver ports of all the managed Services, as the status lists them.
     pub(super) fn port_statuses(&self) -> Vec<PortStatus> {
         let services = self.managed.iter().flat_map(|managed| &managed.services);
+        let first = self
+            .managed
+            .as_ref()
+            .map(|managed| managed.names.service.as_str());
         let status = |grant: &Grant<Key>| PortStatus {
+            service: Some(grant.service.name())
+                .filter(|name| Some(*name) != first)
+                .map(Into::into),
             name: grant.name.to_string(),
             port: grant.port,
             resolver_port: grant.resolver_port,
@@ -72,5 +82,18 @@ impl Observation {
             .flat_map(|service| self.grants(&service.key))
             .map(status)
             .collect()
+    }
+
+    /// The stand-ins that exist, as the status lists them.
+    pub(super) fn stand_in_statuses(&self) -> Vec<StandIn> {
+        let services = self.managed.iter().flat_map(|managed| &managed.services);
+        let statuses = services.filter_map(|service| match &service.role {
+            Role::Named => None,
+            Role::StandIn { of, .. } => Some(StandIn {
+                name: service.key.name().into(),
+                service: of.to_string(),
+            }),
+        });
+        statuses.take(MAX_STAND_INS).collect()
     }
 }

@@ -1,7 +1,10 @@
 //! Lists a waking workload's pods, to learn the probes that the resolvers may run, and why a wake
 //! is stuck.
 
-use super::{managed::ManagedState, pod_probes};
+use super::{
+    managed::ManagedState,
+    pod_probes::{self, EarlyRelease},
+};
 use crate::{
     cluster::{Api, Error, pods::PodQuery},
     job::Job,
@@ -43,7 +46,7 @@ pub(super) struct PodLister {
 pub(super) struct Listing<'a> {
     pub(super) managed: &'a ManagedState,
     pub(super) query: PodQuery,
-    pub(super) early_release: bool,
+    pub(super) early_release: Option<EarlyRelease>,
     pub(super) lane: Lane,
 }
 
@@ -54,15 +57,19 @@ struct Findings {
 }
 
 impl Findings {
-    fn add(&mut self, pod: &Pod, early_release: bool) {
+    fn add(&mut self, pod: &Pod, early_release: Option<EarlyRelease>) {
         if pod.metadata.deletion_timestamp.is_some() {
             return;
         }
         self.failure = self.failure.take().or_else(|| start_failure(pod));
-        if early_release && self.starting_pods.len() < MAX_STARTING_PODS {
-            self.starting_pods.extend(pod_probes::starting_pod(pod));
+        let starting = early_release.and_then(|settings| pod_probes::starting_pod(pod, settings));
+        let awaits_containers = early_release.is_some()
+            && starting.is_none()
+            && pod_probes::is_starting_containers(pod);
+        if self.starting_pods.len() < MAX_STARTING_PODS {
+            self.starting_pods.extend(starting);
         }
-        if early_release && awaits_containers(pod) {
+        if awaits_containers {
             self.awaited = Awaited::Containers;
         } else if matches!(self.awaited, Awaited::Pod) {
             self.awaited = Awaited::Nothing;
@@ -153,10 +160,6 @@ fn addressed_pods(managed: &ManagedState) -> u64 {
         .filter_map(|endpoint| endpoint.pod.as_ref())
         .collect();
     BuildHasherDefault::<DefaultHasher>::default().hash_one(pods)
-}
-
-fn awaits_containers(pod: &Pod) -> bool {
-    pod_probes::is_starting_containers(pod) && pod_probes::starting_pod(pod).is_none()
 }
 
 fn start_failure(pod: &Pod) -> Option<String> {

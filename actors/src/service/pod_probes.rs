@@ -1,8 +1,8 @@
 //! Which probes show that a pod is ready, if all of them can safely be run from outside it.
 
-use elasti_crds::{PodProbe, ProbeProtocol, StartingPod};
+use elasti_crds::{PodProbe, ProbeProtocol, StartingPod, WakeProbe};
 use k8s_openapi::{
-    api::core::v1::{Container, HTTPGetAction, Pod, PodSpec, Probe},
+    api::core::v1::{Container, HTTPGetAction, Pod, PodSpec, Probe, TCPSocketAction},
     apimachinery::pkg::{apis::meta::v1::Time, util::intstr::IntOrString},
     jiff::Timestamp,
 };
@@ -22,9 +22,18 @@ const HARMLESS_HEADERS: [&str; 6] = [
 /// So is a query that has one of these in it.
 const CREDENTIAL_WORDS: [&str; 6] = ["token", "key", "secret", "pass", "auth", "sig"];
 
+/// What the spec says about early release.
+#[derive(Clone, Copy, Default)]
+pub(super) struct EarlyRelease {
+    /// What to run in place of the server's exec probes.
+    pub(super) probe: Option<WakeProbe>,
+    /// The port to run it on, if the container declares none.
+    pub(super) service_port: Option<u16>,
+}
+
 /// A pod and its probes, for the resolvers to run. `None` means that callers must wait for
 /// Kubernetes to mark the pod ready.
-pub(super) fn starting_pod(pod: &Pod) -> Option<StartingPod> {
+pub(super) fn starting_pod(pod: &Pod, settings: EarlyRelease) -> Option<StartingPod> {
     let spec = pod.spec.as_ref()?;
     if spec
         .readiness_gates
@@ -34,6 +43,7 @@ pub(super) fn starting_pod(pod: &Pod) -> Option<StartingPod> {
         return None;
     }
 
+    let server = exec_probed_server(spec, settings.probe);
     let mut probes = Vec::new();
     for container in long_running(spec) {
         let started = running_since(pod, container);
@@ -44,7 +54,14 @@ pub(super) fn starting_pod(pod: &Pod) -> Option<StartingPod> {
             .into_iter()
             .flatten()
         {
-            probes.push(translate(probe, container, started)?);
+            let is_replaced = probe.exec.is_some() && server == Some(&container.name);
+            let translated = match is_replaced {
+                true => in_place_of_exec(probe, container, started, settings)?,
+                false => translate(probe, container, started)?,
+            };
+            if !(is_replaced && probes.contains(&translated)) {
+                probes.push(translated);
+            }
         }
     }
 
@@ -94,6 +111,67 @@ fn probe_proves_start(spec: &PodSpec, container: &Container) -> bool {
     let is_alone =
         spec.containers.len() == 1 && spec.init_containers.as_ref().is_none_or(Vec::is_empty);
     has_probe && is_alone && !has_hook
+}
+
+fn usual_port(probe: WakeProbe) -> Option<i32> {
+    match probe {
+        WakeProbe::Postgres => Some(5432),
+        WakeProbe::Redis => Some(6379),
+        WakeProbe::Tcp => None,
+    }
+}
+
+/// The name of the container that `wake.probe` speaks for: of those with an exec probe, the one
+/// that declares the protocol's usual port, or else the first.
+fn exec_probed_server(spec: &PodSpec, probe: Option<WakeProbe>) -> Option<&String> {
+    let usual = usual_port(probe?);
+    let has_exec_probe = |container: &&Container| {
+        let mut probes = container
+            .startup_probe
+            .iter()
+            .chain(&container.readiness_probe);
+        probes.any(|probe| probe.exec.is_some())
+    };
+    let lacks_usual_port = |container: &&Container| {
+        let mut ports = container.ports.iter().flatten();
+        ports.all(|port| Some(port.container_port) != usual)
+    };
+    let candidates = spec.containers.iter().filter(has_exec_probe);
+    Some(&candidates.min_by_key(lacks_usual_port)?.name)
+}
+
+fn in_place_of_exec(
+    exec: &Probe,
+    container: &Container,
+    started: Option<Timestamp>,
+    settings: EarlyRelease,
+) -> Option<PodProbe> {
+    let wanted = settings.probe?;
+    let declared = container
+        .ports
+        .iter()
+        .flatten()
+        .map(|port| port.container_port);
+    let port = declared.min_by_key(|port| Some(*port) != usual_port(wanted));
+    let as_tcp = Probe {
+        tcp_socket: Some(TCPSocketAction {
+            host: None,
+            port: IntOrString::Int(port.or(settings.service_port.map(Into::into))?),
+        }),
+        // A database's own answer makes the delay needless. An open port alone does not.
+        initial_delay_seconds: exec
+            .initial_delay_seconds
+            .filter(|_| wanted == WakeProbe::Tcp),
+        ..exec.clone()
+    };
+    Some(PodProbe {
+        protocol: match wanted {
+            WakeProbe::Postgres => ProbeProtocol::Postgres,
+            WakeProbe::Redis => ProbeProtocol::Redis,
+            WakeProbe::Tcp => ProbeProtocol::Tcp,
+        },
+        ..translate(&as_tcp, container, started)?
+    })
 }
 
 fn translate(probe: &Probe, container: &Container, started: Option<Timestamp>) -> Option<PodProbe> {
@@ -181,13 +259,25 @@ mod tests {
     use serde_json::{Value, json};
 
     fn judge(spec: Value, running: &[&str]) -> Option<Vec<PodProbe>> {
+        judge_with(None, spec, running)
+    }
+
+    fn judge_with(
+        probe: Option<WakeProbe>,
+        spec: Value,
+        running: &[&str],
+    ) -> Option<Vec<PodProbe>> {
+        let settings = EarlyRelease {
+            probe,
+            service_port: Some(7000),
+        };
         let state = json!({"running": {"startedAt": "2026-01-01T00:00:00Z"}});
         let statuses: Vec<_> = running
             .iter()
             .map(|name| json!({"name": name, "state": state}))
             .collect();
         let pod = json!({"metadata": {"uid": "u"}, "spec": spec, "status": {"containerStatuses": statuses}});
-        starting_pod(&serde_json::from_value(pod).unwrap()).map(|pod| pod.probes)
+        starting_pod(&serde_json::from_value(pod).unwrap(), settings).map(|pod| pod.probes)
     }
 
     fn probed(probe: Value) -> Value {
@@ -213,6 +303,34 @@ mod tests {
         ] {
             assert_eq!(judge(spec.clone(), &["a"]), None, "{spec}");
         }
+    }
+
+    #[test]
+    fn wake_probe_replaces_the_exec_probes_of_the_server_and_of_no_other_container() {
+        let exec = json!({"exec": {"command": ["ping"]}, "initialDelaySeconds": 5});
+        let ports = json!([{"containerPort": 9187}, {"containerPort": 5432}]);
+        let server =
+            json!({"name": "a", "ports": ports, "readinessProbe": exec, "startupProbe": exec});
+        let judged = |probe, containers: Value| {
+            let probes = judge_with(Some(probe), json!({"containers": containers}), &["a", "b"])?;
+            let summary =
+                |probe: &PodProbe| (probe.protocol, probe.port, probe.not_before.is_some());
+            Some(probes.iter().map(summary).collect::<Vec<_>>())
+        };
+        let bare = json!({"name": "b", "readinessProbe": exec});
+        assert_eq!(
+            judged(WakeProbe::Postgres, json!([server])).unwrap(),
+            [(ProbeProtocol::Postgres, 5432, false)]
+        );
+        assert_eq!(
+            judged(WakeProbe::Redis, json!([bare])).unwrap(),
+            [(ProbeProtocol::Redis, 7000, false)]
+        );
+        assert_eq!(
+            judged(WakeProbe::Tcp, json!([bare])).unwrap(),
+            [(ProbeProtocol::Tcp, 7000, true)]
+        );
+        assert_eq!(judged(WakeProbe::Postgres, json!([bare, server])), None);
     }
 
     #[test]

@@ -5,6 +5,7 @@ use super::{
     managed::ManagedState,
     observation::{Observation, Polled},
     pod_lister::{Listing, PodLister},
+    pod_probes::EarlyRelease,
     settings::Settings,
     subscriptions::Assigned,
     trigger_poller::TriggerPoller,
@@ -70,6 +71,7 @@ impl Pollers {
         if managed.is_some_and(|managed| managed.target.replicas == Replicas::Count(0)) {
             self.triggers.note_zero_replicas(&settings.triggers);
         }
+        let standing = assigned.membership.as_ref().map(|membership| &membership.0);
         let latency = || {
             Some(
                 self.latency
@@ -79,7 +81,7 @@ impl Pollers {
         };
         Polled {
             verdict: self.triggers.verdict(),
-            triggers: self.triggers.statuses(&assigned.object, now),
+            triggers: self.triggers.statuses(&assigned.object, standing, now),
             start_failure: self
                 .pods
                 .as_ref()
@@ -148,8 +150,15 @@ impl Pollers {
             query: PodQuery {
                 namespace: clients.namespace.into(),
                 label_selector,
+                includes_ended: false,
             },
-            early_release: seen.settings.early_release,
+            // Without a Service there is no caller to release.
+            early_release: (seen.settings.early_release && managed.census.is_none()).then(|| {
+                EarlyRelease {
+                    probe: seen.settings.wake_probe,
+                    service_port: first_port_on_pod(managed),
+                }
+            }),
             lane: plan.pod_listing_lane(),
         };
         let lister = self
@@ -177,6 +186,12 @@ impl Pollers {
             clients.listener,
         )
     }
+}
+
+/// The number on the pods of the first port of the workload's first Service.
+fn first_port_on_pod(managed: &ManagedState) -> Option<u16> {
+    let mut services = managed.named_services();
+    services.find_map(|service| Some(service.public.as_ref()?.ports.first()?.number_on_pod()))
 }
 
 /// The pods whose traffic counts, if there is a traffic trigger and there are meant to be pods.
@@ -209,6 +224,7 @@ fn measured_pods(seen: &Observation, plan: &Plan, namespace: &str) -> Option<Mea
         query: PodQuery {
             namespace: namespace.into(),
             label_selector: managed.pod_selector().unwrap_or_default(),
+            includes_ended: false,
         },
         nodes: nodes.collect(),
         our_probe: latency.map(|latency| http_probe(latency_prober::PERIOD, latency.path.len())),

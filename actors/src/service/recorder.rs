@@ -6,7 +6,7 @@ use crate::{
     metrics::{METRICS, ServiceMetrics},
     scale_target::TargetChange,
 };
-use elasti_core::{Phase, Problem, Reason, Step, TargetStep};
+use elasti_core::{Phase, Problem, Reason, State, Step, TargetStep};
 use elasti_crds::{Managed, conditions::READY};
 use elasti_watch::{ElastiService, Requests};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -100,6 +100,7 @@ impl Recorder {
             let cause = match call.reason {
                 Reason::Request => "request",
                 Reason::TriggerBusy => "trigger",
+                Reason::Needed | Reason::PeerCall => "application",
                 _ => "other",
             };
             METRICS.wakes.with_label_values(&[cause]).inc();
@@ -112,14 +113,15 @@ impl Recorder {
     }
 
     /// Brings the metrics up to date with a decision.
-    pub(super) fn decided(&mut self, seen: &Observation, phase: Option<Phase>) {
+    pub(super) fn decided(&mut self, seen: &Observation, state: &State) {
+        let phase = state.phase();
         self.metrics.set_phase(phase);
 
         let asleep = seen
             .managed
             .as_ref()
             .filter(|_| phase == Some(Phase::Asleep));
-        let pods = f64::from(seen.settings.min_replicas);
+        let pods = f64::from(state.wake_replicas(seen.settings.min_replicas));
         let each = asleep.and_then(|managed| Some(managed.target.object.as_ref()?.requests));
         self.metrics.set_saving(each.map(|each| Requests {
             cores: each.cores * pods,

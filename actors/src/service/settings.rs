@@ -3,11 +3,12 @@
 use crate::{
     enabled_period,
     names::named_by,
+    recipe::Recipe,
     trigger::{Trigger, TriggerClients},
 };
 use elasti_core::{latency::Bounds, window::Window};
 use elasti_crds::{
-    ElastiServiceSpec, Latency, Managed, duration, names_port,
+    ElastiServiceSpec, Latency, Managed, WakeProbe, duration, names_port,
     rules::{Compiled, Rules},
 };
 use elasti_watch::{ElastiService, Service, ServicePort, text::brief};
@@ -15,7 +16,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use std::time::Duration;
 
-const MAX_TRIGGERS: usize = 16;
+pub(super) const MAX_TRIGGERS: usize = 16;
 /// As many as the `Warning` condition lists.
 const MAX_WARNINGS: usize = 8;
 /// The longest that a latency probe is waited for.
@@ -33,6 +34,8 @@ pub(super) struct Settings {
     pub(super) latency: Option<Box<LatencySettings>>,
     pub(super) enabled_period: Option<Box<Window>>,
     pub(super) early_release: bool,
+    pub(super) wake_probe: Option<WakeProbe>,
+    pub(super) restores_replicas: bool,
     /// Why the spec as a whole cannot be followed.
     pub(super) error: Option<String>,
     /// Why a trigger, or the latency autoscaler, cannot be used.
@@ -43,7 +46,12 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    pub(super) fn parse(object: &ElastiService, clients: &TriggerClients, now: Timestamp) -> Self {
+    pub(super) fn parse(
+        object: &ElastiService,
+        clients: &TriggerClients,
+        recipes: &[Recipe],
+        now: Timestamp,
+    ) -> Self {
         let blank = ElastiServiceSpec::default();
         let spec = object.spec.as_ref().unwrap_or(&blank);
         let Compiled {
@@ -70,8 +78,23 @@ impl Settings {
             warnings.extend(enabled_period::warning(period, window, now).map(Into::into));
         }
         let cooldown = spec.cooldown();
+        let wake = spec.wake.clone().unwrap_or_default();
+        let named = object.spec.as_ref().ok().map(named_by);
+        let is_switched = named.as_ref().is_some_and(|named| {
+            let target = &named.scale_target_ref;
+            Recipe::cron_job().is_for(target) || recipes.iter().any(|own| own.is_for(target))
+        });
+        let sets_replicas = spec.min_replicas() > 1 || spec.latency_autoscaler().is_some();
+        if is_switched && sets_replicas {
+            warnings.push(
+                "spec.minTargetReplicas and the latency autoscaler do nothing for a kind that \
+                 is suspended and not scaled; remove them"
+                    .into(),
+            );
+        }
         let latency = spec
             .latency_autoscaler()
+            .filter(|_| !is_switched)
             .map(|latency| LatencySettings::parse(latency, spec.min_replicas()))
             .transpose();
 
@@ -84,8 +107,8 @@ impl Settings {
         };
         Self {
             generation: object.generation,
-            named: object.spec.as_ref().ok().map(named_by),
-            min_replicas: spec.min_replicas(),
+            named,
+            min_replicas: if is_switched { 1 } else { spec.min_replicas() },
             cooldown: cooldown.unwrap_or_default(),
             wake_timeout: spec.wake_timeout(),
             triggers,
@@ -93,11 +116,9 @@ impl Settings {
             setting_error: trigger_error.or(latency.as_ref().err().cloned()),
             latency: latency.unwrap_or_default().map(Box::new),
             enabled_period: window.unwrap_or_default().map(Box::new),
-            early_release: spec
-                .wake
-                .as_ref()
-                .and_then(|wake| wake.early_release)
-                .unwrap_or(true),
+            early_release: wake.early_release.unwrap_or(true),
+            wake_probe: wake.probe,
+            restores_replicas: wake.restore_replicas == Some(true) && !is_switched,
             over_limit,
             warnings: warnings
                 .iter()

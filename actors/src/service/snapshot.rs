@@ -1,33 +1,35 @@
 //! Translates an observation into the core's snapshot. Nothing is decided here.
 
 use super::{
-    managed::{ManagedState, ServiceState},
+    managed::ManagedState,
     observation::Observation,
+    snapshot_services::{headless, pod_id, pod_ref, service},
 };
 use crate::{
     clock::{self, Clock},
-    cluster::{private_service, slices::address_type},
     config::Config,
-    kubeelasti, names, roster,
-    trigger::MEASURING,
+    names, roster,
+    scale_target::PodSource,
+    trigger::{MEASURING, Trigger},
 };
 use elasti_core::{Verdict, snapshot::*};
 use elasti_crds::TriggerStatus;
-use elasti_watch::{self as watch, Fault, SliceAuthor};
-use std::{
-    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
-    time::Duration,
-};
+use elasti_watch::Fault;
+use std::{collections::BTreeSet, time::Duration};
 use tokio::time::Instant;
 
 /// What a poll may take on top of its interval: a query and an uptime check, each after a wait
 /// for its turn.
 const POLL_TIME: Duration = Duration::from_secs(20);
+/// The most addresses of one workload's pods whose calls are known to come from within its application.
+const MAX_POD_ADDRESSES: usize = 128;
 
 pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock) -> Snapshot<'a> {
     let (object, settings) = (&seen.object, &seen.settings);
     let conflict = seen.assignment.conflict.as_ref();
     let failed_steps = seen.failed_steps.iter();
+    let grants_recorded = seen.port_statuses() == object.status.ports
+        && seen.stand_in_statuses() == object.status.stand_ins;
     Snapshot {
         now: clock.time(Instant::now()),
         wall_clock: clock::for_core(clock.wall_clock()),
@@ -54,7 +56,9 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
             min_replicas: settings.min_replicas,
             cooldown: settings.cooldown,
             wake_timeout: settings.wake_timeout.unwrap_or(config.wake_timeout),
-            has_triggers: !settings.triggers.is_empty(),
+            restores_replicas: settings.restores_replicas,
+            has_triggers: settings.triggers.iter().any(Trigger::is_polled),
+            follows_dependents: !settings.triggers.iter().all(Trigger::is_polled),
             enabled_period: settings.enabled_period.as_deref(),
             error: settings.error.as_deref(),
             setting_error: settings.setting_error.as_deref(),
@@ -72,6 +76,7 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
             names: names::for_core(&managed.names),
             synced: managed.synced,
             watches_current: managed.watches_current,
+            proxies_may_lag: managed.proxies_may_lag,
             policy_pending: seen.mirror.as_ref().is_some_and(|mirror| {
                 let mut grants = seen.assignment.ports.iter();
                 !grants.all(|grant| mirror.ports.contains(&grant.resolver_port))
@@ -84,9 +89,15 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
             services: managed
                 .services
                 .iter()
-                .map(|state| service(seen, state))
+                .map(|state| service(seen, managed, state, grants_recorded))
+                .collect(),
+            headless: managed
+                .headless
+                .iter()
+                .map(|state| headless(seen, managed, state))
                 .collect(),
         }),
+        standing: seen.membership.as_ref().map(|membership| &membership.0),
         resolvers: resolvers(seen, clock),
         triggers: Triggers {
             reading: seen.polled.verdict.as_ref().map(|joint| Reading {
@@ -124,6 +135,7 @@ fn over_limit(seen: &Observation) -> Option<&str> {
         .over_limit
         .as_deref()
         .or(seen.settings.over_limit.as_deref())
+        .or(seen.assignment.needs_refused.as_deref())
         .or(is_partial.then_some(NAMESPACE))
         .or(rules_skipped.then_some(EXPRESSIONS))
 }
@@ -144,6 +156,11 @@ fn workload<'a>(seen: &'a Observation, managed: &'a ManagedState) -> Workload<'a
         .as_deref()
         .zip(seen.polled.latency.as_ref());
     let failed_start = seen.object.status.failed_start.as_ref();
+    let census = managed.census.as_ref();
+    let runs_jobs = matches!(target.pods, PodSource::Jobs(_));
+    let is_scheduling = runs_jobs && target.replicas != Replicas::Count(0);
+    let addresses = managed.pod_endpoints().map(|endpoint| endpoint.address);
+    let addresses: BTreeSet<_> = addresses.filter(|_| seen.membership.is_some()).collect();
     Workload {
         replicas: target.replicas,
         scale_outdated: target.scale_outdated,
@@ -156,7 +173,16 @@ fn workload<'a>(seen: &'a Observation, managed: &'a ManagedState) -> Workload<'a
             .pod_endpoints()
             .filter(|endpoint| endpoint.ready)
             .map(pod_id)
+            // A CronJob is ready as soon as it is resumed.
+            .chain(is_scheduling.then_some(PodId(0)))
             .collect(),
+        has_pods: managed.pod_endpoints().next().is_some()
+            || matches!(target.pods, PodSource::Jobs(Some(_)))
+            || census.is_some_and(|census| census.endpoints.is_none()),
+        pod_addresses: addresses.into_iter().take(MAX_POD_ADDRESSES).collect(),
+        pods_unknown: census.and_then(|census| census.failure.as_deref()),
+        stored_former_replicas: seen.object.status.former_replicas,
+        suspension: target.suspension,
         start_failure: seen.polled.start_failure.as_deref(),
         earlier_start_failure: failed_start.and_then(|failed| failed.message.as_deref()),
         rollout: target.rollout,
@@ -206,125 +232,6 @@ fn autoscaler_minimum(managed: &ManagedState) -> Option<AutoscalerMinimum<'_>> {
     })
 }
 
-fn pod_id(endpoint: &watch::Endpoint) -> PodId {
-    let hasher = BuildHasherDefault::<DefaultHasher>::default();
-    PodId(match &endpoint.pod {
-        Some(pod) => hasher.hash_one(pod),
-        None => hasher.hash_one(endpoint.address),
-    })
-}
-
-fn service<'a>(seen: &'a Observation, state: &'a ServiceState) -> Service<'a> {
-    let uid = &*seen.object.uid;
-    let grants = seen.grants(&state.key);
-    let own_private = state
-        .private
-        .as_ref()
-        .filter(|private| private.owner_uid.as_deref() == Some(uid));
-    Service {
-        name: state.key.name(),
-        spec: state
-            .public
-            .as_deref()
-            .map(|public| service_spec(seen, public)),
-        grants: grants
-            .map(|grant| PortGrant {
-                name: &grant.name,
-                resolver_port: grant.resolver_port,
-            })
-            .collect(),
-        grants_recorded: seen.port_statuses() == seen.object.status.ports,
-        port_shortage: seen.assignment.port_shortage.as_deref(),
-        slices: state
-            .slices
-            .iter()
-            .filter_map(|slice| our_slice(slice, state, uid))
-            .collect(),
-        has_kubeelasti_slice: kubeelasti::their_slice(&state.slices).is_some(),
-        private: match (own_private, &state.public) {
-            (None, _) => PrivateService::Absent,
-            (Some(private), Some(public)) if private_service::is_twin(private, public) => {
-                PrivateService::Current
-            }
-            (Some(_), _) => PrivateService::Outdated,
-        },
-    }
-}
-
-fn service_spec<'a>(seen: &Observation, service: &'a watch::Service) -> ServiceSpec<'a> {
-    const ALL_IGNORED: &str =
-        "spec.wake.ignore.ports names all of its ports, so no caller could wake it; leave one out";
-
-    let is_ignored = |port: &watch::ServicePort| {
-        let spec = seen.object.spec.as_ref();
-        spec.is_ok_and(|spec| spec.ignores_port(&port.name, port.port))
-    };
-    let waking_ports = service.ports.iter().filter(|port| !is_ignored(port));
-    let ports: Vec<_> = waking_ports
-        .map(|port| ServicePort {
-            name: &port.name,
-            app_protocol: port.app_protocol.as_deref(),
-        })
-        .collect();
-    let why_unsupported = service
-        .unsupported
-        .or(ports.is_empty().then_some(ALL_IGNORED));
-    ServiceSpec {
-        unsupported: why_unsupported.map(|why| Unsupported {
-            why,
-            can_hold: service.can_hold,
-        }),
-        ports,
-        families: service.addresses.iter().copied().map(Family::of).collect(),
-    }
-}
-
-fn our_slice<'a>(slice: &'a watch::Slice, state: &ServiceState, uid: &str) -> Option<Slice<'a>> {
-    let SliceAuthor::Elasti {
-        owner_uid,
-        service_uid,
-    } = &slice.author
-    else {
-        return None;
-    };
-    let family = [Family::V4, Family::V6].into_iter().find(|family| {
-        *slice.name == elasti_crds::names::slice(state.key.name(), address_type(*family))
-    });
-    let ports = slice.ports.iter().map(|port| PortGrant {
-        name: &port.name,
-        resolver_port: port.port,
-    });
-    let endpoints = slice.endpoints.iter().map(|endpoint| Endpoint {
-        address: endpoint.address,
-        state: match (endpoint.ready, endpoint.terminating) {
-            (true, _) => EndpointState::Ready,
-            (false, true) => EndpointState::Terminating,
-            (false, false) => EndpointState::Unready,
-        },
-        pod: endpoint.pod.as_ref().map(pod_ref),
-        node: endpoint.node.as_deref(),
-    });
-    Some(Slice {
-        name: &slice.name,
-        family,
-        owned_by_service: service_uid.as_ref() == state.public.as_ref().map(|public| &public.uid),
-        owner: match owner_uid.as_deref() {
-            None => SliceOwner::Nobody,
-            Some(owner) if owner == uid => SliceOwner::This,
-            Some(_) => SliceOwner::Another,
-        },
-        ports: ports.collect(),
-        endpoints: endpoints.collect(),
-    })
-}
-
-fn pod_ref(pod: &watch::PodRef) -> PodRef<'_> {
-    PodRef {
-        name: &pod.name,
-        uid: &pod.uid,
-    }
-}
-
 fn resolvers<'a>(seen: &'a Observation, clock: &Clock) -> Resolvers<'a> {
     let reports = &seen.reports;
     let resolver = |resolver: &'a roster::Resolver| {
@@ -367,5 +274,26 @@ fn resolvers<'a>(seen: &'a Observation, clock: &Clock) -> Resolvers<'a> {
             }),
             last_activity: last_activity.map(|at| clock.time(at)),
         },
+        sources: sources(seen, clock),
     }
+}
+
+fn sources(seen: &Observation, clock: &Clock) -> Vec<Source> {
+    let mut sources = Vec::new();
+    for report in seen.reports.iter().filter(|_| seen.membership.is_some()) {
+        sources.extend(report.sources.iter().map(|source| Source {
+            address: source.address,
+            held: source.held,
+            open: source.open,
+            last_activity: source.last_activity.map(|at| clock.time(at)),
+        }));
+        // A resolver of an earlier release tells no callers apart.
+        sources.extend(report.sources.is_empty().then(|| Source {
+            address: None,
+            held: report.held,
+            open: report.open,
+            last_activity: report.last_activity.map(|at| clock.time(at)),
+        }));
+    }
+    sources
 }

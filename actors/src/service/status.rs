@@ -95,6 +95,9 @@ impl StatusBuilder<'_> {
                 .managed
                 .as_ref()
                 .map(|managed| Managed::clone(&managed.names)),
+            stand_ins: self.seen.stand_in_statuses(),
+            former_replicas: self.state.recorded().former_replicas,
+            in_application: self.seen.membership.is_some(),
             ports: self.seen.port_statuses(),
             pods: stored.pods.clone(),
             latency: stored.latency.clone(),

@@ -1,10 +1,10 @@
-//! A service actor's subscriptions: to its ElastiService, its assignment, the resolvers' reports,
+//! A service actor's subscriptions: to its ElastiService, its assignment and standing, the resolvers' reports,
 //! and the objects that it manages.
 
 use super::managed::ManagedObjects;
 use crate::{
-    assignment::Assignment, cluster::Identity, feeds::Feeds, mirror::MirrorState,
-    roster::ServiceReport,
+    application::Membership, assignment::Assignment, cluster::Identity, feeds::Feeds,
+    mirror::MirrorState, roster::ServiceReport,
 };
 use elasti_watch::{ElastiService, Listener, Subscription};
 use std::rc::Rc;
@@ -14,6 +14,7 @@ pub(super) struct Subscriptions {
     /// The ElastiService as our last write left it, until the watch catches up.
     written_object: Option<Rc<ElastiService>>,
     assignment: Subscription<Assignment>,
+    membership: Subscription<Membership>,
     reports: Subscription<ServiceReport>,
     mirror: Option<Box<Subscription<MirrorState>>>,
     pub(super) managed: Option<ManagedObjects>,
@@ -23,6 +24,8 @@ pub(super) struct Subscriptions {
 pub(super) struct Assigned {
     pub(super) object: Rc<ElastiService>,
     pub(super) assignment: Rc<Assignment>,
+    /// Its standing, if it is part of an application.
+    pub(super) membership: Option<Rc<Membership>>,
 }
 
 impl Subscriptions {
@@ -38,6 +41,7 @@ impl Subscriptions {
                 .subscribe(key.clone(), listener.clone()),
             written_object: None,
             assignment: feeds.assignments.subscribe(key.clone(), listener.clone()),
+            membership: feeds.memberships.subscribe(key.clone(), listener.clone()),
             reports: feeds
                 .resolvers
                 .reports
@@ -60,7 +64,11 @@ impl Subscriptions {
 
         let assignment = self.assignment.get()?;
         let is_answer = *assignment.uid == *uid && assignment.generation >= object.generation;
-        is_answer.then_some(Assigned { object, assignment })
+        is_answer.then_some(Assigned {
+            object,
+            assignment,
+            membership: self.membership.get(),
+        })
     }
 
     pub(super) fn reports(&self) -> Vec<Rc<ServiceReport>> {

@@ -1,12 +1,16 @@
 //! Polls an ElastiService's triggers. It runs beside the actor's calls to the API server, so that
 //! a slow answer never delays a wake.
 
-use super::{observation::JointVerdict, settings::Settings};
+use super::{
+    observation::JointVerdict,
+    settings::{MAX_TRIGGERS, Settings},
+};
 use crate::{
     job::Job,
-    trigger::{MeasuredPods, Poll, Reading, TrafficMeters, Trigger, TriggerClients},
+    trigger::{MeasuredPods, Poll, Reading, TrafficMeters, Trigger, TriggerClients, dependents},
 };
-use elasti_crds::TriggerStatus;
+use elasti_core::needs::Standing;
+use elasti_crds::{TriggerStatus, TriggerType};
 use elasti_watch::{ElastiService, Listener};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use std::{rc::Rc, time::Duration};
@@ -23,8 +27,8 @@ pub(super) struct TriggerPoller {
 }
 
 struct Round {
-    /// One for each trigger.
-    readings: Vec<Reading>,
+    /// One for each trigger, if that is polled.
+    readings: Vec<Option<Reading>>,
     began: Instant,
 }
 
@@ -48,15 +52,16 @@ impl TriggerPoller {
         let readings = self.latest.iter_mut().flat_map(|round| &mut round.readings);
         for (reading, trigger) in readings.zip(triggers) {
             if let Some(at_zero) = trigger.reading_at_zero() {
-                *reading = at_zero;
+                *reading = Some(at_zero);
             }
         }
     }
 
     pub(super) fn verdict(&self) -> Option<JointVerdict> {
         let round = self.latest.as_ref()?;
-        let verdict = round.readings.iter().map(|reading| reading.verdict).max()?;
-        let lags: Option<Vec<_>> = round.readings.iter().map(|reading| reading.lag).collect();
+        let readings = || round.readings.iter().flatten();
+        let verdict = readings().map(|reading| reading.verdict).max()?;
+        let lags: Option<Vec<_>> = readings().map(|reading| reading.lag).collect();
         let longest_lag = lags.and_then(|lags| lags.into_iter().max());
         Some(JointVerdict {
             verdict,
@@ -67,19 +72,32 @@ impl TriggerPoller {
 
     /// The triggers' entries for the status. A stored entry stays for as long as its reason holds,
     /// so that a poll with a new number but the same outcome writes nothing.
-    pub(super) fn statuses(&self, object: &ElastiService, now: &Time) -> Vec<TriggerStatus> {
+    pub(super) fn statuses(
+        &self,
+        object: &ElastiService,
+        standing: Option<&Standing>,
+        now: &Time,
+    ) -> Vec<TriggerStatus> {
         let is_same_spec = object.status.observed_generation == Some(object.generation);
         let stored: &[TriggerStatus] = if is_same_spec {
             &object.status.triggers
         } else {
             &[]
         };
-        let (Some(round), Ok(spec)) = (&self.latest, &object.spec) else {
+        let Ok(spec) = &object.spec else {
             return stored.to_vec();
         };
 
         let mut statuses = Vec::new();
-        for (index, (reading, trigger)) in round.readings.iter().zip(&spec.triggers).enumerate() {
+        for (index, trigger) in spec.triggers.iter().enumerate().take(MAX_TRIGGERS) {
+            let polled = || self.latest.as_ref()?.readings.get(index)?.clone();
+            let reading = match trigger.type_ {
+                TriggerType::Dependents => Some(dependents::reading(standing)),
+                _ => polled(),
+            };
+            let Some(reading) = reading else {
+                return stored.to_vec();
+            };
             let unchanged = stored
                 .get(index)
                 .filter(|entry| entry.reason == reading.reason);

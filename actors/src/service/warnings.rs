@@ -1,8 +1,9 @@
-//! The settings that have no effect on the objects that a spec names.
+//! What looks like a mistake in how a spec fits the objects that it names.
 
 use super::{managed::ManagedState, settings::Settings};
+use elasti_core::headless::DNS_CACHE_TIME;
 use elasti_crds::{AutoscalerType, ElastiServiceSpec, names_port, protocol::Declared};
-use elasti_watch::{ElastiService, Service, ServicePort, text::brief};
+use elasti_watch::{ElastiService, ServicePort, text::brief};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 /// All of an ElastiService's warnings, beginning with those about the spec by itself.
@@ -18,13 +19,62 @@ pub(super) fn collect(
     };
 
     warnings.extend(missing_hpa(spec, managed));
-    for state in &managed.services {
-        if let Some(service) = &state.public {
-            warnings.extend(unreachable_rules(spec, state.key.name(), service));
-            warnings.extend(unknown_ignored_port(spec, state.key.name(), service));
+    warnings.extend(unlisted_service(managed));
+    warnings.extend(controlled_target(managed));
+    warnings.extend(short_pre_stop(managed));
+
+    // Until all of the Services exist, a port that seems to be missing may yet come.
+    let services = managed
+        .named_services()
+        .map(|state| state.public.as_deref());
+    if let Some(services) = services.collect::<Option<Vec<_>>>() {
+        let ports: Vec<_> = services.iter().flat_map(|own| &own.ports).collect();
+        let names = managed.names.services().collect::<Vec<_>>().join(" or ");
+        if ports.is_empty() {
+            warnings.extend(settings_for_callers(spec));
+        } else {
+            warnings.extend(unreachable_rules(spec, &names, &ports));
+            warnings.extend(unknown_ignored_port(spec, &names, &ports));
         }
     }
     warnings
+}
+
+fn unlisted_service(managed: &ManagedState) -> Option<String> {
+    let name = managed.unlisted_service.as_ref()?.name();
+    Some(format!(
+        "Service {name} selects the same pods, and its callers would be refused while they sleep; \
+         add it to spec.otherServices"
+    ))
+}
+
+fn controlled_target(managed: &ManagedState) -> Option<String> {
+    let controller = managed.target.object.as_ref()?.controller.as_ref()?;
+    let target = &managed.names.scale_target_ref;
+    Some(format!(
+        "{} {} is controlled by {controller}, whose operator may undo each sleep; name that in \
+         spec.scaleTargetRef, and give its kind a recipe in the Helm value sleepRecipes",
+        target.kind, target.name
+    ))
+}
+
+fn short_pre_stop(managed: &ManagedState) -> Option<String> {
+    let headless = managed.headless.first()?.service.key.name();
+    let seconds = managed.target.object.as_ref()?.pre_stop_seconds?;
+    let cache = DNS_CACHE_TIME.as_secs();
+    (u64::from(seconds) < cache).then(|| {
+        format!(
+            "a caller of the headless Service {headless} may keep a pod's address for {cache} s after the pod \
+             is told to stop; give the pods a preStop sleep of {cache} s, and a longer grace period"
+        )
+    })
+}
+
+fn settings_for_callers(spec: &ElastiServiceSpec) -> Option<String> {
+    let has_any = !spec.probe_response.is_empty() || spec.ignore().is_some();
+    (has_any && spec.services().is_empty()).then(|| {
+        "spec.probeResponse and spec.wake.ignore do nothing without a Service; name one".into()
+    })
 }
 
 fn missing_hpa(spec: &ElastiServiceSpec, managed: &ManagedState) -> Option<String> {
@@ -43,12 +93,16 @@ fn missing_hpa(spec: &ElastiServiceSpec, managed: &ManagedState) -> Option<Strin
     })
 }
 
-fn unreachable_rules(spec: &ElastiServiceSpec, name: &str, service: &Service) -> Option<String> {
-    let may_be_http = |port: &ServicePort| {
+fn unreachable_rules(
+    spec: &ElastiServiceSpec,
+    name: &str,
+    ports: &[&ServicePort],
+) -> Option<String> {
+    let may_be_http = |port: &&ServicePort| {
         let declared = Declared::by(port.app_protocol.as_deref(), &port.name);
         matches!(declared, Declared::Http | Declared::Nothing)
     };
-    (!spec.probe_response.is_empty() && !service.ports.iter().any(may_be_http)).then(|| {
+    (!spec.probe_response.is_empty() && !ports.iter().any(may_be_http)).then(|| {
         format!(
             "spec.probeResponse answers only plain HTTP, and each port of Service {name} is named as \
              tcp or tls; begin the port's name with http, or give it the appProtocol http"
@@ -56,9 +110,13 @@ fn unreachable_rules(spec: &ElastiServiceSpec, name: &str, service: &Service) ->
     })
 }
 
-fn unknown_ignored_port(spec: &ElastiServiceSpec, name: &str, service: &Service) -> Option<String> {
+fn unknown_ignored_port(
+    spec: &ElastiServiceSpec,
+    name: &str,
+    ports: &[&ServicePort],
+) -> Option<String> {
     let exists = |reference: &IntOrString| {
-        let mut ports = service.ports.iter();
+        let mut ports = ports.iter();
         ports.any(|port| names_port(reference, &port.name, port.port))
     };
     let index = spec.ignore()?.ports.iter().position(|port| !exists(port))?;

@@ -9,7 +9,10 @@ use tokio::time::sleep;
 #[tokio::test(start_paused = true)]
 async fn a_service_that_cannot_be_intercepted_says_so_and_stays_awake() {
     let cases = [
-        (json!({"clusterIP": "None"}), "headless"),
+        (
+            json!({"clusterIP": "None", "ports": null}),
+            "lists no ports",
+        ),
         (json!({"type": "ExternalName"}), "ExternalName"),
         (json!({"selector": null}), "no selector"),
         (

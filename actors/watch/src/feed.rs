@@ -57,6 +57,11 @@ impl<V: Item> Feed<V> {
         self.store.borrow().members(group)
     }
 
+    /// The items that have this [`Item::index_hash`].
+    pub fn find(&self, hash: u64) -> Vec<(Key, Rc<V>)> {
+        self.store.borrow().find(hash)
+    }
+
     /// Every item.
     pub fn all(&self) -> Vec<(Key, Rc<V>)> {
         self.store.borrow().all()
@@ -76,6 +81,12 @@ impl<V: Item> Feed<V> {
         let health = self.health.borrow();
         let is_settled = |source: &Health| source.synced || source.fault == Some(Fault::Forbidden);
         health.values().any(|source| source.synced) && health.values().all(is_settled)
+    }
+
+    /// See [`Health::others_lag_until`].
+    pub fn others_lag_until(&self) -> Option<tokio::time::Instant> {
+        let health = self.health.borrow();
+        health.values().filter_map(Health::others_lag_until).max()
     }
 
     /// Whether the API server says that it does not know the kind.
@@ -192,7 +203,9 @@ impl<V: Item> FeedWriter<V> {
         self.0
             .health
             .borrow_mut()
-            .insert(source.into(), Health::just_synced());
+            .entry(source.into())
+            .or_default()
+            .note_full_listing();
         self.0.subscribers.notify_all();
     }
 

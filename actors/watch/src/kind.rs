@@ -12,7 +12,7 @@ use crate::{
         scaled_object::ScaledObject,
         workload::{Workload, WorkloadDetail},
     },
-    read::Objects,
+    read::{Field, Objects},
     scope::Scope,
 };
 use elasti_crds::ledger;
@@ -105,7 +105,20 @@ impl KindWatch<Workload> {
         Self::known(
             scope,
             scope.objects(resource, detail.shape()),
-            Workload::reduce,
+            detail.reducer(),
+        )
+    }
+
+    /// Watches a kind that sleeps by a patch. `shape` is from [`Switch::shape`](crate::Switch::shape).
+    pub fn switched_workloads(
+        scope: &Scope,
+        resource: ApiResource,
+        shape: &'static [Field],
+    ) -> Self {
+        Self::known(
+            scope,
+            scope.objects(resource, shape),
+            Workload::reduce_switched,
         )
     }
 
@@ -126,7 +139,7 @@ impl KindWatch<Workload> {
                 follow::follow(
                     scope.objects(resource, detail.shape()),
                     intake,
-                    Workload::reduce,
+                    detail.reducer(),
                 )
                 .await;
             }

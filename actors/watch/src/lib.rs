@@ -44,9 +44,10 @@ pub use objects::{
     network_policy::NetworkPolicy,
     pod_template::{PodIdentity, Requests},
     scaled_object::ScaledObject,
-    service::{Service, ServicePort, why_unsupported},
+    service::{Headless, Service, ServicePort, why_unsupported},
     slice::{Endpoint, PodRef, Slice, SliceAuthor, SlicePort},
-    workload::{Workload, WorkloadDetail},
+    switch::Switch,
+    workload::{PodNames, Workload, WorkloadDetail},
 };
 pub use partial::{PartialObject, resource_version};
 pub use pod_check::{PodCheck, PodLookups};

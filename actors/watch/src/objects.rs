@@ -2,10 +2,12 @@
 
 pub mod elasti_service;
 pub mod hpa;
+mod label;
 pub mod ledger;
 pub mod network_policy;
 pub mod pod_template;
 pub mod scaled_object;
 pub mod service;
 pub mod slice;
+pub mod switch;
 pub mod workload;

@@ -49,6 +49,12 @@ async fn a_deletion_missed_in_a_gap_is_found_by_the_next_whole_listing() {
         sleep(seconds(10)).await;
         assert_eq!(names(&services.services), ["kept"]);
         assert!(services.services.health("shop").is_current());
+
+        // Kubernetes' own programs take longer to come back.
+        sleep(seconds(60)).await;
+        assert!(services.services.others_lag_until().is_some());
+        sleep(seconds(60)).await;
+        assert_eq!(services.services.others_lag_until(), None);
     })
     .await;
 }

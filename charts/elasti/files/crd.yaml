@@ -145,6 +145,32 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              needs:
+                description: >-
+                  The ElastiServices, in this namespace, that the workload depends on. They wake
+                  with it, and sleep after it.
+                items:
+                  description: Another ElastiService that a workload depends on.
+                  properties:
+                    name:
+                      description: Its name.
+                      maxLength: 253
+                      type: string
+                    wait:
+                      description: "Whether the workload starts only once that one is ready. Defaults to false: both start at once."
+                      nullable: true
+                      type: boolean
+                  required:
+                  - name
+                  type: object
+                maxItems: 64
+                type: array
+              otherServices:
+                description: Further Services of the same workload, such as its headless one.
+                items:
+                  type: string
+                maxItems: 16
+                type: array
               probeResponse:
                 description: >-
                   HTTP requests, such as health checks, to answer without waking the workload.
@@ -277,8 +303,8 @@ spec:
                     type: string
                   kind:
                     description: |-
-                      Deployment, StatefulSet, Rollout, or any kind with a scale subresource that the Helm value
-                      `elastiController.extraScaleTargets` names. The plurals deployments and rollouts also work.
+                      Deployment, StatefulSet, Rollout, CronJob, a kind that has a sleep recipe, or any kind with a scale subresource
+                      that the Helm value `elastiController.extraScaleTargets` names. The plurals deployments and rollouts also work.
                     type: string
                   name:
                     description: Its name.
@@ -289,9 +315,9 @@ spec:
                 - name
                 type: object
               service:
-                description: >-
-                  The Service, in this namespace, whose connections wake the workload. It is
-                  never edited.
+                description: |-
+                  The Service, in this namespace, whose connections wake the workload. It is never edited. A worker or a CronJob
+                  has none.
                 type: string
               triggers:
                 description: >-
@@ -307,10 +333,13 @@ spec:
                         For traffic: `threshold`, in bytes a second beyond what probes account for, which defaults to 100.
                       x-kubernetes-preserve-unknown-fields: true
                     type:
-                      description: prometheus runs a query; traffic counts the bytes that the pods receive.
+                      description: |-
+                        prometheus runs a query; traffic counts the bytes that the pods receive; dependents is idle when nothing that
+                        needs the workload is in use.
                       enum:
                       - prometheus
                       - traffic
+                      - dependents
                       type: string
                   required:
                   - type
@@ -355,6 +384,21 @@ spec:
                         nullable: true
                         type: boolean
                     type: object
+                  probe:
+                    description: How the resolver judges a starting pod whose own probe is an exec.
+                    enum:
+                    - postgres
+                    - redis
+                    - tcp
+                    - null
+                    nullable: true
+                    type: string
+                  restoreReplicas:
+                    description: |-
+                      Whether a wake asks for the replicas that the workload had before it slept, and not just minTargetReplicas.
+                      Defaults to false.
+                    nullable: true
+                    type: boolean
                   timeout:
                     description: >-
                       How long a caller is held before it gets a 504, such as 90s or 10m. Defaults to
@@ -378,7 +422,6 @@ spec:
                 type: object
             required:
             - scaleTargetRef
-            - service
             type: object
           status:
             description: >-
@@ -454,6 +497,16 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              formerReplicas:
+                description: "With wake.restoreReplicas: the replicas that the workload had before it slept."
+                format: int32
+                nullable: true
+                type: integer
+              inApplication:
+                description: >-
+                  True if it needs another ElastiService or is needed by one. The resolvers then
+                  report its callers' addresses.
+                type: boolean
               lastReconciledTime:
                 description: When this status was written.
                 format: date-time
@@ -476,6 +529,11 @@ spec:
                   and let go first.
                 nullable: true
                 properties:
+                  otherServices:
+                    description: The rest of its Services.
+                    items:
+                      type: string
+                    type: array
                   scaleTargetRef:
                     description: The workload.
                     properties:
@@ -484,8 +542,8 @@ spec:
                         type: string
                       kind:
                         description: |-
-                          Deployment, StatefulSet, Rollout, or any kind with a scale subresource that the Helm value
-                          `elastiController.extraScaleTargets` names. The plurals deployments and rollouts also work.
+                          Deployment, StatefulSet, Rollout, CronJob, a kind that has a sleep recipe, or any kind with a scale subresource
+                          that the Helm value `elastiController.extraScaleTargets` names. The plurals deployments and rollouts also work.
                         type: string
                       name:
                         description: Its name.
@@ -500,11 +558,10 @@ spec:
                     nullable: true
                     type: string
                   service:
-                    description: The Service.
+                    description: The first Service, if the workload has any.
                     type: string
                 required:
                 - scaleTargetRef
-                - service
                 type: object
               managedSince:
                 description: When the workload first had a phase.
@@ -545,7 +602,7 @@ spec:
                   type: string
                 type: array
               ports:
-                description: The resolver port that stands in for each port of the Service.
+                description: The resolver port that stands in for each port of each Service.
                 items:
                   description: A Service port and the resolver port for it.
                   properties:
@@ -560,6 +617,10 @@ spec:
                       description: The port on which every resolver listens for it.
                       format: int32
                       type: integer
+                    service:
+                      description: The Service or stand-in, unless that is managed.service.
+                      nullable: true
+                      type: string
                   required:
                   - port
                   - resolverPort
@@ -572,6 +633,26 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              standIns:
+                description: >-
+                  The Services with cluster IPs that the operator has made, to take the callers
+                  of headless ones.
+                items:
+                  description: >-
+                    A Service that takes the callers of a headless one, or of one of its pods'
+                    names.
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                    service:
+                      description: The headless Service.
+                      type: string
+                  required:
+                  - name
+                  - service
+                  type: object
+                type: array
               triggers:
                 description: Each trigger's verdict, in the order of the spec.
                 items:
@@ -593,6 +674,7 @@ spec:
                       enum:
                       - prometheus
                       - traffic
+                      - dependents
                       type: string
                     verdict:
                       description: Idle, Busy or Unknown.
@@ -647,6 +729,8 @@ spec:
                                 - https
                                 - tcp
                                 - grpc
+                                - postgres
+                                - redis
                                 type: string
                               timeoutSeconds:
                                 description: How long one try may take.

@@ -118,3 +118,17 @@ resolver:
 labels: {{ concat (list $own $global.labels ((.c).values).commonLabels) (.labels | default list) (list (.c).selector) | include "elasti.strings" }}
 annotations: {{ concat (list $global.annotations ((.c).values).commonAnnotations) (.annotations | default list) | include "elasti.strings" }}
 {{- end }}
+
+{{- /* The sleep recipes that are enabled, as a JSON list. */}}
+{{- define "elasti.recipes" }}
+{{- $recipes := list }}
+{{- range $name, $recipe := .Values.sleepRecipes }}
+{{- if and $recipe (include "elasti.on" (list $recipe.enabled true)) }}
+{{- range list "apiVersion" "kind" "resource" "podLabels" "sleep" "wake" }}
+{{- if not (get $recipe .) }}{{ fail (printf "sleepRecipes.%s needs %s; values.yaml has an example" $name .) }}{{ end }}
+{{- end }}
+{{- $recipes = append $recipes (pick $recipe "apiVersion" "kind" "resource" "podLabels" "sleep" "wake") }}
+{{- end }}
+{{- end }}
+{{- toJson $recipes }}
+{{- end }}

@@ -24,11 +24,14 @@
 - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch, patch]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch, create, patch, delete]}
-# Deleting is for private Services, which KubeElasti leaves behind too.
-- {apiGroups: [""], resources: [services], verbs: [list, watch, delete]}
-{{- if include "elasti.on" (list (.Values.global).privateServices false) }}
-- {apiGroups: [""], resources: [services], verbs: [create, update]}
+{{- if include "elasti.on" (list (.Values.cronJobs).enabled true) }}
+- {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch, patch]}
 {{- end }}
+{{- range include "elasti.recipes" . | fromJsonArray }}
+- {apiGroups: [{{ contains "/" .apiVersion | ternary (dir .apiVersion) "" | quote }}], resources: [{{ quote .resource }}], verbs: [list, watch, patch]}
+{{- end }}
+# Writing is for stand-ins and private Services.
+- {apiGroups: [""], resources: [services], verbs: [list, watch, create, update, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list]}
 {{- if include "elasti.mirror" . }}
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}

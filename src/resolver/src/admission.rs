@@ -3,6 +3,7 @@
 mod account;
 mod budget;
 mod load;
+mod sources;
 mod tenant;
 
 pub(crate) use account::{Account, Forwarding, Ticket};

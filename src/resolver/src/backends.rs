@@ -100,6 +100,11 @@ impl Backends {
         })
     }
 
+    /// Another set of pods of the same Service.
+    pub(crate) fn sibling(&self) -> Rc<Self> {
+        Self::new(self.pod_check.clone())
+    }
+
     /// Replaces the pods. One that stays keeps its slots as they are.
     pub(crate) fn set(&self, destinations: &[Destination], affinity: Affinity) {
         let old = self.pods.take();

@@ -5,10 +5,17 @@ use elasti_crds::names;
 use elasti_watch::{
     Endpoint, Key, Listener, PodCheck, PodRef, Service, Slice, Subscription, Watches,
 };
-use std::{collections::HashSet, net::SocketAddr, rc::Rc};
+use std::{
+    collections::HashSet,
+    net::{IpAddr, SocketAddr},
+    rc::Rc,
+};
 
 /// The most pods that one port's callers are spread over.
 const MAX_PODS_PER_PORT: usize = 128;
+
+/// The most addresses that a stand-in knows as its workload's own: two for each pod that may have a name.
+const MAX_OWN_PODS: usize = 2 * elasti_crds::MAX_STAND_INS;
 
 /// An address to dial.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,6 +49,8 @@ pub(crate) struct ServiceWatch {
     public: Subscription<Service>,
     /// Its private twin, if that is what we dial.
     private: Option<Subscription<Service>>,
+    /// If it is a stand-in: the slices of its headless Service, which list all of the workload's pods.
+    headless: Option<Box<Subscription<Slice>>>,
 }
 
 /// What they hold at one moment.
@@ -50,6 +59,8 @@ pub(crate) struct Destinations {
     slices: Vec<Rc<Slice>>,
     public: Option<Rc<Service>>,
     private: Option<Rc<Service>>,
+    /// If it is a stand-in: the addresses of the workload's own pods.
+    pub(crate) own_pods: Option<Rc<[IpAddr]>>,
 }
 
 impl ServiceWatch {
@@ -58,6 +69,20 @@ impl ServiceWatch {
             slices: watches.slices.subscribe(service.clone(), listener.clone()),
             public: watches.services.subscribe(service, listener.clone()),
             private: None,
+            headless: None,
+        }
+    }
+
+    /// Takes note that the Service is the stand-in for a headless one.
+    pub(crate) fn stand_in_for(
+        &mut self,
+        name: &str,
+        watches: &Watches,
+        listener: &Rc<dyn Listener>,
+    ) {
+        let key = self.service().sibling(name);
+        if self.headless.as_ref().is_none_or(|own| *own.key() != key) {
+            self.headless = Some(Box::new(watches.slices.subscribe(key, listener.clone())));
         }
     }
 
@@ -76,8 +101,18 @@ impl ServiceWatch {
     pub(crate) fn destinations(&self) -> Destinations {
         let mut slices = self.slices.members();
         slices.retain(|slice| slice.lists_pods());
+        let own_pods = |headless: &Subscription<Slice>| {
+            let slices = headless.members();
+            let listing_pods = slices.iter().filter(|slice| slice.lists_pods());
+            let endpoints = listing_pods.flat_map(|slice| &slice.endpoints);
+            endpoints
+                .map(|pod| pod.address)
+                .take(MAX_OWN_PODS)
+                .collect()
+        };
         Destinations {
             slices,
+            own_pods: self.headless.as_deref().map(own_pods),
             public: self.public.get(),
             private: self.private.as_ref().and_then(Subscription::get),
         }

@@ -1,12 +1,9 @@
 //! What the resolver takes from the operator's ledger: which ports are granted, and who the
 //! operator is.
 
-use elasti_crds::{PortStatus, ledger};
+use elasti_crds::{MAX_PORTS, PortStatus, ledger};
 use elasti_watch::{ElastiService, Fault, Feed, Key, KindWatch, LedgerPage, Slice};
 use std::{net::IpAddr, rc::Rc};
-
-/// As many as a Service may have.
-const MAX_PORTS: usize = 100;
 
 pub(crate) struct Ledger {
     watch: KindWatch<LedgerPage>,
@@ -47,11 +44,8 @@ impl Ledger {
         self.pages().get(&self.operator_service.sibling(name))
     }
 
-    /// The ports in an ElastiService's status that really are its own.
-    pub(crate) fn granted_ports(&self, object: &ElastiService) -> Vec<PortStatus> {
-        let Some(managed) = &object.status.managed else {
-            return Vec::new();
-        };
+    /// The ports of one Service in an ElastiService's status that really are its own.
+    pub(crate) fn granted_ports(&self, object: &ElastiService, service: &str) -> Vec<PortStatus> {
         let has_ledger = self.head().is_some();
         let is_granted = |port: &&PortStatus| {
             let page = self.page(&ledger::page_of(port.resolver_port));
@@ -59,15 +53,15 @@ impl Ledger {
                 .as_ref()
                 .and_then(|page| page.entry(port.resolver_port));
             !has_ledger
-                || entry.is_some_and(|entry| {
-                    *entry.uid == *object.uid && *entry.service == managed.service
-                })
+                || entry
+                    .is_some_and(|entry| *entry.uid == *object.uid && *entry.service == *service)
         };
         object
             .status
             .ports
             .iter()
             .take(MAX_PORTS)
+            .filter(|port| object.status.service_of(port) == Some(service))
             .filter(is_granted)
             .cloned()
             .collect()

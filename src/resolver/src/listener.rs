@@ -2,7 +2,7 @@
 
 use crate::{
     admission::{Account, ListenerShare, Load},
-    destinations::{Destination, Destinations},
+    destinations::{Affinity, Destination, Destinations},
     lifecycle::Lifecycle,
     port::{Port, PortState},
     proxy,
@@ -63,6 +63,7 @@ impl PortListener {
             declared: Declared::by(None, &recorded.name),
             number: recorded.port,
             closed: false,
+            own_pods: None,
         });
         let share = ListenerShare::take(&account.budget);
         let port = Rc::new(Port::new(
@@ -128,18 +129,24 @@ impl PortListener {
         pods: &[Destination],
     ) {
         self.port.backends.set(pods, service.affinity());
+        if service.own_pods.is_some() {
+            let addressed = service.addresses(&self.name, |endpoint| !endpoint.terminating);
+            self.port.peer_backends().set(&addressed, Affinity::None);
+        }
         let declared = Declared::by(service.app_protocol(&self.name), &self.name);
         let is_news = {
             let state = self.port.state.get();
             !Rc::ptr_eq(&state.settings, settings)
                 || state.declared != declared
                 || state.number != self.number
+                || state.own_pods != service.own_pods
         };
         if is_news {
             self.state.update(|state| {
                 state.settings = settings.clone();
                 state.declared = declared;
                 state.number = self.number;
+                state.own_pods.clone_from(&service.own_pods);
             });
         }
     }

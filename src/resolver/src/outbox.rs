@@ -43,7 +43,7 @@ pub(crate) struct Outbox {
     send_now: Notify,
 }
 
-/// The sending end for one ElastiService. It remembers which outboxes have its key already, so that
+/// The sending end for one Service. It remembers which outboxes have its key already, so that
 /// a busy Service costs a comparison for each request and no more.
 pub(crate) struct Sender {
     outboxes: Rc<Outboxes>,

@@ -12,7 +12,7 @@ use crate::{
 };
 use elasti_crds::{Phase, protocol::Declared, report::Caller};
 use elasti_watch::PodCheck;
-use std::{net::IpAddr, rc::Rc, time::Duration};
+use std::{cell::OnceCell, net::IpAddr, rc::Rc, time::Duration};
 use tokio::{
     sync::Semaphore,
     time::{Instant, timeout, timeout_at},
@@ -22,10 +22,14 @@ use tokio::{
 const PAGE_DELAY: Duration = Duration::from_secs(1);
 /// How long a wake is asked for on behalf of a caller who was sent away, with that page or without.
 const STAND_IN_TIME: Duration = Duration::from_secs(60);
+/// How long a call between the pods of one workload may take to connect. It is never held.
+const PEER_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct Port {
     pub(crate) account: Rc<Account>,
     pub(crate) backends: Rc<Backends>,
+    /// For a stand-in: its pods that have an address, ready or not. Peers need each other to become ready.
+    peer_backends: OnceCell<Rc<Backends>>,
     pub(crate) state: Rc<Published<PortState>>,
     pub(crate) lifecycle: Rc<Published<Lifecycle>>,
     /// Has one permit, so that one stand-in waits for all who were sent away.
@@ -40,10 +44,13 @@ pub(crate) struct PortState {
     pub(crate) number: u16,
     /// It is no longer listened on, so no operator would hear of a caller who had to be held.
     pub(crate) closed: bool,
+    /// For a stand-in: the addresses of the workload's own pods.
+    pub(crate) own_pods: Option<Rc<[IpAddr]>>,
 }
 
 /// A caller who is about to be held.
 pub(crate) struct Waiter {
+    pub(crate) address: IpAddr,
     /// It is a browser's navigation, which may be shown the waiting page.
     pub(crate) is_browser: bool,
     /// It is one stream of a connection, and has been admitted with its memory already.
@@ -60,6 +67,7 @@ impl Port {
         Self {
             account,
             backends: Backends::new(pod_check),
+            peer_backends: OnceCell::new(),
             state,
             lifecycle,
             stand_in: Semaphore::new(1),
@@ -77,20 +85,56 @@ impl Port {
         self.lifecycle.get().draining || matches!(phase, None | Some(Phase::Awake))
     }
 
+    pub(crate) fn peer_backends(&self) -> &Rc<Backends> {
+        self.peer_backends.get_or_init(|| self.backends.sibling())
+    }
+
+    /// Whether a caller of a stand-in is a pod of the same workload. Its calls count for nothing.
+    fn is_own_pod(&self, caller: IpAddr) -> bool {
+        let state = self.state.get();
+        let own_pods = state.own_pods.as_deref().unwrap_or_default();
+        own_pods.contains(&caller.to_canonical())
+    }
+
     /// Waits for a pod, and connects to it.
-    pub(crate) fn connect(
-        &self,
-        traffic: Traffic,
-        caller: IpAddr,
-    ) -> impl Future<Output = Upstream> {
-        self.backends
-            .connect(&self.account, traffic, ClientGroup::of(caller))
+    pub(crate) async fn connect(&self, traffic: Traffic, caller: IpAddr) -> Upstream {
+        if self.peer_backends.get().is_some() {
+            // Boxed, so that the callers of other Services do not carry room for it.
+            return Box::pin(self.connect_to_stand_in(traffic, caller)).await;
+        }
+        let client = ClientGroup::of(caller);
+        self.backends.connect(&self.account, traffic, client).await
+    }
+
+    /// A new pod may call before its address is known to be one of the workload's own.
+    async fn connect_to_stand_in(&self, traffic: Traffic, caller: IpAddr) -> Upstream {
+        let client = ClientGroup::of(caller);
+        let is_found_to_be_own = async {
+            while !self.is_own_pod(caller) {
+                self.state.changed().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = is_found_to_be_own => {}
+            upstream = self.backends.connect(&self.account, traffic, client) => return upstream,
+        }
+        self.peer_backends()
+            .connect(&self.account, traffic, client)
+            .await
     }
 
     /// Counts a request or a tunnel as being forwarded, until the result is dropped.
-    pub(crate) fn count_forwarding(&self, address: IpAddr) -> Forwarding {
+    pub(crate) fn count_forwarding(&self, address: IpAddr) -> Option<Forwarding> {
         let port = self.state.get().number;
-        self.account.count_forwarding(Caller { address, port })
+        (!self.is_own_pod(address)).then(|| self.account.count_forwarding(Caller { address, port }))
+    }
+
+    /// Takes note that something which is being forwarded has carried data.
+    pub(crate) fn note_data(&self, caller: IpAddr) {
+        if !self.is_own_pod(caller) {
+            self.account.note_data(caller);
+        }
     }
 
     /// Counts a caller as held until `ready` gives it a way to a pod, or its time is up.
@@ -100,11 +144,16 @@ impl Port {
         ready: impl Future<Output = T>,
     ) -> Result<T, Refusal> {
         let began = Instant::now();
+        if self.is_own_pod(waiter.address) {
+            let outcome = timeout_at(began + PEER_TIME, ready).await;
+            return outcome.map_err(|_| Refusal::Down);
+        }
         let ticket = match waiter.is_stream {
             true => self.account.try_queue(),
             false => self.account.admit(Load::HELD).await,
         };
         let _ticket = ticket.ok_or_else(|| self.no_room())?;
+        let _source = self.account.count_held_source(waiter.address);
         let (time_limit, at_limit) = self.time_limit(&waiter)?;
 
         let outcome = timeout_at(began + time_limit, ready).await;

@@ -1,5 +1,6 @@
 //! The connections that the resolver makes to pods on its own account.
 
+mod database;
 mod early_release;
 mod pod_probe;
 mod reachability;

@@ -14,20 +14,28 @@ use futures_util::{Stream, stream};
 use std::{net::IpAddr, rc::Rc};
 use tokio::time::timeout;
 
-/// What the table publishes of one ElastiService's route.
+/// What the table publishes of one ElastiService's routes.
 pub(crate) struct RouteStatus {
-    pub(crate) account: Rc<Account>,
+    /// One for each Service.
+    pub(crate) accounts: Box<[Rc<Account>]>,
     /// The resolver ports that callers may be sent to.
     pub(crate) ports: Box<[u16]>,
     pub(crate) reachable: Option<bool>,
     pub(crate) rules_skipped: bool,
 }
 
+impl RouteStatus {
+    fn has_callers(&self) -> bool {
+        self.accounts.iter().any(|account| account.has_callers())
+    }
+}
+
 impl Item for RouteStatus {}
 
 impl PartialEq for RouteStatus {
     fn eq(&self, other: &Self) -> bool {
-        Rc::ptr_eq(&self.account, &other.account)
+        let accounts = self.accounts.iter().map(Rc::as_ptr);
+        accounts.eq(other.accounts.iter().map(Rc::as_ptr))
             && self.ports == other.ports
             && self.reachable == other.reachable
             && self.rules_skipped == other.rules_skipped
@@ -60,9 +68,8 @@ impl Reporter {
     /// Whether a caller of a Service is being held or forwarded.
     pub fn has_callers(&self, service: &Key) -> bool {
         let routes = self.routes.all();
-        routes.iter().any(|(_, route)| {
-            route.account.metrics.service() == service && route.account.has_callers()
-        })
+        let mut accounts = routes.iter().flat_map(|(_, route)| &route.accounts);
+        accounts.any(|account| account.metrics.service() == service && account.has_callers())
     }
 
     /// Whether a request for the state stream, perhaps with a bearer token, is an operator's.
@@ -80,9 +87,12 @@ impl Reporter {
     pub fn state_stream(&self, peer: IpAddr) -> impl Stream<Item = Bytes> + use<> {
         let outbox = self.outboxes.open(peer);
         let mut routes = self.routes.all();
-        routes.sort_by_key(|(_, route)| !route.account.has_callers());
+        routes.sort_by_key(|(_, route)| !route.has_callers());
         for (_, route) in routes {
-            outbox.push(&route.account.outbox);
+            // The report on one Service covers them all.
+            if let Some(account) = route.accounts.first() {
+                outbox.push(&account.outbox);
+            }
         }
 
         let stream = StateStream {
@@ -144,18 +154,16 @@ impl StateStream {
         let Some(route) = self.reporter.routes.get(key) else {
             return gone;
         };
-        self.outbox.acknowledge(&route.account.outbox);
-        let load = route.account.report();
-        Report {
+        let mut report = Report {
             ports: route.ports.to_vec(),
-            held: load.held as u32,
-            open: load.open as u32,
-            example: route.account.oldest_forwarded(),
-            has_connections: load.has_connections(),
-            idle_millis: route.account.idle_for().map(|idle| idle.as_millis() as u64),
             reachable: route.reachable,
             rules_skipped: route.rules_skipped,
             ..gone
+        };
+        for account in &route.accounts {
+            self.outbox.acknowledge(&account.outbox);
+            account.add_to(&mut report);
         }
+        report
     }
 }

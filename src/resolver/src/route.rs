@@ -14,7 +14,7 @@ use crate::{
     report::RouteStatus,
     settings::Settings,
 };
-use elasti_crds::{Phase, PortStatus};
+use elasti_crds::{MAX_PORTS, Phase, PortStatus};
 use elasti_watch::{ElastiService, Key, Listener, PodCheck, PodLookups, Watches};
 use std::{rc::Rc, time::Duration};
 use tokio::time::Instant;
@@ -94,14 +94,26 @@ impl Route {
         self.settings.object.is_none() && self.ports.is_empty()
     }
 
-    pub(crate) fn status(&self) -> RouteStatus {
-        let active = self.ports.iter().filter(|port| port.is_active());
-        RouteStatus {
-            account: self.account.clone(),
-            ports: active.map(|port| port.resolver_port).collect(),
-            reachable: self.reachable,
-            rules_skipped: self.settings.rules_are_skipped(),
-        }
+    /// What the operators are told of an ElastiService that has these routes, if it has any.
+    pub(crate) fn status(routes: &[&Self]) -> Option<RouteStatus> {
+        let ports = routes.iter().flat_map(|route| &route.ports);
+        let active = ports.filter(|port| port.is_active());
+        // A Service may select none of the ready pods, as one for read replicas does.
+        let checking = routes
+            .iter()
+            .filter(|route| route.reachability.has_addresses());
+        let verdicts: Option<Vec<bool>> = checking.map(|route| route.reachable).collect();
+        (!routes.is_empty()).then(|| RouteStatus {
+            accounts: routes.iter().map(|route| route.account.clone()).collect(),
+            ports: active
+                .map(|port| port.resolver_port)
+                .take(MAX_PORTS)
+                .collect(),
+            reachable: verdicts.and_then(|verdicts| verdicts.into_iter().min()),
+            rules_skipped: routes
+                .iter()
+                .any(|route| route.settings.rules_are_skipped()),
+        })
     }
 
     /// Brings the route up to date. `object` is the ElastiService, if it still manages the Service.
@@ -112,7 +124,20 @@ impl Route {
         parts: &RouteParts,
     ) -> Option<Instant> {
         self.follow_settings(object.clone(), parts.config.hold_timeout);
-        let recorded = &object.map_or(Vec::new(), |object| parts.ledger.granted_ports(&object));
+        let mut recorded = Vec::new();
+        if let Some(object) = object {
+            let name = self.service().name();
+            recorded = parts.ledger.granted_ports(&object, name);
+            let mut stand_ins = object.status.stand_ins.iter();
+            if let Some(stand_in) = stand_ins.find(|stand_in| stand_in.name == name) {
+                self.service
+                    .stand_in_for(&stand_in.service, &parts.watches, &self.listener);
+            }
+            if object.status.in_application {
+                self.account.keep_sources();
+            }
+        }
+        let recorded = &recorded;
 
         self.ports.retain(|port| !port.is_finished());
         let next_close = self

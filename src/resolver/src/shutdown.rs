@@ -4,7 +4,7 @@
 use crate::{admission::Budget, lifecycle::PROXY_LAG};
 use elasti_watch::{Feed, Slice, SliceAuthor};
 use std::{net::IpAddr, time::Duration};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 /// How long to wait for the operator to take us out of one more slice. Without one, that never
 /// happens.
@@ -40,6 +40,10 @@ pub(crate) async fn drain(
         sleep(Duration::from_millis(250)).await;
     }
 
+    // After an outage of the API server, a proxy may not have seen us go from the slices yet.
+    while let Some(until) = slices.others_lag_until() {
+        sleep_until(until).await;
+    }
     sleep(PROXY_LAG).await;
     on_unlisted();
     while budget.used().callers() > 0 {

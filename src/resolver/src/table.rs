@@ -37,8 +37,8 @@ pub(crate) struct Table {
 /// The routes of one ElastiService.
 #[derive(Default)]
 struct Entry {
-    /// The last is the one that is reported. Any before it are for Services that it used to manage,
-    /// and stay until their ports and connections have gone.
+    /// One for each Service. Those of Services that it used to manage stay until their ports and
+    /// connections have gone, and are reported only while it manages no other.
     routes: Vec<Route>,
     timer: Option<Instant>,
 }
@@ -137,32 +137,33 @@ impl Table {
 
     fn update(&mut self, key: &Key) {
         let object = self.parts.watches.elasti_services.get(key);
-        let managed = object
-            .as_ref()
-            .and_then(|object| object.status.managed.as_ref());
-        let service = managed.map(|managed| key.sibling(&managed.service));
+        let stored = object.as_ref().map(|object| &object.status);
+        let mut services: Vec<Key> = Vec::new();
+        for name in stored.iter().flat_map(|status| status.services()) {
+            let service = key.sibling(name);
+            if !services.contains(&service) {
+                services.push(service);
+            }
+        }
 
         let mut entry = self.entries.remove(key).unwrap_or_default();
-        if let Some(service) = &service {
+        for service in &services {
             // A route that is still lingering is used again, as when a status was lost for a
             // moment.
-            let lingering = entry
-                .routes
-                .extract_if(.., |route| route.service() == service)
-                .next();
-            let route = lingering.unwrap_or_else(|| {
-                let listener = RouteListener {
+            if entry.routes.iter().all(|route| route.service() != service) {
+                let listener = Rc::new(RouteListener {
                     key: key.clone(),
                     mailbox: self.mailbox.clone(),
-                };
-                Route::new(key, service.clone(), &self.parts, Rc::new(listener))
-            });
-            entry.routes.reserve_exact(1);
-            entry.routes.push(route);
+                });
+                entry.routes.reserve_exact(1);
+                entry
+                    .routes
+                    .push(Route::new(key, service.clone(), &self.parts, listener));
+            }
         }
 
         let timers = entry.routes.iter_mut().filter_map(|route| {
-            let is_current = Some(route.service()) == service.as_ref();
+            let is_current = services.contains(route.service());
             route.update(object.clone().filter(|_| is_current), &self.parts)
         });
         let timer = timers.min();
@@ -172,7 +173,9 @@ impl Table {
             self.timers.remove(&(earlier, key.clone()));
         }
         self.timers.extend(timer.map(|at| (at, key.clone())));
-        self.publish(key, entry.routes.last().map(Route::status));
+        let mut reported: Vec<_> = entry.routes.iter().collect();
+        reported.retain(|route| services.is_empty() || services.contains(route.service()));
+        self.publish(key, Route::status(&reported));
         if !entry.routes.is_empty() {
             self.entries.insert(key.clone(), entry);
         }
@@ -184,8 +187,9 @@ impl Table {
         if earlier.as_deref() == status.as_ref() {
             return;
         }
-        if let Some(latest) = status.as_ref().or(earlier.as_deref()) {
-            latest.account.outbox.send(Urgency::Now);
+        let latest = status.as_ref().or(earlier.as_deref());
+        if let Some(account) = latest.and_then(|latest| latest.accounts.first()) {
+            account.outbox.send(Urgency::Now);
         }
         self.statuses.set(key.clone(), status);
     }

@@ -1,5 +1,6 @@
 //! The whole resolver in process: real sockets on loopback, and a fake API server.
 
+mod applications;
 mod authority;
 #[cfg(target_os = "linux")]
 mod crowds;

@@ -1,9 +1,13 @@
 //! A snapshot, summed up for the state machine.
 
 use crate::{
+    callers::CountedCallers,
     coverage::Coverage,
+    needs::Standing,
     reason::KeepAwake,
-    snapshot::{Callers, Installation, Reading, ResolverUsage, Service, Spec, Workload},
+    snapshot::{
+        HeadlessService, Installation, Reading, Replicas, ResolverUsage, Service, Spec, Workload,
+    },
     withdrawal::Withdrawal,
 };
 use std::time::Duration;
@@ -26,6 +30,8 @@ pub(crate) struct Facts<'a> {
     pub(crate) spec: &'a Spec<'a>,
     pub(crate) workload: &'a Workload<'a>,
     pub(crate) services: &'a [Service<'a>],
+    pub(crate) headless: &'a [HeadlessService<'a>],
+    pub(crate) standing: Option<&'a Standing>,
     pub(crate) has_finalizer: bool,
     /// The spec names another workload, but the same Services.
     pub(crate) services_stay: bool,
@@ -35,8 +41,16 @@ pub(crate) struct Facts<'a> {
     pub(crate) published: bool,
     /// Our slices differ from those that publishing would leave.
     pub(crate) slices_differ: bool,
+    /// DNS answers with the stand-in for every name of the headless Services.
+    pub(crate) dns_lists_stand_ins: bool,
+    /// Proxies might not learn of our slices, or of the end of the pods, in the settle time.
+    pub(crate) proxies_may_lag: bool,
     pub(crate) coverage: Coverage,
-    pub(crate) callers: Callers,
+    pub(crate) callers: CountedCallers,
+    /// How many requests and tunnels the resolvers are forwarding, whoever's they are.
+    pub(crate) forwarded: u32,
+    /// A trigger is unknown for another reason than that it needs more samples.
+    pub(crate) trigger_is_unreadable: bool,
     pub(crate) reading: Option<Reading>,
     pub(crate) keep_awake: Option<KeepAwake>,
     /// Someone has asked for sleep without the cooldown.
@@ -57,12 +71,13 @@ impl Facts<'_> {
         self.installation.settle_time.max(SHORTEST_OVERLAP)
     }
 
+    /// A Service that is missing or broken must not take the resolvers from the others.
     pub(super) fn can_hold_callers(&self) -> bool {
-        self.services.iter().all(Service::can_hold)
+        self.has_no_service() || self.services.iter().any(Service::can_hold)
     }
 
-    pub(super) fn all_services_usable(&self) -> bool {
-        self.services.iter().all(Service::is_usable)
+    pub(super) fn any_service_usable(&self) -> bool {
+        self.services.iter().any(Service::is_usable) || !self.headless.is_empty()
     }
 
     pub(super) fn any_service_missing(&self) -> bool {
@@ -75,5 +90,31 @@ impl Facts<'_> {
             .iter()
             .filter_map(|service| service.spec.as_ref());
         specs.any(|spec| spec.unsupported.is_some())
+            || self.headless.iter().any(|own| own.unsupported.is_some())
+    }
+
+    /// Whether no caller could come through a resolver, because the workload has no Service.
+    pub(super) fn has_no_service(&self) -> bool {
+        self.services.is_empty() && self.headless.is_empty()
+    }
+
+    /// Whether each pod that the workload asks for, and that callers can name, is ready.
+    pub(super) fn named_pods_are_ready(&self) -> bool {
+        let Replicas::Count(replicas) = self.workload.replicas else {
+            return true;
+        };
+        self.headless.iter().all(|service| {
+            let mut stand_ins = service
+                .stand_ins
+                .iter()
+                .take(replicas.unsigned_abs() as usize);
+            stand_ins.all(|stand_in| stand_in.hostname.is_none() || stand_in.has_ready_pod)
+        })
+    }
+
+    /// Whether a member of its application that is in use needs it.
+    pub(super) fn is_needed(&self) -> bool {
+        self.standing
+            .is_some_and(|standing| standing.needed_by.is_some())
     }
 }

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     phase::Phase,
     reason::Reason,
-    snapshot::{Keda, Replicas, ResolverUsage},
+    snapshot::{Keda, Replicas, ResolverUsage, Suspension},
     state::State,
     step::{Step, TargetStep},
     time::Timer,
@@ -19,15 +19,20 @@ pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut 
     let workload = facts.workload;
     let mut outcome = Outcome::new(Reason::Leaving);
     state.published_since = None;
+    state.awaiting_need_since = None;
     state.quiet_since = now;
 
     if workload.keda.is_paused_by_us() {
         outcome.steps.push(TargetStep::ResumeKeda.into());
     }
-    if workload.replicas == Replicas::Count(0) && workload.keda != Keda::PinnedByUser {
-        outcome
-            .steps
-            .push(TargetStep::ScaleUp(facts.spec.min_replicas).into());
+    let is_stopped_by_owner =
+        workload.keda == Keda::PinnedByUser || workload.suspension == Suspension::ByOwner;
+    if workload.replicas == Replicas::Count(0) && !is_stopped_by_owner {
+        let replicas = state.wake_replicas(facts.spec.min_replicas);
+        outcome.steps.push(TargetStep::ScaleUp(replicas).into());
+    }
+    if workload.suspension == Suspension::StaleMarker {
+        outcome.steps.push(TargetStep::RemoveMarker.into());
     }
     let restored = outcome.steps.is_empty();
 

@@ -17,7 +17,7 @@ pub(super) fn step(facts: &Facts, state: &State, timer: &mut Timer) -> Option<Ta
         let is_serving = state
             .forwarding_since
             .is_some_and(|since| !timer.has_passed(since + facts.spec.wake_timeout));
-        if is_waking || state.overlap_until.is_some() || facts.callers.held || is_serving {
+        if is_waking || state.overlap_until.is_some() || facts.callers.any_held() || is_serving {
             return None;
         }
     }

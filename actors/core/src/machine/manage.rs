@@ -1,9 +1,11 @@
 //! The cycle of a managed workload: Awake, Settling, Asleep, Waking, and Awake again.
 
 use super::{
+    application,
     facts::{Facts, Pods, UNTIL_UNUSED},
     keda,
     outcome::Outcome,
+    replicas,
     sleep_check::{self, SleepCheck},
 };
 use crate::{
@@ -11,7 +13,7 @@ use crate::{
     next_sleep::IdleRun,
     phase::Phase,
     reason::Reason,
-    snapshot::{Keda, Rollout},
+    snapshot::{Keda, Rollout, Suspension},
     state::State,
     step::{Step, TargetStep},
     time::Timer,
@@ -56,7 +58,8 @@ struct Cycle<'a> {
 impl Cycle<'_> {
     fn advance(mut self) -> Outcome {
         let verdict = self.follow_triggers();
-        let demand = self.demand(verdict);
+        let own_demand = self.demand(verdict);
+        let demand = own_demand.or(application::demand(self.facts));
 
         // The phase that the workload's own state implies. Settling is ours to choose, below.
         let observed = match (self.replicas, self.pods, demand) {
@@ -64,17 +67,23 @@ impl Cycle<'_> {
             (_, Pods::NoneReady, _) => Phase::Waking,
             (_, Pods::Ready, _) => Phase::Awake,
         };
-        self.follow_activity(observed, demand);
+        self.follow_activity(observed, own_demand);
         self.follow_reachability();
+        application::follow_use(self.facts, observed, own_demand, self.state, self.timer);
+        replicas::follow(self.facts, self.replicas, observed, self.state);
         self.follow_fight(observed, demand);
         self.follow_start(observed);
         let lasting_connections = self.follow_connections(observed);
 
-        let check = match (observed, demand) {
+        let mut check = match (observed, own_demand) {
             (Phase::Asleep, _) => SleepCheck::blocked_by(Reason::AtZero),
             (_, Some(demand)) => SleepCheck::blocked_by(demand),
             (_, None) => sleep_check::check(self.facts, self.state, self.timer),
         };
+        let in_use = application::is_in_use(self.facts, check.obstacle, self.state);
+        check.obstacle = demand
+            .or(check.obstacle)
+            .or(application::obstacle(self.facts));
         let may_sleep = check.obstacle.is_none();
         let phase = if observed == Phase::Awake && may_sleep {
             Phase::Settling
@@ -90,6 +99,7 @@ impl Cycle<'_> {
             other => other,
         };
         let mut outcome = Outcome::new(self.state.wake_reason.or(obstacle).unwrap_or(Reason::Idle));
+        outcome.in_use = in_use;
         outcome.lasting_connections = lasting_connections;
         let wants_slices = self.wants_slices(phase);
         outcome.wants_reading = check.wants_reading;
@@ -98,8 +108,13 @@ impl Cycle<'_> {
             self.state.published_since = None;
         }
 
+        let awaits_need =
+            phase == Phase::Waking && self.replicas == 0 && application::awaits_need(self.facts);
+        let waiting_since = self.state.awaiting_need_since.unwrap_or(self.timer.now());
+        self.state.awaiting_need_since = awaits_need.then_some(waiting_since);
+
         // The workload's steps go first, so that no other write can delay a wake.
-        if phase == Phase::Asleep {
+        if phase == Phase::Asleep || awaits_need {
             self.stay_asleep(&mut outcome.steps);
         } else if may_sleep && outcome.settled && self.may_scale_down() {
             self.go_to_sleep(&mut outcome.steps);
@@ -108,6 +123,9 @@ impl Cycle<'_> {
             self.keep_up(&mut outcome.steps);
         }
 
+        if self.facts.workload.suspension == Suspension::StaleMarker {
+            outcome.steps.push(TargetStep::RemoveMarker.into());
+        }
         if !self.facts.has_finalizer {
             outcome.steps.push(Step::AddFinalizer);
         }
@@ -134,10 +152,10 @@ impl Cycle<'_> {
         current.map_or(Verdict::Unknown, |reading| reading.verdict)
     }
 
-    /// What wants the workload up, if anything does.
+    /// What of its own wants the workload up, if anything does.
     fn demand(&mut self, verdict: Verdict) -> Option<Reason> {
         let facts = self.facts;
-        let stranded = if facts.coverage == Coverage::Nobody && facts.all_services_usable() {
+        let stranded = if facts.coverage == Coverage::Nobody && facts.any_service_usable() {
             let since = *self.state.no_resolver_since.get_or_insert(self.timer.now());
             self.timer.has_passed(since + RESOLVER_GRACE)
         } else {
@@ -145,7 +163,7 @@ impl Cycle<'_> {
             false
         };
 
-        if facts.callers.held {
+        if facts.callers.outside.held {
             Some(Reason::Request)
         } else if facts.any_service_unsupported() {
             Some(Reason::UnsupportedService)
@@ -155,6 +173,8 @@ impl Cycle<'_> {
             Some(Reason::NoResolver)
         } else if verdict == Verdict::Busy {
             Some(Reason::TriggerBusy)
+        } else if self.replicas == 0 {
+            application::unfinished_wake(facts, self.state, self.timer)
         } else {
             None
         }
@@ -163,7 +183,7 @@ impl Cycle<'_> {
     /// Restarts the cooldown if the workload is in use, or has just changed its phase.
     fn follow_activity(&mut self, observed: Phase, demand: Option<Reason>) {
         let now = self.timer.now();
-        let callers = self.facts.callers;
+        let callers = self.facts.callers.outside;
         // A Settling workload still has its pods, so it is observed as Awake.
         let before = match self.state.phase {
             Some(Phase::Settling) => Some(Phase::Awake),
@@ -218,7 +238,7 @@ impl Cycle<'_> {
 
     /// Returns how many connections go on running through the resolvers to a workload that is up.
     fn follow_connections(&mut self, observed: Phase) -> u32 {
-        let open = self.facts.callers.open;
+        let open = self.facts.forwarded;
         if open == 0 || observed != Phase::Awake {
             self.state.forwarding_since = None;
             return 0;
@@ -232,7 +252,9 @@ impl Cycle<'_> {
 
     /// A rollout may have begun that the workload's status does not show yet.
     fn may_scale_down(&self) -> bool {
-        self.facts.has_finalizer && self.facts.workload.rollout != Rollout::Unobserved
+        self.facts.has_finalizer
+            && self.facts.workload.rollout != Rollout::Unobserved
+            && replicas::is_stored(self.facts, self.state)
     }
 
     fn enter(&mut self, phase: Phase, demand: Option<Reason>) {
@@ -283,7 +305,11 @@ impl Cycle<'_> {
     /// Whether our slices have listed a listening resolver for the whole settle time.
     fn follow_settling(&mut self) -> bool {
         let facts = self.facts;
-        if !facts.published || facts.slices_differ || !facts.coverage.is_listening() {
+        if facts.has_no_service() {
+            return true;
+        }
+        let is_complete = facts.published && !facts.slices_differ && facts.dns_lists_stand_ins;
+        if !is_complete || !facts.coverage.is_listening() {
             self.state.published_since = None;
             return false;
         }
@@ -311,10 +337,11 @@ impl Cycle<'_> {
         steps.extend(keda::step(self.facts, self.state, self.timer).map(Step::from));
 
         // KEDA would undo the scale-up. That is worth a try only for a caller who is waiting.
-        let futile = self.facts.workload.keda == Keda::PinnedByUser && !self.facts.callers.held;
-        let min_replicas = self.facts.spec.min_replicas;
-        if self.replicas < min_replicas && !futile {
-            steps.push(TargetStep::ScaleUp(min_replicas).into());
+        let futile =
+            self.facts.workload.keda == Keda::PinnedByUser && !self.facts.callers.any_held();
+        let floor = replicas::floor(self.facts, self.replicas, self.state);
+        if self.replicas < floor && !futile {
+            steps.push(TargetStep::ScaleUp(floor).into());
         }
     }
 }

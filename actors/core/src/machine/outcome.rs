@@ -7,6 +7,8 @@ pub(crate) struct Outcome {
     pub(crate) steps: Vec<Step>,
     /// Why the workload is in its phase.
     pub(crate) reason: Reason,
+    /// See [`Usage::in_use`](crate::needs::Usage::in_use).
+    pub(crate) in_use: bool,
     /// The cooldown is over, and only a new reading of the triggers is missing.
     pub(crate) wants_reading: bool,
     /// Our slices have been published for the settle time.
@@ -26,6 +28,7 @@ impl Outcome {
         Self {
             steps: Vec::new(),
             reason,
+            in_use: false,
             wants_reading: false,
             settled: false,
             handed_back: false,

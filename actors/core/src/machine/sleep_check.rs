@@ -3,6 +3,7 @@
 use super::facts::Facts;
 use crate::{
     fight::Opponent,
+    next_sleep::IdleRun,
     reason::Reason,
     snapshot::{Keda, Rollout},
     state::State,
@@ -53,8 +54,9 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
         check_cooldown(facts, state, timer)
     };
 
-    let last_activity = facts.callers.last_activity.unwrap_or(state.quiet_since);
-    check.has_open_connection = facts.callers.open > 0
+    let callers = facts.callers.outside;
+    let last_activity = callers.last_activity.unwrap_or(state.quiet_since);
+    check.has_open_connection = callers.open > 0
         && !timer.has_passed(last_activity + facts.installation.quiet_connection_time);
     if check.has_open_connection {
         check.obstacle.get_or_insert(Reason::OpenConnection);
@@ -77,6 +79,9 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
     if keda_blocks && !triggers_block {
         check.obstacle = Some(Reason::KedaNotPausable);
     }
+    if facts.proxies_may_lag {
+        check.obstacle.get_or_insert(Reason::AfterOutage);
+    }
     if !facts.coverage.is_listening() {
         check.obstacle.get_or_insert(Reason::NoResolver);
     }
@@ -85,19 +90,27 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
 
 /// Whether the triggers have shown it to be idle for the whole cooldown.
 fn check_cooldown(facts: &Facts, state: &State, timer: &mut Timer) -> SleepCheck {
-    if !facts.spec.has_triggers {
-        return SleepCheck::blocked_by(Reason::NoTriggers);
-    }
-    let Some(idle_run) = state.idle_run else {
+    let has_dependents = facts.standing.is_some_and(|own| own.has_dependents);
+    if facts.spec.follows_dependents && !has_dependents {
         return SleepCheck::blocked_by(Reason::TriggerUnknown);
+    }
+    let idle_run = match (state.idle_run, facts.spec.has_triggers) {
+        (Some(idle_run), _) => Some(idle_run),
+        (None, true) => return SleepCheck::blocked_by(Reason::TriggerUnknown),
+        (None, false) if facts.spec.follows_dependents => None,
+        (None, false) => return SleepCheck::blocked_by(Reason::NoTriggers),
     };
 
     let fight = state.fight.fight();
     let cooldown = facts.spec.cooldown + fight.map(|fight| fight.backoff).unwrap_or_default();
-    let end = idle_run.cooldown_end(state.quiet_since, cooldown);
+    let quiet_since = (!state.cooldown_waived).then_some(state.quiet_since);
+    let Some(start) = quiet_since.max(idle_run.map(IdleRun::since)) else {
+        return SleepCheck::default();
+    };
+    let end = start + cooldown;
     let ended = timer.has_passed(end);
     // Only a reading from after the cooldown speaks for all of it.
-    if ended && idle_run.vouches_for(end) {
+    if ended && idle_run.is_none_or(|run| run.vouches_for(end)) {
         return SleepCheck::default();
     }
 
@@ -109,7 +122,7 @@ fn check_cooldown(facts: &Facts, state: &State, timer: &mut Timer) -> SleepCheck
     };
     SleepCheck {
         // If a reading from after the end did not vouch for it, asking again at once will not help.
-        wants_reading: ended && !idle_run.reaches(end),
+        wants_reading: ended && idle_run.is_some_and(|run| !run.reaches(end)),
         ..SleepCheck::blocked_by(obstacle)
     }
 }

@@ -2,13 +2,15 @@
 
 use std::net::IpAddr;
 
-/// One endpoint of one of our slices. It is a resolver's, unless someone has edited the slice.
+/// One endpoint of one of our slices. It is a resolver's or a stand-in's, unless someone has edited the slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Endpoint<'a> {
     /// Its address.
     pub address: IpAddr,
     /// What its conditions say.
     pub state: EndpointState,
+    /// Its `hostname`. Only a stand-in's endpoint has one.
+    pub hostname: Option<&'a str>,
     /// Its `targetRef`.
     pub pod: Option<PodRef<'a>>,
     /// Its `nodeName`.
@@ -16,7 +18,7 @@ pub struct Endpoint<'a> {
 }
 
 /// What proxies do with an endpoint.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum EndpointState {
     /// They send it new connections.
     Ready,

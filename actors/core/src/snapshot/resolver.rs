@@ -13,6 +13,21 @@ pub struct Resolvers<'a> {
     pub pods: Vec<Resolver<'a>>,
     /// This ElastiService's callers, at all the resolvers together.
     pub callers: Callers,
+    /// The same callers by address, if it is part of an application.
+    pub sources: Vec<Source>,
+}
+
+/// The callers that one resolver has from one address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Source {
+    /// There is none for all those that the resolver has no room to tell apart.
+    pub address: Option<IpAddr>,
+    /// One is waiting for a pod.
+    pub held: bool,
+    /// How many are being forwarded.
+    pub open: u32,
+    /// When one last came or carried data.
+    pub last_activity: Option<Time>,
 }
 
 /// The callers that the resolvers have.

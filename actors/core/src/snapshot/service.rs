@@ -7,6 +7,10 @@ use super::endpoint::{Endpoint, Family};
 pub struct Service<'a> {
     /// Its name.
     pub name: &'a str,
+    /// We have made it, for a headless Service.
+    pub is_stand_in: bool,
+    /// We made it for a headless Service or a pod that no longer needs it. Its spec has no ports.
+    pub is_surplus_stand_in: bool,
     /// Its spec, if it exists.
     pub spec: Option<ServiceSpec<'a>>,
     /// The resolver ports that the registry has granted to its ports.

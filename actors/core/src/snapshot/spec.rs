@@ -14,8 +14,12 @@ pub struct Spec<'a> {
     pub cooldown: Duration,
     /// How long a caller is held, and so how long a pod may take to start.
     pub wake_timeout: Duration,
-    /// Without triggers the workload is only ever woken.
+    /// Whether a wake asks for the replicas from before the sleep, if those are more.
+    pub restores_replicas: bool,
+    /// Whether it has any trigger that is polled.
     pub has_triggers: bool,
+    /// Whether it has the `dependents` trigger. With neither, the workload is only ever woken.
+    pub follows_dependents: bool,
     /// When it may sleep, if not always.
     pub enabled_period: Option<&'a Window>,
     /// Why the spec as a whole cannot be followed. The workload is then kept awake.

@@ -1,6 +1,7 @@
 //! The managed workload, its pods and its autoscaler.
 
 use crate::latency::Bounds;
+use std::net::IpAddr;
 
 /// A workload, of whatever kind.
 #[derive(Clone, Debug, Default)]
@@ -13,6 +14,16 @@ pub struct Workload<'a> {
     pub watch_failure: Option<WatchFailure<'a>>,
     /// Its pods that are ready and not terminating.
     pub ready_pods: Vec<PodId>,
+    /// Whether it has any pod, even a terminating one, or a Job that has not ended.
+    pub has_pods: bool,
+    /// Their addresses, if it is part of an application.
+    pub pod_addresses: Vec<IpAddr>,
+    /// Why the pods of a workload that has no Service cannot be found.
+    pub pods_unknown: Option<&'a str>,
+    /// `status.formerReplicas`, as it is stored.
+    pub stored_former_replicas: Option<i32>,
+    /// For a kind that sleeps by a patch: whether that is in place, and whose it is.
+    pub suspension: Suspension,
     /// During a wake: why no pod becomes ready, such as an image that cannot be pulled.
     pub start_failure: Option<&'a str>,
     /// The same for the last start that failed, as the status has it.
@@ -37,6 +48,18 @@ impl Workload<'_> {
         self.autoscaler_minimum
             .is_some_and(|minimum| minimum.setting != MinimumSetting::Hpa && minimum.replicas == 0)
     }
+}
+
+/// The state of a switch such as a CronJob's `suspend`. Only our own marked change is ever undone.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Suspension {
+    /// The workload is running, we have suspended it, or it has no such switch.
+    #[default]
+    InOrder,
+    /// Someone else has suspended it.
+    ByOwner,
+    /// Someone else has resumed it, and it still has our marker.
+    StaleMarker,
 }
 
 /// Whether a wake would start the same pods that run now.

@@ -81,6 +81,7 @@ pub fn slice(resolvers: &[Resolver<'static>]) -> Slice<'static> {
     let endpoint = |resolver: &Resolver<'static>| Endpoint {
         address: resolver.addresses[0],
         state: EndpointState::Ready,
+        hostname: None,
         pod: Some(resolver.pod),
         node: resolver.node,
     };
@@ -123,6 +124,7 @@ pub fn awake_snapshot() -> Snapshot<'static> {
             names: names("web"),
             synced: true,
             watches_current: true,
+            proxies_may_lag: false,
             policy_pending: false,
             policy_failure: None,
             workload: Workload {
@@ -131,11 +133,12 @@ pub fn awake_snapshot() -> Snapshot<'static> {
                 ..Workload::default()
             },
             services: vec![service("web", PORT)],
+            headless: Vec::new(),
         }),
         resolvers: Resolvers {
             known: true,
             pods: vec![RESOLVER],
-            callers: Callers::default(),
+            ..Resolvers::default()
         },
         ..Snapshot::default()
     }

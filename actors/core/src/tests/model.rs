@@ -92,7 +92,8 @@ fn converges(mut world: World) -> bool {
 }
 
 #[test]
-fn the_invariants_hold_in_every_order_of_events() {
+#[ignore = "it takes half a minute; tests/run runs it"]
+fn the_invariants_hold_through_three_disturbances() {
     use Disturbance::*;
     check(Histories {
         planner: REAL_PLANNER,
@@ -103,7 +104,7 @@ fn the_invariants_hold_in_every_order_of_events() {
 
 /// There are too many kinds to try three of them all.
 #[test]
-fn they_also_hold_through_every_edit_of_the_spec_and_the_service() {
+fn the_invariants_hold_through_any_two_disturbances() {
     check(Histories {
         planner: REAL_PLANNER,
         disturbances: 2,

@@ -49,11 +49,12 @@ fn a_sleep_takes_the_cooldown_and_then_the_settle_time() {
 
 #[test]
 fn the_settle_time_starts_again_when_the_slices_or_the_view_lapse() {
-    let lapses: [fn(&mut Case); 4] = [
+    let lapses: [fn(&mut Case); 5] = [
         |case| case.service().slices.clear(),
         |case| case.service().slices[0].endpoints.clear(),
         |case| case.workload().replicas = Replicas::Unknown,
         |case| case.managed().watches_current = false,
+        |case| case.managed().proxies_may_lag = true,
     ];
     for (index, lapse) in lapses.into_iter().enumerate() {
         let mut case = Case::settled();

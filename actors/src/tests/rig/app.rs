@@ -11,6 +11,7 @@ pub struct App {
     network: Rc<FakeNetwork>,
     /// The plural of its workload's kind.
     plural: &'static str,
+    workload: Value,
     service: Value,
     spec: Value,
 }
@@ -29,6 +30,7 @@ impl App {
             api,
             network,
             plural: "deployments",
+            workload: json!({"selector": {"matchLabels": {"app": name}}}),
             service: json!({"selector": {"app": name}, "clusterIPs": ["10.96.0.1"], "ports": [{"name": "http", "port": 80}]}),
             spec: json!({"service": name, "scaleTargetRef": target, "cooldownPeriod": 60}),
         }
@@ -41,6 +43,29 @@ impl App {
 
     pub fn idle(self) -> Self {
         self.spec(trigger("vector(0)"))
+    }
+
+    pub fn workload(mut self, patch: Value) -> Self {
+        json_patch::merge(&mut self.workload, &patch);
+        self
+    }
+
+    /// Makes it sleep and wake with whatever needs it.
+    pub fn following(self) -> Self {
+        self.spec(json!({"triggers": [{"type": "dependents"}]}))
+    }
+
+    pub fn needing(self, names: &[&str]) -> Self {
+        let needs: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
+        self.spec(json!({"needs": needs}))
+    }
+
+    pub fn without_service(self) -> Self {
+        Self {
+            service: Value::Null,
+            ..self
+        }
+        .spec(json!({"service": null}))
     }
 
     pub fn service(mut self, patch: Value) -> Self {
@@ -63,16 +88,16 @@ impl App {
 
     pub fn create_workload(&self, replicas: i64) {
         let pod = json!({"spec": {"containers": [{"resources": {"requests": {"cpu": "500m"}}}]}});
-        self.api.put(
-            self.plural,
-            &self.name,
-            json!({"spec": {self.replicas_field(): replicas, "template": pod}}),
-        );
+        let mut spec = json!({self.replicas_field(): replicas, "template": pod});
+        json_patch::merge(&mut spec, &self.workload);
+        self.api.put(self.plural, &self.name, json!({"spec": spec}));
     }
 
     pub fn create_service(&self) {
-        self.api
-            .put("services", &self.name, json!({"spec": self.service}));
+        if !self.service.is_null() {
+            self.api
+                .put("services", &self.name, json!({"spec": self.service}));
+        }
     }
 
     pub fn create_elasti_service(&self) {
@@ -157,7 +182,15 @@ impl App {
             .unwrap()
     }
 
-    fn has_ready_pod(&self) -> bool {
+    /// The address of its first pod, even a terminating one.
+    pub fn pod_address(&self) -> Option<std::net::IpAddr> {
+        let slice = self
+            .api
+            .get("endpointslices", &format!("{}-pods", self.name));
+        slice["endpoints"][0]["addresses"][0].as_str()?.parse().ok()
+    }
+
+    pub fn has_ready_pod(&self) -> bool {
         self.api
             .get("endpointslices", &format!("{}-pods", self.name))["endpoints"][0]["conditions"]["ready"]
             == true

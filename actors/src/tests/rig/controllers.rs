@@ -19,11 +19,15 @@ pub const KINDS: [(&str, &str); 4] = [
 ];
 
 struct Pod {
+    name: String,
     number: usize,
     created: Instant,
+    /// When it was told to stop.
+    deleted: Option<Instant>,
 }
 
-/// A workload's pods never get further than a status in its `spec.stuck`, if it has one.
+/// A workload's pods never get further than a status in its `spec.stuck`, if it has one. They take
+/// its `spec.drainSeconds` to stop.
 pub async fn run_controllers(api: FakeApi) {
     let mut changes = api.changes();
     let mut workloads: HashMap<String, Vec<Pod>> = HashMap::new();
@@ -34,16 +38,27 @@ pub async fn run_controllers(api: FakeApi) {
                 let name = workload["metadata"]["name"].as_str().unwrap();
                 let wanted = workload["spec"][field].as_u64().unwrap() as usize;
                 let pods = workloads.entry(name.into()).or_default();
-                for pod in pods.drain(wanted.min(pods.len())..) {
-                    api.delete("pods", &format!("{name}-{}", pod.number));
+                let drain_time = seconds(workload["spec"]["drainSeconds"].as_u64().unwrap_or(0));
+                let is_stateful = workload["spec"]["serviceName"].is_string();
+                for pod in pods.iter_mut().skip(wanted) {
+                    pod.deleted.get_or_insert(Instant::now());
                 }
-                pods.resize_with(wanted, || {
+                let has_ended =
+                    |pod: &mut Pod| pod.deleted.is_some_and(|at| at.elapsed() >= drain_time);
+                for pod in pods.extract_if(.., has_ended) {
+                    api.delete("pods", &pod.name);
+                }
+                while pods.len() < wanted {
                     created += 1;
-                    Pod {
+                    pods.push(Pod {
+                        name: format!("{name}-{}", if is_stateful { pods.len() } else { created }),
                         number: created,
-                        created: Instant::now(),
-                    }
-                });
+                        // Those of a StatefulSet start one after the other.
+                        created: Instant::now()
+                            + READY_TIME * (is_stateful as u32 * pods.len() as u32),
+                        deleted: None,
+                    });
+                }
                 publish(&api, name, pods, &workload["spec"]["stuck"]);
             }
         }
@@ -52,7 +67,7 @@ pub async fn run_controllers(api: FakeApi) {
         let is_starting = workloads
             .values()
             .flatten()
-            .any(|pod| pod.created.elapsed() < READY_TIME);
+            .any(|pod| pod.created.elapsed() < READY_TIME || pod.deleted.is_some());
         let _ = timeout(
             if is_starting {
                 ADDRESS_TIME
@@ -68,26 +83,43 @@ pub async fn run_controllers(api: FakeApi) {
 fn publish(api: &FakeApi, workload: &str, pods: &[Pod], stuck: &Value) {
     let mut endpoints = Vec::new();
     for pod in pods {
-        let name = format!("{workload}-{}", pod.number);
+        let name = &pod.name;
+        let is_ready = pod.created.elapsed() >= READY_TIME;
         let address = format!("10.2.0.{}", pod.number);
         let has_address = stuck.is_null() && pod.created.elapsed() >= ADDRESS_TIME;
         let running =
             json!({"name": "app", "state": {"running": {"startedAt": "2026-01-01T12:00:00Z"}}});
         let status = if has_address {
-            json!({"podIP": address, "podIPs": [{"ip": address}], "containerStatuses": [running]})
+            json!({"podIP": address, "podIPs": [{"ip": address}], "containerStatuses": [running],
+                "conditions": [{"type": "Ready", "status": if is_ready { "True" } else { "False" }}]})
         } else {
             stuck.clone()
         };
         let container = json!({"name": "app", "readinessProbe": {"tcpSocket": {"port": 8080}}});
         let object = json!({"metadata": {"labels": {"app": workload}}, "spec": {"containers": [container]}, "status": status});
-        api.put("pods", &name, object);
+        api.put("pods", name, object);
 
         if has_address {
             endpoints.push(json!({
                 "addresses": [address],
-                "conditions": {"ready": pod.created.elapsed() >= READY_TIME},
-                "targetRef": {"name": name, "uid": api.get("pods", &name)["metadata"]["uid"]},
+                "conditions": {"ready": is_ready, "terminating": pod.deleted.is_some()},
+                "targetRef": {"name": name, "uid": api.get("pods", name)["metadata"]["uid"]},
             }));
+        }
+    }
+    // The server gives each stand-in an address.
+    for (index, service) in api.list("services").iter().enumerate() {
+        let metadata = &service["metadata"];
+        let name = metadata["name"].as_str().unwrap();
+        if name.starts_with(&format!("elasti-{workload}-"))
+            && !name.contains("-pvt-")
+            && service["spec"]["clusterIPs"].is_null()
+        {
+            api.patch(
+                "services",
+                name,
+                json!({"spec": {"clusterIPs": [format!("10.96.1.{index}")]}}),
+            );
         }
     }
     api.put(

@@ -3,7 +3,7 @@
 
 use super::controllers::kubernetes_slice;
 use crate::http::Network;
-use elasti_crds::report::{BEAT, Beat, Caller, Report};
+use elasti_crds::report::{BEAT, Beat, Caller, Report, Source};
 use elasti_fake_api::{FakeApi, millis};
 use futures_util::{FutureExt, future::LocalBoxFuture, stream};
 use reqwest::{Body, Request, RequestBuilder, Response};
@@ -12,6 +12,7 @@ use std::{
     cell::RefCell,
     collections::{HashMap, HashSet},
     convert::Infallible,
+    net::IpAddr,
     rc::Rc,
     time::Duration,
 };
@@ -38,6 +39,8 @@ pub struct Conditions {
     resolvers: Vec<ResolverState>,
     /// The ElastiServices for which a caller is held.
     pub held: HashSet<String>,
+    /// The ElastiServices for which a call from a known address is held.
+    pub held_from: HashMap<String, IpAddr>,
     /// The ElastiServices with a session through the first resolver, and how long each has been quiet.
     pub sessions: HashMap<String, Duration>,
     /// Whether Prometheus has been down at some time in the last cooldown.
@@ -168,7 +171,15 @@ impl FakeNetwork {
             let name = object["metadata"]["name"].as_str().unwrap();
             let ports = object["status"]["ports"].as_array().into_iter().flatten();
             let session = conditions.sessions.get(name).filter(|_| index == 0);
+            let peer = conditions.held_from.get(name);
             Report {
+                sources: Vec::from_iter(peer.map(|address| Source {
+                    address: *address,
+                    held: 1,
+                    open: 0,
+                    idle_millis: 60_000,
+                })),
+                others_idle_millis: None,
                 open: session.is_some().into(),
                 has_connections: session.is_some(),
                 idle_millis: session.map(|quiet_for| quiet_for.as_millis() as u64),
@@ -181,7 +192,7 @@ impl FakeNetwork {
                 ports: ports
                     .map(|port| port["resolverPort"].as_u64().unwrap() as u16)
                     .collect(),
-                held: conditions.held.contains(name).into(),
+                held: u32::from(conditions.held.contains(name)) + u32::from(peer.is_some()),
                 reachable: (object["status"]["phase"] == "Settling")
                     .then_some(state != ResolverState::Firewalled),
                 rules_skipped: conditions.rules_skipped,

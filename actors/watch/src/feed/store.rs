@@ -11,6 +11,11 @@ pub trait Item: PartialEq + 'static {
         None
     }
 
+    /// A hash by which it can be found without its key.
+    fn index_hash(&self) -> Option<u64> {
+        None
+    }
+
     /// Roughly the memory that it takes.
     fn bytes(&self) -> usize {
         size_of_val(self)
@@ -25,6 +30,9 @@ pub trait Item: PartialEq + 'static {
 /// What an entry takes besides its item: its key, and its places in the maps.
 const ENTRY_BYTES: usize = 160;
 
+/// The most items that can be found by one hash. Any further ones are left out of the index.
+const MAX_PER_HASH: usize = 64;
+
 /// The number of a listing. Later ones are greater.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub struct Listing(u64);
@@ -38,6 +46,7 @@ struct Entry<V> {
 pub(super) struct Store<V: Item> {
     entries: HashMap<Key, Entry<V>>,
     groups: HashMap<Key, Vec<Key>>,
+    index: HashMap<u64, Vec<Key>>,
     latest_listing: Listing,
     /// A feed of watched objects charges them to the cache's budget.
     pub(super) account: Option<Rc<CacheAccount>>,
@@ -56,6 +65,7 @@ impl<V: Item> Default for Store<V> {
         Self {
             entries: HashMap::new(),
             groups: HashMap::new(),
+            index: HashMap::new(),
             latest_listing: Listing::default(),
             account: None,
         }
@@ -70,6 +80,12 @@ impl<V: Item> Store<V> {
     pub(super) fn members(&self, group: &Key) -> Vec<Rc<V>> {
         let keys = self.groups.get(group).into_iter().flatten();
         keys.filter_map(|key| self.get(key)).collect()
+    }
+
+    pub(super) fn find(&self, hash: u64) -> Vec<(Key, Rc<V>)> {
+        let keys = self.index.get(&hash).into_iter().flatten();
+        keys.filter_map(|key| Some((key.clone(), self.get(key)?)))
+            .collect()
     }
 
     pub(super) fn all(&self) -> Vec<(Key, Rc<V>)> {
@@ -93,6 +109,8 @@ impl<V: Item> Store<V> {
 
         let old = self.entries.get(&key).map(|entry| &*entry.item);
         self.charge(&key, old, item.as_ref());
+        let old_hash = old.and_then(Item::index_hash);
+        self.reindex(&key, old_hash, item.as_ref().and_then(Item::index_hash));
         let new_group = item.as_ref().and_then(Item::group).cloned();
         let old = match item {
             Some(item) => self.entries.insert(
@@ -137,6 +155,27 @@ impl<V: Item> Store<V> {
         if let Some(account) = &self.account {
             let cost = |item: Option<&V>| item.map_or(0, |item| self.cost(key, item));
             account.change(key.namespace(), cost(before), cost(after));
+        }
+    }
+
+    fn reindex(&mut self, key: &Key, before: Option<u64>, after: Option<u64>) {
+        if before == after {
+            return;
+        }
+        if let Some(hash) = before
+            && let Some(keys) = self.index.get_mut(&hash)
+        {
+            keys.retain(|other| other != key);
+            if keys.is_empty() {
+                self.index.remove(&hash);
+            }
+        }
+        if let Some(hash) = after {
+            let keys = self
+                .index
+                .entry(hash)
+                .or_insert_with(|| Vec::with_capacity(1));
+            keys.extend((keys.len() < MAX_PER_HASH).then(|| key.clone()));
         }
     }
 

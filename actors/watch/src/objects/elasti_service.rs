@@ -20,6 +20,11 @@ use std::sync::Arc;
 const MAX_NAME_BYTES: usize = 512;
 /// A JSON map takes a whole node of a B-tree, however few its entries.
 const MAP_BYTES: usize = 700;
+/// The subscriptions, or the route, for each Service or stand-in besides the first.
+const SERVICE_BYTES: usize = 2 << 10;
+/// The addresses of the pods and the callers of a member of an application, and its place in the graph.
+const MEMBER_BYTES: usize = 6 << 10;
+const NEED_BYTES: usize = 160;
 
 /// An ElastiService.
 #[derive(Clone, Debug, PartialEq)]
@@ -95,7 +100,7 @@ impl ElastiService {
             .map_or(Err("it is missing".into()), decode);
         if spec.as_ref().is_ok_and(|spec| {
             let autoscaler = spec.autoscaler.as_ref().and_then(|it| it.name.as_deref());
-            has_long_name(&spec.service, &spec.scale_target_ref, autoscaler)
+            has_long_name(spec.services(), &spec.scale_target_ref, autoscaler)
         }) {
             let why =
                 format!("a name in spec is over the limit of {MAX_NAME_BYTES} bytes; correct it");
@@ -107,15 +112,24 @@ impl ElastiService {
         let mut status = status.and_then(Result::ok).unwrap_or_default();
         status.managed.take_if(|managed| {
             has_long_name(
-                &managed.service,
+                managed.services().collect(),
                 &managed.scale_target_ref,
                 managed.scaled_object.as_deref(),
             )
         });
+        status
+            .stand_ins
+            .retain(|own| own.name.len().max(own.service.len()) <= MAX_NAME_BYTES);
 
         // The text counts twice, since triggers and probe rules are copied to be used.
         let triggers = spec.iter().flat_map(|spec| &spec.triggers);
+        let (named, needs) = spec
+            .as_ref()
+            .map_or((0, 0), |spec| (spec.services().len(), spec.needs.len()));
         let bytes = size_of::<Self>()
+            + SERVICE_BYTES * named.max(status.services().count()).saturating_sub(1)
+            + MEMBER_BYTES * usize::from(status.in_application)
+            + NEED_BYTES * needs
             + 2 * object.size.bytes
             + 16 * object.size.values
             + MAP_BYTES
@@ -146,15 +160,17 @@ impl ElastiService {
 }
 
 /// Names are copied into conditions and metrics.
-fn has_long_name(service: &str, target: &ScaleTargetRef, autoscaler: Option<&str>) -> bool {
+fn has_long_name(services: Vec<&str>, target: &ScaleTargetRef, autoscaler: Option<&str>) -> bool {
     let names = [
-        service,
         &target.api_version,
         &target.kind,
         &target.name,
         autoscaler.unwrap_or_default(),
     ];
-    names.iter().any(|name| name.len() > MAX_NAME_BYTES)
+    names
+        .iter()
+        .chain(&services)
+        .any(|name| name.len() > MAX_NAME_BYTES)
 }
 
 fn count_maps(value: &Value) -> usize {

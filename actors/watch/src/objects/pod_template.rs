@@ -1,5 +1,6 @@
 //! A workload's pod template: what it requests, which is what sleep saves, and how its pods are known.
 
+use super::label;
 use k8s_openapi::api::core::v1::ContainerPort;
 use serde::{Deserialize, de::IgnoredAny};
 use std::collections::BTreeMap;
@@ -57,6 +58,8 @@ struct Container {
     #[serde(default)]
     resources: serde_json::Value,
     ports: Option<Vec<ContainerPort>>,
+    #[serde(default)]
+    lifecycle: serde_json::Value,
 }
 
 impl Template {
@@ -71,7 +74,27 @@ impl Template {
         total
     }
 
-    /// There is none unless the template's labels were kept.
+    /// The hashes of its labels.
+    pub(crate) fn label_hashes(&self, namespace: &str) -> Box<[u64]> {
+        let Self::Pod { metadata, .. } = self else {
+            return Box::default();
+        };
+        let labels = metadata.iter().flat_map(|own| &own.labels).flatten();
+        labels
+            .map(|(name, value)| label::hash(namespace, name, value))
+            .collect()
+    }
+
+    /// For how many seconds a terminating pod goes on serving, if its `preStop` hooks show that.
+    pub(crate) fn pre_stop_seconds(&self) -> Option<u64> {
+        let Self::Pod { spec, .. } = self else {
+            return None;
+        };
+        let each = spec.containers.iter().map(Container::pre_stop_seconds);
+        each.collect::<Option<Vec<_>>>()?.into_iter().max()
+    }
+
+    /// There is none if the template has no labels.
     pub(crate) fn identity(self) -> Option<PodIdentity> {
         let Self::Pod { metadata, spec } = self else {
             return None;
@@ -93,6 +116,14 @@ impl Template {
 }
 
 impl Container {
+    /// A hook that is no plain sleep may take any time.
+    fn pre_stop_seconds(&self) -> Option<u64> {
+        match &self.lifecycle["preStop"] {
+            serde_json::Value::Null => Some(0),
+            hook => hook["sleep"]["seconds"].as_u64(),
+        }
+    }
+
     /// A container that has only a limit requests that much.
     fn request(&self, resource: &str) -> f64 {
         let given = |field: &str| quantity(&self.resources[field][resource]);

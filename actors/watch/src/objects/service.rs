@@ -1,5 +1,6 @@
 //! Services.
 
+use super::label;
 use crate::{
     feed::Item,
     partial::{METADATA, PartialObject, resource_version},
@@ -29,12 +30,25 @@ pub struct Service {
     pub unsupported: Option<&'static str>,
     /// Whether its TCP callers can be held until a pod is up, even if it is unsupported.
     pub can_hold: bool,
+    /// Present if it has no cluster IP. Its callers can then be held only by way of a stand-in.
+    pub headless: Option<Box<Headless>>,
     /// Whether its `sessionAffinity` is ClientIP.
     pub has_client_affinity: bool,
     /// Whether its type is ClusterIP.
     pub is_cluster_ip: bool,
-    /// The UID of the ElastiService that owns it. Only a private Service has one.
+    /// The UID of the ElastiService that owns it. Only a private Service or a stand-in has one.
     pub owner_uid: Option<Box<str>>,
+    /// The hash of its selector's first term.
+    first_term: Option<u64>,
+}
+
+/// What matters only of a headless Service.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Headless {
+    /// Its `ipFamilies`, each `IPv4` or `IPv6`.
+    pub families: Vec<String>,
+    /// Whether DNS lists its pods before they are ready.
+    pub publishes_unready: bool,
 }
 
 /// A TCP port of a Service.
@@ -51,12 +65,17 @@ pub struct ServicePort {
 }
 
 impl Item for Service {
+    fn index_hash(&self) -> Option<u64> {
+        self.first_term
+    }
+
     fn bytes(&self) -> usize {
         let port = |port: &ServicePort| {
             160 + port.name.len() + port.app_protocol.as_deref().map_or(0, str::len)
         };
         let term = |(name, value): &(Box<str>, Box<str>)| 96 + name.len() + value.len();
         size_of::<Self>()
+            + 64 // its place in the index
             + self.uid.len()
             + self.owner_uid.as_deref().map_or(0, str::len)
             + self.ports.iter().map(port).sum::<usize>()
@@ -80,13 +99,22 @@ impl Service {
         } else {
             why_unsupported(&spec)
         };
-        let can_hold = why_never_holdable(&spec).is_none();
+        let can_hold = why_never_holdable(&spec).is_none() && !is_headless(&spec);
+        let headless = is_headless(&spec).then(|| Headless {
+            families: spec.ip_families.clone().unwrap_or(vec!["IPv4".into()]),
+            publishes_unready: spec.publish_not_ready_addresses == Some(true),
+        });
+        let namespace = object.metadata.namespace.as_deref().unwrap_or_default();
+        let first_term = spec.selector.iter().flatten().next();
+        let first_term = first_term.map(|(name, value)| label::hash(namespace, name, value));
         let addresses = spec.cluster_ips.iter().flatten();
         let selector = spec.selector.into_iter().flatten();
         Self {
             version: resource_version(&object.metadata),
             uid: object.metadata.uid.unwrap_or_default().into(),
             can_hold,
+            headless: headless.map(Box::new),
+            first_term,
             has_client_affinity: spec.session_affinity.as_deref() == Some("ClientIP"),
             ports: spec
                 .ports
@@ -116,6 +144,12 @@ impl Service {
         self.addresses.first().map(IpAddr::is_ipv6)
     }
 
+    /// Whether it selects pods whose labels have these hashes, in `namespace`.
+    pub fn selects(&self, namespace: &str, label_hashes: &[u64]) -> bool {
+        let mut terms = self.selector.iter();
+        terms.all(|(name, value)| label_hashes.contains(&label::hash(namespace, name, value)))
+    }
+
     /// Its selector, as a `labelSelector` query takes it.
     pub fn label_selector(&self) -> String {
         let terms = self
@@ -127,6 +161,14 @@ impl Service {
 }
 
 impl ServicePort {
+    /// The number that the callers of a headless Service dial, since nothing translates it.
+    pub fn number_on_pod(&self) -> u16 {
+        match self.target {
+            Some(IntOrString::Int(number)) => number.try_into().unwrap_or(self.port),
+            _ => self.port,
+        }
+    }
+
     fn reduce(port: v1::ServicePort) -> Option<Self> {
         if !is_tcp(&port) {
             return None;
@@ -138,6 +180,10 @@ impl ServicePort {
             target: port.target_port,
         })
     }
+}
+
+fn is_headless(spec: &v1::ServiceSpec) -> bool {
+    spec.cluster_ip.as_deref() == Some("None")
 }
 
 fn is_tcp(port: &v1::ServicePort) -> bool {
@@ -157,8 +203,8 @@ fn why_never_holdable(spec: &v1::ServiceSpec) -> Option<&'static str> {
         Some(
             "it is an ExternalName Service, which has no endpoints; name the Service that selects the pods",
         )
-    } else if spec.cluster_ip.as_deref() == Some("None") {
-        Some("it is headless, so callers dial pods directly; name a Service that has a cluster IP")
+    } else if is_headless(spec) && spec.ports.as_ref().is_none_or(Vec::is_empty) {
+        Some("it is headless and lists no ports; list those that its callers dial")
     } else if spec
         .selector
         .as_ref()
@@ -174,7 +220,7 @@ fn why_never_holdable(spec: &v1::ServiceSpec) -> Option<&'static str> {
 fn why_partly_holdable(spec: &v1::ServiceSpec) -> Option<&'static str> {
     let local = |policy: &Option<String>| policy.as_deref() == Some("Local");
     let ports = spec.ports.as_deref().unwrap_or_default();
-    if spec.publish_not_ready_addresses == Some(true) {
+    if spec.publish_not_ready_addresses == Some(true) && !is_headless(spec) {
         Some("publishNotReadyAddresses sends callers to pods that are still starting; remove it")
     } else if local(&spec.internal_traffic_policy) || local(&spec.external_traffic_policy) {
         Some(

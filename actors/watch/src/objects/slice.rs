@@ -61,6 +61,8 @@ pub struct Endpoint {
     pub ready: bool,
     /// Whether its pod is being deleted.
     pub terminating: bool,
+    /// Its `hostname`, by which DNS knows it within a headless Service.
+    pub hostname: Option<Box<str>>,
     /// Its pod.
     pub pod: Option<PodRef>,
     /// Its node.
@@ -87,7 +89,8 @@ impl Item for Slice {
                 .pod
                 .as_ref()
                 .map_or(0, |pod| pod.name.len() + pod.uid.len());
-            size_of::<Endpoint>() + 48 + pod + endpoint.node.as_deref().map_or(0, str::len)
+            let texts = endpoint.node.iter().chain(&endpoint.hostname);
+            size_of::<Endpoint>() + 48 + pod + texts.map(|text| text.len()).sum::<usize>()
         };
         let owner = match &self.author {
             SliceAuthor::Elasti {
@@ -118,11 +121,12 @@ impl Slice {
             &[
                 whole("addresses"),
                 whole("conditions"),
+                whole("hostname"),
                 whole("nodeName"),
                 fields("targetRef", &[whole("name"), whole("uid")]),
             ],
         )
-        .at_most(1024, 16_384),
+        .at_most(1100, 17_408),
     ];
 
     /// Where the API server has the kind.
@@ -219,6 +223,7 @@ impl Endpoint {
                 && conditions.serving.unwrap_or(true)
                 && !terminating,
             terminating,
+            hostname: endpoint.hostname.map(Into::into),
             pod,
             node: endpoint.node_name.map(Into::into),
         })

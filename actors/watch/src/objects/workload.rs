@@ -1,17 +1,22 @@
-//! Workloads of any kind: Deployments, StatefulSets, Rollouts and custom ones.
+//! Workloads of any kind: Deployments, StatefulSets, Rollouts, CronJobs and custom ones.
 
-use super::pod_template::{PodIdentity, Requests, Template};
+use super::{
+    pod_template::{PodIdentity, Requests, Template},
+    switch::Switch,
+};
 use crate::{
     feed::Item,
     partial::{METADATA, PartialObject, resource_version},
     read::{Field, fields, whole},
     text::brief,
 };
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::Selector;
 use serde::Deserialize;
 use serde_json::Value;
 
 /// A workload that is not being deleted.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
     /// Its `resourceVersion`.
     pub version: u64,
@@ -27,6 +32,27 @@ pub struct Workload {
     pub creation_failure: Option<Box<str>>,
     /// Its pods' labels and ports, if they are asked for and it has a pod template.
     pub pods: Option<Box<PodIdentity>>,
+    /// The hashes of its pods' labels.
+    pub label_hashes: Box<[u64]>,
+    /// Its `spec.selector`, as a `labelSelector` query takes it.
+    pub selector: Option<Box<str>>,
+    /// For how many seconds a terminating pod goes on serving, if its template shows that.
+    pub pre_stop_seconds: Option<u32>,
+    /// The kind and name of the object that controls it.
+    pub controller: Option<Box<str>>,
+    /// For a StatefulSet: how its pods are named in DNS.
+    pub pod_names: Option<Box<PodNames>>,
+    /// For a kind that sleeps by a patch: the state of that.
+    pub switch: Option<Box<Switch>>,
+}
+
+/// How a StatefulSet's pods are named in DNS.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodNames {
+    /// The headless Service under which they are.
+    pub service: Box<str>,
+    /// The ordinal of the first.
+    pub first_ordinal: u32,
 }
 
 impl Item for Workload {
@@ -38,8 +64,19 @@ impl Item for Workload {
                 .map(|text| 64 + text.len())
                 .sum::<usize>()
         };
+        let texts = [&self.creation_failure, &self.selector, &self.controller];
         size_of::<Self>()
-            + self.creation_failure.as_deref().map_or(0, str::len)
+            + texts
+                .into_iter()
+                .flatten()
+                .map(|text| 16 + text.len())
+                .sum::<usize>()
+            + size_of_val(&*self.label_hashes)
+            + self
+                .pod_names
+                .as_ref()
+                .map_or(0, |names| 64 + names.service.len())
+            + self.switch.as_deref().map_or(0, Switch::bytes)
             + self.pods.as_deref().map_or(0, identity)
     }
 }
@@ -71,40 +108,73 @@ impl WorkloadDetail {
             ],
         )
         .at_most(64, 512);
-        const REQUESTS: Field = fields("spec", &[fields("containers", &[whole("resources")])]);
+        const RESOURCES: Field = whole("resources");
+        const PRE_STOP: Field = fields("lifecycle", &[fields("preStop", &[whole("sleep")])]);
+        const REQUESTS: Field = fields("spec", &[fields("containers", &[RESOURCES, PRE_STOP])]);
         const PORTS: Field = fields(
             "spec",
             &[
-                fields("containers", &[whole("resources"), whole("ports")]),
+                fields("containers", &[RESOURCES, PRE_STOP, whole("ports")]),
                 fields("initContainers", &[whole("ports")]),
             ],
         );
         const LABELS: Field = fields("metadata", &[whole("labels")]);
+        const SELECTOR: Field = whole("selector").at_most(4, 64);
+        const SERVICE: Field = whole("serviceName").at_most(1, 1);
+        const ORDINALS: Field = whole("ordinals").at_most(1, 2);
 
-        const SCALE: Field = fields(
-            "spec",
-            &[REPLICAS, fields("template", &[REQUESTS]).at_most(64, 2048)],
-        );
-        const IDENTITY: Field = fields(
-            "spec",
-            &[
-                REPLICAS,
-                fields("template", &[LABELS, PORTS]).at_most(64, 2048),
-            ],
-        );
+        const SHORT: Field = fields("template", &[LABELS, REQUESTS]).at_most(64, 2048);
+        const SCALE: Field = fields("spec", &[REPLICAS, SELECTOR, SERVICE, ORDINALS, SHORT]);
+        const LONG: Field = fields("template", &[LABELS, PORTS]).at_most(64, 2048);
+        const IDENTITY: Field = fields("spec", &[REPLICAS, SELECTOR, SERVICE, ORDINALS, LONG]);
         match self {
-            Self::Scale => const { &[METADATA, SCALE.at_most(66, 2100), STATUS] },
-            Self::PodIdentity => const { &[METADATA, IDENTITY.at_most(66, 2100), STATUS] },
+            Self::Scale => const { &[METADATA, SCALE.at_most(72, 2200), STATUS] },
+            Self::PodIdentity => const { &[METADATA, IDENTITY.at_most(72, 2200), STATUS] },
+        }
+    }
+
+    pub(crate) fn reducer(self) -> fn(PartialObject<Spec, Status>) -> Option<Workload> {
+        match self {
+            Self::Scale => |object| {
+                let workload = Workload::reduce(object)?;
+                Some(Workload {
+                    pods: None,
+                    ..workload
+                })
+            },
+            Self::PodIdentity => Workload::reduce,
         }
     }
 }
 
 // A custom kind may have any type of value under these names, and must still decode.
 #[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
 pub(crate) struct Spec {
-    #[serde(default)]
     replicas: Value,
+    selector: Value,
+    service_name: Value,
+    ordinals: Value,
     template: Option<Template>,
+}
+
+impl Spec {
+    fn selector(&self) -> Option<Box<str>> {
+        let selector = LabelSelector::deserialize(&self.selector).ok()?;
+        let query = Selector::try_from(selector).ok()?.to_string();
+        (!query.is_empty()).then(|| query.into())
+    }
+
+    fn pod_names(&self) -> Option<PodNames> {
+        Some(PodNames {
+            service: self.service_name.as_str()?.into(),
+            first_ordinal: self.ordinals["start"]
+                .as_u64()
+                .unwrap_or(0)
+                .try_into()
+                .ok()?,
+        })
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -137,7 +207,16 @@ impl Status {
 }
 
 impl Workload {
-    pub(crate) fn reduce(object: PartialObject<Spec, Status>) -> Option<Self> {
+    /// Reduces an object of a kind that sleeps by a patch.
+    pub fn reduce_switched(object: PartialObject<Value, Value>) -> Option<Self> {
+        object.metadata.deletion_timestamp.is_none().then(|| Self {
+            version: resource_version(&object.metadata),
+            switch: Some(Box::new(Switch::of(&object))),
+            ..Self::default()
+        })
+    }
+
+    fn reduce(object: PartialObject<Spec, Status>) -> Option<Self> {
         if object.metadata.deletion_timestamp.is_some() {
             return None;
         }
@@ -148,8 +227,22 @@ impl Workload {
             condition["type"] == "ReplicaFailure" && condition["status"] == "True"
         });
 
+        let mut owners = object.metadata.owner_references.iter().flatten();
+        let controller = owners.find(|owner| owner.controller == Some(true));
+        let namespace = object.metadata.namespace.as_deref().unwrap_or_default();
+        let template = spec.template.as_ref();
+
         Some(Self {
             version: resource_version(&object.metadata),
+            label_hashes: template
+                .map(|own| own.label_hashes(namespace))
+                .unwrap_or_default(),
+            selector: spec.selector(),
+            pre_stop_seconds: template.and_then(|own| own.pre_stop_seconds()?.try_into().ok()),
+            controller: controller
+                .map(|owner| brief(&format!("{} {}", owner.kind, owner.name)).into()),
+            pod_names: spec.pod_names().map(Box::new),
+            switch: None,
             is_observed: status
                 .observed_generation()
                 .is_none_or(|observed| Some(observed) >= object.metadata.generation),

@@ -1,14 +1,20 @@
 //! What one Service's callers have taken of the budget. The operator is told as that changes.
 
-use super::{budget::Budget, load::Load, tenant::Tenant};
+use super::{
+    budget::Budget,
+    load::Load,
+    sources::{Call, Sources},
+    tenant::Tenant,
+};
 use crate::{
     metrics::{self, ServiceMetrics},
     outbox::{Sender, Urgency},
 };
-use elasti_crds::report::{BEAT, Caller};
+use elasti_crds::report::{BEAT, Caller, Report};
 use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
+    net::IpAddr,
     rc::Rc,
     time::Duration,
 };
@@ -29,12 +35,22 @@ pub(crate) struct Account {
     hold_was_reported: Cell<bool>,
     /// Who is being forwarded, by a number that grows with each.
     forwarded: RefCell<BTreeMap<u64, Caller>>,
+    /// The callers by address, once the Service has been part of an application.
+    sources: RefCell<Option<Box<Sources>>>,
+}
+
+/// Counts a call under its address, until this is dropped.
+pub(crate) struct SourceCount {
+    account: Rc<Account>,
+    address: IpAddr,
+    call: Call,
 }
 
 /// Counts a request or a tunnel as being forwarded, until this is dropped.
 pub(crate) struct Forwarding {
     ticket: Ticket,
     number: u64,
+    _source: Option<Box<SourceCount>>,
 }
 
 /// A share of the budget. It is given back when this is dropped.
@@ -54,6 +70,7 @@ impl Account {
             last_activity: Cell::default(),
             hold_was_reported: Cell::default(),
             forwarded: RefCell::default(),
+            sources: RefCell::default(),
         })
     }
 
@@ -132,16 +149,41 @@ impl Account {
         Forwarding {
             ticket: self.take(Load::FORWARDING),
             number,
+            _source: self.count_source(caller.address, Call::Open),
         }
     }
 
+    /// From now on, keeps its callers' addresses for the reports.
+    pub(crate) fn keep_sources(&self) {
+        let new = || Box::new(Sources::new(self.last_activity.get()));
+        self.sources.borrow_mut().get_or_insert_with(new);
+    }
+
+    pub(crate) fn count_held_source(self: &Rc<Self>, address: IpAddr) -> Option<Box<SourceCount>> {
+        self.count_source(address, Call::Held)
+    }
+
+    fn count_source(self: &Rc<Self>, address: IpAddr, call: Call) -> Option<Box<SourceCount>> {
+        let is_counted = self.sources.borrow_mut().as_mut()?.begin(address, call);
+        is_counted.then(|| {
+            Box::new(SourceCount {
+                account: self.clone(),
+                address,
+                call,
+            })
+        })
+    }
+
     /// The caller who has been forwarded for longest.
-    pub(crate) fn oldest_forwarded(&self) -> Option<Caller> {
+    fn oldest_forwarded(&self) -> Option<Caller> {
         self.forwarded.borrow().values().next().copied()
     }
 
     /// Takes note that something which is being forwarded has carried data.
-    pub(crate) fn note_data(&self) {
+    pub(crate) fn note_data(&self, caller: IpAddr) {
+        if let Some(sources) = &mut *self.sources.borrow_mut() {
+            sources.note_activity(caller);
+        }
         self.last_activity.set(Some(Instant::now()));
         self.outbox.send(Urgency::NextBeat);
     }
@@ -177,19 +219,32 @@ impl Account {
 
     /// Asks the operator for a pod, unless an earlier caller who is still held has done so.
     pub(crate) fn request_wake(&self) {
-        if self.load.get().held == 1 {
+        // Within an application, the earlier caller may be one who does not count.
+        if self.load.get().held == 1 || self.sources.borrow().is_some() {
             self.outbox.send(Urgency::AheadOfBacklog);
         }
     }
 
-    /// The load, for a report to an operator.
-    pub(crate) fn report(&self) -> Load {
+    /// Adds its callers to the report on its ElastiService, which may have other Services too.
+    pub(crate) fn add_to(&self, report: &mut Report) {
         let load = self.load.get();
         if load.held > 0 {
             self.hold_was_reported.set(true);
             metrics::count_report_of_held_caller();
         }
-        load
+        report.held += load.held as u32;
+        report.open += load.open as u32;
+        report.example = report.example.or(self.oldest_forwarded());
+        report.has_connections |= load.has_connections();
+
+        let millis = |at: Option<Instant>| at.map(|at| at.elapsed().as_millis() as u64);
+        let least = |one: Option<u64>, other| one.into_iter().chain(other).min();
+        report.idle_millis = least(report.idle_millis, millis(self.last_activity.get()));
+        if let Some(sources) = &*self.sources.borrow() {
+            let others = millis(sources.others_active_at());
+            report.others_idle_millis = least(report.others_idle_millis, others);
+            report.add_sources(sources.report());
+        }
     }
 
     fn note_change(&self, change: Load) {
@@ -255,6 +310,14 @@ impl Drop for Forwarding {
             .forwarded
             .borrow_mut()
             .remove(&self.number);
+    }
+}
+
+impl Drop for SourceCount {
+    fn drop(&mut self) {
+        if let Some(sources) = &mut *self.account.sources.borrow_mut() {
+            sources.end(self.address, self.call);
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 
 use super::pod_probe::ProbeClient;
 use crate::admission::Account;
-use elasti_crds::StartingPod;
+use elasti_crds::{ProbeProtocol, StartingPod};
 use elasti_watch::{Endpoint, Listener, PodCheck, PodRef, task::Task};
 use std::{net::IpAddr, rc::Rc, time::Duration};
 use tokio::{
@@ -14,6 +14,8 @@ use tokio::{
 /// The pause between two tries is half a percent of the time waited so far, within these bounds.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(5);
 const LONGEST_PAUSE: Duration = Duration::from_millis(250);
+/// PostgreSQL forks a process, and logs a line, for each try.
+const SHORTEST_POSTGRES_PAUSE: Duration = Duration::from_millis(25);
 /// A pod that has had no caller for this long is left in peace.
 const UNWANTED_AFTER: Duration = Duration::from_secs(1);
 /// The operator lists no more than this, but a tenant can write the status too.
@@ -111,6 +113,11 @@ impl Prober {
     /// marks it ready.
     async fn run(self) {
         let began = Instant::now();
+        let mut probes = self.pod.probes.iter();
+        let shortest = match probes.any(|probe| probe.protocol == ProbeProtocol::Postgres) {
+            true => SHORTEST_POSTGRES_PAUSE,
+            false => SHORTEST_PAUSE,
+        };
         loop {
             let passes = self.is_wanted() && self.passes_all().await;
             if self.result.send_replace(passes) != passes {
@@ -121,7 +128,7 @@ impl Prober {
             } else {
                 began.elapsed() / 200
             };
-            sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
+            sleep(pause.clamp(shortest, LONGEST_PAUSE)).await;
         }
     }
 

@@ -1,5 +1,6 @@
 //! Runs one of a pod's own probes, as the kubelet would.
 
+use super::database::{postgres_is_ready, redis_is_ready};
 use crate::{executor::LocalExecutor, socket::dial};
 use bytes::Bytes;
 use elasti_crds::{PodProbe, ProbeProtocol};
@@ -47,6 +48,8 @@ impl ProbeClient {
                 ProbeProtocol::Tcp => dial(address).await.is_ok(),
                 ProbeProtocol::Http => self.get("http", address, probe).await,
                 ProbeProtocol::Https => self.get("https", address, probe).await,
+                ProbeProtocol::Postgres => postgres_is_ready(address).await.unwrap_or(false),
+                ProbeProtocol::Redis => redis_is_ready(address).await.unwrap_or(false),
                 ProbeProtocol::Grpc => {
                     Box::pin(grpc_health(address, &probe.path)).await == Some(true)
                 }

@@ -31,6 +31,11 @@ impl Reachability {
     /// How many of each port's pods are worth dialling.
     pub(crate) const PODS_PER_PORT: usize = 3;
 
+    /// Whether there is anything to check.
+    pub(crate) fn has_addresses(&self) -> bool {
+        self.check.is_some()
+    }
+
     /// Checks these addresses, unless that has been done. Returns whether they can be reached, once
     /// that is known. `route` is told when a check ends.
     pub(crate) fn follow(

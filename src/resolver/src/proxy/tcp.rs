@@ -22,6 +22,7 @@ pub(super) async fn serve(mut connection: Connection) {
     let port = connection.port.clone();
     let peer = connection.peer;
     let waiter = Waiter {
+        address: peer,
         is_browser: false,
         is_stream: false,
     };
@@ -93,7 +94,10 @@ pub(super) async fn tunnel(
     };
     let caller = end(Side::Caller, &connection.stream);
     let pod = end(Side::Pod, &upstream.stream);
-    let (activity, buffers) = (Activity::new(&connection.port), &upstream.buffers);
+    let (activity, buffers) = (
+        Activity::new(&connection.port, connection.peer),
+        &upstream.buffers,
+    );
 
     let upload_ended = Cell::new(false);
     let download_ended = Cell::new(false);

@@ -97,3 +97,35 @@ async fn while_settling_it_reports_whether_any_pod_accepts_a_connection() {
     })
     .await;
 }
+
+/// Plays a database that gives these answers in turn, and checks that only the last releases a caller.
+async fn only_the_last_answer_releases(protocol: &str, request_end: &str, answers: &[&str]) {
+    Rig::run(async |rig| {
+        let (web, server) = (rig.asleep("web", "http").await, Pod::listen().await);
+        let pod = starting_pod(&web, json!({"protocol": protocol, "port": server.port()})).await;
+        let mut caller = web.call(GET).await;
+        for answer in answers {
+            pod.expect_no_connection().await;
+            let mut probe = server.accept().await;
+            probe.read_through(request_end).await;
+            probe.send(answer).await;
+        }
+        pod.answer_get().await;
+        caller.expect(OK).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn postgres_is_ready_once_it_asks_for_a_password_or_refuses_the_role() {
+    let starting = "E\0\0\0\x13SFATAL\0C57P03\0\0";
+    for ready in ["R\0\0\0\x08\0\0\0\x03", "E\0\0\0\x13SFATAL\0C28000\0\0"] {
+        only_the_last_answer_releases("postgres", "postgres\0\0", &["", starting, ready]).await;
+    }
+}
+
+#[tokio::test]
+async fn redis_is_ready_only_once_it_says_pong() {
+    let answers = ["-LOADING wait\r\n", "-NOAUTH sign in\r\n", "+PONG\r\n"];
+    only_the_last_answer_releases("redis", "PING\r\n", &answers).await;
+}

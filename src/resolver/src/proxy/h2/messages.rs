@@ -56,9 +56,10 @@ pub(super) fn own_reply(head: &Parts, port: &Port) -> Option<Reply> {
     own_answer(port, head.method.as_str(), target, headers.iter().copied())
 }
 
-pub(super) fn waiter(head: &Parts) -> Waiter {
+pub(super) fn waiter(head: &Parts, address: IpAddr) -> Waiter {
     let header = |name| head.headers.get(name).map(HeaderValue::as_bytes);
     Waiter {
+        address,
         is_stream: true,
         is_browser: is_navigation(
             head.method.as_str(),

@@ -50,7 +50,7 @@ impl Stream {
             None => tokio::select! {
                 biased;
                 _ = poll_fn(|context| self.respond.poll_reset(context)) => return,
-                held = link.port.hold(messages::waiter(&head), link.connect(load)) => held.flatten(),
+                held = link.port.hold(messages::waiter(&head, link.peer), link.connect(load)) => held.flatten(),
             },
         };
         match pod {
@@ -105,7 +105,7 @@ impl Stream {
         let upload = async {
             let passed = |length| {
                 link.meter.passed_on(length);
-                account.note_data();
+                link.port.note_data(link.peer);
             };
             match has_body {
                 true => match relay(&mut body, &mut to_pod, passed).await {
@@ -158,7 +158,11 @@ impl Stream {
         if is_whole {
             return Ok(());
         }
-        match relay(&mut body, &mut to_caller, |_| account.note_data()).await {
+        match relay(&mut body, &mut to_caller, |_| {
+            self.link.port.note_data(self.link.peer)
+        })
+        .await
+        {
             Ok(()) => Ok(()),
             Err(Break::Receiver(reason)) => Err(reason),
             Err(Break::Sender(reason)) => {

@@ -82,6 +82,7 @@ impl Exchange<'_> {
             sender_reset: &caller_reset,
             receiver_reset: &pod_reset,
             port,
+            caller: *peer,
             buffers: &upstream.buffers,
             large_head: None,
         };
@@ -92,6 +93,7 @@ impl Exchange<'_> {
             sender_reset: &pod_reset,
             receiver_reset: &caller_reset,
             port,
+            caller: *peer,
             buffers: &upstream.buffers,
             large_head: None,
         };

@@ -30,6 +30,7 @@ pub(super) struct Relay<'a> {
     pub(super) sender_reset: &'a Cell<bool>,
     pub(super) receiver_reset: &'a Cell<bool>,
     pub(super) port: &'a Port,
+    pub(super) caller: std::net::IpAddr,
     pub(super) buffers: &'a Buffers,
     /// The charge for a head that is larger than the buffers.
     pub(super) large_head: Option<Ticket>,
@@ -95,7 +96,7 @@ impl Relay<'_> {
             }
             head_length = 0;
             self.read_more().await?;
-            self.port.account.note_data();
+            self.port.note_data(self.caller);
         }
     }
 

@@ -214,6 +214,7 @@ impl Session {
         self.release_upstream().await;
         let (port, peer) = (self.connection.port.clone(), self.connection.peer);
         let waiter = Waiter {
+            address: peer,
             is_browser: request.is_browser,
             is_stream: false,
         };

@@ -4,7 +4,7 @@
 //! period, whatever was in flight. A pool copes well with one that closes between two queries.
 
 use crate::port::Port;
-use std::{cell::Cell, time::Duration};
+use std::{cell::Cell, net::IpAddr, time::Duration};
 use tokio::time::{Instant, sleep};
 
 /// The silence that is waited for at first.
@@ -23,6 +23,7 @@ pub(super) enum Side {
 /// What one tunnel has carried. Only its own task touches this.
 pub(super) struct Activity<'a> {
     port: &'a Port,
+    caller: IpAddr,
     last_sender: Cell<Side>,
     last_data: Cell<Instant>,
     /// How many of its two directions have bytes on their way.
@@ -33,9 +34,10 @@ pub(super) struct Activity<'a> {
 pub(super) struct Transfer<'a>(&'a Activity<'a>);
 
 impl<'a> Activity<'a> {
-    pub(super) fn new(port: &'a Port) -> Self {
+    pub(super) fn new(port: &'a Port, caller: IpAddr) -> Self {
         Self {
             port,
+            caller,
             last_sender: Cell::new(Side::Pod),
             last_data: Cell::new(Instant::now()),
             transfers: Cell::new(0),
@@ -45,7 +47,7 @@ impl<'a> Activity<'a> {
     pub(super) fn transfer_from(&self, sender: Side) -> Transfer<'_> {
         self.last_sender.set(sender);
         self.transfers.update(|count| count + 1);
-        self.port.account.note_data();
+        self.port.note_data(self.caller);
         Transfer(self)
     }
 

@@ -1,0 +1,13 @@
+//! Which workloads need which, and what follows from that for each.
+//!
+//! Each member's actor reports a [`Usage`]. The namespace's [`Graph`] answers each with a
+//! [`Standing`]. The members that `needs` connects, in either direction, are one application.
+
+mod graph;
+mod messages;
+mod order;
+mod peers;
+
+pub use graph::Graph;
+pub use messages::{BrokenNeed, Name, Need, PodPresence, Standing, Usage};
+pub use peers::{Origin, Peers};

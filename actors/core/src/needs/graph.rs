@@ -1,0 +1,227 @@
+//! The `needs` of one namespace, and the usage that each member has reported.
+
+use super::{
+    messages::{BrokenNeed, Name, Need, PodPresence, Standing, Usage},
+    order::Edges,
+    peers::{Peer, Peers},
+};
+use crate::time::Time;
+use std::{
+    collections::{BTreeMap, HashMap},
+    convert::identity,
+    sync::Arc,
+};
+
+/// The ElastiServices of one namespace that need another, or that another needs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Graph {
+    members: BTreeMap<Name, Member>,
+    peers: Arc<Peers>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Member {
+    epoch: u64,
+    needs: Vec<Need>,
+    /// There is none until its actor has reported.
+    usage: Option<Usage>,
+    /// Its pods have been wanted, and so may have work to finish when they drain. Those that were
+    /// started only for another's last calls have none. Otherwise two members could wake each other
+    /// in turn for ever, each with its last calls.
+    has_been_wanted: bool,
+}
+
+impl Graph {
+    /// Adds a member, or changes its needs. Under a new `epoch` it has to report again.
+    pub fn put(&mut self, name: Name, epoch: u64, mut needs: Vec<Need>) {
+        needs.retain(|need| need.name != name);
+        let earlier = self.members.remove(&name);
+        let member = match earlier.filter(|member| member.epoch == epoch) {
+            Some(earlier) => Member { needs, ..earlier },
+            None => Member {
+                epoch,
+                needs,
+                usage: None,
+                has_been_wanted: true,
+            },
+        };
+        self.members.insert(name, member);
+    }
+
+    /// Removes a member.
+    pub fn remove(&mut self, name: &str) {
+        self.members.remove(name);
+    }
+
+    /// A member's epoch.
+    pub fn epoch(&self, name: &str) -> Option<u64> {
+        self.members.get(name).map(|member| member.epoch)
+    }
+
+    /// The members' names.
+    pub fn members(&self) -> impl Iterator<Item = &Name> {
+        self.members.keys()
+    }
+
+    /// Takes in a member's usage, unless that answers an earlier epoch.
+    pub fn report(&mut self, name: &str, epoch: u64, usage: Usage) {
+        let member = self.members.get_mut(name);
+        if let Some(member) = member.filter(|member| member.epoch == epoch) {
+            let was_draining = member
+                .usage
+                .as_ref()
+                .is_some_and(|own| own.pods == PodPresence::Draining);
+            member.has_been_wanted &= match usage.pods {
+                PodPresence::Gone => false,
+                PodPresence::Running => !was_draining,
+                PodPresence::Draining => true,
+            };
+            member.usage = Some(usage);
+        }
+    }
+
+    /// Works out every member's standing, in time that is linear in the members and their needs.
+    pub fn judge(&mut self, now: Time) -> Vec<(Name, Standing)> {
+        let view = View::of(&self.members);
+        let (applications, cycles) = (view.needs.applications(), view.needs.cycles());
+
+        let wants = view.needs_and_calls(&applications);
+        let in_use = wants.needed_by(view.those(|usage| usage.in_use), identity);
+        let is_called = |usage: &Usage| usage.in_use && usage.caller_waiting;
+        let called = wants.needed_by(view.those(is_called), identity);
+        let has_pods = view.those(|usage| usage.pods != PodPresence::Gone);
+        let running = view.needs.needed_by(has_pods, |member| cycles[member]);
+        let silent = (0..view.names.len()).filter(|member| view.usage(*member).is_none());
+        let silent = view.needs.needed_by(silent, identity);
+
+        let name = |member: usize| view.names[member].clone();
+        let mut present = BTreeMap::new();
+        let mut wanted = vec![false; view.names.len()];
+        let mut has_dependents = vec![false; view.names.len()];
+        for (member, needed) in view.needs.0.iter().enumerate() {
+            for dependency in needed {
+                has_dependents[*dependency] = true;
+            }
+            let Some(usage) = view.usage(member) else {
+                continue;
+            };
+            wanted[member] = usage.in_use || in_use[member].is_some();
+            let is_finishing =
+                usage.pods == PodPresence::Draining && view.members[member].has_been_wanted;
+            let peer = Peer {
+                application: name(applications[member]),
+                calls_count: wanted[member] || is_finishing,
+            };
+            let addresses = usage.pod_addresses.iter();
+            present.extend(addresses.map(|address| (*address, peer.clone())));
+        }
+        let peers = self.peers.followed_by(present, now);
+        if peers != *self.peers {
+            self.peers = Arc::new(peers);
+        }
+
+        let standing = |member: usize| Standing {
+            epoch: view.members[member].epoch,
+            application: name(applications[member]),
+            has_dependents: has_dependents[member],
+            needed_by: in_use[member].map(name),
+            caller_waiting: called[member].is_some(),
+            sleeps_after: running[member].or(silent[member]).map(name),
+            starts_after: view.awaited_need(member, &cycles),
+            broken_need: view.broken_need(member),
+            peers: self.peers.clone(),
+        };
+        let members = 0..view.names.len();
+        let standings = members
+            .map(|index| (name(index), standing(index)))
+            .collect();
+        for (member, is_wanted) in self.members.values_mut().zip(wanted) {
+            member.has_been_wanted |= is_wanted;
+        }
+        standings
+    }
+}
+
+/// The members, by index.
+struct View<'a> {
+    names: Vec<&'a Name>,
+    members: Vec<&'a Member>,
+    needs: Edges,
+}
+
+impl<'a> View<'a> {
+    fn of(members: &'a BTreeMap<Name, Member>) -> Self {
+        let names: Vec<_> = members.keys().collect();
+        let needed = |member: &Member| {
+            let needs = member.needs.iter();
+            needs
+                .filter_map(|need| names.binary_search(&&need.name).ok())
+                .collect()
+        };
+        Self {
+            needs: Edges(members.values().map(needed).collect()),
+            members: members.values().collect(),
+            names,
+        }
+    }
+
+    fn index(&self, need: &Need) -> Option<usize> {
+        self.names.binary_search(&&need.name).ok()
+    }
+
+    fn usage(&self, member: usize) -> Option<&'a Usage> {
+        self.members[member].usage.as_ref()
+    }
+
+    fn those(&self, test: impl Fn(&Usage) -> bool) -> impl Iterator<Item = usize> {
+        (0..self.names.len()).filter(move |member| self.usage(*member).is_some_and(&test))
+    }
+
+    /// A member that has called another of its application needs it too, for as long as the calling
+    /// pod lives. Its later calls go direct, where nobody would see them.
+    fn needs_and_calls(&self, applications: &[usize]) -> Edges {
+        let reported =
+            || (0..self.names.len()).filter_map(|index| Some((index, self.usage(index)?)));
+        let mut owners = HashMap::new();
+        for (member, usage) in reported() {
+            owners.extend(usage.pod_addresses.iter().map(|address| (address, member)));
+        }
+
+        let mut edges = self.needs.clone();
+        for (called, usage) in reported() {
+            let addresses = usage.caller_addresses.iter();
+            for &caller in addresses.filter_map(|address| owners.get(address)) {
+                if applications[caller] == applications[called] {
+                    edges.0[caller].push(called);
+                }
+            }
+        }
+        edges
+    }
+
+    /// Within a cycle nobody could start first, so `wait` is waived there.
+    fn awaited_need(&self, member: usize, cycles: &[usize]) -> Option<Name> {
+        let is_ready = |needed: usize| {
+            cycles[needed] == cycles[member]
+                || self.usage(needed).is_some_and(|usage| usage.is_direct)
+        };
+        let mut awaited = self.members[member].needs.iter().filter(|need| need.wait);
+        let unready = awaited.find(|need| !self.index(need).is_some_and(is_ready))?;
+        Some(unready.name.clone())
+    }
+
+    fn broken_need(&self, member: usize) -> Option<BrokenNeed> {
+        let broken = self.members[member].needs.iter().filter_map(|need| {
+            let fault = match self.index(need) {
+                Some(needed) => Some(self.usage(needed)?.fault?),
+                None => None,
+            };
+            Some(BrokenNeed {
+                name: need.name.clone(),
+                fault,
+                wait: need.wait,
+            })
+        });
+        broken.min_by_key(|need| !need.wait)
+    }
+}

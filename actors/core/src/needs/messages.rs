@@ -1,0 +1,92 @@
+//! What a member of an application tells the graph, and what it is told.
+
+use super::peers::Peers;
+use std::{net::IpAddr, sync::Arc};
+
+/// The name of an ElastiService.
+pub type Name = Arc<str>;
+
+/// One entry of `spec.needs`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Need {
+    /// The ElastiService that is needed.
+    pub name: Name,
+    /// Whether the dependent starts only once new connections to that one go direct.
+    pub wait: bool,
+}
+
+/// What a member's actor knows of its own workload.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Usage {
+    /// Its own callers, triggers, cooldown or schedule would keep it awake.
+    pub in_use: bool,
+    /// A caller is being held for it.
+    pub caller_waiting: bool,
+    /// Whether it has pods.
+    pub pods: PodPresence,
+    /// It has a ready pod, and new connections no longer go to the resolvers.
+    pub is_direct: bool,
+    /// The reason of its `Ready` condition, if that keeps it from being woken.
+    pub fault: Option<&'static str>,
+    /// The addresses of its pods.
+    pub pod_addresses: Vec<IpAddr>,
+    /// The addresses that have called it through a resolver.
+    pub caller_addresses: Vec<IpAddr>,
+}
+
+/// Whether a workload has pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum PodPresence {
+    /// It has none, and asks for none.
+    #[default]
+    Gone,
+    /// It has been put to sleep, and its last pods or Jobs are finishing their work.
+    Draining,
+    /// It asks for pods, or nobody can tell.
+    Running,
+}
+
+/// What the rest of its application means for one member.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Standing {
+    /// It changes whenever the graph has forgotten this member's usage, which must then be sent again.
+    pub epoch: u64,
+    /// The same for all members of one application.
+    pub application: Name,
+    /// Some other ElastiService needs it.
+    pub has_dependents: bool,
+    /// A member that is in use and needs it, however indirectly.
+    pub needed_by: Option<Name>,
+    /// A caller is being held for such a member.
+    pub caller_waiting: bool,
+    /// A dependent that must sleep first: it has pods, or has not reported.
+    pub sleeps_after: Option<Name>,
+    /// A dependency with `wait` that is not ready.
+    pub starts_after: Option<Name>,
+    /// A dependency that cannot be woken.
+    pub broken_need: Option<BrokenNeed>,
+    /// The pods of the namespace's applications.
+    pub peers: Arc<Peers>,
+}
+
+impl Standing {
+    /// Whether the two differ in more than their peers.
+    pub fn differs_from(&self, other: &Self) -> bool {
+        let same_peers = Self {
+            peers: other.peers.clone(),
+            ..self.clone()
+        };
+        same_peers != *other
+    }
+}
+
+/// A dependency that is missing or cannot be woken.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BrokenNeed {
+    /// Its name.
+    pub name: Name,
+    /// The reason of its own `Ready` condition. There is none if it does not exist.
+    pub fault: Option<&'static str>,
+    /// The dependent does not start without it.
+    pub wait: bool,
+}

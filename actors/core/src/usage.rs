@@ -1,0 +1,64 @@
+//! What a member of an application reports of itself.
+
+use crate::{
+    custody::Duty,
+    machine::Outcome,
+    needs::{PodPresence, Usage},
+    phase::Phase,
+    problem::Problem,
+    reason::Reason,
+    snapshot::{Replicas, Snapshot, Workload},
+};
+
+/// The report of an ElastiService that manages nothing.
+pub(crate) fn without_workload(snapshot: &Snapshot, problem: Option<Problem>) -> Usage {
+    Usage {
+        // The workload that it names may well be running, and may need what the spec says.
+        pods: match snapshot.metadata.deleting {
+            true => PodPresence::Gone,
+            false => PodPresence::Running,
+        },
+        fault: problem.map(|problem| problem.name()),
+        ..Usage::default()
+    }
+}
+
+/// What a decision has found of a managed workload.
+pub(crate) struct Decided<'a> {
+    pub(crate) duty: Duty,
+    pub(crate) phase: Option<Phase>,
+    pub(crate) outcome: &'a Outcome,
+    pub(crate) problem: Option<Problem<'a>>,
+    /// Some slice of ours sends new connections to the resolvers.
+    pub(crate) published: bool,
+    pub(crate) caller_waiting: bool,
+}
+
+pub(crate) fn of(snapshot: &Snapshot, workload: &Workload, decided: &Decided) -> Usage {
+    let sources = snapshot.resolvers.sources.iter();
+    let mut caller_addresses: Vec<_> = sources.filter_map(|source| source.address).collect();
+    caller_addresses.sort();
+    caller_addresses.dedup();
+
+    let fault = match decided.outcome.reason {
+        Reason::Suspended => Some(Reason::Suspended.name()),
+        _ => decided
+            .problem
+            .filter(Problem::stops_wake)
+            .map(|problem| problem.name()),
+    };
+    Usage {
+        // A workload that is handed back is woken, and cannot work without what it needs.
+        in_use: decided.outcome.in_use || decided.duty == Duty::HandBack,
+        caller_waiting: decided.caller_waiting,
+        pods: match workload.replicas {
+            Replicas::Count(1..) | Replicas::Unknown => PodPresence::Running,
+            _ if workload.has_pods => PodPresence::Draining,
+            _ => PodPresence::Gone,
+        },
+        is_direct: decided.phase == Some(Phase::Awake) && !decided.published,
+        fault,
+        pod_addresses: workload.pod_addresses.clone(),
+        caller_addresses,
+    }
+}

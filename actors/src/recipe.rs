@@ -1,0 +1,142 @@
+//! Sleep recipes: how to stop and start a kind of workload that must not be scaled.
+
+use elasti_crds::{ScaleTargetRef, names::is_api_version};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+/// In a recipe's `podLabels`, this stands for the name of the workload.
+const NAME: &str = "$name";
+
+/// One entry of the Helm value `sleepRecipes`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Recipe {
+    pub(crate) api_version: String,
+    pub(crate) kind: String,
+    /// The kind's plural, as RBAC names it.
+    pub(crate) resource: String,
+    /// The labels of a workload's pods.
+    pod_labels: BTreeMap<String, String>,
+    /// The merge patches that put it to sleep and wake it.
+    pub(crate) sleep: Value,
+    pub(crate) wake: Value,
+}
+
+impl Recipe {
+    /// Reads a JSON list of recipes. An empty text has none.
+    pub fn parse_all(text: &str) -> Result<Vec<Self>, String> {
+        if text.trim().is_empty() {
+            return Ok(Vec::new());
+        }
+        let recipes: Vec<Self> = serde_json::from_str(text)
+            .map_err(|error| format!("{error}; correct the Helm value sleepRecipes"))?;
+        for recipe in &recipes {
+            if let Err(why) = recipe.check() {
+                let kind = &recipe.kind;
+                return Err(format!("the sleep recipe for {kind} {why}"));
+            }
+        }
+        Ok(recipes)
+    }
+
+    fn check(&self) -> Result<(), &'static str> {
+        let mut woken = self.sleep.clone();
+        json_patch::merge(&mut woken, &self.wake);
+        if !is_api_version(&self.api_version) || !is_api_version(&self.resource) {
+            Err("needs an apiVersion such as example.com/v1, and a resource such as widgets")
+        } else if !self.pod_labels.values().any(|value| value.contains(NAME)) {
+            Err("needs podLabels of which one has $name in its value")
+        } else if !is_allowed_patch(&self.sleep) || !is_allowed_patch(&self.wake) {
+            Err("may patch only spec, metadata.annotations and metadata.labels")
+        } else if self.is_asleep(&woken) {
+            Err("has a wake patch that does not undo its sleep patch; set the same fields in both")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The built-in recipe. A CronJob's pods are found through its Jobs.
+    pub(crate) fn cron_job() -> Self {
+        Self {
+            api_version: "batch/v1".into(),
+            kind: "CronJob".into(),
+            resource: "cronjobs".into(),
+            pod_labels: BTreeMap::new(),
+            sleep: json!({"spec": {"suspend": true}}),
+            wake: json!({"spec": {"suspend": false}}),
+        }
+    }
+
+    pub(crate) fn is_for(&self, target: &ScaleTargetRef) -> bool {
+        self.api_version == target.api_version && self.kind == target.kind
+    }
+
+    /// Whether the sleep patch would change nothing in an object.
+    pub(crate) fn is_asleep(&self, object: &Value) -> bool {
+        let mut patched = object.clone();
+        json_patch::merge(&mut patched, &self.sleep);
+        patched == *object
+    }
+
+    /// The `labelSelector` for one workload's pods, unless this is the recipe for CronJobs.
+    pub(crate) fn pod_selector(&self, workload: &str) -> Option<String> {
+        let labels = self.pod_labels.iter();
+        let terms = labels.map(|(name, value)| format!("{name}={}", value.replace(NAME, workload)));
+        terms.reduce(|all, term| format!("{all},{term}"))
+    }
+}
+
+fn is_allowed_patch(patch: &Value) -> bool {
+    let has_only = |map: &Value, names: &[&str]| {
+        let fields = map.as_object();
+        fields.is_some_and(|fields| fields.keys().all(|name| names.contains(&name.as_str())))
+    };
+    let metadata = &patch["metadata"];
+    has_only(patch, &["metadata", "spec"])
+        && (metadata.is_null() || has_only(metadata, &["annotations", "labels"]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(change: Value) -> Result<Vec<Recipe>, String> {
+        let mut recipe = json!({
+            "apiVersion": "example.com/v1", "kind": "Database", "resource": "databases",
+            "podLabels": {"database": "$name", "role": "server"},
+            "sleep": {"spec": {"off": true}}, "wake": {"spec": {"off": null}},
+        });
+        json_patch::merge(&mut recipe, &change);
+        Recipe::parse_all(&json!([recipe]).to_string())
+    }
+
+    #[test]
+    fn a_recipe_finds_its_pods_and_knows_its_own_patch() {
+        let recipe = parse(json!({})).unwrap().remove(0);
+        assert_eq!(
+            recipe.pod_selector("db").unwrap(),
+            "database=db,role=server"
+        );
+        assert!(recipe.is_asleep(&json!({"spec": {"off": true, "size": 3}})));
+        assert!(!recipe.is_asleep(&json!({"spec": {"off": false}})));
+        assert!(!recipe.is_asleep(&json!({"spec": null})));
+    }
+
+    #[test]
+    fn a_recipe_that_could_not_work_is_refused_with_its_cause() {
+        for (change, words) in [
+            (json!({"wake": {"spec": {"off": true}}}), "does not undo"),
+            (
+                json!({"sleep": {"status": {"off": true}}}),
+                "may patch only",
+            ),
+            (json!({"podLabels": {"database": "db"}}), "$name"),
+            (json!({"resource": "../secrets"}), "such as widgets"),
+            (json!({"sleeep": {}}), "unknown field `sleeep`"),
+        ] {
+            let error = parse(change).unwrap_err();
+            assert!(error.contains(words), "{error}");
+        }
+    }
+}

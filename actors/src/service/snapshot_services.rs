@@ -1,0 +1,223 @@
+//! The part of the core's snapshot that is about Services and their slices.
+
+use super::{
+    managed::ManagedState,
+    observation::Observation,
+    service_state::{Role, ServiceState},
+    stand_ins::{HeadlessState, WantedStandIn},
+};
+use crate::{
+    cluster::{private_service, slices::address_type},
+    kubeelasti,
+};
+use elasti_core::snapshot::*;
+use elasti_watch::{self as watch, SliceAuthor};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+pub(super) fn pod_id(endpoint: &watch::Endpoint) -> PodId {
+    let hasher = BuildHasherDefault::<DefaultHasher>::default();
+    PodId(match &endpoint.pod {
+        Some(pod) => hasher.hash_one(pod),
+        None => hasher.hash_one(endpoint.address),
+    })
+}
+
+pub(super) fn service<'a>(
+    seen: &'a Observation,
+    managed: &ManagedState,
+    state: &'a ServiceState,
+    grants_recorded: bool,
+) -> Service<'a> {
+    let uid = &*seen.object.uid;
+    let grants = seen.grants(&state.key);
+    let own_private = state
+        .private
+        .as_ref()
+        .filter(|private| private.owner_uid.as_deref() == Some(uid));
+    let is_surplus = matches!(
+        state.role,
+        Role::StandIn {
+            is_surplus: true,
+            ..
+        }
+    );
+    Service {
+        name: state.key.name(),
+        is_stand_in: state.role != Role::Named,
+        is_surplus_stand_in: is_surplus,
+        spec: state
+            .public
+            .as_deref()
+            .map(|public| service_spec(seen, managed, public, is_surplus)),
+        grants: grants
+            .map(|grant| PortGrant {
+                name: &grant.name,
+                resolver_port: grant.resolver_port,
+            })
+            .collect(),
+        grants_recorded,
+        port_shortage: seen.assignment.port_shortage.as_deref(),
+        slices: state
+            .slices
+            .iter()
+            .filter_map(|slice| our_slice(slice, state, uid))
+            .collect(),
+        has_kubeelasti_slice: kubeelasti::their_slice(&state.slices).is_some(),
+        private: match (own_private, &state.public) {
+            (None, _) => PrivateService::Absent,
+            (Some(private), Some(public)) if private_service::twin_of(public).matches(private) => {
+                PrivateService::Current
+            }
+            (Some(_), _) => PrivateService::Outdated,
+        },
+    }
+}
+
+fn service_spec<'a>(
+    seen: &Observation,
+    managed: &ManagedState,
+    service: &'a watch::Service,
+    is_surplus: bool,
+) -> ServiceSpec<'a> {
+    let why_unsupported = service.unsupported.or(why_nothing_wakes(seen, managed));
+    let ports = waking_ports(seen, service).filter(|_| !is_surplus);
+    ServiceSpec {
+        unsupported: why_unsupported.map(|why| Unsupported {
+            why,
+            can_hold: service.can_hold,
+        }),
+        ports: ports.map(declared).collect(),
+        families: service.addresses.iter().copied().map(Family::of).collect(),
+    }
+}
+
+fn declared(port: &watch::ServicePort) -> ServicePort<'_> {
+    ServicePort {
+        name: &port.name,
+        app_protocol: port.app_protocol.as_deref(),
+    }
+}
+
+fn waking_ports<'a>(
+    seen: &Observation,
+    service: &'a watch::Service,
+) -> impl Iterator<Item = &'a watch::ServicePort> {
+    service.ports.iter().filter(|port| {
+        let spec = seen.object.spec.as_ref();
+        !spec.is_ok_and(|spec| spec.ignores_port(&port.name, port.port))
+    })
+}
+
+fn why_nothing_wakes(seen: &Observation, managed: &ManagedState) -> Option<&'static str> {
+    let is_ignored = |state: &ServiceState| {
+        let public = state.public.as_ref();
+        public.is_some_and(|public| waking_ports(seen, public).next().is_none())
+    };
+    managed.named_services().all(is_ignored).then_some(
+        "spec.wake.ignore.ports names all of its ports, so no caller could wake it; leave one out",
+    )
+}
+
+fn our_slice<'a>(slice: &'a watch::Slice, state: &ServiceState, uid: &str) -> Option<Slice<'a>> {
+    let SliceAuthor::Elasti {
+        owner_uid,
+        service_uid,
+    } = &slice.author
+    else {
+        return None;
+    };
+    let family = [Family::V4, Family::V6].into_iter().find(|family| {
+        *slice.name == elasti_crds::names::slice(state.key.name(), address_type(*family))
+    });
+    let ports = slice.ports.iter().map(|port| PortGrant {
+        name: &port.name,
+        resolver_port: port.port,
+    });
+    let endpoints = slice.endpoints.iter().map(|endpoint| Endpoint {
+        address: endpoint.address,
+        state: match (endpoint.ready, endpoint.terminating) {
+            (true, _) => EndpointState::Ready,
+            (false, true) => EndpointState::Terminating,
+            (false, false) => EndpointState::Unready,
+        },
+        hostname: endpoint.hostname.as_deref(),
+        pod: endpoint.pod.as_ref().map(pod_ref),
+        node: endpoint.node.as_deref(),
+    });
+    Some(Slice {
+        name: &slice.name,
+        family,
+        owned_by_service: service_uid.as_ref() == state.public.as_ref().map(|public| &public.uid),
+        owner: match owner_uid.as_deref() {
+            None => SliceOwner::Nobody,
+            Some(owner) if owner == uid => SliceOwner::This,
+            Some(_) => SliceOwner::Another,
+        },
+        ports: ports.collect(),
+        endpoints: endpoints.collect(),
+    })
+}
+
+pub(super) fn pod_ref(pod: &watch::PodRef) -> PodRef<'_> {
+    PodRef {
+        name: &pod.name,
+        uid: &pod.uid,
+    }
+}
+
+pub(super) fn headless<'a>(
+    seen: &Observation,
+    managed: &'a ManagedState,
+    state: &'a HeadlessState,
+) -> HeadlessService<'a> {
+    let (service, uid) = (&state.service, &*seen.object.uid);
+    let public = service.public.as_deref();
+    let facts = public.and_then(|public| public.headless.as_deref());
+    let publishes_unready = facts.is_some_and(|facts| facts.publishes_unready);
+
+    let stand_in = |wanted: &'a WantedStandIn| {
+        let stored = wanted.stored.as_deref();
+        let own = stored.filter(|stored| stored.owner_uid.as_deref() == Some(uid));
+        let pods = || {
+            service.pod_endpoints().filter(|endpoint| {
+                let name = endpoint.pod.as_ref().map(|pod| &*pod.name);
+                !endpoint.terminating && (wanted.pod.is_none() || wanted.pod.as_deref() == name)
+            })
+        };
+        let listed = pods().filter(|endpoint| endpoint.ready || publishes_unready);
+        StandIn {
+            hostname: wanted.pod.as_deref(),
+            is_current: own.is_some_and(|own| wanted.spec.matches(own)),
+            addresses: own.map_or(&[], |own| &own.addresses),
+            listed_pods: listed.map(pod_id).collect(),
+            has_ready_pod: pods().any(|endpoint| endpoint.ready),
+        }
+    };
+    let port = |port: &'a watch::ServicePort| HeadlessPort {
+        declared: declared(port),
+        number: port.number_on_pod(),
+    };
+    let families = facts.iter().flat_map(|facts| &facts.families);
+    let family = |name: &String| {
+        if name == "IPv6" {
+            Family::V6
+        } else {
+            Family::V4
+        }
+    };
+    let slices = service.slices.iter();
+    HeadlessService {
+        name: service.key.name(),
+        unsupported: state.unsupported.or(why_nothing_wakes(seen, managed)),
+        ports: public
+            .into_iter()
+            .flat_map(|own| &own.ports)
+            .map(port)
+            .collect(),
+        families: families.map(family).collect(),
+        stand_ins: state.stand_ins.iter().map(stand_in).collect(),
+        slices: slices
+            .filter_map(|slice| our_slice(slice, service, uid))
+            .collect(),
+    }
+}

@@ -1,0 +1,106 @@
+//! Workloads that sleep by a patch: CronJobs, and kinds that have a sleep recipe.
+
+use super::rig::{App, Rig, throughout, trigger, until};
+use crate::Recipe;
+use elasti_fake_api::seconds;
+use serde_json::{Value, json};
+
+const MARKER: &str = "elasti.truefoundry.com/suspended";
+
+fn cron_job(rig: &Rig, suspend: bool) -> App {
+    rig.api
+        .put("cronjobs", "report", json!({"spec": {"suspend": suspend}}));
+    let target = json!({"scaleTargetRef": {"apiVersion": "batch/v1", "kind": "cronjobs"}});
+    let app = rig.app("report").without_service().idle().spec(target);
+    app.create_elasti_service();
+    app
+}
+
+/// Whether the CronJob is suspended, and whether it has our marker.
+fn state(rig: &Rig) -> [bool; 2] {
+    let object = rig.api.get("cronjobs", "report");
+    [
+        object["spec"]["suspend"] == true,
+        object["metadata"]["annotations"][MARKER].is_string(),
+    ]
+}
+
+fn patch(rig: &Rig, patch: Value) {
+    rig.api.patch("cronjobs", "report", patch);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cron_job_is_suspended_and_what_it_needs_waits_for_its_running_job() {
+    Rig::run(async |rig| {
+        let report = cron_job(rig, false);
+        report.edit(json!({"needs": [{"name": "db"}]}));
+        let db = rig.app("db").following().awake().await;
+        patch(rig, json!({"status": {"active": [{"name": "report-1"}]}}));
+        report.reaches("Asleep").await;
+        assert_eq!(state(rig), [true, true]);
+        throughout(seconds(200), "the Job has its database", || db.is("Awake")).await;
+
+        patch(rig, json!({"status": null}));
+        db.sleeps().await;
+        report.edit(trigger("vector(1)"));
+        report.reaches("Awake").await;
+        assert_eq!((state(rig), db.replicas()), ([false, false], 1));
+
+        report.edit(trigger("vector(0)"));
+        report.reaches("Asleep").await;
+        rig.api.delete("elastiservices", "report");
+        until("it to be handed back", || state(rig) == [false, false]).await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cron_job_that_its_owner_has_suspended_stays_so() {
+    Rig::run(async |rig| {
+        let report = cron_job(rig, false);
+        report.reaches("Asleep").await;
+        patch(rig, json!({"spec": {"suspend": false}}));
+        until("our marker to go", || state(rig) == [false, false]).await;
+
+        patch(rig, json!({"spec": {"suspend": true}}));
+        report.edit(trigger("vector(1)"));
+        report.says("Asleep", "Suspended", "someone else").await;
+        throughout(seconds(100), "it is left alone", || {
+            state(rig) == [true, false]
+        })
+        .await;
+        rig.api.delete("elastiservices", "report");
+        until("it to go", || rig.api.list("elastiservices").is_empty()).await;
+        assert_eq!(state(rig), [true, false]);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_recipe_patches_the_owner_and_the_workload_that_it_owns_gets_a_warning() {
+    Rig::run(async |rig| {
+        let recipe = json!([{
+            "apiVersion": "example.com/v1", "kind": "Database", "resource": "databases", "podLabels": {"app": "$name"},
+            "sleep": {"metadata": {"annotations": {"hibernate": "on"}}},
+            "wake": {"metadata": {"annotations": {"hibernate": "off"}}},
+        }]);
+        rig.config.recipes = Recipe::parse_all(&recipe.to_string()).unwrap();
+        rig.restart().await;
+        rig.api.put("databases", "db", json!({"spec": {"instances": 1}}));
+        let db = rig.app("db").awake().await;
+        let owner = json!({"apiVersion": "example.com/v1", "kind": "Database", "name": "db", "uid": "1", "controller": true});
+        rig.api.patch("deployments", "db", json!({"metadata": {"ownerReferences": [owner]}}));
+        db.says("Warning", "CheckSpec", "controlled by Database db").await;
+
+        db.edit(trigger("vector(0)"));
+        db.edit(json!({"scaleTargetRef": {"apiVersion": "example.com/v1", "kind": "Database"}}));
+        let hibernates = |value: &str| rig.api.get("databases", "db")["metadata"]["annotations"]["hibernate"] == value;
+        until("the sleep patch", || hibernates("on")).await;
+        assert_eq!(db.replicas(), 1, "scaling is left to its own operator");
+        db.scale(0);
+        db.sleeps().await;
+        db.set_held(true);
+        until("the wake patch", || hibernates("off")).await;
+    })
+    .await;
+}

@@ -1,0 +1,83 @@
+//! The part of a workload that a sleep recipe patches, such as a CronJob's `suspend`.
+
+use crate::{
+    partial::PartialObject,
+    read::{Field, fields, whole},
+};
+use elasti_crds::SUSPENDED_BY_US;
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+/// The most running Jobs of one CronJob whose names are kept.
+const MAX_JOBS: usize = 16;
+
+/// The state of a workload that sleeps by a patch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Switch {
+    /// The fields that the sleep patch sets, as JSON. Text takes a tenth of the room of a tree.
+    fields: Box<str>,
+    /// Whether it has the annotation that marks a suspension as ours.
+    pub is_marked: bool,
+    /// For a CronJob: its Jobs that have not ended.
+    pub active_jobs: Vec<Box<str>>,
+}
+
+impl Switch {
+    /// The object, as far as the sleep patch concerns it.
+    pub fn fields(&self) -> Value {
+        serde_json::from_str(&self.fields).unwrap_or_default()
+    }
+
+    /// The fields to keep of a kind that has this sleep patch. The result is never freed, so this is
+    /// for the administrator's recipes alone, once each.
+    pub fn shape(sleep_patch: &Value) -> &'static [Field] {
+        const ACTIVE_JOBS: Field = fields("status", &[fields("active", &[whole("name")])]);
+        let metadata = &sleep_patch["metadata"];
+        let mut annotations = fields_of(&metadata["annotations"]);
+        annotations.push(whole(SUSPENDED_BY_US));
+        let metadata = vec![
+            whole("name"),
+            whole("namespace"),
+            whole("resourceVersion"),
+            whole("deletionTimestamp"),
+            fields("annotations", annotations.leak()).at_most(4, 64),
+            fields("labels", fields_of(&metadata["labels"]).leak()),
+        ];
+        let shape = vec![
+            fields("metadata", metadata.leak()),
+            fields("spec", fields_of(&sleep_patch["spec"]).leak()).at_most(4, 256),
+            ACTIVE_JOBS.at_most(64, 2048),
+        ];
+        shape.leak()
+    }
+
+    pub(super) fn of(object: &PartialObject<Value, Value>) -> Self {
+        let metadata = json!({"annotations": object.annotations(), "labels": object.labels()});
+        let status = object.status.as_ref();
+        let jobs = status.and_then(|status| status["active"].as_array());
+        let names = jobs
+            .into_iter()
+            .flatten()
+            .filter_map(|job| job["name"].as_str());
+        Self {
+            fields: json!({"metadata": metadata, "spec": object.spec})
+                .to_string()
+                .into(),
+            is_marked: object.annotations().contains_key(SUSPENDED_BY_US),
+            active_jobs: names.take(MAX_JOBS).map(Into::into).collect(),
+        }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        let jobs = self.active_jobs.iter().map(|name| 32 + name.len());
+        size_of::<Self>() + self.fields.len() + jobs.sum::<usize>()
+    }
+}
+
+fn fields_of(patch: &Value) -> Vec<Field> {
+    let field = |(name, value): (&String, &Value)| match value {
+        Value::Object(_) => fields(name.clone().leak(), fields_of(value).leak()),
+        _ => whole(name.clone().leak()),
+    };
+    patch.as_object().into_iter().flatten().map(field).collect()
+}

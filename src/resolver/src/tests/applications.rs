@@ -1,0 +1,99 @@
+//! Workloads with several Services or stand-ins, and the addresses of their callers.
+
+use super::{
+    rig::{LOOPBACK, Rig, Service, unused_port},
+    wire::{GET, OK, Pod, settle},
+};
+use serde_json::json;
+
+/// A second Service of `web`, as its ElastiService's status records it.
+async fn second_service(
+    rig: &Rig,
+    web: &Service,
+    name: &str,
+    status: serde_json::Value,
+) -> Service {
+    let second = rig.record(name, "http", unused_port());
+    rig.api.delete("elastiservices", name);
+    let ports = json!([
+        {"name": "http", "port": 80, "resolverPort": web.resolver_port},
+        {"service": name, "name": "http", "port": 80, "resolverPort": second.resolver_port},
+    ]);
+    web.patch(json!({"status": status})).await;
+    web.patch(json!({"status": {"ports": ports}})).await;
+    web.reports(|report| report.ports.len() == 2).await;
+    second
+}
+
+#[tokio::test]
+async fn each_service_of_a_workload_leads_to_its_own_pods_and_they_are_reported_together() {
+    Rig::run(async |rig| {
+        let web = rig.asleep("web", "http").await;
+        let status = json!({"managed": {"otherServices": ["admin"]}});
+        let admin = second_service(&rig, &web, "admin", status).await;
+        let (_held, mut caller) = (web.call(GET).await, admin.call(GET).await);
+        web.holds(2).await;
+
+        let pod = admin.start_pod().await;
+        pod.answer_get().await;
+        caller.expect(OK).await;
+        web.holds(1).await;
+
+        // The first Service selects no ready pod, which is no reason to stay awake.
+        web.patch(json!({"status": {"phase": "Settling"}})).await;
+        web.reports(|report| report.reachable == Some(true)).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn callers_are_reported_by_address_only_within_an_application() {
+    Rig::run(async |rig| {
+        let web = rig.asleep("web", "http").await;
+        let _earlier = web.call(GET).await;
+        web.holds(1).await;
+        assert_eq!(web.report().sources, []);
+
+        web.patch(json!({"status": {"inApplication": true}})).await;
+        let later = web.call(GET).await;
+        web.holds(2).await;
+        let report = web.report();
+        assert_eq!(
+            (report.sources[0].address, report.sources[0].held),
+            (LOOPBACK, 1)
+        );
+        assert!(report.others_idle_millis.is_some());
+
+        later.reset();
+        web.reports(|report| report.sources[0].held == 0).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_workloads_own_pods_reach_each_other_before_they_are_ready_and_are_never_held() {
+    Rig::run(async |rig| {
+        let headless = rig.asleep("db", "http").await;
+        let status = json!({"standIns": [{"name": "stand-in", "service": "db"}]});
+        let stand_in = second_service(&rig, &headless, "stand-in", status).await;
+        let pod = Pod::listen().await;
+        stand_in.list_pod(pod.port(), json!({"ready": false}));
+        let mut early = stand_in.call(GET).await;
+        headless.holds(1).await;
+        pod.expect_no_connection().await;
+
+        // All callers are on loopback, so from here on they are the workload's own pods.
+        headless.list_endpoint(unused_port(), json!({"ready": false}));
+        pod.answer_get().await;
+        early.expect(OK).await;
+        headless.holds(0).await;
+
+        stand_in.list_pod(pod.port(), json!({"ready": false, "terminating": true}));
+        settle().await;
+        let mut late = stand_in.call(GET).await;
+        settle().await;
+        assert_eq!(headless.report().held, 0);
+        late.expect("HTTP/1.1 503").await;
+    })
+    .await;
+}
