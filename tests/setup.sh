@@ -29,4 +29,5 @@ load_test_images() {
   tests/cluster image local/fixture:test "$BUILD_DIR/fixture"
   tests/cluster image local/peers:test busybox etcd openssl haproxy nginx ngx_stream_module.so
   tests/cluster image docker.io/library/memcached:1.6 memcached
+  tests/images
 }

@@ -5,11 +5,13 @@
 #![expect(clippy::unwrap_used, reason = "a panic is the report, in helpers too")]
 
 mod beside {
+    mod applications;
     mod autoscaling;
     mod commands;
     mod cycle;
     mod early_release;
     mod edges;
+    mod headless;
     mod http;
     mod lifecycle;
     mod limits;

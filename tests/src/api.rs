@@ -4,7 +4,7 @@ use crate::*;
 use futures_util::{AsyncBufReadExt, Stream, StreamExt};
 use hyper::Request;
 
-const GROUPS: [(&str, &[&str]); 12] = [
+const GROUPS: [(&str, &[&str]); 14] = [
     (
         "admissionregistration.k8s.io/v1",
         &["ValidatingWebhookConfiguration"],
@@ -17,6 +17,8 @@ const GROUPS: [(&str, &[&str]); 12] = [
     ("networking.k8s.io/v1", &["Ingress", "NetworkPolicy"]),
     ("keda.sh/v1alpha1", &["ScaledObject"]),
     ("argoproj.io/v1alpha1", &["Rollout"]),
+    ("batch/v1", &["CronJob", "Job"]),
+    ("postgresql.cnpg.io/v1", &["Cluster"]),
     ("example.com/v1", &["Widget"]),
     ("apiextensions.k8s.io/v1", &["CustomResourceDefinition"]),
     (

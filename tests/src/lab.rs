@@ -45,6 +45,7 @@ impl Deref for Lab {
 pub fn values(changes: Value) -> String {
     let mut values = json!({
         "global": {"image": {"registry": "local", "tag": std::env::var("ELASTI_TAG").unwrap()}},
+        "sleepRecipes": {"cloudnativepg": {"enabled": true}},
         "elastiController": {
             "extraScaleTargets": [{"apiGroup": "example.com", "resource": "widgets"}],
             "manager": {"env": {

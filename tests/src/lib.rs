@@ -10,6 +10,7 @@ pub mod api;
 pub mod app;
 pub mod callers;
 pub mod crowds;
+pub mod example;
 pub mod faults;
 pub mod fleet;
 pub mod lab;

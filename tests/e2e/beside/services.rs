@@ -107,7 +107,10 @@ async fn ports_of_an_ipv6_node_port_service_can_be_edited_while_asleep() {
 async fn a_service_that_cannot_be_intercepted_says_so_and_stays_awake() {
     let lab = Lab::shared("unsupported").await;
     let cases = [
-        (json!({"clusterIP": "None"}), "headless"),
+        (
+            json!({"clusterIP": "None", "ports": null}),
+            "lists no ports",
+        ),
         (
             json!({"type": "ExternalName", "externalName": "example.test"}),
             "ExternalName",

@@ -11,9 +11,68 @@ const CRD: &str = "elastiservices.elasti.truefoundry.com";
 #[tokio::test]
 async fn an_uninstall_hands_everything_back_and_kubeelastis_release_upgrades_in_place() {
     let lab = Lab::alone("shop", json!({})).await;
+    let parts = sleeping_parts(&lab).await;
     uninstall(&lab).await;
+    are_handed_back(&lab, &parts).await;
     start_without_the_crd(&lab).await;
     take_over(&lab).await;
+}
+
+/// Puts to sleep a CronJob, an object that has a recipe, and a headless Service's two replicas.
+async fn sleeping_parts(lab: &Lab) -> [App; 3] {
+    let container = json!({"name": "job", "image": "busybox:1.37", "args": ["true"]});
+    let job = json!({"spec": {"template": {"spec": {"containers": [container], "restartPolicy": "Never"}}}});
+    lab.apply(
+        "CronJob",
+        "report",
+        json!({"spec": {"schedule": "@yearly", "jobTemplate": job}}),
+    )
+    .await;
+    lab.apply("Cluster", "db", json!({"spec": {}})).await;
+    let switched = |name, version, kind| {
+        let target = json!({"apiVersion": version, "kind": kind});
+        lab.app(name)
+            .spec(json!({"service": null, "scaleTargetRef": target}))
+    };
+    let (report, db) = (
+        switched("report", "batch/v1", "CronJob").idle(),
+        switched("db", "postgresql.cnpg.io/v1", "Cluster"),
+    );
+    report.create_elasti_service().await;
+    // It has no operator, and so no pods that could start.
+    db.clone()
+        .idle()
+        .spec(json!({"wake": {"timeout": "1s"}}))
+        .create_elasti_service()
+        .await;
+
+    let peers = lab.app("peers").service(json!({"clusterIP": "None"}));
+    let peers = peers
+        .idle()
+        .spec(json!({"wake": {"restoreReplicas": true}}))
+        .create(2)
+        .await;
+    let parts = [report, db, peers];
+    for part in &parts {
+        part.reaches("Asleep").await;
+    }
+    parts
+}
+
+async fn are_handed_back(lab: &Lab, parts: &[App; 3]) {
+    assert_eq!(lab.get("CronJob", "report").await["spec"]["suspend"], false);
+    let annotations = lab.get("Cluster", "db").await["metadata"]["annotations"].take();
+    assert_eq!(annotations, json!({"cnpg.io/hibernation": "off"}));
+    let [.., peers] = parts;
+    assert_eq!((peers.replicas().await, peers.slices().await.len()), (2, 0));
+    assert_eq!(
+        lab.list("Service", "").await.len(),
+        2,
+        "no stand-in is left"
+    );
+    for part in parts {
+        lab.delete("ElastiService", &part.name).await;
+    }
 }
 
 async fn uninstall(lab: &Lab) {

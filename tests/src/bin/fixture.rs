@@ -3,7 +3,7 @@
 //! Ports: 8080 and 8081 speak HTTP/1 and h2c; 9000 answers with a count once the client has
 //! half-closed; 9001 speaks first, and then echoes; 9002 sends without end. Environment: `APP` is
 //! its name, `START_MS` its time until it listens, `READY_MS` the time until `/ready` passes,
-//! `BACKLOG` its accept queue, and `PORTS` other HTTP ports.
+//! `BACKLOG` its accept queue, and `PORTS` other HTTP ports, and `NEXT` the host that `/chain` calls.
 #![expect(clippy::unwrap_used, reason = "a panic is the report")]
 
 use axum::{
@@ -25,7 +25,7 @@ use std::{
     time::Duration,
 };
 use tokio::{
-    io::{self, AsyncWriteExt},
+    io::{self, AsyncReadExt, AsyncWriteExt},
     net::{TcpListener, TcpSocket, TcpStream},
     signal::unix::{SignalKind, signal},
     sync::Mutex,
@@ -128,6 +128,7 @@ fn routes() -> Router<u16> {
             get(async |Path(on)| READY.store(on, Relaxed)),
         )
         .route("/metrics", get(async || ""))
+        .route("/chain", get(chain))
         .route("/small", get(async || "hello\n"))
         .route(
             "/page",
@@ -176,12 +177,28 @@ fn routes() -> Router<u16> {
         }))
 }
 
+/// Answers once the next server has, and with its answer.
+async fn chain() -> String {
+    let Ok(next) = std::env::var("NEXT") else {
+        return "the end".into();
+    };
+    let mut stream = TcpStream::connect((next, 80)).await.unwrap();
+    stream
+        .write_all(b"GET /chain HTTP/1.0\r\n\r\n")
+        .await
+        .unwrap();
+    let mut answer = String::new();
+    stream.read_to_string(&mut answer).await.unwrap();
+    answer
+}
+
 async fn describe(State(port): State<u16>, request: Request) -> Json<Value> {
     let header = |(name, value): (&hyper::header::HeaderName, &HeaderValue)| {
         (name.to_string(), value.to_str().unwrap().into())
     };
     Json(json!({
         "app": std::env::var("APP").ok(),
+        "pod": std::env::var("HOSTNAME").ok(),
         "port": port,
         "uri": request.uri().to_string(),
         "version": format!("{:?}", request.version()),

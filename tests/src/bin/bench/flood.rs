@@ -2,6 +2,9 @@
 //!
 //! The usual load is ten wakes a second, as in `scale`. The flood is ten times that, beside ten
 //! thousand held callers. As there, the Deployments are paused and requests go straight to a resolver.
+//!
+//! The flood's writes also load the API server. So beside each wake, the benchmark sends a scale write
+//! of its own, which shows how long any client waits there.
 
 use crate::{each, lab, quantile, until_scale_write};
 use elasti_tests::{
@@ -16,7 +19,8 @@ const GET: &str = "GET / HTTP/1.1\r\nHost: a\r\n\r\n";
 const MEASURED: usize = 25;
 const FLOODED: usize = 200;
 const HELD: usize = 10_000;
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 2;
+const CONTROL: &str = "control";
 
 struct Sleeper {
     app: App,
@@ -42,15 +46,26 @@ async fn sleepers(api: &api::Api, prefix: &str, count: usize, resolver: Resolver
     all
 }
 
-/// Wakes each in turn. Returns the milliseconds until each scale write, and puts them back to sleep.
-async fn round(measured: &[Sleeper]) -> Vec<f64> {
-    let (mut sent, mut wires) = (Vec::new(), Vec::new());
+/// The milliseconds until the API server took up each scale write.
+#[derive(Default)]
+struct Delays {
+    wakes: Vec<f64>,
+    own_writes: Vec<f64>,
+}
+
+/// Wakes each in turn, and puts them back to sleep. `control` has a connection of its own.
+async fn round(measured: &[Sleeper], control: &api::Api, delays: &mut Delays) {
+    let (mut sent, mut own, mut wires) = (Vec::new(), Vec::new(), Vec::new());
     for Sleeper { app, port } in measured {
         let mut wire = Wire::open(*port, "").await;
         sent.push((app.name.clone(), node::now()));
         wire.send(GET).await;
         wires.push(wire);
-        sleep(millis(100)).await;
+        sleep(millis(50)).await;
+        own.push((CONTROL.to_owned(), node::now()));
+        let scale = format!("{CONTROL}/scale");
+        let write = control.patch("Deployment", &scale, json!({"spec": {"replicas": 0}}));
+        tokio::join!(write, sleep(millis(50)));
     }
     each(0..measured.len(), async |index| {
         measured[index].app.reaches("Waking").await
@@ -62,7 +77,8 @@ async fn round(measured: &[Sleeper]) -> Vec<f64> {
         app.scale(0).await;
         app.reaches("Asleep").await;
     }
-    until_scale_write(&sent)
+    delays.wakes.extend(until_scale_write(&sent));
+    delays.own_writes.extend(until_scale_write(&own));
 }
 
 /// Starts a hundred wakes a second, until it is stopped. Returns how many it managed.
@@ -92,21 +108,23 @@ pub async fn run() {
     let _kube_proxy = Process::named("kube-proxy").unwrap().freeze();
     let resolver = Resolver::first(&lab).await;
     let measured = sleepers(&lab, "measured", MEASURED, resolver).await;
+    lab.app(CONTROL).create_workload(0).await;
+    let control = api::Api::new(&lab.namespace).await;
     let other = lab.fresh_namespace("bench-flooder").await;
     let flooded = sleepers(&other, "flooded", FLOODED + 1, resolver).await;
     // On so few cores the other controllers' answers to the flood would be measured, and not ours.
     let _controllers = Process::named("kube-controller").unwrap().freeze();
 
-    let (mut at_rest, mut in_flood, mut rates) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut at_rest, mut in_flood, mut rates) = (Delays::default(), Delays::default(), Vec::new());
     for _ in 0..ROUNDS {
         sleep(seconds(5)).await;
-        at_rest.extend(round(&measured).await);
+        round(&measured, &control, &mut at_rest).await;
 
         let _held = crowds::open(flooded[FLOODED].port, HELD, GET).await;
         let stop = Cell::new(false);
         let measure = async {
             sleep(seconds(3)).await;
-            in_flood.extend(round(&measured).await);
+            round(&measured, &control, &mut in_flood).await;
             stop.set(true);
         };
         rates.push(tokio::join!(flood(&flooded[..FLOODED], &stop), measure).0);
@@ -117,11 +135,13 @@ pub async fn run() {
         quantile(&rates, 0.5)
     );
     for (name, share) in [("median", 0.5), ("p90", 0.9), ("p99", 0.99)] {
-        let [rest, flood] = [&at_rest, &in_flood].map(|delays| quantile(delays, share));
-        println!(
-            "request to scale write, {name}: {rest:.2} ms at rest, {flood:.2} ms in the flood; ratio {:.2}",
-            flood / rest
-        );
+        for (when, delays) in [("at rest", &at_rest), ("in the flood", &in_flood)] {
+            let [wake, own] = [&delays.wakes, &delays.own_writes].map(|all| quantile(all, share));
+            println!(
+                "{name} {when}: a wake {wake:.2} ms, our own write {own:.2} ms; ratio {:.2}",
+                wake / own
+            );
+        }
     }
     lab.within("").delete("Namespace", "bench-flooder").await;
 }

@@ -2,6 +2,7 @@
 //! that are named.
 #![expect(clippy::unwrap_used, reason = "a panic is the report")]
 
+mod application;
 mod churn;
 mod delay;
 mod flood;
@@ -26,13 +27,18 @@ async fn main() {
         println!("\n{name}");
         match name.as_str() {
             "wake" => wake::run().await,
+            "chain" => application::chain().await,
+            "example" => application::example().await,
+            "needs" => application::needs().await,
             "hold" => hold::run().await,
             "forward" => forward::run().await,
             "flood" => flood::run().await,
             "traffic" => traffic::run().await,
             "scale" => scale::run().await,
             "churn" => churn::run().await,
-            _ => panic!("the benchmarks are wake, hold, forward, flood, traffic, scale and churn"),
+            _ => panic!(
+                "the benchmarks are wake, chain, example, needs, hold, forward, flood, traffic, scale and churn"
+            ),
         }
     }
 }
@@ -60,6 +66,17 @@ async fn lab(name: &str, changes: Value) -> Lab {
     let lab = Lab::alone(name, values).await;
     lab.home().delete("Service", "scraped").await;
     lab
+}
+
+/// When a pod of a workload last logged these words, by its container runtime's clock.
+async fn logged_at(lab: &Lab, workload: &str, words: &str) -> k8s_openapi::jiff::Timestamp {
+    let command = format!(
+        "kubectl logs --timestamps --tail=-1 -n {} -l app={workload}",
+        lab.namespace
+    );
+    let log = node::run(&command).await;
+    let line = log.lines().rfind(|line| line.contains(words)).expect(words);
+    line.split(' ').next().unwrap().parse().unwrap()
 }
 
 /// For each workload and the time at which its request was sent: the milliseconds until the API

@@ -1,7 +1,7 @@
 //! A cold request beside the same wake's floor: the time from the scale write until the pod answers
-//! by itself.
+//! by itself. The stricter floor ends when the pod begins to listen.
 
-use crate::{lab, quantile, until_scale_write};
+use crate::{lab, logged_at, quantile, until_scale_write};
 use elasti_tests::{net::Wire, *};
 use futures_util::StreamExt;
 
@@ -12,7 +12,8 @@ pub async fn run() {
     let lab = lab("bench-wake", json!({})).await;
     let mut delays = Vec::new();
     for (name, start, period) in [("starts-at-once", 0, 1), ("starts-in-2s", 2, 10)] {
-        let script = format!("busybox sleep {start}; exec busybox httpd -f -p 8080 -h /etc");
+        let script =
+            format!("busybox sleep {start}; echo listening; exec busybox httpd -f -p 8080 -h /etc");
         let probe =
             json!({"httpGet": {"path": "/hostname"}, "periodSeconds": period, "timeoutSeconds": 1});
         let app = lab
@@ -20,7 +21,7 @@ pub async fn run() {
             .container(json!({"image": "busybox:1.37", "args": ["sh", "-c", script], "readinessProbe": probe}))
             .asleep()
             .await;
-        let (mut sent, mut times) = (Vec::new(), Vec::new());
+        let (mut sent, mut times, mut listening) = (Vec::new(), Vec::new(), Vec::new());
         for _ in 0..WAKES {
             let pods = lab.watch("Pod", &format!("labelSelector=app={name}")).await;
             // The kubelet works in periods, and a wake should not always meet the same point of
@@ -52,6 +53,8 @@ pub async fn run() {
                 }
             };
             times.push(tokio::join!(cold, direct));
+            let at = logged_at(&lab, name, "listening").await;
+            listening.push(at.duration_since(sent.last().unwrap().1).as_secs_f64());
             app.scale(0).await;
             app.sleeps().await;
         }
@@ -66,9 +69,20 @@ pub async fn run() {
             .zip(&floors)
             .map(|(cold, floor)| cold / floor)
             .collect();
+        let strict: Vec<_> = listening
+            .iter()
+            .zip(&writes)
+            .map(|(at, write)| at - write / 1000.0)
+            .collect();
+        let strict_ratios: Vec<_> = colds
+            .iter()
+            .zip(&strict)
+            .map(|(cold, floor)| cold / floor)
+            .collect();
+        let [strict, strict_ratio] = [strict, strict_ratios].map(|values| quantile(&values, 0.5));
         let [cold, floor, ratio] = [colds, floors, ratios].map(|values| quantile(&values, 0.5));
         println!(
-            "{name}: cold request {cold:.3} s, floor {floor:.3} s, ratio {ratio:.3} (medians of {WAKES})"
+            "{name}: cold request {cold:.3} s, floor {floor:.3} s, ratio {ratio:.3}; listening after {strict:.3} s, ratio {strict_ratio:.3} (medians of {WAKES})"
         );
         delays.extend(writes);
     }

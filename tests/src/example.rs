@@ -1,0 +1,86 @@
+//! The application in `examples/application`, with short waits.
+
+use crate::{
+    app::trigger,
+    node::{feed, run, scratch},
+    *,
+};
+use std::{fs, os::unix::fs::PermissionsExt};
+
+pub const MEMBERS: [&str; 6] = ["web", "api", "worker", "report", "postgres", "redis"];
+
+pub struct Example<'a> {
+    lab: &'a Lab,
+    web: App,
+    views: u64,
+}
+
+/// An empty folder on the node, that a pod may write to as any user.
+pub fn host_folder(name: &str) -> Value {
+    let folder = scratch(name);
+    fs::set_permissions(&folder, fs::Permissions::from_mode(0o777)).unwrap();
+    json!({"path": folder})
+}
+
+impl<'a> Example<'a> {
+    /// Applies it as a user would, and waits until all of it is awake.
+    pub async fn start(lab: &'a Lab) -> Self {
+        let namespace = &lab.namespace;
+        // The test cluster has nothing that provides volumes.
+        for database in ["postgres", "redis"] {
+            let name = format!("{namespace}-{database}-{}", std::process::id());
+            let spec = json!({
+                "accessModes": ["ReadWriteOnce"],
+                "capacity": {"storage": "1Gi"},
+                "claimRef": {"namespace": namespace, "name": format!("data-{database}-0")},
+                "hostPath": host_folder(&name),
+            });
+            lab.within("")
+                .apply("PersistentVolume", &name, json!({"spec": spec}))
+                .await;
+        }
+        // Nothing here calls the headless Services, so the databases need not outwait a DNS cache.
+        let manifests = run("kubectl kustomize examples/application").await;
+        let manifests = manifests.replace("seconds: 30", "seconds: 1");
+        feed(&format!("kubectl apply -n {namespace} -f -"), &manifests).await;
+
+        let mut web = lab.app("web");
+        let address = text(&lab.get("Service", "web").await["spec"]["clusterIP"]);
+        web.ips = vec![address.parse().unwrap()];
+        let example = Self { lab, web, views: 0 };
+        example.is_awake().await;
+        example
+    }
+
+    /// Asserts that a page is served, and that both databases have counted every earlier one.
+    pub async fn view_page(&mut self) {
+        self.views += 1;
+        let counts = net::seen(net::client(false).get(self.web.url("/"))).await;
+        assert_eq!(counts, json!({"postgres": self.views, "redis": self.views}));
+    }
+
+    pub async fn is_awake(&self) {
+        for name in MEMBERS {
+            self.lab.app(name).reaches("Awake").await;
+        }
+    }
+
+    /// The names of the pods that have not ended.
+    pub async fn pods(&self) -> Vec<String> {
+        let pods = self.lab.list("Pod", "").await.into_iter();
+        let running = pods.filter(|pod| pod["status"]["phase"] != "Succeeded");
+        running.map(|pod| text(&pod["metadata"]["name"])).collect()
+    }
+
+    /// Has the entrance's trigger say idle until no pod is left. The others keep their own settings.
+    pub async fn falls_asleep(&self) {
+        let idle = json!({"triggers": [trigger("vector(0)")], "cooldownPeriod": 1});
+        self.web.edit(idle).await;
+        for name in MEMBERS {
+            self.lab.app(name).reaches("Asleep").await;
+        }
+        until("the last pod to go", async || self.pods().await.is_empty()).await;
+        self.web.sleeps().await;
+        self.web.edit(json!({"cooldownPeriod": 900})).await;
+    }
+}
