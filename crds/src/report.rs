@@ -58,9 +58,9 @@ pub struct Report {
     /// There is no room for its probe rules, so a health check would wake the workload.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rules_skipped: bool,
-    /// If it is part of an application: the latest callers, by address. The totals include them.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub sources: Vec<Source>,
+    /// If it is part of an application: its callers since it last fell asleep, by address. The totals include them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sources: Option<Vec<Source>>,
     /// Beside `sources`: milliseconds since the last activity of any caller who is not among them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub others_idle_millis: Option<u64>,
@@ -69,15 +69,16 @@ pub struct Report {
 impl Report {
     /// Adds one Service's sources. Of those that there is then no room for, only the time is kept.
     pub fn add_sources(&mut self, sources: Vec<Source>) {
+        let listed = self.sources.get_or_insert_default();
         for source in sources {
-            let has_room = self.sources.len() < MAX_SOURCES;
-            let mut known = self.sources.iter_mut();
+            let has_room = listed.len() < MAX_SOURCES;
+            let mut known = listed.iter_mut();
             if let Some(known) = known.find(|known| known.address == source.address) {
                 known.held += source.held;
                 known.open += source.open;
                 known.idle_millis = known.idle_millis.min(source.idle_millis);
             } else if has_room {
-                self.sources.push(source);
+                listed.push(source);
             } else {
                 let others = self.others_idle_millis.get_or_insert(u64::MAX);
                 *others = source.idle_millis.min(*others);

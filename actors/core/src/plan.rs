@@ -78,8 +78,11 @@ pub enum TriggerPolling {
 /// A class of calls to the API server. Each has its own limit, so that none waits for another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Lane {
-    /// Any call for a workload that has a caller waiting.
+    /// The wake of a workload that has a caller waiting.
     Caller,
+    /// Any other call for such a workload. There are several for each wake, so in the wide lane a
+    /// flood of callers would fill the API server's own queues, where every other wake must wait too.
+    CallerSupport,
     /// Any other wake.
     Wake,
     /// Ordinary work.
@@ -107,9 +110,11 @@ impl Plan<'_> {
 
     /// The lane for one of the plan's steps.
     pub fn lane(&self, step: Step) -> Lane {
-        if self.caller_waiting {
-            // Even the status is urgent then, since it tells the resolvers what to probe.
+        if self.caller_waiting && step.is_part_of_wake() {
             Lane::Caller
+        } else if self.caller_waiting {
+            // Even the status is urgent then, since it tells the resolvers what to probe.
+            Lane::CallerSupport
         } else if step.is_part_of_wake() {
             Lane::Wake
         } else if self.publishing_can_wait && self.steps == [Step::Publish] {
@@ -122,7 +127,7 @@ impl Plan<'_> {
     /// The lane for listing the workload's pods.
     pub fn pod_listing_lane(&self) -> Lane {
         if self.caller_waiting {
-            Lane::Caller
+            Lane::CallerSupport
         } else {
             Lane::Routine
         }

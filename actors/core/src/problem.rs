@@ -292,6 +292,15 @@ impl fmt::Display for Problem<'_> {
                 "ScaledObject {name} has a paused-replicas annotation that is not ours, \
                  so KEDA would undo any scaling; remove it"
             ),
+            Self::ScaleFight(TargetRef {
+                kind: "CronJob",
+                name,
+                ..
+            }) => write!(
+                out,
+                "something resumes CronJob {name} after each sleep, so the next is put off; \
+                 take `suspend` out of the manifest in Git"
+            ),
             Self::ScaleFight(TargetRef { kind, name, .. }) => write!(
                 out,
                 "something scales {kind} {name} back up after each sleep, so the next is put off; \

@@ -15,6 +15,7 @@ const BULK_INTERVAL: Duration = Duration::from_millis(5);
 
 pub(crate) struct Lanes {
     caller: FairQueue,
+    caller_support: FairQueue,
     wake: FairQueue,
     routine: FairQueue,
     bulk: FairQueue,
@@ -29,6 +30,7 @@ impl Lanes {
         let lane = |calls_in_flight| FairQueue::new(calls_in_flight, share);
         Self {
             caller: lane(64),
+            caller_support: lane(4),
             wake: lane(8),
             routine: lane(8),
             bulk: lane(4),
@@ -66,6 +68,7 @@ impl Lanes {
     fn queue(&self, lane: Lane) -> &FairQueue {
         match lane {
             Lane::Caller => &self.caller,
+            Lane::CallerSupport => &self.caller_support,
             Lane::Wake => &self.wake,
             Lane::Routine => &self.routine,
             Lane::Bulk => &self.bulk,
@@ -86,8 +89,8 @@ mod tests {
                 .take(1000)
                 .collect::<Vec<_>>()
         };
-        let taken = [Lane::Routine, Lane::Wake, Lane::Caller].map(fill);
-        assert_eq!(taken.each_ref().map(Vec::len), [8, 8, 64]);
+        let taken = [Lane::Routine, Lane::Wake, Lane::CallerSupport, Lane::Caller].map(fill);
+        assert_eq!(taken.each_ref().map(Vec::len), [8, 8, 4, 64]);
     }
 
     #[tokio::test(start_paused = true)]

@@ -61,10 +61,10 @@ pub(crate) struct CallerSource {
 impl CallerSource {
     /// A report's sources, and one more for the callers whom those do not account for.
     pub(super) fn all_of(report: &Report) -> Box<[Self]> {
-        if report.sources.is_empty() {
+        let Some(sources) = &report.sources else {
             return Box::default();
-        }
-        let listed = || report.sources.iter().take(MAX_SOURCES);
+        };
+        let listed = || sources.iter().take(MAX_SOURCES);
         let others = Self {
             address: None,
             held: listed().fold(report.held, |rest, own| rest.saturating_sub(own.held)) > 0,

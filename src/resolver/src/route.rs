@@ -169,6 +169,9 @@ impl Route {
         self.account
             .metrics
             .count_switch(self.settings.phase(), settings.phase());
+        if settings.phase() == Some(Phase::Asleep) && self.settings.phase() != settings.phase() {
+            self.account.forget_past_sources();
+        }
         self.rules_retry = settings
             .rules_are_skipped()
             .then(|| Instant::now() + RULES_RETRY);

@@ -293,7 +293,12 @@ impl Cycle<'_> {
             overlap_until.filter(|until| phase == Phase::Awake && !self.timer.has_passed(*until));
 
         let wanted = match phase {
-            Phase::Awake => self.facts.published && self.state.overlap_until.is_some(),
+            // A proxy that catches up after an outage learns of deletions first. It would have no
+            // endpoint until its next sync, if it lost ours in the listing that brings it the pod's.
+            Phase::Awake => {
+                self.facts.published
+                    && (self.state.overlap_until.is_some() || self.facts.proxies_may_lag)
+            }
             // Once published, the resolvers get a share of the traffic. So they must first have
             // shown that they can pass it on.
             Phase::Settling => self.facts.coverage == Coverage::Listening(Reachability::Reachable),

@@ -373,3 +373,12 @@ fn a_request_to_sleep_is_not_fulfilled_again_after_the_workload_is_forgotten() {
     case.wait(5);
     assert_eq!(case.plan().reason, Reason::NoTriggers);
 }
+
+#[test]
+fn the_resolvers_stay_beside_the_pods_while_proxies_may_lag() {
+    let mut case = Case::woken();
+    case.managed().proxies_may_lag = true;
+    assert!(!case.plan().steps.contains(&Step::Withdraw));
+    case.managed().proxies_may_lag = false;
+    assert!(case.plan().steps.contains(&Step::Withdraw));
+}

@@ -173,12 +173,14 @@ impl FakeNetwork {
             let session = conditions.sessions.get(name).filter(|_| index == 0);
             let peer = conditions.held_from.get(name);
             Report {
-                sources: Vec::from_iter(peer.map(|address| Source {
-                    address: *address,
-                    held: 1,
-                    open: 0,
-                    idle_millis: 60_000,
-                })),
+                sources: peer.map(|address| {
+                    vec![Source {
+                        address: *address,
+                        held: 1,
+                        open: 0,
+                        idle_millis: 60_000,
+                    }]
+                }),
                 others_idle_millis: None,
                 open: session.is_some().into(),
                 has_connections: session.is_some(),

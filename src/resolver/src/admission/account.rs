@@ -159,6 +159,14 @@ impl Account {
         self.sources.borrow_mut().get_or_insert_with(new);
     }
 
+    /// Once a workload has fallen asleep, its earlier callers no longer matter.
+    pub(crate) fn forget_past_sources(&self) {
+        if let Some(sources) = &mut *self.sources.borrow_mut() {
+            sources.forget_past();
+            self.outbox.send(Urgency::NextBeat);
+        }
+    }
+
     pub(crate) fn count_held_source(self: &Rc<Self>, address: IpAddr) -> Option<Box<SourceCount>> {
         self.count_source(address, Call::Held)
     }

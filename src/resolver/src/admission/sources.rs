@@ -58,6 +58,13 @@ impl Sources {
         }
     }
 
+    /// Forgets the calls that have ended. Otherwise the pods of earlier wakes would fill the table.
+    pub(super) fn forget_past(&mut self) {
+        self.entries.retain(|entry| entry.held + entry.open > 0);
+        self.entries.shrink_to_fit();
+        self.others_active_at = None;
+    }
+
     pub(super) fn note_activity(&mut self, address: IpAddr) {
         self.touch(address);
     }

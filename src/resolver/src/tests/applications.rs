@@ -52,20 +52,27 @@ async fn callers_are_reported_by_address_only_within_an_application() {
         let web = rig.asleep("web", "http").await;
         let _earlier = web.call(GET).await;
         web.holds(1).await;
-        assert_eq!(web.report().sources, []);
+        assert_eq!(web.report().sources, None);
 
         web.patch(json!({"status": {"inApplication": true}})).await;
         let later = web.call(GET).await;
         web.holds(2).await;
         let report = web.report();
-        assert_eq!(
-            (report.sources[0].address, report.sources[0].held),
-            (LOOPBACK, 1)
-        );
+        let source = report.sources.unwrap()[0];
+        assert_eq!((source.address, source.held), (LOOPBACK, 1));
         assert!(report.others_idle_millis.is_some());
 
         later.reset();
-        web.reports(|report| report.sources[0].held == 0).await;
+        web.reports(|report| report.sources.as_ref().unwrap()[0].held == 0)
+            .await;
+
+        for phase in ["Awake", "Asleep"] {
+            web.patch(json!({"status": {"phase": phase}})).await;
+        }
+        web.reports(|report| {
+            report.sources == Some(Vec::new()) && report.others_idle_millis.is_none()
+        })
+        .await;
     })
     .await;
 }
