@@ -39,6 +39,8 @@ pub struct State {
     pub(crate) idle_run: Option<IdleRun>,
     /// The workload is up only for the rest of its application, so `quiet_since` does not hold it.
     pub(crate) cooldown_waived: bool,
+    /// It has had a caller that may yet turn out to be a pod of its application. Until then that is use.
+    pub(crate) has_doubtful_caller: bool,
     /// If the spec restores replicas: how many the workload last ran with.
     pub(crate) former_replicas: Option<i32>,
     /// Since when a wake has been waiting for a dependency, with no replicas yet.
@@ -114,6 +116,11 @@ impl State {
     /// The replicas that a wake asks for.
     pub fn wake_replicas(&self, min_replicas: i32) -> i32 {
         min_replicas.max(self.former_replicas.unwrap_or(0))
+    }
+
+    /// Whether `quiet_since` keeps the workload awake for a cooldown.
+    pub(crate) fn has_own_cooldown(&self) -> bool {
+        !self.cooldown_waived || self.has_doubtful_caller
     }
 
     /// Forgets the workload.

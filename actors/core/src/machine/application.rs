@@ -57,13 +57,17 @@ pub(super) fn follow_use(
         state.cooldown_waived = true;
     }
 
-    // A new pod calls before its address is known to be the application's. So while the workload is
-    // needed anyway, the judgement of its callers is put off.
+    // A new pod calls before its address is known to be the application's. So callers are passed
+    // over while the workload is needed anyway, and nothing is settled while a dependent has pods.
     let last_call = facts.callers.outside.last_activity;
     let was_called = facts.callers.outside.held
         || last_call.is_some_and(|at| timer.now() < at + facts.spec.cooldown);
+    let was_called = was_called && !facts.is_needed();
+    let dependents_have_pods = facts.standing.is_some_and(|own| own.sleeps_after.is_some());
+    state.has_doubtful_caller = was_called && dependents_have_pods;
+
     let is_scaled_by_hand = state.phase == Some(Phase::Asleep) && demand(facts).is_none();
-    let is_used = (was_called && !facts.is_needed())
+    let is_used = (was_called && !dependents_have_pods)
         || own_demand.is_some_and(|reason| reason != Reason::Request)
         || is_scaled_by_hand
         || state.pods_unreachable;
@@ -83,9 +87,9 @@ pub(super) fn is_in_use(facts: &Facts, own_obstacle: Option<Reason>, state: &mut
             false
         }
         // These pass by themselves, so after a wake for another member they are no sign of use.
-        Some(Reason::TriggerUnknown) if !facts.trigger_is_unreadable => !state.cooldown_waived,
+        Some(Reason::TriggerUnknown) if !facts.trigger_is_unreadable => state.has_own_cooldown(),
         Some(Reason::Cooldown | Reason::AfterOutage | Reason::NoReadyPod | Reason::Request) => {
-            !state.cooldown_waived
+            state.has_own_cooldown()
         }
         Some(_) => true,
     }

@@ -103,7 +103,7 @@ fn check_cooldown(facts: &Facts, state: &State, timer: &mut Timer) -> SleepCheck
 
     let fight = state.fight.fight();
     let cooldown = facts.spec.cooldown + fight.map(|fight| fight.backoff).unwrap_or_default();
-    let quiet_since = (!state.cooldown_waived).then_some(state.quiet_since);
+    let quiet_since = state.has_own_cooldown().then_some(state.quiet_since);
     let Some(start) = quiet_since.max(idle_run.map(IdleRun::since)) else {
         return SleepCheck::default();
     };

@@ -1,8 +1,9 @@
 //! The graph's answers, compared with a plain reading of the rules on random graphs.
 
+use super::fixture::Case;
 use crate::{
-    Time,
-    needs::{Graph, Need, Origin, PodPresence, Usage},
+    Decision, Phase, Time, decide,
+    needs::{Graph, Need, Origin, PodPresence, Standing, Usage},
     seeded,
 };
 use proptest::prelude::*;
@@ -94,4 +95,31 @@ fn an_address_is_a_peers_only_within_its_application_and_until_its_pod_has_gone(
     assert_eq!(origin_for(1, &usage, 0), Origin::ActivePeer);
     assert_eq!(origin_for(1, &Usage::default(), 100), Origin::IdlePeer);
     assert_eq!(origin_for(1, &Usage::default(), 110), Origin::Outside);
+}
+
+#[test]
+fn a_call_that_turns_out_to_be_a_dependents_leaves_no_cooldown_and_a_users_does() {
+    for (is_a_users, phase) in [(false, Phase::Settling), (true, Phase::Awake)] {
+        let mut case = Case::awake();
+        case.snapshot.spec.has_triggers = false;
+        case.snapshot.spec.follows_dependents = true;
+        case.state.cooldown_waived = true;
+        let mut is_in_use = |sleeps_after: Option<&str>, was_called: bool| {
+            let standing = Standing {
+                has_dependents: true,
+                sleeps_after: sleeps_after.map(Into::into),
+                ..Standing::default()
+            };
+            let mut snapshot = case.snapshot.clone();
+            snapshot.standing = Some(&standing);
+            snapshot.resolvers.callers.last_activity = was_called.then_some(Time::ZERO);
+            let Decision::Run(plan) = decide(&snapshot, &mut case.state) else {
+                panic!("it has a plan");
+            };
+            plan.usage.unwrap().in_use
+        };
+        assert!(is_in_use(Some("job"), true));
+        assert_eq!(is_in_use(None, is_a_users), is_a_users);
+        assert_eq!(case.state.phase(), Some(phase));
+    }
 }
