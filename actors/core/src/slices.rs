@@ -205,11 +205,14 @@ impl<'a> Publication<'a, '_> {
 
         let endpoint = |resolver: &Resolver<'a>| {
             let address = resolver.address(family)?;
-            let mut listed = self.ours.iter().flat_map(|slice| &slice.endpoints);
-            let is_listed = listed.any(|endpoint| endpoint.address == address);
+            let listed = self.ours.iter().flat_map(|slice| &slice.endpoints);
+            let mut own = listed.filter(|endpoint| endpoint.address == address);
+            let is_listed = own.clone().next().is_some();
+            let is_ready = own.any(|endpoint| endpoint.state == EndpointState::Ready);
             // A resolver that is draining, or that we cannot hear, is better than none. So those
-            // that are listed already stay, for as long as their pods exist.
-            let state = if is_listening(resolver) || (is_listed && none_listens) {
+            // that are ready already stay, for as long as their pods exist. But one that has seen itself
+            // turn terminating may stop at any moment, and must get no new callers.
+            let state = if is_listening(resolver) || (is_ready && none_listens) {
                 EndpointState::Ready
             } else if is_listed && resolver.usage() > ResolverUsage::Unused {
                 EndpointState::Terminating

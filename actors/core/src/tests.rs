@@ -3,6 +3,7 @@
 mod application;
 mod application_model;
 mod claims;
+mod draining;
 mod fixture;
 mod histories;
 mod model;
