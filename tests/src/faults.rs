@@ -174,7 +174,11 @@ impl Fault {
                 let process = Process::of_pod(&leader).unwrap();
                 let frozen = process.freeze();
                 meanwhile.await;
-                until("the standby to lead", async || lab.leader().await != leader).await;
+                // After a minute the kubelet restarts it, and then it may lead again under the same name.
+                until("another process to lead", async || {
+                    Process::of_pod(&lab.leader().await) != Some(process)
+                })
+                .await;
                 drop(frozen);
                 until("the former leader to exit", async || {
                     Process::of_pod(&leader) != Some(process)

@@ -122,8 +122,10 @@ async fn a_three_member_etcd_gets_its_quorum_and_its_data_back() {
     let url =
         |member: &str, port: u16| format!("http://{member}.etcd.etcd.svc.cluster.local:{port}");
     let members = ["etcd-0", "etcd-1", "etcd-2"].map(|name| format!("{name}={}", url(name, 2380)));
+    // The node is busy with other tests, and its members must not take that for a lost leader.
+    let patient = "--heartbeat-interval=500 --election-timeout=5000 --unsafe-no-fsync";
     let command = format!(
-        "etcd --name=$(POD) --data-dir=/data/$(POD) --initial-cluster={} --listen-peer-urls=http://0.0.0.0:2380 \
+        "etcd {patient} --name=$(POD) --data-dir=/data/$(POD) --initial-cluster={} --listen-peer-urls=http://0.0.0.0:2380 \
          --listen-client-urls=http://0.0.0.0:2379 --initial-advertise-peer-urls={} --advertise-client-urls={}",
         members.join(","),
         url("$(POD)", 2380),
