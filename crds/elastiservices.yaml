@@ -145,6 +145,19 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: integer
+              mode:
+                description: |-
+                  Enforce, the default, sleeps and wakes it. DryRun changes nothing, and reports what sleep would have saved.
+                  Paused wakes it once, and then leaves it alone. Down keeps it at zero, and refuses its callers. The annotation
+                  elasti.truefoundry.com/mode overrides this.
+                enum:
+                - Enforce
+                - DryRun
+                - Paused
+                - Down
+                - null
+                nullable: true
+                type: string
               needs:
                 description: >-
                   The ElastiServices, in this namespace, that the workload depends on. They wake
@@ -413,6 +426,11 @@ spec:
                       rule: >-
                         self.matches('^([0-9]*[.]?[0-9]+(h|m|s|ms))+$') && duration(self) >
                         duration('0s')
+                  title:
+                    description: The heading of that page, which anyone who can call the workload gets to see.
+                    maxLength: 80
+                    nullable: true
+                    type: string
                   waitingPage:
                     description: |-
                       Whether a browser that has waited a second is shown a page that turns into the app once it is up. Defaults to
@@ -486,6 +504,86 @@ spec:
                   - type
                   type: object
                 type: array
+              dryRun:
+                description: "In the mode DryRun: when it would have slept, and what that would have saved."
+                nullable: true
+                properties:
+                  days:
+                    description: The seconds asleep on each UTC day up to lastCounted, for 35 days at most.
+                    items:
+                      format: int32
+                      type: integer
+                    type: array
+                  lastCounted:
+                    description: When the last sleep ended.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  resourceSeconds:
+                    description: Each request, times the seconds for which it was not held.
+                    properties:
+                      gpus:
+                        description: GPUs of any maker.
+                        format: int64
+                        type: integer
+                      mebibytes:
+                        description: Memory.
+                        format: int64
+                        type: integer
+                      millicores:
+                        description: CPU, in thousandths of a core.
+                        format: int64
+                        type: integer
+                    required:
+                    - gpus
+                    - mebibytes
+                    - millicores
+                    type: object
+                  seconds:
+                    description: The seconds asleep.
+                    format: int64
+                    type: integer
+                  since:
+                    description: When the counting began.
+                    format: date-time
+                    type: string
+                  sleep:
+                    description: The sleep that is going on. The other fields leave it out.
+                    nullable: true
+                    properties:
+                      requests:
+                        description: What the pods of a wake would request together.
+                        properties:
+                          gpus:
+                            description: GPUs of any maker.
+                            format: int64
+                            type: integer
+                          mebibytes:
+                            description: Memory.
+                            format: int64
+                            type: integer
+                          millicores:
+                            description: CPU, in thousandths of a core.
+                            format: int64
+                            type: integer
+                        required:
+                        - gpus
+                        - mebibytes
+                        - millicores
+                        type: object
+                      since:
+                        description: When it began, or when the requests last changed.
+                        format: date-time
+                        type: string
+                    required:
+                    - requests
+                    - since
+                    type: object
+                required:
+                - resourceSeconds
+                - seconds
+                - since
+                type: object
               failedStart:
                 description: >-
                   Present from a start that gave no ready pod in time until one that does. Probe
@@ -517,6 +615,49 @@ spec:
                 format: date-time
                 nullable: true
                 type: string
+              lastWake:
+                description: What ended its last sleep.
+                nullable: true
+                properties:
+                  cause:
+                    description: >-
+                      The reason that the Asleep condition gave for it, such as Request, TriggerBusy
+                      or Needed.
+                    type: string
+                  earlyWakes:
+                    description: How many sleeps in a row this caller has ended within six minutes.
+                    format: int32
+                    nullable: true
+                    type: integer
+                  port:
+                    description: The name or number of the Service port that was called.
+                    nullable: true
+                    type: string
+                  request:
+                    description: "For plain HTTP: the method, and the start of the path without its query."
+                    nullable: true
+                    type: string
+                  seconds:
+                    description: How long it took until the workload had a ready pod.
+                    format: double
+                    nullable: true
+                    type: number
+                  source:
+                    description: The caller's pod, or only its namespace if that is another, or else its address.
+                    nullable: true
+                    type: string
+                  time:
+                    description: When it began.
+                    format: date-time
+                    type: string
+                  userAgent:
+                    description: "For plain HTTP: the start of the User-Agent header."
+                    nullable: true
+                    type: string
+                required:
+                - cause
+                - time
+                type: object
               latency:
                 description: >-
                   The latency autoscaler's recent median. It is rewritten when it has changed by
@@ -633,6 +774,86 @@ spec:
                 format: int32
                 nullable: true
                 type: integer
+              savings:
+                description: The requests that its sleep has saved.
+                nullable: true
+                properties:
+                  days:
+                    description: The seconds asleep on each UTC day up to lastCounted, for 35 days at most.
+                    items:
+                      format: int32
+                      type: integer
+                    type: array
+                  lastCounted:
+                    description: When the last sleep ended.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  resourceSeconds:
+                    description: Each request, times the seconds for which it was not held.
+                    properties:
+                      gpus:
+                        description: GPUs of any maker.
+                        format: int64
+                        type: integer
+                      mebibytes:
+                        description: Memory.
+                        format: int64
+                        type: integer
+                      millicores:
+                        description: CPU, in thousandths of a core.
+                        format: int64
+                        type: integer
+                    required:
+                    - gpus
+                    - mebibytes
+                    - millicores
+                    type: object
+                  seconds:
+                    description: The seconds asleep.
+                    format: int64
+                    type: integer
+                  since:
+                    description: When the counting began.
+                    format: date-time
+                    type: string
+                  sleep:
+                    description: The sleep that is going on. The other fields leave it out.
+                    nullable: true
+                    properties:
+                      requests:
+                        description: What the pods of a wake would request together.
+                        properties:
+                          gpus:
+                            description: GPUs of any maker.
+                            format: int64
+                            type: integer
+                          mebibytes:
+                            description: Memory.
+                            format: int64
+                            type: integer
+                          millicores:
+                            description: CPU, in thousandths of a core.
+                            format: int64
+                            type: integer
+                        required:
+                        - gpus
+                        - mebibytes
+                        - millicores
+                        type: object
+                      since:
+                        description: When it began, or when the requests last changed.
+                        format: date-time
+                        type: string
+                    required:
+                    - requests
+                    - since
+                    type: object
+                required:
+                - resourceSeconds
+                - seconds
+                - since
+                type: object
               standIns:
                 description: >-
                   The Services with cluster IPs that the operator has made, to take the callers
@@ -690,11 +911,32 @@ spec:
                 description: The wake in progress.
                 nullable: true
                 properties:
+                  lastSeconds:
+                    description: "For the waiting page: how long the wake before took."
+                    format: int32
+                    nullable: true
+                    type: integer
                   outage:
                     description: >-
                       True if the workload lost its pods without having been asleep. Probe rules do
                       not answer for it then.
                     type: boolean
+                  parts:
+                    description: "For the waiting page: how much of its application is up."
+                    nullable: true
+                    properties:
+                      total:
+                        description: All of them.
+                        format: int32
+                        type: integer
+                      up:
+                        description: Those that have a ready pod.
+                        format: int32
+                        type: integer
+                    required:
+                    - total
+                    - up
+                    type: object
                   pods:
                     description: Starting pods whose readiness the resolver can judge for itself, at most 4.
                     items:

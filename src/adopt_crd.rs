@@ -1,4 +1,4 @@
-//! `elasti adopt-crd`: brings the CRD up to date, and makes it a Helm release's own.
+//! `elasti adopt-crd`: brings a CRD up to date, and makes it a Helm release's own.
 //!
 //! An uninstall leaves the CRD, with the name of its release. Helm then refuses to install the
 //! chart under any other name.
@@ -17,6 +17,9 @@ pub struct Flags {
     /// The Helm release, which is in --namespace
     #[arg(long)]
     release: String,
+    /// The CRD
+    #[arg(long, default_value = "elastiservices.elasti.truefoundry.com")]
+    crd: String,
 }
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
@@ -25,8 +28,11 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
         .namespace
         .as_deref()
         .unwrap_or(client.default_namespace());
-    let mut crd: CustomResourceDefinition =
-        serde_saphyr::from_str(elasti_crds::CRD_YAML).expect("it is generated from the types");
+    let decode = |yaml| serde_saphyr::from_str(yaml).expect("it is generated from the types");
+    let mut all = elasti_crds::CRD_YAMLS.into_iter().map(decode);
+    let mut crd = all
+        .find(|crd: &CustomResourceDefinition| crd.name_any() == flags.crd)
+        .ok_or_else(|| Fatal(format!("{} is no CRD of Elasti's", flags.crd)))?;
     crd.labels_mut()
         .insert("app.kubernetes.io/managed-by".into(), "Helm".into());
     crd.annotations_mut().extend([

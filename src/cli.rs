@@ -22,15 +22,23 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show each workload's phase, its next sleep and its share of time asleep
+    /// Show each group's and workload's phase, its next sleep and what it saves
     Status(commands::status::Flags),
-    /// Explain why a workload is in its phase, and what to fix
+    /// Explain why a group or a workload is in its phase, and what to fix
     Why(commands::why::Flags),
-    /// Wake a workload, and wait until it is up
+    /// Wake a group or a workload, and wait until it is up
     Wake(commands::drive::WakeFlags),
-    /// Put a workload to sleep without waiting for its cooldown, and end any hold
+    /// Put a group or a workload to sleep without waiting for its cooldown, and end any hold
     Sleep(commands::drive::SleepFlags),
-    /// Print an ElastiService for a Service or a workload, and warn of what would go wrong
+    /// Wake a group or a workload once, and then leave it alone
+    Pause(commands::mode::Flags),
+    /// Keep a group or a workload at zero, and refuse its callers
+    Down(commands::mode::Flags),
+    /// End a pause or a down
+    Resume(commands::mode::Flags),
+    /// Add up the CPU, memory and GPU requests that sleep has saved, by namespace
+    Savings(commands::savings::Flags),
+    /// Print an ElastiService for a Service or a workload, or an ElastiGroup, and warn of what would go wrong
     Init(commands::init::Flags),
     /// Print the completion script for a shell
     Completions { shell: Shell },

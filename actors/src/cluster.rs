@@ -3,6 +3,7 @@
 mod client;
 pub(crate) mod elasti_service;
 mod events;
+pub(crate) mod group;
 mod lanes;
 pub(crate) mod ledger;
 pub(crate) mod network_policies;

@@ -2,6 +2,7 @@
 
 use crate::recipe::Recipe;
 use elasti_core::share::Pool;
+use elasti_crds::ElastiGroupSpec;
 use elasti_watch::{CacheBudget, Key};
 use std::{ops::RangeInclusive, path::PathBuf, rc::Rc, time::Duration};
 
@@ -43,6 +44,8 @@ pub struct Config {
     pub private_services: bool,
     /// How to put to sleep the kinds of workload that another operator owns.
     pub recipes: Vec<Recipe>,
+    /// What the group for a namespace's label has besides its cooldown.
+    pub group_defaults: ElastiGroupSpec,
     /// The Prometheus trigger's defaults and limits.
     pub prometheus: PrometheusConfig,
     /// Whether the traffic trigger checks kubelets' certificates.
@@ -77,6 +80,7 @@ impl Config {
             target_ref: true,
             private_services: false,
             recipes: Vec::new(),
+            group_defaults: ElastiGroupSpec::default(),
             prometheus: PrometheusConfig::default(),
             verify_kubelet: true,
             memory_limit: None,
@@ -90,6 +94,12 @@ impl Config {
     /// The memory for the cluster's objects, and for the actors that go with them.
     pub fn cache_budget(&self) -> Rc<CacheBudget> {
         CacheBudget::new(self.memory_for_objects(), ACTOR_BYTES)
+    }
+
+    /// Whether a namespace is one that no group may put to sleep.
+    pub(crate) fn is_protected(&self, namespace: &str) -> bool {
+        let resolvers = self.resolver_service.namespace();
+        ["kube-system", &self.namespace, resolvers].contains(&namespace)
     }
 
     /// How many ElastiServices can be managed.

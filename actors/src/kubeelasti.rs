@@ -3,8 +3,8 @@
 //! The core's module of the same name decides when its objects can go.
 
 use crate::{names::named_by, phase};
-use elasti_core::{Phase, Recorded};
-use elasti_crds::Managed;
+use elasti_core::{DryRun, Phase, Reason, Recorded};
+use elasti_crds::{Managed, conditions::ASLEEP};
 use elasti_watch::{ElastiService, ScaledObject, Slice, SliceAuthor};
 use std::rc::Rc;
 
@@ -29,11 +29,17 @@ pub(crate) fn managed_before(object: &ElastiService) -> Option<Managed> {
 /// The state in which we, or KubeElasti, left the workload.
 pub(crate) fn state_before(object: &ElastiService) -> Recorded {
     let inherited = (left_asleep(object) && object.spec.is_ok()).then_some(Phase::Asleep);
+    let asleep = object.status.condition(ASLEEP);
     Recorded {
         phase: object.status.phase.map(phase::from_stored).or(inherited),
         outage: object.status.wake.as_ref().is_some_and(|wake| wake.outage),
         start_failed: object.status.failed_start.is_some(),
         former_replicas: object.status.former_replicas,
+        overrules_triggers: asleep.is_some_and(|own| own.reason == Reason::SleepForced.name()),
+        dry_run: object.status.dry_run.as_ref().map(|own| match own.sleep {
+            Some(_) => DryRun::WouldBeAsleep,
+            None => DryRun::WouldBeAwake,
+        }),
     }
 }
 

@@ -8,6 +8,8 @@
 //! resolvers ── streams ─▶ roster ── reports ──────┘        └── triggers ◀── Prometheus, kubelets
 //! ```
 //!
+//! A group's actor writes an ElastiService for each of its members, and scales nothing itself.
+//!
 //! State that changes has one owner. Others read it through a feed, or reach it by message.
 
 mod application;
@@ -17,6 +19,7 @@ mod cluster;
 mod config;
 mod enabled_period;
 mod feeds;
+mod group;
 pub mod http;
 mod job;
 mod kubeelasti;
@@ -38,6 +41,7 @@ mod trigger;
 pub use config::{Config, PrometheusConfig, SetupError, Shares};
 pub use elasti_core::{KeepAwake, Reason, headless::DNS_CACHE_TIME};
 pub use enabled_period::{NextPeriod, next_period};
+pub use group::preview as preview_group;
 pub use metrics::per_service::scrape as service_metrics;
 pub use mirror::translate as network_policy;
 pub use next_sleep::next_sleep;

@@ -5,13 +5,13 @@ use elasti_crds::{AutoscalerType, ElastiServiceSpec, Managed, ScaleTargetRef};
 
 /// A kind of workload that needs no discovery, and keeps its count in `spec.replicas`.
 pub(crate) struct BuiltinKind {
-    api_version: &'static str,
-    kind: &'static str,
+    pub(crate) api_version: &'static str,
+    pub(crate) kind: &'static str,
     pub(crate) plural: &'static str,
 }
 
 /// These are also the kinds that KubeElasti knows.
-const BUILTIN_KINDS: [BuiltinKind; 3] = [
+pub(crate) const BUILTIN_KINDS: [BuiltinKind; 3] = [
     BuiltinKind {
         api_version: "apps/v1",
         kind: "Deployment",

@@ -5,6 +5,7 @@ use crate::{
     cluster::{Api, ApiClient, Events, Lanes},
     config::{Config, SetupError},
     feeds::Feeds,
+    group,
     http::{self, Network},
     metrics::METRICS,
     mirror,
@@ -18,7 +19,7 @@ use crate::{
 };
 use actix::AsyncContext;
 use elasti_watch::{
-    KindWatch, PodLookups, Scope, TerminatingNamespaces, Watches, WorkloadDetail,
+    ElastiGroup, KindWatch, PodLookups, Scope, TerminatingNamespaces, Watches, WorkloadDetail,
     task::run_isolated,
 };
 use kube::Client;
@@ -43,6 +44,7 @@ pub struct Operator {
     api: Api,
     triggers: TriggerClients,
     watches: Watches,
+    groups: KindWatch<ElastiGroup>,
     namespaces: TerminatingNamespaces,
     kinds: KindWatches,
     /// The watches on workloads that a standby keeps open.
@@ -94,6 +96,7 @@ impl Operator {
             clock,
             network,
             watches: Watches::start(&scope),
+            groups: KindWatch::groups(&scope),
             namespaces: TerminatingNamespaces::start(&scope),
             kinds: KindWatches::new(scope.clone(), detail, &config.recipes),
             scope,
@@ -140,6 +143,7 @@ impl Operator {
             api,
             triggers,
             watches,
+            groups,
             namespaces,
             kinds,
             warm,
@@ -170,12 +174,13 @@ impl Operator {
                 mirror::start(inputs, api.client.clone())
             })
             .unzip();
-        let pod_lookups = PodLookups::new(scope.client, watches.services.clone());
+        let pod_lookups = PodLookups::new(scope.client.clone(), watches.services.clone());
         let dependencies = Rc::new(Dependencies {
             config,
             clock,
             feeds: Feeds {
                 watches,
+                groups: groups.feed().clone(),
                 assignments: parts.assignments.feed().clone(),
                 memberships: parts.memberships.feed().clone(),
                 resolvers,
@@ -187,6 +192,7 @@ impl Operator {
             latency_client: LatencyClient::new(network, pod_lookups),
         });
 
+        let _groups = (!dependencies.config.releasing).then(|| group::start(&dependencies, scope));
         let registry = Registry::run(dependencies.clone(), parts, kinds, namespaces, &token);
         let housekeeping = async {
             // By then the registry has taken over the watches that are needed.

@@ -79,6 +79,16 @@ impl Recipe {
         patched == *object
     }
 
+    /// Whether a Service's selector has the label by which one workload's pods are known. It may have
+    /// others that the recipe does not, as a Service for the primary does.
+    pub(crate) fn is_selected_by(&self, workload: &str, selector: &[(Box<str>, Box<str>)]) -> bool {
+        let mut labels = self.pod_labels.iter();
+        labels.any(|(name, value)| {
+            let own = (name.as_str().into(), value.replace(NAME, workload).into());
+            value.contains(NAME) && selector.contains(&own)
+        })
+    }
+
     /// The `labelSelector` for one workload's pods, unless this is the recipe for CronJobs.
     pub(crate) fn pod_selector(&self, workload: &str) -> Option<String> {
         let labels = self.pod_labels.iter();

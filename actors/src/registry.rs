@@ -3,6 +3,7 @@
 //! and who is needed.
 
 mod applications;
+mod claim;
 mod janitor;
 mod ledger;
 mod ports;
@@ -20,13 +21,12 @@ use crate::{
 };
 use actix::{Actor, AsyncContext, Context, Handler, SpawnHandle};
 use applications::{Applications, MAX_NEEDS_IN_NAMESPACE};
-use elasti_core::{
-    claims::{Claim, Claims},
-    share::Places,
-};
-use elasti_crds::{AutoscalerType, ElastiServiceSpec, MAX_STAND_INS, Managed, StandIn};
+use claim::claim;
+use elasti_core::{claims::Claims, share::Places};
+use elasti_crds::{AutoscalerType, ElastiServiceSpec, Managed};
 use elasti_watch::{
-    ChangedKeys, ElastiService, FeedWriter, Key, Listener, TerminatingNamespaces, Watches,
+    ChangedKeys, ElastiGroup, ElastiService, Feed, FeedWriter, Key, Listener,
+    TerminatingNamespaces, Watches,
 };
 use janitor::Janitor;
 use ledger::Ledger;
@@ -37,6 +37,7 @@ use tokio::time::Instant;
 
 pub(crate) struct Registry {
     watches: Watches,
+    groups: Rc<Feed<ElastiGroup>>,
     namespaces: TerminatingNamespaces,
     mailboxes: Mailboxes,
     assignments: FeedWriter<Assignment>,
@@ -79,6 +80,7 @@ impl RegistryParts {
 struct Mailboxes {
     elasti_services: Rc<ChangedKeys>,
     services: Rc<ChangedKeys>,
+    groups: Rc<ChangedKeys>,
     namespaces: Rc<ChangedKeys>,
 }
 
@@ -100,6 +102,7 @@ impl Registry {
         let mailboxes = Mailboxes {
             elasti_services: ChangedKeys::new(listener.clone()),
             services: ChangedKeys::new(listener.clone()),
+            groups: ChangedKeys::new(listener.clone()),
             namespaces: ChangedKeys::new(listener.clone()),
         };
         let watches = dependencies.feeds.watches.clone();
@@ -107,6 +110,8 @@ impl Registry {
             .elasti_services
             .subscribe_to_all(&mailboxes.elasti_services);
         watches.services.subscribe_to_all(&mailboxes.services);
+        let groups = dependencies.feeds.groups.clone();
+        groups.subscribe_to_all(&mailboxes.groups);
         namespaces.subscribe(&mailboxes.namespaces);
 
         let config = &dependencies.config;
@@ -131,6 +136,7 @@ impl Registry {
             listener,
             alarm: None,
             watches,
+            groups,
             namespaces,
             mailboxes,
             assignments,
@@ -262,37 +268,6 @@ fn minds_hpas(spec: &ElastiServiceSpec) -> bool {
     }
 }
 
-fn claim(key: &Key, object: &ElastiService) -> Claim<ClaimedObject> {
-    let objects = |managed: Option<&Managed>, stand_ins: &[StandIn]| {
-        let Some(managed) = managed else {
-            return Box::default();
-        };
-        let target = &managed.scale_target_ref;
-        let workload = ClaimedObject {
-            kind: target.kind.as_str().into(),
-            key: key.sibling(&target.name),
-        };
-        let stand_ins = stand_ins.iter().take(MAX_STAND_INS);
-        let services = managed
-            .services()
-            .chain(stand_ins.map(|stand_in| stand_in.name.as_str()))
-            .map(|name| ClaimedObject::service(key.sibling(name)));
-        services.chain([workload]).collect()
-    };
-    let named = object
-        .spec
-        .as_ref()
-        .ok()
-        .filter(|_| !object.deleting)
-        .map(named_by);
-    Claim {
-        uid: object.uid.clone(),
-        created: object.created,
-        wants: objects(named.as_ref(), &[]),
-        holds: objects(object.status.managed.as_ref(), &object.status.stand_ins),
-    }
-}
-
 impl Actor for Registry {
     type Context = Context<Self>;
 }
@@ -302,8 +277,8 @@ impl Handler<Changed> for Registry {
 
     fn handle(&mut self, message: Changed, context: &mut Context<Self>) {
         let _timer = message.acknowledge();
-        // Claims and ports can be judged only with every ElastiService in view.
-        if !self.watches.elasti_services.is_synced() {
+        // Claims and ports can be judged only with every ElastiService in view, and standings with every group.
+        if !self.watches.elasti_services.is_synced() || !self.groups.has_been_tried() {
             return;
         }
         self.ports.collect_ledger();
@@ -343,6 +318,9 @@ impl Handler<Changed> for Registry {
                     .update(key, placed.map(|object| claim(key, &object))),
             );
         }
+
+        self.applications
+            .follow_groups(self.mailboxes.groups.take(), &self.groups);
 
         // A member's standing comes before its assignment, so that it never decides without one.
         let now = self.clock.time(Instant::now());

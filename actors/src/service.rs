@@ -22,6 +22,7 @@ mod pod_probes;
 mod pollers;
 mod recorder;
 mod retries;
+mod savings;
 mod service_state;
 mod settings;
 mod snapshot;
@@ -31,6 +32,7 @@ mod status;
 mod subscriptions;
 mod trigger_poller;
 mod usage_reporter;
+mod wake_log;
 mod warnings;
 mod written_slices;
 

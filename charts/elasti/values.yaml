@@ -56,7 +56,7 @@ alerts:
   labels: {}
 
 crds:
-  # Turn it off in a second installation. Uninstalling never removes the CRD.
+  # Turn it off in a second installation. Uninstalling never removes the CRDs.
   install: true
 
 hooks:
@@ -90,6 +90,11 @@ shares:
   heldCallers: 128
   # Calls in flight to the API server, in each of the operator's lanes.
   apiWrites: 2
+
+groups:
+  # The spec of the ElastiGroup that a namespace's sleep-after label stands for, such as {wake: {waitingPage: true}}.
+  # The label sets its cooldownPeriod. Tenants can read it, so keep credentials out.
+  defaults: {}
 
 cronJobs:
   # Whether an ElastiService may suspend a CronJob. The operator then has the right to patch them.

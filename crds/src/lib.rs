@@ -1,25 +1,33 @@
-//! The ElastiService API: its types, and the CRD generated from them.
+//! The API: the types of ElastiService and ElastiGroup, and the CRDs generated from them.
 
 mod common;
 pub mod duration;
+mod group;
 pub mod ledger;
 mod metadata;
+mod mode;
 pub mod names;
 pub mod protocol;
 pub mod report;
 pub mod rules;
+pub mod savings;
 mod spec;
 mod status;
 
 pub use common::*;
+pub use group::*;
 pub use metadata::*;
+pub use mode::*;
 pub use spec::*;
 pub use status::*;
 
-/// The CustomResourceDefinition.
-pub const CRD_YAML: &str = include_str!("../elastiservices.yaml");
+/// The CustomResourceDefinitions.
+pub const CRD_YAMLS: [&str; 2] = [
+    include_str!("../elastiservices.yaml"),
+    include_str!("../elastigroups.yaml"),
+];
 
-/// The types of an ElastiService's conditions.
+/// The types of the conditions of both kinds.
 pub mod conditions {
     /// False when something needs fixing.
     pub const READY: &str = "Ready";

@@ -1,4 +1,4 @@
-//! The finalizer and the annotations of an ElastiService and its workload.
+//! Our finalizer, labels and annotations.
 
 use k8s_openapi::jiff::Timestamp;
 use std::collections::BTreeMap;
@@ -11,6 +11,24 @@ pub const AWAKE_UNTIL: &str = "elasti.truefoundry.com/awake-until";
 
 /// The time at which someone asked for the workload to sleep. The request lapses in two minutes.
 pub const SLEEP_ASKED: &str = "elasti.truefoundry.com/sleep-asked";
+
+/// The same time as in `sleep-asked`, if that sleep is to happen although a trigger is busy.
+pub const SLEEP_FORCED: &str = "elasti.truefoundry.com/sleep-forced";
+
+/// The annotation that overrides `spec.mode`.
+pub const MODE: &str = "elasti.truefoundry.com/mode";
+
+/// The label of a namespace that is to sleep as a whole. Its value is the cooldown.
+pub const SLEEP_AFTER: &str = "elasti.truefoundry.com/sleep-after";
+
+/// The label of the ElastiGroup that is kept for that label. Its value is a hash of the spec that it was given.
+pub const FROM_LABEL: &str = "elasti.truefoundry.com/from-label";
+
+/// The label of an ElastiService that a group has made. Its value is the group's name.
+pub const GROUP: &str = "elasti.truefoundry.com/group";
+
+/// The label of a workload that no group takes or, if it is false, that one takes although sleep may lose its data.
+pub const EXCLUDE: &str = "elasti.truefoundry.com/exclude";
 
 /// On a workload that sleeps by a patch, such as a CronJob: the patch is ours to undo.
 pub const SUSPENDED_BY_US: &str = "elasti.truefoundry.com/suspended";

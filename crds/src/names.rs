@@ -34,14 +34,20 @@ pub fn stand_in(service: &str, ordinal: Option<u32>) -> String {
     format!("elasti-{short}-{}-{part}", hash(service))
 }
 
+/// The ElastiService that a group makes for a workload, such as `web.deployment`.
+pub fn group_member(kind: &str, workload: &str) -> String {
+    format!("{workload}.{}", kind.to_lowercase())
+}
+
 /// Whether a slice of `service` is the one that KubeElasti adds.
 pub fn is_kubeelasti_slice(name: &str, service: &str) -> bool {
     name.starts_with("elasti-")
         && name.ends_with(&format!("-endpointslice-to-resolver-{}", hash(service)))
 }
 
-fn hash(service: &str) -> String {
-    sha256_hex(service)[..10].into()
+/// A short hash that no release changes.
+pub fn hash(text: &str) -> String {
+    sha256_hex(text)[..10].into()
 }
 
 pub(crate) fn sha256_hex(text: &str) -> String {

@@ -13,6 +13,11 @@ pub enum Declared {
     Nothing,
 }
 
+/// Whether a Service port's name, such as `http-metrics`, says that it is only for scrapers.
+pub fn is_metrics_port(name: &str) -> bool {
+    name.split('-').any(|word| word == "metrics")
+}
+
 impl Declared {
     /// Reads a port's declaration.
     pub fn by(app_protocol: Option<&str>, port_name: &str) -> Self {

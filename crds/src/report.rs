@@ -4,6 +4,7 @@
 //! resolvers of different releases meet during an upgrade: add fields, with defaults, and change
 //! none.
 
+use crate::rules::without_origin;
 use serde::{Deserialize, Serialize};
 use std::{net::IpAddr, time::Duration};
 
@@ -48,6 +49,9 @@ pub struct Report {
     /// One of those.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub example: Option<Caller>,
+    /// A caller who has found it asleep, while any is held.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waker: Option<Box<Waker>>,
     /// Whether any caller has a connection, even one with nothing in flight.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_connections: bool,
@@ -108,4 +112,55 @@ pub struct Caller {
     pub address: IpAddr,
     /// The number of the Service port.
     pub port: u16,
+}
+
+/// A caller who has asked for a wake.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waker {
+    /// Who called which port.
+    pub caller: Caller,
+    /// Its request, if it speaks plain HTTP.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<RequestSummary>,
+}
+
+/// What is told of an HTTP request. It is short, and is all printable ASCII.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RequestSummary {
+    /// The method and the path.
+    pub line: String,
+    /// The `User-Agent` header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_agent: Option<String>,
+}
+
+impl RequestSummary {
+    /// What ends a text that has been cut short.
+    pub const CUT: &str = "...";
+    const MAX_BYTES: usize = 160;
+
+    /// It leaves out the query, and the origin of an absolute target. Either may hold a credential.
+    pub fn new(method: &str, target: &str, user_agent: Option<&[u8]>) -> Self {
+        let mut parts = without_origin(target).split(['?', '#', ';']);
+        let line = [method, " ", parts.next().unwrap_or_default()];
+        Self {
+            line: Self::printable(line.into_iter().flat_map(str::bytes)),
+            user_agent: user_agent.map(|agent| Self::printable(agent.iter().copied())),
+        }
+    }
+
+    fn printable(mut bytes: impl Iterator<Item = u8>) -> String {
+        let character = |byte| match byte {
+            b' '..=b'~' => char::from(byte),
+            _ => '?',
+        };
+        let mut text: String = bytes
+            .by_ref()
+            .take(Self::MAX_BYTES)
+            .map(character)
+            .collect();
+        text.extend(bytes.next().map(|_| Self::CUT));
+        text
+    }
 }

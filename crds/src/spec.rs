@@ -4,6 +4,7 @@ use crate::{
     common::{MAX_OTHER_SERVICES, ScaleTargetRef, TriggerType},
     duration,
     metadata::{AWAKE_UNTIL, annotated_time},
+    mode::Mode,
     rules::ProbeRule,
     status::ElastiServiceStatus,
 };
@@ -74,6 +75,11 @@ pub struct ElastiServiceSpec {
     /// How callers wait for a wake.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wake: Option<Wake>,
+    /// Enforce, the default, sleeps and wakes it. DryRun changes nothing, and reports what sleep would have saved.
+    /// Paused wakes it once, and then leaves it alone. Down keeps it at zero, and refuses its callers. The annotation
+    /// elasti.truefoundry.com/mode overrides this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mode: Option<Mode>,
 }
 
 /// The most entries in `needs`.
@@ -109,7 +115,7 @@ fn schemaless(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }
 
-fn cooldown_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+pub(crate) fn cooldown_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
     schemars::json_schema!({
         "x-kubernetes-int-or-string": true,
         "nullable": true,
@@ -126,6 +132,24 @@ const DEFAULT_COOLDOWN: Duration = Duration::from_mins(15);
 const LONGEST_COOLDOWN: Duration = Duration::from_hours(7 * 24);
 const COOLDOWN_ADVICE: &str =
     "write seconds, or a duration of up to 7d with the units d, h, m or s, as in 900, 15m or 1h30m";
+
+/// A `cooldownPeriod` or its default, or else why it cannot be used.
+pub fn cooldown(period: Option<&IntOrString>) -> Result<Duration, String> {
+    let given = match period {
+        None => Some(Duration::ZERO),
+        Some(IntOrString::Int(seconds)) => {
+            Some(Duration::from_secs(seconds.max(&0).unsigned_abs().into()))
+        }
+        Some(IntOrString::String(text)) => duration::parse_period(text),
+    };
+    match given {
+        Some(Duration::ZERO) => Ok(DEFAULT_COOLDOWN),
+        Some(cooldown) if cooldown <= LONGEST_COOLDOWN => Ok(cooldown),
+        _ => Err(format!(
+            "spec.cooldownPeriod is not valid; {COOLDOWN_ADVICE}"
+        )),
+    }
+}
 
 /// What sizes the workload while it is awake.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, kube::KubeSchema)]
@@ -211,6 +235,10 @@ pub struct Wake {
     /// false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting_page: Option<bool>,
+    /// The heading of that page, which anyone who can call the workload gets to see.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 80))]
+    pub title: Option<String>,
     /// Callers that never wake the workload.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ignore: Option<Ignore>,
@@ -303,20 +331,7 @@ impl ElastiServiceSpec {
 
     /// `cooldownPeriod` or its default, or else why it cannot be used.
     pub fn cooldown(&self) -> Result<Duration, String> {
-        let given = match &self.cooldown_period {
-            None => Some(Duration::ZERO),
-            Some(IntOrString::Int(seconds)) => {
-                Some(Duration::from_secs(seconds.max(&0).unsigned_abs().into()))
-            }
-            Some(IntOrString::String(text)) => duration::parse_period(text),
-        };
-        match given {
-            Some(Duration::ZERO) => Ok(DEFAULT_COOLDOWN),
-            Some(cooldown) if cooldown <= LONGEST_COOLDOWN => Ok(cooldown),
-            _ => Err(format!(
-                "spec.cooldownPeriod is not valid; {COOLDOWN_ADVICE}"
-            )),
-        }
+        cooldown(self.cooldown_period.as_ref())
     }
 
     /// `wake.timeout`, if it is given.

@@ -1,6 +1,9 @@
 //! What the operator records. It is also how the operator instructs the resolvers, and what it restarts from.
 
-use crate::common::{MAX_OTHER_SERVICES, ScaleTargetRef, TriggerType};
+use crate::{
+    common::{MAX_OTHER_SERVICES, ScaleTargetRef, TriggerType},
+    savings::Savings,
+};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -60,6 +63,15 @@ pub struct ElastiServiceStatus {
     /// When the workload first had a phase.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub managed_since: Option<Time>,
+    /// The requests that its sleep has saved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub savings: Option<Box<Savings>>,
+    /// In the mode DryRun: when it would have slept, and what that would have saved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dry_run: Option<Box<Savings>>,
+    /// What ended its last sleep.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_wake: Option<Box<LastWake>>,
     /// The wake in progress.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wake: Option<WakeStatus>,
@@ -193,6 +205,7 @@ pub struct PortStatus {
 
 /// A wake in progress.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct WakeStatus {
     /// True if the workload lost its pods without having been asleep. Probe rules do not answer for it then.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -200,6 +213,59 @@ pub struct WakeStatus {
     /// Starting pods whose readiness the resolver can judge for itself, at most 4.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<StartingPod>,
+    /// For the waiting page: how long the wake before took.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_seconds: Option<i32>,
+    /// For the waiting page: how much of its application is up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parts: Option<Parts>,
+}
+
+/// The workloads that wake together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Parts {
+    /// Those that have a ready pod.
+    pub up: i32,
+    /// All of them.
+    pub total: i32,
+}
+
+/// A wake, and the caller who caused it if one did.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct LastWake {
+    /// When it began.
+    pub time: Time,
+    /// The reason that the Asleep condition gave for it, such as Request, TriggerBusy or Needed.
+    pub cause: String,
+    /// The caller's pod, or only its namespace if that is another, or else its address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// The name or number of the Service port that was called.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port: Option<String>,
+    /// For plain HTTP: the method, and the start of the path without its query.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<String>,
+    /// For plain HTTP: the start of the User-Agent header.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user_agent: Option<String>,
+    /// How many sleeps in a row this caller has ended within six minutes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub early_wakes: Option<i32>,
+    /// How long it took until the workload had a ready pod.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
+}
+
+impl LastWake {
+    /// The caller in words, such as "pod web-7d9 in shop, to port http: GET /cart (curl/8.5)".
+    pub fn caller(&self) -> Option<String> {
+        let mut words = format!("{}, to port {}", self.source.as_ref()?, self.port.as_ref()?);
+        words.extend(self.request.iter().map(|request| format!(": {request}")));
+        words.extend(self.user_agent.iter().map(|agent| format!(" ({agent})")));
+        Some(words)
+    }
 }
 
 /// A start that gave no ready pod within the wake timeout.

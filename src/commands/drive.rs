@@ -3,25 +3,23 @@
 
 use super::{
     error::Error,
-    output::{plain, say},
-    session::{Session, call},
-    summary::Summary,
+    follow::{Goal, follow},
+    output::say,
+    session::Session,
+    subject::{Names, Subject},
 };
 use crate::connect::ClusterFlags;
 use clap::Args;
 use elasti_actors::{KeepAwake, Reason};
-use elasti_crds::{AWAKE_UNTIL, Phase, SLEEP_ASKED, duration};
+use elasti_crds::{AWAKE_UNTIL, ElastiService, Mode, Phase, SLEEP_ASKED, SLEEP_FORCED, duration};
 use k8s_openapi::jiff::Timestamp;
-use kube::api::{Patch, PatchParams};
-use serde_json::{Value, json};
+use serde_json::json;
 use std::time::Duration;
-use tokio::time::{Instant, sleep as pause};
 
 /// A wake with no hold asked for is still held this long, to outlast a change of leader.
 const BRIEF_HOLD: Duration = Duration::from_secs(30);
-const POLL: Duration = Duration::from_millis(250);
-/// The reasons with which a request for sleep will not be met by waiting.
-const SLEEP_OBSTACLES: [Reason; 11] = [
+/// The reasons with which a request for sleep will not be met by waiting. A forced one gets past the first.
+const SLEEP_OBSTACLES: [Reason; 12] = [
     Reason::TriggerBusy,
     Reason::KeepAwake(KeepAwake::OutsidePeriod),
     Reason::KeepAwake(KeepAwake::InvalidSpec),
@@ -33,13 +31,14 @@ const SLEEP_OBSTACLES: [Reason; 11] = [
     Reason::KedaNotPausable,
     Reason::RolloutUnfinished,
     Reason::OpenConnection,
+    Reason::Paused,
 ];
-const WAKE_OBSTACLES: [Reason; 2] = [Reason::Unmanaged, Reason::NoTarget];
+const WAKE_OBSTACLES: [Reason; 3] = [Reason::Unmanaged, Reason::NoTarget, Reason::Down];
 
 #[derive(Args)]
 pub struct WakeFlags {
-    /// The ElastiService
-    name: String,
+    #[command(flatten)]
+    names: Names,
     /// Keep it awake for this long, such as 2h, whatever its triggers say
     #[arg(long = "for", value_name = "DURATION", value_parser = duration::parse)]
     hold: Option<Duration>,
@@ -50,37 +49,53 @@ pub struct WakeFlags {
 
 #[derive(Args)]
 pub struct SleepFlags {
-    /// The ElastiService
-    name: String,
+    #[command(flatten)]
+    names: Names,
+    /// Sleep although a trigger is busy. That trigger wakes it again only once it has been idle
+    #[arg(long)]
+    force: bool,
     /// How long to wait for it. The request itself lapses after two minutes
     #[arg(long, default_value = "2m", value_parser = duration::parse)]
     timeout: Duration,
 }
 
+/// A group is woken through its entrances.
 pub async fn wake(cluster: &ClusterFlags, flags: WakeFlags) -> Result<(), Error> {
     let session = Session::open(cluster).await?;
-    let name = &flags.name;
-    let object = session.elasti_service(name).await?;
-
-    let mut until = Timestamp::now()
+    let subjects = flags.names.resolve(&session).await?;
+    let awaited = elasti_services(&subjects, Mode::DryRun)?;
+    let until = Timestamp::now()
         .checked_add(flags.hold.unwrap_or(BRIEF_HOLD))
         .map_err(|_| Error::Failed("--for is too long".into()))?;
-    // Only an explicit --for shortens a hold.
-    if let (None, Some(held_until)) = (flags.hold, object.awake_until()) {
-        until = until.max(held_until);
-    }
-    let until = format!("{until:.0}");
 
-    annotate(
-        &session,
-        name,
-        json!({AWAKE_UNTIL: until, SLEEP_ASKED: null}),
-    )
-    .await?;
-    follow(&session, name, Phase::Awake, flags.timeout, &WAKE_OBSTACLES).await?;
+    for subject in &subjects {
+        for name in subject.elasti_services(|member| member.entrance)? {
+            // Only an explicit --for shortens a hold.
+            let held_until = session.elasti_service(&name).await?.awake_until();
+            let until = until.max(held_until.filter(|_| flags.hold.is_none()).unwrap_or(until));
+            let annotations =
+                json!({AWAKE_UNTIL: format!("{until:.0}"), SLEEP_ASKED: null, SLEEP_FORCED: null});
+            session
+                .annotate::<ElastiService>(&name, &annotations)
+                .await?;
+        }
+    }
+    let goal = Goal {
+        name: "Awake",
+        is_reached: |own| {
+            own.phase == Some(Phase::Awake)
+                || own.has_reason(Reason::Suspended)
+                || own.has_reason(Reason::Paused)
+        },
+        obstacles: &WAKE_OBSTACLES,
+        timeout: flags.timeout,
+    };
+    follow(&session, &awaited, &goal).await?;
     if flags.hold.is_some() {
+        let names: Vec<_> = subjects.iter().map(Subject::name).collect();
         say(format_args!(
-            "It is kept awake until {until}; `elasti sleep {name}` ends that."
+            "It is kept awake until {until:.0}; `elasti sleep {}` ends that.",
+            names.join(" ")
         ));
     }
     Ok(())
@@ -88,69 +103,41 @@ pub async fn wake(cluster: &ClusterFlags, flags: WakeFlags) -> Result<(), Error>
 
 pub async fn sleep(cluster: &ClusterFlags, flags: SleepFlags) -> Result<(), Error> {
     let session = Session::open(cluster).await?;
-    let name = &flags.name;
-    session.elasti_service(name).await?;
+    let subjects = flags.names.resolve(&session).await?;
+    let asked = elasti_services(&subjects, Mode::Down)?;
+    let annotate_all = async |annotations| {
+        for name in asked.iter().flatten() {
+            session
+                .annotate::<ElastiService>(name, &annotations)
+                .await?;
+        }
+        Ok(())
+    };
 
     let now = format!("{:.3}", Timestamp::now());
-    annotate(&session, name, json!({AWAKE_UNTIL: null, SLEEP_ASKED: now})).await?;
-    let outcome = follow(
-        &session,
-        name,
-        Phase::Asleep,
-        flags.timeout,
-        &SLEEP_OBSTACLES,
-    )
-    .await;
-    let withdrawn = annotate(&session, name, json!({SLEEP_ASKED: null})).await;
+    let forced = flags.force.then_some(&now);
+    annotate_all(json!({AWAKE_UNTIL: null, SLEEP_ASKED: now, SLEEP_FORCED: forced})).await?;
+    let goal = Goal {
+        name: "Asleep",
+        is_reached: |own| own.phase == Some(Phase::Asleep) || own.has_reason(Reason::Suspended),
+        obstacles: &SLEEP_OBSTACLES[usize::from(flags.force)..],
+        timeout: flags.timeout,
+    };
+    let outcome = follow(&session, &asked, &goal).await;
+    let withdrawn = annotate_all(json!({SLEEP_ASKED: null, SLEEP_FORCED: null})).await;
     outcome.and(withdrawn)
 }
 
-async fn annotate(session: &Session, name: &str, annotations: Value) -> Result<(), Error> {
-    let params = PatchParams {
-        field_manager: Some("elasti".into()),
-        ..PatchParams::default()
+/// Each subject's ElastiServices. It fails if one's mode is neither Enforce nor `harmless`.
+fn elasti_services(subjects: &[Subject], harmless: Mode) -> Result<Vec<Vec<String>>, Error> {
+    let of_one = |subject: &Subject| match (subject.mode(), subject.name()) {
+        (mode, _) if mode == Mode::Enforce || mode == harmless => subject.elasti_services(|_| true),
+        (Mode::DryRun, name) => Err(Error::Unmet(format!(
+            "{name} has the mode DryRun, which changes nothing; set spec.mode to Enforce"
+        ))),
+        (mode, name) => Err(Error::Unmet(format!(
+            "{name} has the mode {mode:?}; first run `elasti resume {name}`"
+        ))),
     };
-    let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-    call(
-        "annotate the ElastiService",
-        session.elasti_services().patch(name, &params, &patch),
-    )
-    .await?;
-    Ok(())
-}
-
-/// Prints each step until the phase is `goal`, or one of `obstacles` is the reason why it is not.
-async fn follow(
-    session: &Session,
-    name: &str,
-    goal: Phase,
-    timeout: Duration,
-    obstacles: &[Reason],
-) -> Result<(), Error> {
-    let began = Instant::now();
-    let mut last_line = String::new();
-    loop {
-        let summary = Summary::new(&session.elasti_service(name).await?, None);
-        let colour = summary.colour();
-        let words = plain(summary.problem.as_ref().unwrap_or(&summary.message));
-        let line = format!("{colour}{}{colour:#}: {words}", summary.phase_name());
-        if line != last_line {
-            say(format_args!(
-                "{:5.1}s  {line}",
-                began.elapsed().as_secs_f64()
-            ));
-            last_line = line;
-        }
-
-        if summary.phase == Some(goal) {
-            return Ok(());
-        }
-        let is_blocked = obstacles
-            .iter()
-            .any(|obstacle| obstacle.name() == summary.reason);
-        if is_blocked || began.elapsed() > timeout {
-            return Err(Error::Unmet(format!("{name} is not {goal:?}: {words}")));
-        }
-        pause(POLL).await;
-    }
+    subjects.iter().map(of_one).collect()
 }

@@ -6,12 +6,15 @@ use super::{
         CRON_JOB, DEPLOYMENT, ELASTI_SERVICE, Found, Kind, NETWORK_POLICY, ROLLOUT, SERVICE,
         STATEFUL_SET,
     },
+    init_group,
     output::Format,
     resolver_access, review,
     session::{Session, call},
 };
 use crate::connect::ClusterFlags;
 use clap::Args;
+use elasti_crds::DEFAULT_GROUP;
+use elasti_watch::wake_probe;
 use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use kube::{
     Api, ResourceExt,
@@ -22,8 +25,20 @@ use serde_json::{Value, json};
 
 #[derive(Args)]
 pub struct Flags {
-    /// The Service that callers use, or a workload, such as worker or cronjob/report
-    name: String,
+    /// The Service that callers use, or a workload, such as worker or cronjob/report. With --group: the group's name
+    #[arg(required_unless_present = "group")]
+    name: Option<String>,
+    /// Print an ElastiGroup for the whole namespace, and say what would sleep and what would not
+    #[arg(long, conflicts_with = "network_policy")]
+    group: bool,
+    /// A Service through which people use that group [default: those that are exposed]
+    #[arg(
+        long,
+        requires = "group",
+        value_name = "SERVICE",
+        value_delimiter = ','
+    )]
+    entrance: Vec<String>,
     /// The manifest's format
     #[arg(short, long, default_value = "yaml")]
     output: Format,
@@ -66,9 +81,14 @@ const AUTOSCALERS: [AutoscalerKind; 2] = [
 ];
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
+    let session = Session::open(cluster).await?;
+    let name = flags.name.unwrap_or(DEFAULT_GROUP.into());
+    if flags.group {
+        return init_group::run(session, &name, flags.entrance, flags.output).await;
+    }
     let mut search = Search {
-        session: Session::open(cluster).await?,
-        name: flags.name,
+        session,
+        name,
         elasti_namespace: flags.elasti_namespace,
         needed_policy: None,
         warnings: Vec::new(),
@@ -136,8 +156,12 @@ impl Search {
             if !others.is_empty() {
                 spec["otherServices"] = json!(others);
             }
-            if let Some(probe) = review::wake_probe(&workload.spec["template"]["spec"]) {
+            if let Some(probe) = wake_probe(&workload.spec["template"]["spec"]) {
                 spec["wake"] = json!({"probe": probe});
+            }
+            let ignored = review::metrics_ports(services.iter().map(|service| &service.spec));
+            if !ignored.is_empty() {
+                spec["wake"]["ignore"] = json!({"ports": ignored});
             }
         }
         for candidate in AUTOSCALERS {

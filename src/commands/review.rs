@@ -1,9 +1,11 @@
 //! Finds what in a pod template or a Service would lose requests, slow a wake, or prevent sleep.
 
 use elasti_actors::DNS_CACHE_TIME;
-use elasti_crds::{WakeProbe, protocol::Declared};
+use elasti_crds::protocol::{Declared, is_metrics_port};
+use elasti_watch::wake_probe;
 use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
 use serde_json::Value;
+use std::collections::BTreeSet;
 
 /// A readiness probe with a longer period than this keeps callers waiting, or keeps traffic on the
 /// resolver, for a noticeable time.
@@ -31,30 +33,18 @@ pub(super) fn port_finding(service: &ServiceSpec) -> Option<String> {
     ))
 }
 
-pub(super) fn is_headless(service: &ServiceSpec) -> bool {
-    service.cluster_ip.as_deref() == Some("None")
+/// The names of the ports that only scrapers call, unless that would leave none to wake the workload.
+pub(super) fn metrics_ports<'a>(
+    services: impl Iterator<Item = &'a ServiceSpec>,
+) -> BTreeSet<&'a str> {
+    let ports = services.flat_map(|service| service.ports.iter().flatten());
+    let names = ports.map(|port| port.name.as_deref().unwrap_or_default());
+    let (metrics, others): (BTreeSet<_>, _) = names.partition(|name| is_metrics_port(name));
+    if others.is_empty() { others } else { metrics }
 }
 
-/// The `wake.probe` for a pod whose exec probe runs a database's own ping.
-pub(super) fn wake_probe(pod_spec: &Value) -> Option<WakeProbe> {
-    let mut containers = pod_spec["containers"].as_array()?.iter();
-    containers.find_map(|container| {
-        let command = |probe: &str| {
-            container[probe]["exec"]["command"]
-                .to_string()
-                .to_lowercase()
-        };
-        let commands = command("readinessProbe") + &command("startupProbe");
-        let is_redis = ["redis", "valkey"].iter().any(|name| {
-            // Some charts keep the command in a script, such as ping_readiness_local.sh.
-            commands.contains(name) || container["name"] == *name
-        });
-        if commands.contains("pg_isready") {
-            Some(WakeProbe::Postgres)
-        } else {
-            (is_redis && commands.contains("ping")).then_some(WakeProbe::Redis)
-        }
-    })
+pub(super) fn is_headless(service: &ServiceSpec) -> bool {
+    service.cluster_ip.as_deref() == Some("None")
 }
 
 /// For the pods of a headless Service. It is worded to follow the workload's name.
@@ -135,6 +125,7 @@ pub(super) fn findings(pod_spec: &Value) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use elasti_crds::WakeProbe;
     use serde_json::json;
 
     #[test]

@@ -1,11 +1,18 @@
 //! A command's connection to the cluster.
 
-use super::error::Error;
+use super::{error::Error, output::plain};
 use crate::connect::ClusterFlags;
-use elasti_crds::ElastiService;
+use elasti_crds::{ElastiGroup, ElastiService};
 use elasti_watch::text::root_cause;
-use kube::{Api, Client};
-use std::time::Duration;
+use k8s_openapi::NamespaceResourceScope;
+use kube::{
+    Api, Client, Resource,
+    api::{ListParams, Patch, PatchParams},
+    core::{DeserializeGuard, error_boundary::InvalidObject},
+};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use std::{fmt::Debug, time::Duration};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -30,6 +37,70 @@ impl Session {
 
     pub(super) fn elasti_services(&self) -> Api<ElastiService> {
         Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    /// The objects of a kind in the session's namespace, or in all.
+    pub(super) fn api<Kind>(&self, all_namespaces: bool) -> Api<Kind>
+    where
+        Kind: Resource<DynamicType = (), Scope = NamespaceResourceScope>,
+    {
+        match all_namespaces {
+            true => Api::all(self.client.clone()),
+            false => Api::namespaced(self.client.clone(), &self.namespace),
+        }
+    }
+
+    /// There are none for a user who may not list them, or in a cluster that lacks the kind.
+    pub(super) async fn list_groups(
+        &self,
+        all_namespaces: bool,
+    ) -> Result<Vec<ElastiGroup>, Error> {
+        let api = self.api::<DeserializeGuard<ElastiGroup>>(all_namespaces);
+        let listing = async {
+            match api.list(&ListParams::default()).await {
+                Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => {
+                    Ok(Vec::new())
+                }
+                listed => listed.map(|list| list.items),
+            }
+        };
+        let readable = |listed: DeserializeGuard<ElastiGroup>| {
+            let warn = |invalid: &InvalidObject| {
+                let name = invalid.metadata.name.as_deref().unwrap_or_default();
+                eprintln!(
+                    "warning: ElastiGroup {name} cannot be read: {}",
+                    plain(&invalid.error)
+                );
+            };
+            listed.0.inspect_err(warn).ok()
+        };
+        Ok(call("list ElastiGroups", listing)
+            .await?
+            .into_iter()
+            .filter_map(readable)
+            .collect())
+    }
+
+    /// Sets annotations, and removes those that are null.
+    pub(super) async fn annotate<Kind>(&self, name: &str, annotations: &Value) -> Result<(), Error>
+    where
+        Kind: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+            + Clone
+            + DeserializeOwned
+            + Debug,
+    {
+        let params = PatchParams {
+            field_manager: Some("elasti".into()),
+            ..PatchParams::default()
+        };
+        let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
+        let (api, task) = (
+            self.api::<Kind>(false),
+            format!("annotate the {}", Kind::kind(&())),
+        );
+        call(&task, api.patch(name, &params, &patch))
+            .await
+            .map(drop)
     }
 
     pub(super) async fn elasti_service(&self, name: &str) -> Result<ElastiService, Error> {

@@ -1,15 +1,16 @@
-//! `elasti status`: one row for each ElastiService.
+//! `elasti status`: one row for each group and each ElastiService.
 
 use super::{
     error::Error,
     output::{Format, plain},
     session::{Session, call},
+    subject::{Reference, Subject, members_of},
     summary::Summary,
-    table::Table,
+    table::{Row, Table},
 };
 use crate::connect::ClusterFlags;
 use clap::Args;
-use elasti_crds::{ElastiService, Phase};
+use elasti_crds::{ElastiGroup, ElastiService, GROUP, Phase};
 use futures_util::{StreamExt, stream};
 use kube::{
     Api, ResourceExt,
@@ -28,8 +29,12 @@ type Listed = DeserializeGuard<ElastiService>;
 
 #[derive(Args)]
 pub struct Flags {
-    /// One ElastiService [default: all]
-    name: Option<String>,
+    /// ElastiServices, groups or their members [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+    /// Every group and ElastiService, as with no name
+    #[arg(long, conflicts_with = "names")]
+    all: bool,
     /// In every namespace
     #[arg(short = 'A', long)]
     all_namespaces: bool,
@@ -41,62 +46,140 @@ pub struct Flags {
     output: Option<Format>,
 }
 
+/// The groups and the ElastiServices that the command line names.
+struct Selection {
+    groups: Vec<ElastiGroup>,
+    /// The names of the ElastiServices. There are none if all are meant.
+    services: Option<Vec<String>>,
+}
+
+impl Selection {
+    async fn of(session: &Session, flags: &Flags) -> Result<Self, Error> {
+        let mut groups = session.list_groups(flags.all_namespaces).await?;
+        if flags.names.is_empty() {
+            return Ok(Self {
+                groups,
+                services: None,
+            });
+        }
+        let (mut services, mut group_names) = (Vec::new(), Vec::new());
+        for text in &flags.names {
+            let reference = Reference::parse(text)?;
+            let members = groups.iter().flat_map(members_of);
+            let members = members.filter(|member| member.name == *text);
+            services.extend(members.filter_map(|member| member.elasti_service.clone()));
+            services.extend(reference.service().map(String::from));
+            group_names.extend(reference.group());
+        }
+        groups.retain(|group| group_names.contains(&group.name_any().as_str()));
+        Ok(Self {
+            groups,
+            services: Some(services),
+        })
+    }
+
+    /// With one name and no group, the right to list that one ElastiService is enough.
+    fn field_selector(&self) -> Option<String> {
+        match (self.services.as_deref()?, self.groups.is_empty()) {
+            ([name], true) => Some(format!("metadata.name={name}")),
+            _ => None,
+        }
+    }
+
+    fn includes(&self, object: &Listed) -> bool {
+        let (namespace, name) = (object.namespace().unwrap_or_default(), object.name_any());
+        let is_in = |group: &ElastiGroup| {
+            let is_made_by = object.labels().get(GROUP) == group.metadata.name.as_ref();
+            has_member(group, &namespace, &name)
+                || (is_made_by && group.namespace() == object.namespace())
+        };
+        self.services
+            .as_ref()
+            .is_none_or(|names| names.contains(&name))
+            || self.groups.iter().any(is_in)
+    }
+}
+
+fn has_member(group: &ElastiGroup, namespace: &str, name: &str) -> bool {
+    let mut members = members_of(group).iter();
+    group.metadata.namespace.as_deref() == Some(namespace)
+        && members.any(|member| member.elasti_service.as_deref() == Some(name))
+}
+
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let session = Session::open(cluster).await?;
-    let api: Api<Listed> = if flags.all_namespaces {
-        Api::all(session.client.clone())
-    } else {
-        Api::namespaced(session.client.clone(), &session.namespace)
-    };
-    let field_selector = flags
-        .name
-        .as_ref()
-        .map(|name| format!("metadata.name={name}"));
+    let api: Api<Listed> = session.api(flags.all_namespaces);
+    let selection = Selection::of(&session, &flags).await?;
     let params = ListParams {
-        field_selector: field_selector.clone(),
+        field_selector: selection.field_selector(),
         ..ListParams::default()
     };
+    let mut listed = call("list ElastiServices", api.list(&params)).await?.items;
+    listed.retain(|object| selection.includes(object));
+    let services = stream::iter(&listed).map(|object| summarise(&session, object));
+    let services: Vec<Summary> = services.buffered(CONCURRENT_READS).collect().await;
 
-    let listed = call("list ElastiServices", api.list(&params)).await?.items;
-    let rows = stream::iter(&listed).map(|object| summarise(&session, object));
-    let rows: Vec<Summary> = rows.buffered(CONCURRENT_READS).collect().await;
-    let found_nothing = rows.is_empty() && !flags.watch;
-    if let (Some(name), true) = (&flags.name, found_nothing) {
-        // This fails, with the usual message and exit code.
-        session.elasti_service(name).await?;
+    let (mut groups, mut rows) = (Vec::new(), Vec::new());
+    for group in &selection.groups {
+        let members = services
+            .iter()
+            .filter(|own| has_member(group, &own.namespace, &own.name));
+        let members: Vec<_> = members.collect();
+        let summary = Summary::of_group(group, &members);
+        rows.extend(Row::tree(&summary, &members));
+        groups.push(summary);
+    }
+    let is_in_tree = |own: &Summary| {
+        let mut groups = selection.groups.iter();
+        groups.any(|group| has_member(group, &own.namespace, &own.name))
+    };
+    rows.extend(services.iter().filter(|own| !is_in_tree(own)).map(Row::of));
+
+    let is_shown = |name: &String| services.iter().chain(&groups).any(|own| own.name == *name);
+    let may_be_missing = !flags.watch && (rows.is_empty() || !flags.all_namespaces);
+    for name in flags
+        .names
+        .iter()
+        .filter(|name| may_be_missing && !is_shown(name))
+    {
+        // If there is none, this fails with the usual message and exit code.
+        Subject::find(&session, name).await?;
     }
 
     let mut table = Table::fitting(&rows);
     if !flags.all_namespaces {
         table.hide_namespaces();
     }
-    let print = |row: &Summary| match flags.output {
-        Some(format) => format.print(row),
-        None => table.print_row(row),
+    let print = |summary: &Summary| match flags.output {
+        Some(format) => format.print(summary),
+        None => table.print_row(&Row::of(summary)),
     };
     match flags.output {
-        Some(format) if !flags.watch && flags.name.is_none() => {
-            format.print(&json!({"items": rows}))
+        Some(format) if !flags.watch && (flags.names.len() != 1 || !groups.is_empty()) => {
+            format.print(&json!({"items": services, "groups": groups}))
         }
-        Some(_) => rows.iter().for_each(print),
-        None if found_nothing => {
-            eprintln!("No ElastiServices found. `elasti init SERVICE` writes one.")
+        Some(_) => services.iter().for_each(print),
+        None if rows.is_empty() && !flags.watch => {
+            eprintln!(
+                "No ElastiServices found. `elasti init SERVICE` writes one, and `elasti init --group` a group."
+            )
         }
         None => {
             table.print_headings();
-            rows.iter().for_each(print);
+            rows.iter().for_each(|row| table.print_row(row));
         }
     }
 
     if flags.watch {
-        let config = watcher::Config {
-            field_selector,
-            ..watcher::Config::default()
-        };
-        follow(&session, api, config, &rows, print).await;
+        follow(&session, api, &selection, &services, print).await;
         return Ok(());
     }
-    match rows.iter().filter(|row| !row.ready).count() {
+    match services
+        .iter()
+        .chain(&groups)
+        .filter(|own| !own.ready)
+        .count()
+    {
         0 => Ok(()),
         unready => Err(Error::Unmet(format!(
             "{unready} not ready; `elasti why NAME` gives the fix"
@@ -128,7 +211,7 @@ impl Headline {
 async fn follow(
     session: &Session,
     api: Api<Listed>,
-    config: watcher::Config,
+    selection: &Selection,
     printed: &[Summary],
     print: impl Fn(&Summary),
 ) {
@@ -138,9 +221,14 @@ async fn follow(
         .map(|row| (key(row), Headline::of(row)))
         .collect();
 
+    let config = watcher::Config {
+        field_selector: selection.field_selector(),
+        ..watcher::Config::default()
+    };
     let mut changes = pin!(watcher(api, config).applied_objects());
     while let Some(change) = changes.next().await {
         match change {
+            Ok(object) if !selection.includes(&object) => {}
             Ok(object) => {
                 let row = summarise(session, &object).await;
                 if latest.insert(key(&row), Headline::of(&row)) != Some(Headline::of(&row)) {

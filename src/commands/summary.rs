@@ -1,10 +1,14 @@
-//! One ElastiService, as `status` and `why` report it. Scripts read these fields: add to them, and
+//! One ElastiService or group, as `status` and `why` report it. Scripts read these fields: add to them, and
 //! change none.
 
 use super::session::{Session, call};
 use clap::builder::styling::{AnsiColor, Style};
-use elasti_crds::{ElastiService, ElastiServiceStatus, Phase, conditions, duration};
-use k8s_openapi::jiff::Timestamp;
+use elasti_actors::Reason;
+use elasti_crds::{
+    ElastiGroup, ElastiService, ElastiServiceStatus, GROUP, GroupMember, Mode, Phase, conditions,
+    duration, savings::Resources,
+};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Condition, jiff::Timestamp};
 use kube::{
     Api, ResourceExt,
     api::DynamicObject,
@@ -12,7 +16,7 @@ use kube::{
 };
 use serde::{Serialize, Serializer};
 
-#[derive(Clone, PartialEq, Serialize)]
+#[derive(Clone, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Summary {
     pub namespace: String,
@@ -33,6 +37,16 @@ pub struct Summary {
     pub message: String,
     /// What needs fixing.
     pub problem: Option<String>,
+    /// The mode in force.
+    pub mode: Mode,
+    /// The requests that are not being held now or, in a dry run, would not be.
+    pub saving: Option<Resources>,
+    /// The group that has made it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub group: Option<String>,
+    /// For a group: the workloads that it selects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub members: Option<Vec<GroupMember>>,
 }
 
 fn time<S: Serializer>(time: &Option<Timestamp>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -72,12 +86,7 @@ async fn read_replicas(session: &Session, object: &ElastiService) -> Option<i32>
 impl Summary {
     pub fn new(object: &ElastiService, replicas: Option<i32>) -> Self {
         let status = object.status.clone().unwrap_or_default();
-        let asleep = status.condition(conditions::ASLEEP);
-        let problem = match status.condition(conditions::READY) {
-            Some(ready) if ready.status == "True" => None,
-            Some(ready) => Some(ready.message.clone()),
-            None => Some(UNSEEN.into()),
-        };
+        let savings = status.dry_run.as_ref().or(status.savings.as_ref());
         Self {
             namespace: object.namespace().unwrap_or_default(),
             name: object.name_any(),
@@ -87,13 +96,64 @@ impl Summary {
             ready_pods: status.pods.len(),
             next_sleep: elasti_actors::next_sleep(object),
             asleep_share: asleep_share(&status),
+            mode: Mode::in_force(Mode::annotated(object.annotations()), object.spec.mode),
+            saving: savings.and_then(|own| Some(own.sleep.as_ref()?.requests)),
+            group: object.labels().get(GROUP).cloned(),
+            ..Self::of_conditions(&status.conditions)
+        }
+    }
+
+    /// A group's figures are those of its `members` together.
+    pub(super) fn of_group(group: &ElastiGroup, members: &[&Self]) -> Self {
+        let status = group.status.clone().unwrap_or_default();
+        let savings = members.iter().filter_map(|member| member.saving);
+        let shares = members.iter().filter_map(|member| member.asleep_share);
+        let next_sleep = members.iter().filter_map(|member| member.next_sleep).max();
+        let summary = Self::of_conditions(&status.conditions);
+        Self {
+            namespace: group.namespace().unwrap_or_default(),
+            name: group.name_any(),
+            phase: status.phase,
+            since: status.phase_since.as_ref().map(|time| time.0),
+            replicas: members
+                .iter()
+                .filter_map(|member| member.replicas)
+                .reduce(i32::saturating_add),
+            ready_pods: members.iter().map(|member| member.ready_pods).sum(),
+            next_sleep: next_sleep.filter(|_| {
+                members
+                    .iter()
+                    .all(|own| !own.has_reason(Reason::TriggerBusy))
+            }),
+            asleep_share: shares.reduce(f64::min),
+            mode: Mode::in_force(Mode::annotated(group.annotations()), group.spec.mode),
+            saving: savings.reduce(|total, own| total.plus(own, 1.0)),
+            members: Some(status.members),
+            ..summary
+        }
+    }
+
+    fn of_conditions(all: &[Condition]) -> Self {
+        let condition = |type_| all.iter().find(|condition| condition.type_ == type_);
+        let asleep = condition(conditions::ASLEEP);
+        let problem = match condition(conditions::READY) {
+            Some(ready) if ready.status == "True" => None,
+            Some(ready) => Some(ready.message.clone()),
+            None => Some(UNSEEN.into()),
+        };
+        Self {
             ready: problem.is_none(),
             reason: asleep
                 .map_or("Unseen", |condition| &condition.reason)
                 .into(),
             message: asleep.map_or(UNSEEN, |condition| &condition.message).into(),
             problem,
+            ..Self::default()
         }
+    }
+
+    pub(super) fn has_reason(&self, reason: Reason) -> bool {
+        self.reason == reason.name()
     }
 
     /// The same with the workload's replicas.
@@ -102,8 +162,11 @@ impl Summary {
     }
 
     pub fn phase_name(&self) -> String {
-        self.phase
-            .map_or("Unmanaged".into(), |phase| format!("{phase:?}"))
+        match self.phase {
+            Some(phase) => format!("{phase:?}"),
+            None if self.mode == Mode::Paused => "Paused".into(),
+            None => "Unmanaged".into(),
+        }
     }
 
     pub fn colour(&self) -> Style {
@@ -111,6 +174,7 @@ impl Summary {
             Some(Phase::Awake) => AnsiColor::Green,
             Some(Phase::Asleep) => AnsiColor::Blue,
             Some(_) => AnsiColor::Yellow,
+            None if self.mode == Mode::Paused => AnsiColor::Yellow,
             None => AnsiColor::Red,
         }
         .on_default()

@@ -1,12 +1,13 @@
-//! The table that `elasti status` prints.
+//! The table that `elasti status` prints, in which a group is a tree.
 
 use super::{
     output::{plain, say},
     summary::Summary,
 };
 use clap::builder::styling::{AnsiColor, Style};
+use elasti_crds::{GroupMember, Mode, names::group_member};
 
-const HEADINGS: [&str; 9] = [
+const HEADINGS: [&str; 10] = [
     "NAMESPACE",
     "NAME",
     "PHASE",
@@ -14,12 +15,100 @@ const HEADINGS: [&str; 9] = [
     "REPLICAS",
     "NEXT SLEEP",
     "ASLEEP",
+    "SAVING",
     "READY",
     "REASON",
 ];
 
 /// Wide enough for any phase or time that a watch may bring later.
-const MIN_WIDTHS: [usize; HEADINGS.len()] = [9, 4, 9, 6, 8, 10, 6, 5, 0];
+const MIN_WIDTHS: [usize; HEADINGS.len()] = [9, 4, 9, 6, 8, 10, 6, 11, 5, 0];
+
+/// One line.
+pub(super) struct Row {
+    cells: [Option<String>; HEADINGS.len()],
+    phase_style: Style,
+}
+
+impl Row {
+    pub(super) fn of(summary: &Summary) -> Self {
+        Self::named(summary.name.clone(), summary)
+    }
+
+    /// A group's row, and one for each workload that it selects. `services` has its ElastiServices.
+    pub(super) fn tree(group: &Summary, services: &[&Summary]) -> Vec<Self> {
+        let members = group.members.as_deref().unwrap_or_default();
+        let mut rows = vec![Self::named(format!("group/{}", group.name), group)];
+        for (index, member) in members.iter().enumerate() {
+            let branch = if index + 1 < members.len() {
+                "├─"
+            } else {
+                "└─"
+            };
+            let generated = || group_member(&member.kind, &member.name);
+            let name = member.elasti_service.clone().unwrap_or_else(generated);
+            let label = format!("{branch} {}", plain(&name));
+            rows.push(
+                match services
+                    .iter()
+                    .find(|own| own.name == name && member.left_out.is_none())
+                {
+                    Some(summary) => Self::named(label, summary),
+                    None => Self::unmanaged(&group.namespace, label, member),
+                },
+            );
+        }
+        rows
+    }
+
+    fn named(name: String, summary: &Summary) -> Self {
+        let share = summary.asleep_share;
+        Self {
+            cells: [
+                Some(summary.namespace.clone()),
+                Some(name),
+                Some(summary.phase_name()),
+                summary.age(),
+                summary.replicas.map(|replicas| replicas.to_string()),
+                summary.sleeps_in(),
+                share.map(|share| format!("{:.0}%", share * 100.0)),
+                saving(summary),
+                Some(if summary.ready { "True" } else { "False" }.into()),
+                Some(plain(&summary.reason)),
+            ],
+            phase_style: summary.colour(),
+        }
+    }
+
+    fn unmanaged(namespace: &str, name: String, member: &GroupMember) -> Self {
+        let mut cells: [_; HEADINGS.len()] = Default::default();
+        (cells[0], cells[1]) = (Some(namespace.into()), Some(name));
+        cells[HEADINGS.len() - 1] = Some(match &member.left_out {
+            Some(why) => format!("Left out: {}", plain(why)),
+            None => "Starting".into(),
+        });
+        Self {
+            cells,
+            phase_style: Style::new(),
+        }
+    }
+}
+
+/// Such as `500m,256Mi,1gpu`. What a dry run would save is in brackets.
+fn saving(summary: &Summary) -> Option<String> {
+    let own = summary.saving?;
+    let amounts = [
+        (own.millicores, "m"),
+        (own.mebibytes, "Mi"),
+        (own.gpus, "gpu"),
+    ];
+    let given = amounts.into_iter().filter(|(amount, _)| *amount > 0);
+    let texts = given.map(|(amount, unit)| format!("{amount}{unit}"));
+    let text = texts.reduce(|all, text| format!("{all},{text}"))?;
+    Some(match summary.mode {
+        Mode::DryRun => format!("({text})"),
+        _ => text,
+    })
+}
 
 pub(super) struct Table {
     widths: [usize; HEADINGS.len()],
@@ -27,11 +116,14 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn fitting(rows: &[Summary]) -> Self {
+    pub(super) fn fitting(rows: &[Row]) -> Self {
         let mut widths = MIN_WIDTHS;
         for row in rows {
-            for (width, cell) in widths.iter_mut().zip(cells(row)) {
-                *width = cell.len().max(*width);
+            for (width, cell) in widths.iter_mut().zip(&row.cells) {
+                *width = cell
+                    .as_ref()
+                    .map_or(0, |text| text.chars().count())
+                    .max(*width);
             }
         }
         Self {
@@ -45,38 +137,25 @@ impl Table {
     }
 
     pub(super) fn print_headings(&self) {
-        self.print_line(HEADINGS.map(String::from), |_| Style::new());
-    }
-
-    pub(super) fn print_row(&self, row: &Summary) {
-        self.print_line(cells(row), |heading| match heading {
-            "PHASE" => row.colour(),
-            "READY" if !row.ready => AnsiColor::Red.on_default(),
-            _ => Style::new(),
+        self.print_row(&Row {
+            cells: HEADINGS.map(|heading| Some(heading.into())),
+            phase_style: Style::new(),
         });
     }
 
-    fn print_line(&self, cells: [String; HEADINGS.len()], style_under: impl Fn(&str) -> Style) {
+    pub(super) fn print_row(&self, row: &Row) {
         let padded = (self.first_column..HEADINGS.len()).map(|column| {
-            let (style, width) = (style_under(HEADINGS[column]), self.widths[column]);
-            format!("{style}{:<width$}{style:#}", cells[column])
+            let (text, width) = (
+                row.cells[column].as_deref().unwrap_or("-"),
+                self.widths[column],
+            );
+            let style = match (HEADINGS[column], text) {
+                ("PHASE", _) => row.phase_style,
+                ("READY", "False") => AnsiColor::Red.on_default(),
+                _ => Style::new(),
+            };
+            format!("{style}{text:<width$}{style:#}")
         });
         say(padded.collect::<Vec<_>>().join("  ").trim_end());
     }
-}
-
-fn cells(row: &Summary) -> [String; HEADINGS.len()] {
-    [
-        Some(row.namespace.clone()),
-        Some(row.name.clone()),
-        Some(row.phase_name()),
-        row.age(),
-        row.replicas.map(|replicas| replicas.to_string()),
-        row.sleeps_in(),
-        row.asleep_share
-            .map(|share| format!("{:.0}%", share * 100.0)),
-        Some(if row.ready { "True" } else { "False" }.into()),
-        Some(plain(&row.reason)),
-    ]
-    .map(|cell| cell.unwrap_or_else(|| "-".into()))
 }

@@ -4,24 +4,30 @@ use super::{
     error::Error,
     output::{Format, plain, say},
     session::Session,
+    subject::{Names, Subject, members_of},
     summary::Summary,
+    wake_advice,
 };
 use crate::connect::ClusterFlags;
 use clap::{Args, builder::styling::AnsiColor};
-use elasti_actors::{NextPeriod, next_period};
-use elasti_crds::{ElastiService, TriggerStatus, TriggerType, conditions, duration};
+use elasti_actors::{NextPeriod, Reason, next_period};
+use elasti_crds::{
+    ElastiGroup, ElastiService, LastWake, TriggerStatus, TriggerType, conditions, duration,
+};
+use k8s_openapi::jiff::Timestamp;
 use serde::Serialize;
+use serde_json::{Value, json};
 
 #[derive(Args)]
 pub struct Flags {
-    /// The ElastiService
-    name: String,
+    #[command(flatten)]
+    names: Names,
     /// A format for scripts
     #[arg(short, long)]
     output: Option<Format>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Explanation {
     #[serde(flatten)]
@@ -35,6 +41,9 @@ struct Explanation {
     resolver_connections: u32,
     triggers: Vec<Trigger>,
     warning: Option<String>,
+    last_wake: Option<LastWake>,
+    /// What to add to the spec, if that caller keeps ending its sleep.
+    suggested_spec: Option<Value>,
 }
 
 /// Of a trigger's settings only the query is shown, since the others may hold credentials.
@@ -50,17 +59,72 @@ struct Trigger {
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let session = Session::open(cluster).await?;
-    let object = session.elasti_service(&flags.name).await?;
-    let explanation = explain(&object, Summary::read(&session, &object).await);
+    let mut explanations = Vec::new();
+    for subject in flags.names.resolve(&session).await? {
+        explanations.push(match &subject {
+            Subject::Service(object) => explain(object, Summary::read(&session, object).await),
+            Subject::Group(group) => explain_group(&session, group).await?,
+        });
+    }
     match flags.output {
-        Some(format) => format.print(&explanation),
-        None => print(&explanation),
+        Some(format) if flags.names.is_single() => format.print(&explanations[0]),
+        Some(format) => format.print(&json!({"items": explanations})),
+        None => explanations.iter().for_each(print),
     }
 
-    if !explanation.summary.ready {
-        return Err(Error::Unmet(format!("{} is not ready", flags.name)));
+    let unready = explanations.iter().filter(|own| !own.summary.ready);
+    let unready: Vec<_> = unready
+        .map(|own| format!("{} is not ready", own.summary.name))
+        .collect();
+    match unready.is_empty() {
+        true => Ok(()),
+        false => Err(Error::Unmet(unready.join(", "))),
     }
-    Ok(())
+}
+
+/// A group's triggers are those of the entrance that is busy, or else of its first. Its last wake is
+/// the latest that did not just follow another member's.
+async fn explain_group(session: &Session, group: &ElastiGroup) -> Result<Explanation, Error> {
+    let mut members = Vec::new();
+    for name in members_of(group).iter().flat_map(|own| &own.elasti_service) {
+        match session.elasti_service(name).await {
+            Ok(object) => members.push(explain(&object, Summary::read(session, &object).await)),
+            Err(Error::NotFound(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    let summaries: Vec<_> = members.iter().map(|own| &own.summary).collect();
+    let summary = Summary::of_group(group, &summaries);
+    let follows = |wake: &LastWake| {
+        [Reason::Needed, Reason::PeerCall]
+            .iter()
+            .any(|own| own.name() == wake.cause)
+    };
+    let wakes = members.iter().filter_map(|own| own.last_wake.clone());
+    let last_wake = wakes
+        .filter(|wake| !follows(wake))
+        .max_by_key(|wake| wake.time.0);
+    let warning = members
+        .iter()
+        .find_map(|own| Some(format!("{}: {}", own.summary.name, own.warning.as_ref()?)));
+    let resolver_connections = members.iter().map(|own| own.resolver_connections).sum();
+
+    let speaker = members
+        .into_iter()
+        .min_by_key(|own| !own.summary.has_reason(Reason::TriggerBusy));
+    let observed = group
+        .status
+        .as_ref()
+        .and_then(|own| own.observed_generation);
+    Ok(Explanation {
+        summary,
+        outdated: observed.is_some_and(|seen| Some(seen) != group.metadata.generation),
+        suggested_spec: last_wake.as_ref().and_then(wake_advice::rule_for),
+        last_wake,
+        warning,
+        resolver_connections,
+        ..speaker.unwrap_or_default()
+    })
 }
 
 fn explain(object: &ElastiService, summary: Summary) -> Explanation {
@@ -82,6 +146,8 @@ fn explain(object: &ElastiService, summary: Summary) -> Explanation {
         warning: status
             .condition(conditions::WARNING)
             .map(|warning| warning.message.clone()),
+        suggested_spec: status.last_wake.as_deref().and_then(wake_advice::rule_for),
+        last_wake: status.last_wake.as_deref().cloned(),
     }
 }
 
@@ -107,8 +173,13 @@ fn print(explanation: &Explanation) {
         .age()
         .map(|age| format!(", since {age} ago"))
         .unwrap_or_default();
+    let kind = if summary.members.is_some() {
+        "The group "
+    } else {
+        ""
+    };
     say(format_args!(
-        "{namespace}/{name} is {colour}{phase}{colour:#}{age}."
+        "{kind}{namespace}/{name} is {colour}{phase}{colour:#}{age}."
     ));
 
     // A trigger's part of the message is shown under the trigger.
@@ -130,6 +201,21 @@ fn print(explanation: &Explanation) {
         say(format_args!("    reading: {}", plain(&trigger.message)));
     }
 
+    for member in summary.members.iter().flatten() {
+        let state = match (&member.left_out, member.phase) {
+            (Some(why), _) => format!("is left out: {why}"),
+            (None, Some(phase)) if member.entrance => format!("is {phase:?}, and is an entrance"),
+            (None, Some(phase)) => format!("is {phase:?}"),
+            (None, None) => "is a member".into(),
+        };
+        say(format_args!(
+            "  {}",
+            plain(&format!("{} {} {state}", member.kind, member.name))
+        ));
+    }
+    if let Some(wake) = &explanation.last_wake {
+        print_wake(wake, explanation.suggested_spec.as_ref());
+    }
     if let Some(NextPeriod { start, end }) = &explanation.period {
         say(format_args!("It may sleep from {start} to {end}"));
     }
@@ -154,6 +240,29 @@ fn print(explanation: &Explanation) {
         let advice =
             "the spec has changed since; if this lasts, check that the operator is running";
         say_labelled(AnsiColor::Yellow, "Warning:", advice);
+    }
+}
+
+fn print_wake(wake: &LastWake, suggested_spec: Option<&Value>) {
+    let age = duration::brief(Timestamp::now().duration_since(wake.time.0).as_secs());
+    let cause = match wake.caller() {
+        Some(caller) => format!("by {caller}"),
+        None => format!("for the reason {}", wake.cause),
+    };
+    let took = wake.seconds.map(|seconds| format!("; it took {seconds} s"));
+    say(format_args!(
+        "Last woken {age} ago, {}{}",
+        plain(&cause),
+        took.unwrap_or_default()
+    ));
+
+    if let (Some(spec), Some(count)) = (suggested_spec, wake.early_wakes) {
+        say(format_args!(
+            "That caller has ended {count} sleeps in a row early. With this in the spec it would not:"
+        ));
+        for line in serde_saphyr::to_string(spec).unwrap_or_default().lines() {
+            say(format_args!("  {}", line.replace(char::is_control, " ")));
+        }
     }
 }
 

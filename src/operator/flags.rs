@@ -3,7 +3,7 @@
 use crate::logging::LogFlags;
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 use elasti_actors::{Config, PrometheusConfig, Recipe, Shares};
-use elasti_crds::duration;
+use elasti_crds::{ElastiGroupSpec, duration};
 use elasti_watch::Key;
 use std::{collections::BTreeSet, ops::RangeInclusive, path::PathBuf, time::Duration};
 
@@ -82,6 +82,9 @@ pub struct Flags {
     /// How to put to sleep the kinds that another operator owns, as a JSON list
     #[arg(long, env = "SLEEP_RECIPES", default_value = "", value_parser = Recipe::parse_all)]
     sleep_recipes: Recipes,
+    /// The spec, as JSON, of the group for a namespace's sleep-after label. The label sets its cooldownPeriod
+    #[arg(long, env = "GROUP_DEFAULTS", default_value = "{}", value_parser = group_spec)]
+    group_defaults: ElastiGroupSpec,
     /// The Prometheus for triggers that name none
     #[arg(
         long,
@@ -134,6 +137,11 @@ pub struct Flags {
 
 /// Under its own name, clap would take a list for a flag that may be repeated.
 type Recipes = Vec<Recipe>;
+
+fn group_spec(text: &str) -> Result<ElastiGroupSpec, String> {
+    serde_json::from_str(text)
+        .map_err(|error| format!("{error}; correct the Helm value groups.defaults"))
+}
 
 fn period(text: &str) -> Result<Duration, &'static str> {
     duration::parse_period(text).ok_or("write seconds, or a duration such as 30s, 15m or 2h")
@@ -209,6 +217,7 @@ impl Flags {
             target_ref: self.slice_target_ref,
             private_services: self.private_services,
             recipes: self.sleep_recipes.clone(),
+            group_defaults: self.group_defaults.clone(),
             verify_kubelet: self.verify_kubelet,
             memory_limit: self.memory_limit,
             shares: Shares {

@@ -6,7 +6,7 @@ use crate::{
     problem::{Problem, ResolverService, TriggerMessage},
     reason::{KeepAwake, Reason},
     snapshot::{
-        Caller, HeadlessService, Keda, Managed, Replicas, Service, Snapshot, TriggerEntry,
+        Caller, HeadlessService, Keda, Managed, Mode, Replicas, Service, Snapshot, TriggerEntry,
         WatchFailure,
     },
     step::Step,
@@ -45,6 +45,8 @@ pub struct Explanation<'a> {
     /// The dependent that keeps it awake, and the dependency that its start waits for.
     dependent: Option<&'a str>,
     awaited_need: Option<&'a str>,
+    job: Option<&'a str>,
+    is_dry_run: bool,
 }
 
 impl fmt::Display for Explanation<'_> {
@@ -61,6 +63,12 @@ impl fmt::Display for Explanation<'_> {
         }
         if let Some(name) = self.awaited_need {
             write!(out, "; it starts once ElastiService {name} is ready")?;
+        }
+        if let Some(name) = self.job {
+            write!(out, "; see Job {name}")?;
+        }
+        if self.is_dry_run {
+            out.write_str("; in the mode DryRun nothing is changed")?;
         }
         if let Some(until) = self.awake_until {
             write!(
@@ -113,6 +121,8 @@ fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings) -> Explanation<'a> 
         awake_until: None,
         caller: None,
         dependent: None,
+        job: None,
+        is_dry_run: findings.duty == Duty::Observe,
         awaited_need: standing
             .filter(|_| findings.awaits_need)
             .and_then(|standing| standing.starts_after.as_deref()),
@@ -135,6 +145,9 @@ fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings) -> Explanation<'a> 
         Reason::OpenConnection => explanation.caller = findings.open_caller,
         Reason::Needed => {
             explanation.dependent = standing.and_then(|standing| standing.needed_by.as_deref());
+        }
+        Reason::JobRunning => {
+            explanation.job = standing.and_then(|standing| standing.running_job.as_deref());
         }
         Reason::DependentsAwake => {
             explanation.dependent = standing.and_then(|standing| standing.sleeps_after.as_deref());
@@ -175,8 +188,9 @@ fn first_problem<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Op
     let spec_error = snapshot.spec.error.or(snapshot.spec.setting_error);
     let invalid_spec = spec_error.map(|error| Problem::InvalidSpec { error });
     let failed_write = failed_write(snapshot, findings.steps);
-    let (Some(managed), Duty::Manage) = (&snapshot.managed, findings.duty) else {
-        return failed_write.or(invalid_spec).or(Some(Problem::HandingBack));
+    let (Some(managed), Duty::Manage | Duty::Observe) = (&snapshot.managed, findings.duty) else {
+        let unfinished = (findings.reason != Reason::Paused).then_some(Problem::HandingBack);
+        return failed_write.or(invalid_spec).or(unfinished);
     };
 
     let fight = match findings.reason {
@@ -203,13 +217,16 @@ fn first_problem<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Op
         .or(low_minimum.map(|minimum| Problem::AutoscalerMinimumTooLow { minimum, wanted }))
         .or(fight)
         .or_else(|| {
-            snapshot
-                .standing?
-                .broken_need
-                .as_ref()
-                .map(Problem::BrokenNeed)
+            let standing = snapshot
+                .standing
+                .filter(|_| snapshot.spec.mode != Mode::Down);
+            standing?.broken_need.as_ref().map(Problem::BrokenNeed)
         })
-        .or_else(|| first_trigger(snapshot, needs_fixing).map(Problem::TriggerUnknown))
+        .or_else(|| {
+            let trigger = first_trigger(snapshot, needs_fixing);
+            let trigger = trigger.filter(|_| snapshot.spec.mode != Mode::Down);
+            trigger.map(Problem::TriggerUnknown)
+        })
 }
 
 /// A write that has failed and is still needed. The status cannot report its own failure.

@@ -3,13 +3,15 @@
 //! Nothing new is taken until what was managed before has been woken and handed back. Otherwise an
 //! edit of `spec.service` would leave the former workload asleep, with nothing to wake it.
 
-use crate::snapshot::{Names, Snapshot};
+use crate::snapshot::{Mode, Names, Snapshot};
 
 /// What an ElastiService has to do with the objects that it manages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Duty {
     /// Put the workload to sleep and wake it.
     Manage,
+    /// Change nothing, and tell when the workload would have slept.
+    Observe,
     /// Wake the workload, and remove what we added.
     HandBack,
     /// Nothing, because it manages none.
@@ -26,7 +28,8 @@ pub(crate) enum Custody {
     Abandon,
 }
 
-pub(crate) fn custody(snapshot: &Snapshot) -> Custody {
+/// `is_observing` says that the managed objects were taken for a dry run.
+pub(crate) fn custody(snapshot: &Snapshot, is_observing: bool) -> Custody {
     let managed = snapshot.managed.as_ref().map(|managed| &managed.names);
 
     // Our Role is about to go, so there is no time to hand anything back. The workload goes too.
@@ -45,8 +48,18 @@ pub(crate) fn custody(snapshot: &Snapshot) -> Custody {
         .or(managed)
         .filter(|_| may_manage(snapshot));
 
+    // The finalizer is added before anything else is changed, and is removed last.
+    let may_have_changes = !is_observing || snapshot.metadata.has_finalizer;
+    let is_dry_run = snapshot.spec.mode == Mode::DryRun;
+
     match (managed, wanted) {
         (None, None) => Custody::Keep(Duty::Nothing),
+        (None, Some(_)) if is_dry_run && snapshot.metadata.has_finalizer => {
+            Custody::Keep(Duty::Nothing)
+        }
+        (Some(_), _) if !may_have_changes && managed != wanted => Custody::Abandon,
+        (Some(_), _) if is_dry_run && may_have_changes => Custody::Keep(Duty::HandBack),
+        (Some(_), _) if is_dry_run => Custody::Keep(Duty::Observe),
         (None, Some(_)) => Custody::Take,
         (Some(managed), Some(wanted)) if managed == wanted => Custody::Keep(Duty::Manage),
         (Some(managed), Some(wanted)) if only_adds(managed, wanted) => Custody::Take,
@@ -58,12 +71,15 @@ pub(crate) fn custody(snapshot: &Snapshot) -> Custody {
 /// Our slices then stay, and go on holding callers for the next workload.
 pub(crate) fn services_stay(snapshot: &Snapshot, managed: &Names) -> bool {
     let wanted = snapshot.spec.names.as_ref();
-    may_manage(snapshot) && wanted.is_some_and(|wanted| wanted.services == managed.services)
+    may_manage(snapshot)
+        && snapshot.spec.mode != Mode::DryRun
+        && wanted.is_some_and(|wanted| wanted.services == managed.services)
 }
 
 fn may_manage(snapshot: &Snapshot) -> bool {
     !snapshot.metadata.deleting
         && !snapshot.installation.releasing
+        && snapshot.spec.mode != Mode::Paused
         && snapshot.rival.is_none()
         && snapshot.no_room.is_none()
 }

@@ -4,7 +4,7 @@ use crate::{
     autoscaler::{self, AutoscalerMode},
     callers::CountedCallers,
     conditions::{self, Findings},
-    coverage::Coverage,
+    coverage::{Coverage, Reachability},
     custody::{Custody, Duty, custody, services_stay},
     headless, holds, kubeelasti,
     machine::{self, Facts},
@@ -13,8 +13,8 @@ use crate::{
     private_service,
     reason::Reason,
     slices,
-    snapshot::{Managed, Replicas, Snapshot, TriggerEntry},
-    state::State,
+    snapshot::{Managed, Mode, Replicas, Snapshot, TriggerEntry},
+    state::{DryRun, State},
     step::{Step, TargetStep},
     time::Timer,
     usage::{self, Decided},
@@ -27,8 +27,11 @@ use crate::{
 /// The result depends on nothing but the two arguments. The new state holds whatever becomes of
 /// the plan's steps.
 pub fn decide<'a>(snapshot: &Snapshot<'a>, state: &mut State) -> Decision<'a> {
-    let duty = match custody(snapshot) {
-        Custody::Take => return Decision::TakeCustody,
+    let duty = match custody(snapshot, state.dry_run.is_some()) {
+        Custody::Take => {
+            state.dry_run = (snapshot.spec.mode == Mode::DryRun).then_some(DryRun::WouldBeAwake);
+            return Decision::TakeCustody;
+        }
         Custody::Abandon => return Decision::ReleaseCustody,
         Custody::Keep(duty) => duty,
     };
@@ -55,7 +58,10 @@ fn plan_without_workload<'a>(snapshot: &Snapshot<'a>, state: &mut State) -> Deci
     };
     let findings = Findings {
         duty: Duty::Nothing,
-        reason: Reason::Unmanaged,
+        reason: match snapshot.spec.mode {
+            Mode::Paused => Reason::Paused,
+            _ => Reason::Unmanaged,
+        },
         steps: &steps,
         coverage: Coverage::Unknown,
         sleep_asked: false,
@@ -113,16 +119,21 @@ fn plan_for_workload<'a>(
         slices_differ: slices.next_write.is_some(),
         dns_lists_stand_ins: headless::dns_lists_all(snapshot, managed, state),
         proxies_may_lag: managed.proxies_may_lag,
-        coverage: Coverage::of(snapshot, managed),
+        coverage: match duty {
+            // A dry run makes no stand-ins, so there is no telling.
+            Duty::Observe => Coverage::Listening(Reachability::Reachable),
+            _ => Coverage::of(snapshot, managed),
+        },
         callers: CountedCallers::of(snapshot),
         forwarded: snapshot.resolvers.callers.open,
         trigger_is_unreadable: snapshot.triggers.entries.iter().any(is_unreadable),
         reading: snapshot.triggers.reading,
         keep_awake: holds::keep_awake(snapshot, &mut timer),
         sleep_asked: holds::sleep_is_asked(snapshot, state.fulfilled_sleep_request),
+        sleep_forced: snapshot.metadata.sleep_forced,
     };
     let outcome = machine::advance(duty, &facts, state, &mut timer);
-    let managing = duty == Duty::Manage;
+    let managing = duty == Duty::Manage && snapshot.spec.mode != Mode::Down;
     let autoscaling = autoscaler::advance(managing.then_some(workload), state, snapshot.now);
 
     let withdrawal = outcome.withdrawal.filter(|_| slices.exists);
@@ -132,7 +143,10 @@ fn plan_for_workload<'a>(
         state.terminating_since = None;
     }
 
-    let headless = headless::advance(snapshot, managed, &outcome, state, &mut timer);
+    let headless = match duty {
+        Duty::Observe => headless::HeadlessWork::default(),
+        _ => headless::advance(snapshot, managed, &outcome, state, &mut timer),
+    };
 
     let mut steps = Vec::new();
     if workload.scale_outdated {
@@ -144,8 +158,10 @@ fn plan_for_workload<'a>(
     if let Some(replicas) = autoscaling.resize_to.filter(|_| outcome.steps.is_empty()) {
         steps.push(TargetStep::Resize(replicas).into());
     }
-    steps.extend(kubeelasti::steps(managed, duty, state.phase, &outcome));
-    steps.extend(private_service::steps(snapshot, managed, &outcome));
+    if duty != Duty::Observe {
+        steps.extend(kubeelasti::steps(managed, duty, state.phase, &outcome));
+        steps.extend(private_service::steps(snapshot, managed, &outcome));
+    }
 
     // A call in flight could still create something, which nobody would then remove.
     let is_idle = steps.is_empty() && !snapshot.writes.in_flight;
@@ -186,7 +202,7 @@ fn plan_for_workload<'a>(
         published: slices.published,
         caller_waiting: facts.callers.any_held(),
     };
-    let triggers = if !managing || !snapshot.spec.has_triggers {
+    let triggers = if !(managing || duty == Duty::Observe) || !snapshot.spec.has_triggers {
         TriggerPolling::Off
     } else if outcome.wants_reading {
         TriggerPolling::AtOnce

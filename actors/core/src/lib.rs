@@ -4,7 +4,7 @@
 //! are the difference between what was observed and what is wanted. So a step that fails, is lost
 //! or runs twice does no harm, and planning again after a plan has run changes nothing.
 //!
-//! [`claims`], [`needs`], [`ports`] and [`share`] decide what spans several ElastiServices.
+//! [`claims`], [`group`], [`needs`], [`ports`] and [`share`] decide what spans several ElastiServices.
 
 mod autoscaler;
 mod callers;
@@ -14,6 +14,7 @@ mod coverage;
 mod custody;
 mod decide;
 mod fight;
+pub mod group;
 pub mod headless;
 mod holds;
 mod kubeelasti;
@@ -50,7 +51,7 @@ pub use plan::{Decision, Lane, Plan, Polling, TriggerPolling};
 pub use problem::Problem;
 pub use reason::{KeepAwake, Reason};
 pub use slices::{SliceWrite, WantedPort, WantedSlice};
-pub use state::{Recorded, State};
+pub use state::{DryRun, Recorded, State};
 pub use step::{Step, TargetStep};
 pub use time::Time;
 pub use verdict::Verdict;

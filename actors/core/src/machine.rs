@@ -1,6 +1,8 @@
 //! The state machine: the phase of a workload, and the steps that move it along.
 
 mod application;
+mod down;
+mod dry_run;
 mod facts;
 mod hand_back;
 mod keda;
@@ -8,6 +10,7 @@ mod manage;
 mod outcome;
 mod replicas;
 mod sleep_check;
+mod triggers;
 
 pub(crate) use facts::Facts;
 pub(crate) use outcome::Outcome;
@@ -16,7 +19,7 @@ use crate::{
     custody::Duty,
     phase::Phase,
     reason::Reason,
-    snapshot::{Replicas, Suspension},
+    snapshot::{Mode, Replicas, Suspension},
     state::State,
     step::Step,
     time::Timer,
@@ -32,6 +35,12 @@ pub(crate) fn advance(duty: Duty, facts: &Facts, state: &mut State, timer: &mut 
     } else {
         Pods::NoneReady
     };
+    if duty == Duty::Observe {
+        return dry_run::advance(facts, state, timer);
+    }
+    if state.dry_run.is_some() {
+        state.reset(timer.now());
+    }
     if duty == Duty::HandBack {
         return hand_back::advance(facts, pods, state, timer);
     }
@@ -44,6 +53,9 @@ pub(crate) fn advance(duty: Duty, facts: &Facts, state: &mut State, timer: &mut 
     }
 
     match facts.workload.replicas {
+        Replicas::Count(replicas) if facts.spec.mode == Mode::Down => {
+            down::advance(facts, replicas, state, timer)
+        }
         Replicas::Count(replicas) => manage::advance(facts, replicas, pods, state, timer),
         Replicas::Unknown => {
             // Nothing is changed on a guess, and the waits before a sleep start again.

@@ -1,13 +1,16 @@
 //! Which workloads need which, and what follows from that for each.
 //!
 //! Each member's actor reports a [`Usage`]. The namespace's [`Graph`] answers each with a
-//! [`Standing`]. The members that `needs` connects, in either direction, are one application.
+//! [`Standing`]. The members that `needs` connects, in either direction, are one application, and so
+//! are those of a [`Group`].
 
 mod graph;
+mod groups;
 mod messages;
 mod order;
 mod peers;
 
 pub use graph::Graph;
-pub use messages::{BrokenNeed, Name, Need, PodPresence, Standing, Usage};
+pub use groups::{Group, GroupMember, Tier};
+pub use messages::{BrokenNeed, Name, Need, Parts, PodPresence, Standing, Usage};
 pub use peers::{Origin, Peers};

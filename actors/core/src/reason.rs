@@ -55,6 +55,16 @@ pub enum Reason {
     Idle,
     /// Someone asked for it to sleep.
     SleepAsked,
+    /// Someone had it sleep although a trigger is busy.
+    SleepForced,
+    /// A Job is running in its group's namespace.
+    JobRunning,
+    /// The mode is DryRun, and it would be asleep otherwise.
+    WouldSleep,
+    /// The mode is Paused.
+    Paused,
+    /// The mode is Down.
+    Down,
     /// It is at zero replicas, and nothing wants it.
     AtZero,
     /// Someone else scaled it up.
@@ -112,6 +122,11 @@ impl Reason {
             Self::AfterOutage => "AfterOutage",
             Self::Idle => "Idle",
             Self::SleepAsked => "SleepAsked",
+            Self::SleepForced => "SleepForced",
+            Self::JobRunning => "JobRunning",
+            Self::WouldSleep => "WouldSleep",
+            Self::Paused => "Paused",
+            Self::Down => "Down",
             Self::AtZero => "AtZero",
             Self::ScaledUp => "ScaledUp",
             Self::NoReadyPod => "NoReadyPod",
@@ -145,7 +160,9 @@ impl Reason {
             Self::Request => "a caller woke it",
             Self::Needed => "something that needs it is in use",
             Self::PeerCall => "a pod of its own application is calling it",
-            Self::DependentsAwake => "it sleeps once everything that needs it has no pods left",
+            Self::DependentsAwake => {
+                "it sleeps once everything that needs it, or sleeps before it, has no pods left"
+            }
             Self::Suspended => {
                 "someone else has suspended it, so it is left alone until they resume it"
             }
@@ -167,10 +184,20 @@ impl Reason {
                  revision; it can sleep once the rollout has ended or been undone"
             }
             Self::AfterOutage => {
-                "the API server has been away, and proxies get up to two minutes to catch up"
+                "the API server has been away, and proxies get two minutes to catch up"
             }
             Self::Idle => "it has been idle for the whole cooldownPeriod",
             Self::SleepAsked => "someone asked for it to sleep",
+            Self::SleepForced => {
+                "someone forced it to sleep, and its triggers wake it only once they have been idle"
+            }
+            Self::JobRunning => "it sleeps once no Job is running in its namespace",
+            Self::WouldSleep => "it would be asleep now",
+            Self::Paused => "it is left alone while its mode is Paused; `elasti resume` ends that",
+            Self::Down => {
+                "it is kept at zero and its callers are refused while its mode is Down; \
+                 `elasti resume` ends that"
+            }
             Self::AtZero => "it has no replicas, and the next caller wakes it",
             Self::ScaledUp => "someone else scaled it up",
             Self::NoReadyPod => "it has replicas but no ready pod, and callers are held",

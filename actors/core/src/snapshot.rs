@@ -15,7 +15,7 @@ pub use resolver::{Caller, Callers, Resolver, ResolverReport, ResolverUsage, Res
 pub use service::{
     PortGrant, PrivateService, Service, ServicePort, ServiceSpec, Slice, SliceOwner, Unsupported,
 };
-pub use spec::{Names, Spec, TargetRef};
+pub use spec::{Mode, Names, Spec, TargetRef};
 pub use workload::{
     AutoscalerMinimum, Keda, LatencyAutoscaler, MinimumSetting, PodId, ProbeFailure, Replicas,
     Rollout, Suspension, WatchFailure, Workload,
@@ -92,6 +92,8 @@ pub struct Metadata {
     pub awake_until: Option<Timestamp>,
     /// The `sleep-asked` annotation.
     pub sleep_asked: Option<Timestamp>,
+    /// That sleep is to happen although a trigger is busy.
+    pub sleep_forced: bool,
 }
 
 /// An ElastiService with a better claim to a Service or a workload.

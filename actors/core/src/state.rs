@@ -18,6 +18,19 @@ pub struct Recorded {
     pub start_failed: bool,
     /// The replicas to restore. An Awake workload has none recorded, since they are its present ones.
     pub former_replicas: Option<i32>,
+    /// It sleeps although a trigger is busy.
+    pub overrules_triggers: bool,
+    /// Present if the workload is only being watched.
+    pub dry_run: Option<DryRun>,
+}
+
+/// What a dry run would have done with a workload.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DryRun {
+    /// It would be awake now.
+    WouldBeAwake,
+    /// It would be asleep now.
+    WouldBeAsleep,
 }
 
 /// The state machine's memory. It is safe to lose at any moment: the waits then start again.
@@ -30,6 +43,10 @@ pub struct State {
     pub(crate) outage: bool,
     /// See [`Recorded::start_failed`].
     pub(crate) start_failed: bool,
+    /// See [`Recorded::overrules_triggers`].
+    pub(crate) overrules_triggers: bool,
+    /// See [`Recorded::dry_run`].
+    pub(crate) dry_run: Option<DryRun>,
     /// While Waking: since when the workload has had replicas and no ready pod.
     pub(crate) starting_since: Option<Time>,
     /// Since when the resolvers have been forwarding something without a break.
@@ -77,6 +94,8 @@ impl State {
             outage: recorded.outage,
             start_failed: recorded.start_failed,
             former_replicas: recorded.former_replicas,
+            overrules_triggers: recorded.overrules_triggers,
+            dry_run: recorded.dry_run,
             cooldown_waived: recorded.phase == Some(Phase::Asleep),
             quiet_since: now,
             replaced_at: Some(now),
@@ -90,6 +109,8 @@ impl State {
             phase: self.phase,
             outage: self.outage,
             start_failed: self.start_failed,
+            overrules_triggers: self.overrules_triggers,
+            dry_run: self.dry_run,
             former_replicas: self
                 .former_replicas
                 .filter(|_| self.phase != Some(Phase::Awake)),

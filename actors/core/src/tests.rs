@@ -5,6 +5,7 @@ mod application_model;
 mod claims;
 mod draining;
 mod fixture;
+mod group;
 mod histories;
 mod model;
 mod needs;

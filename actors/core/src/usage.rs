@@ -7,12 +7,17 @@ use crate::{
     phase::Phase,
     problem::Problem,
     reason::Reason,
-    snapshot::{Replicas, Snapshot, Workload},
+    snapshot::{Mode, Replicas, Snapshot, Workload},
 };
 
 /// The report of an ElastiService that manages nothing.
 pub(crate) fn without_workload(snapshot: &Snapshot, problem: Option<Problem>) -> Usage {
+    // Whoever has paused it may be using it, and its callers go straight to its pods.
+    let is_paused = snapshot.spec.mode == Mode::Paused && !snapshot.metadata.deleting;
     Usage {
+        in_use: is_paused,
+        is_up: is_paused,
+        is_direct: is_paused,
         // The workload that it names may well be running, and may need what the spec says.
         pods: match snapshot.metadata.deleting {
             true => PodPresence::Gone,
@@ -41,21 +46,23 @@ pub(crate) fn of(snapshot: &Snapshot, workload: &Workload, decided: &Decided) ->
     caller_addresses.dedup();
 
     let fault = match decided.outcome.reason {
-        Reason::Suspended => Some(Reason::Suspended.name()),
+        reason @ (Reason::Suspended | Reason::Down) => Some(reason.name()),
         _ => decided
             .problem
             .filter(Problem::stops_wake)
             .map(|problem| problem.name()),
     };
     Usage {
-        // A workload that is handed back is woken, and cannot work without what it needs.
-        in_use: decided.outcome.in_use || decided.duty == Duty::HandBack,
+        // A workload that is handed back or only watched runs, and cannot work without what it needs.
+        in_use: decided.outcome.in_use || decided.duty != Duty::Manage,
+        is_idle_dry_run: decided.duty == Duty::Observe && !decided.outcome.in_use,
         caller_waiting: decided.caller_waiting,
         pods: match workload.replicas {
             Replicas::Count(1..) | Replicas::Unknown => PodPresence::Running,
             _ if workload.has_pods => PodPresence::Draining,
             _ => PodPresence::Gone,
         },
+        is_up: matches!(decided.phase, Some(Phase::Awake | Phase::Settling)),
         is_direct: decided.phase == Some(Phase::Awake) && !decided.published,
         fault,
         pod_addresses: workload.pod_addresses.clone(),

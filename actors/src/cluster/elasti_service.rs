@@ -7,7 +7,7 @@ use kube::{api::Patch, core::Request};
 use serde_json::{Value, json};
 use std::sync::Arc;
 
-/// One ElastiService. A later object with the same name has another UID.
+/// One object, usually an ElastiService. A later object with the same name has another UID.
 #[derive(Clone)]
 pub(crate) struct Identity {
     pub(crate) key: Key,
@@ -84,7 +84,7 @@ fn api(key: &Key) -> Request {
     request_for(&ElastiService::resource(), key.namespace())
 }
 
-fn json_patch(precondition: Value, edit: Value) -> Patch<()> {
+pub(super) fn json_patch(precondition: Value, edit: Value) -> Patch<()> {
     let operations = serde_json::from_value(Value::Array(vec![precondition, edit]));
     Patch::Json(operations.expect("the operations are well formed"))
 }

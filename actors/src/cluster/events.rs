@@ -1,4 +1,4 @@
-//! Events on ElastiServices. They are a courtesy: nothing waits for one, and a backlog drops them.
+//! Events. They are a courtesy: nothing waits for one, and a backlog drops them.
 //!
 //! kube's own recorder is not used, since it merges repeats on a key that leaves out the text.
 
@@ -12,7 +12,10 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::Timestamp,
 };
-use kube::{api::PostParams, core::ObjectMeta};
+use kube::{
+    api::PostParams,
+    core::{ApiResource, ObjectMeta},
+};
 use std::rc::Rc;
 use tokio::sync::{Mutex, mpsc};
 
@@ -42,12 +45,33 @@ impl Events {
 
     pub(crate) fn normal(&self, about: &Identity, reason: &str, note: &str) {
         tracing::info!(elastiservice = %about.key, reason, "{note}");
-        let _ = self.queue.try_send(event(about, "Normal", reason, note));
+        self.send(ElastiService::resource(), about, "Normal", reason, note);
     }
 
     pub(crate) fn warning(&self, about: &Identity, reason: &str, note: &str) {
         tracing::warn!(elastiservice = %about.key, reason, "{note}");
-        let _ = self.queue.try_send(event(about, "Warning", reason, note));
+        self.send(ElastiService::resource(), about, "Warning", reason, note);
+    }
+
+    /// An Event on an object of another kind.
+    pub(crate) fn normal_for(&self, kind: ApiResource, about: &Identity, reason: &str, note: &str) {
+        tracing::info!(kind = kind.kind, object = %about.key, reason, "{note}");
+        self.send(kind, about, "Normal", reason, note);
+    }
+
+    pub(crate) fn warning_for(
+        &self,
+        kind: ApiResource,
+        about: &Identity,
+        reason: &str,
+        note: &str,
+    ) {
+        tracing::warn!(kind = kind.kind, object = %about.key, reason, "{note}");
+        self.send(kind, about, "Warning", reason, note);
+    }
+
+    fn send(&self, kind: ApiResource, about: &Identity, type_: &str, reason: &str, note: &str) {
+        let _ = self.queue.try_send(event(kind, about, type_, reason, note));
     }
 }
 
@@ -65,8 +89,13 @@ async fn write_all(client: ApiClient, mailbox: Rc<Mutex<mpsc::Receiver<Box<Event
     }
 }
 
-fn event(Identity { key, uid }: &Identity, type_: &str, reason: &str, note: &str) -> Box<Event> {
-    let resource = ElastiService::resource();
+fn event(
+    resource: ApiResource,
+    Identity { key, uid }: &Identity,
+    type_: &str,
+    reason: &str,
+    note: &str,
+) -> Box<Event> {
     Box::new(Event {
         metadata: ObjectMeta {
             generate_name: Some(format!("{}-", key.name())),

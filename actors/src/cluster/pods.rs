@@ -11,6 +11,7 @@ use kube::{
     core::ApiResource,
 };
 use serde_json::json;
+use std::net::IpAddr;
 
 const PAGE_SIZE: u32 = 16;
 
@@ -109,6 +110,41 @@ impl PodQuery {
             .call_list(request, SHAPE, |pod| pod.decode().map(&mut visit))
             .await
     }
+}
+
+/// The pod whose own first address this is. Where we may not list all pods, only `namespace` is searched.
+pub(crate) async fn with_address(
+    client: &ApiClient,
+    address: IpAddr,
+    namespace: &str,
+) -> Option<Key> {
+    const SHAPE: &[Field] = &[
+        fields("metadata", &[whole("name"), whole("namespace")]),
+        fields(
+            "spec",
+            &[whole("hostNetwork"), fields("containers", &[whole("name")])],
+        )
+        .at_most(16, 512),
+    ];
+    // With any version, the API server answers from its cache.
+    let params = ListParams::default().match_any().fields(&format!(
+        "status.podIP={address},status.phase!=Failed,status.phase!=Succeeded"
+    ));
+    for scope in ["", namespace] {
+        let mut found = None;
+        let request = request_for(&ApiResource::erase::<Pod>(&()), scope).list(&params);
+        let mut note = |Pod { metadata, spec, .. }| {
+            if spec.is_some_and(|spec| spec.host_network != Some(true)) {
+                let names = metadata.namespace.zip(metadata.name);
+                found = names.map(|(namespace, name)| Key::new(&namespace, &name));
+            }
+        };
+        let listed = client.call_list(request, SHAPE, |pod| pod.decode().map(&mut note));
+        if listed.await.is_ok() {
+            return found;
+        }
+    }
+    None
 }
 
 /// Sets the annotation by which a ReplicaSet chooses which of its pods to remove first.

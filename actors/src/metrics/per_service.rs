@@ -75,6 +75,11 @@ impl ServiceMetrics {
         self.tally.borrow_mut().savings.set_rate(requests);
     }
 
+    /// Notes whether a dry run would have the workload asleep.
+    pub(crate) fn set_would_sleep(&self, would_sleep: bool) {
+        self.tally.borrow_mut().would_sleep = would_sleep;
+    }
+
     /// Counts one call to the API server.
     pub(crate) fn count_write<A, B>(&self, step: Step, took: Duration, outcome: &Result<A, B>) {
         let seconds = took.as_secs_f64();

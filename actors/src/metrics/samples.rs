@@ -19,7 +19,7 @@ pub(super) struct Family {
     pub(super) samples: fn(&Key, &Tally) -> Vec<Metric>,
 }
 
-pub(super) const FAMILIES: [Family; 9] = [
+pub(super) const FAMILIES: [Family; 11] = [
     Family {
         name: "elasti_asleep_seconds_total",
         help: "Time spent asleep.",
@@ -37,6 +37,18 @@ pub(super) const FAMILIES: [Family; 9] = [
         help: "Memory not requested.",
         kind: MetricType::COUNTER,
         samples: |key, tally| single(key, Some(tally.savings.total().byte_seconds)),
+    },
+    Family {
+        name: "elasti_saved_gpu_seconds_total",
+        help: "GPUs not requested.",
+        kind: MetricType::COUNTER,
+        samples: |key, tally| single(key, Some(tally.savings.total().gpu_seconds)),
+    },
+    Family {
+        name: "elasti_would_sleep",
+        help: "1, only while a dry run would have it asleep.",
+        kind: MetricType::GAUGE,
+        samples: |key, tally| single(key, tally.would_sleep.then_some(1.0)),
     },
     Family {
         name: "elasti_waking",

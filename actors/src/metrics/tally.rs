@@ -14,6 +14,7 @@ pub(super) struct Tally {
     pub(super) status_writes_in_proxy_mode: ByOutcome<u32>,
     pub(super) write_times: ByOutcome<Histogram>,
     pub(super) savings: SavingsMeter,
+    pub(super) would_sleep: bool,
 }
 
 #[derive(PartialEq)]
@@ -62,6 +63,7 @@ pub(super) struct Savings {
     pub(super) seconds: f64,
     pub(super) core_seconds: f64,
     pub(super) byte_seconds: f64,
+    pub(super) gpu_seconds: f64,
 }
 
 #[derive(Default)]
@@ -93,6 +95,7 @@ impl SavingsMeter {
             total.seconds += seconds;
             total.core_seconds += seconds * sleep.requests.cores;
             total.byte_seconds += seconds * sleep.requests.bytes;
+            total.gpu_seconds += seconds * sleep.requests.gpus;
         }
         total
     }

@@ -1,12 +1,13 @@
-//! Keeps each namespace's graph of `needs`, and publishes every member's standing.
+//! Keeps each namespace's graph of `needs` and groups, and publishes every member's standing.
 
 use crate::application::{Membership, UsageReport};
 use elasti_core::{
     Time,
-    needs::{Graph, Name, Need},
+    group::MAX_WORKLOADS,
+    needs::{Graph, Group, GroupMember, Name, Need, Tier},
 };
 use elasti_crds::MAX_NEEDS;
-use elasti_watch::{ElastiService, Feed, FeedWriter, Key};
+use elasti_watch::{Changes, ElastiGroup, ElastiService, Feed, FeedWriter, Key, text::brief};
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
@@ -15,9 +16,12 @@ use std::{
 /// The most needs in one namespace. Each change of a member's usage takes a walk over them all.
 pub(super) const MAX_NEEDS_IN_NAMESPACE: usize = 4096;
 
+/// The most groups with members in one namespace. Only a forged status could reach it.
+const MAX_GROUPS: usize = 32;
+
 pub(super) struct Applications {
     memberships: FeedWriter<Membership>,
-    /// Only those in which some ElastiService has needs.
+    /// Only those in which some ElastiService has needs, or some group has members.
     namespaces: HashMap<Box<str>, Namespace>,
     /// Those whose standings are out of date.
     changed: HashSet<Box<str>>,
@@ -28,9 +32,11 @@ pub(super) struct Applications {
 struct Namespace {
     /// The needs of each ElastiService that has any.
     needs: BTreeMap<Name, Vec<Need>>,
-    /// Every name on either side of those, and the UID of the object that has it, if one does.
+    /// The members that each group's status lists.
+    groups: BTreeMap<Name, Group>,
+    /// Every name in those two, and the UID of the object that has it, if one does.
     named: HashMap<Name, Option<Arc<str>>>,
-    /// `named` and `graph` have to be made again from `needs`.
+    /// `named` and `graph` have to be made again from them.
     is_outdated: bool,
     graph: Graph,
     /// The members that have had a caller at a resolver. Only these care who the peers are.
@@ -91,6 +97,28 @@ impl Applications {
         }
     }
 
+    /// Takes in the groups that have changed.
+    pub(super) fn follow_groups(&mut self, changes: Changes, groups: &Feed<ElastiGroup>) {
+        let mut keys = changes.keys;
+        if changes.everything {
+            keys.extend(groups.all().into_iter().map(|(key, _)| key));
+        }
+        for key in keys {
+            let group = groups.get(&key).and_then(|object| group_of(&object));
+            let known = self.namespaces.get(key.namespace());
+            if known.and_then(|own| own.groups.get(key.name())) == group.as_ref() {
+                continue;
+            }
+            let namespace = self.namespaces.entry(key.namespace().into()).or_default();
+            namespace.groups.remove(key.name());
+            if let Some(group) = group.filter(|_| namespace.groups.len() < MAX_GROUPS) {
+                namespace.groups.insert(key.name().into(), group);
+            }
+            namespace.is_outdated = true;
+            self.changed.insert(key.namespace().into());
+        }
+    }
+
     /// Whether there was no room for an ElastiService's needs.
     pub(super) fn has_refused(&self, key: &Key) -> bool {
         let namespace = self.namespaces.get(key.namespace());
@@ -136,7 +164,10 @@ impl Applications {
                     false => self.memberships.set_quietly(key(&member), membership),
                 }
             }
-            if namespace.needs.is_empty() && namespace.refused.is_empty() {
+            if namespace.needs.is_empty()
+                && namespace.groups.is_empty()
+                && namespace.refused.is_empty()
+            {
                 self.namespaces.remove(&name);
             }
         }
@@ -144,10 +175,12 @@ impl Applications {
 }
 
 impl Namespace {
-    /// Makes the graph match `needs`. Returns those who are no longer members.
+    /// Makes the graph match `needs` and `groups`. Returns those who are no longer members.
     fn rebuild(&mut self, uid_of: impl Fn(&str) -> Option<Arc<str>>, new_epoch: u64) -> Vec<Name> {
         let needed = self.needs.values().flatten().map(|need| &need.name);
-        let names = self.needs.keys().chain(needed);
+        let grouped = self.groups.values().flat_map(|group| &group.members);
+        let grouped = grouped.map(|member| &member.name);
+        let names = self.needs.keys().chain(needed).chain(grouped);
         let named: HashMap<_, _> = names.map(|name| (name.clone(), uid_of(name))).collect();
 
         let is_member = |name: &Name| named.get(name).is_some_and(Option::is_some);
@@ -165,6 +198,8 @@ impl Namespace {
             self.graph
                 .put(name.clone(), epoch.unwrap_or(new_epoch), needs);
         }
+        self.graph
+            .set_groups(self.groups.values().cloned().collect());
         self.named = named;
         former
     }
@@ -178,4 +213,22 @@ fn needs_of(object: &ElastiService) -> Vec<Need> {
         wait: need.wait.unwrap_or(false),
     };
     needs.take(MAX_NEEDS).map(need).collect()
+}
+
+/// The graph is made from the stored status, so that a new leader has it before any group's actor has run.
+fn group_of(object: &ElastiGroup) -> Option<Group> {
+    let member = |listed: &elasti_crds::GroupMember| {
+        Some(GroupMember {
+            name: listed.elasti_service.as_deref()?.into(),
+            tier: *Tier::ALL.get(usize::try_from(listed.tier?).ok()?)?,
+            is_entrance: listed.entrance,
+        })
+    };
+    let listed = object.status.members.iter();
+    let members: Vec<_> = listed.filter_map(member).take(MAX_WORKLOADS).collect();
+    let running_job = object.status.running_job.as_deref();
+    (!members.is_empty()).then(|| Group {
+        members,
+        running_job: running_job.map(|name| brief(name).into()),
+    })
 }

@@ -135,6 +135,7 @@ impl RosterActor {
             resolver: member.pod.clone(),
             ports: report.ports.into(),
             held: report.held > 0,
+            waker: report.waker,
             open: report.open,
             example: report.example,
             has_connections: report.has_connections,

@@ -1,6 +1,6 @@
 //! What the roster's actor publishes for the service actors to read.
 
-use elasti_crds::report::{Caller, MAX_SOURCES, Report};
+use elasti_crds::report::{Caller, MAX_SOURCES, Report, Waker};
 use elasti_watch::{Feed, FeedWriter, Item, Key, PodRef};
 use std::{net::IpAddr, rc::Rc, time::Duration};
 use tokio::{sync::watch, time::Instant};
@@ -34,6 +34,8 @@ pub(crate) struct ServiceReport {
     pub(crate) ports: Box<[u16]>,
     /// A caller is waiting for a pod.
     pub(crate) held: bool,
+    /// The one who found it asleep.
+    pub(crate) waker: Option<Box<Waker>>,
     /// How many requests and tunnels are being forwarded, and whose one of them is.
     pub(crate) open: u32,
     pub(crate) example: Option<Caller>,

@@ -13,6 +13,7 @@ use super::{
     status::{StatusBuilder, StatusUpdate},
     subscriptions::{Assigned, Subscriptions},
     usage_reporter::UsageReporter,
+    wake_log::{Decided, WakeLog},
     warnings,
 };
 use crate::{
@@ -42,6 +43,7 @@ pub(crate) struct ServiceActor {
     executor: Executor,
     recorder: Recorder,
     reporter: UsageReporter,
+    wake_log: WakeLog,
     alarm: Option<Alarm>,
 }
 
@@ -73,6 +75,7 @@ impl ServiceActor {
             executor: Executor::default(),
             recorder: Recorder::new(metrics),
             reporter: UsageReporter::default(),
+            wake_log: WakeLog::default(),
             alarm: None,
         }
     }
@@ -130,6 +133,7 @@ impl ServiceActor {
         }
         let now = self.dependencies.clock.time(Instant::now());
         self.state = State::new(kubeelasti::state_before(object), now);
+        self.wake_log = WakeLog::resuming(self.state.phase());
         if object.status.observed_generation == Some(object.generation) {
             self.pollers
                 .triggers
@@ -218,6 +222,15 @@ impl ServiceActor {
             &dependencies.registry,
         );
 
+        let decided = Decided {
+            seen,
+            phase: self.state.phase(),
+            reason: plan.reason,
+            now: dependencies.clock.status_time(),
+        };
+        self.wake_log
+            .follow(decided, &dependencies.api, &self.identity, &self.listener);
+
         let builder = StatusBuilder {
             seen,
             plan: &plan,
@@ -228,6 +241,7 @@ impl ServiceActor {
                 &[]
             },
             last_scaled_up: self.recorder.last_scaled_up.clone(),
+            last_wake: self.wake_log.latest(),
             last_written: self.recorder.last_written,
             now: dependencies.clock.status_time(),
         };

@@ -1,14 +1,17 @@
 //! Tells people what an actor has done: Events, log lines and metrics.
 
-use super::{calls::Effect, executor::Completion, observation::Observation};
+use super::{calls::Effect, executor::Completion, observation::Observation, savings};
 use crate::{
     cluster::{Events, Identity},
     metrics::{METRICS, ServiceMetrics},
     scale_target::TargetChange,
 };
-use elasti_core::{Phase, Problem, Reason, State, Step, TargetStep};
-use elasti_crds::{Managed, conditions::READY};
-use elasti_watch::{ElastiService, Requests};
+use elasti_core::{DryRun, Phase, Problem, Reason, State, Step, TargetStep};
+use elasti_crds::{
+    Managed,
+    conditions::{ASLEEP, READY},
+};
+use elasti_watch::ElastiService;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use std::rc::Rc;
 use tokio::time::Instant;
@@ -56,6 +59,7 @@ impl Recorder {
             Ok(Effect::ElastiService { before, after }) => {
                 self.last_written = Some(Instant::now());
                 announce_new_problem(before, after, &subject);
+                announce_dry_run(before, after, &subject);
             }
             Ok(Effect::Target(TargetChange::Scaled { from, to })) => {
                 self.scaled(call, *from, to.replicas, subject)
@@ -117,16 +121,11 @@ impl Recorder {
         let phase = state.phase();
         self.metrics.set_phase(phase);
 
-        let asleep = seen
-            .managed
-            .as_ref()
-            .filter(|_| phase == Some(Phase::Asleep));
-        let pods = f64::from(state.wake_replicas(seen.settings.min_replicas));
-        let each = asleep.and_then(|managed| Some(managed.target.object.as_ref()?.requests));
-        self.metrics.set_saving(each.map(|each| Requests {
-            cores: each.cores * pods,
-            bytes: each.bytes * pods,
-        }));
+        let requests = savings::requests(seen, state);
+        self.metrics
+            .set_saving(requests.filter(|_| phase == Some(Phase::Asleep)));
+        let would_sleep = state.recorded().dry_run == Some(DryRun::WouldBeAsleep);
+        self.metrics.set_would_sleep(would_sleep);
 
         let Some(timing) = &mut self.wake_timing else {
             return;
@@ -174,5 +173,21 @@ fn announce_new_problem(before: &ElastiService, after: &ElastiService, subject: 
         subject
             .events
             .warning(subject.identity, &ready.reason, &ready.message);
+    }
+}
+
+/// A dry run gets an Event wherever the workload would have been scaled.
+fn announce_dry_run(before: &ElastiService, after: &ElastiService, subject: &Subject) {
+    let would_sleep =
+        |object: &ElastiService| Some(object.status.dry_run.as_ref()?.sleep.is_some());
+    let reason = match (would_sleep(before), would_sleep(after)) {
+        (Some(false), Some(true)) => "WouldSleep",
+        (Some(true), Some(false)) => "WouldWake",
+        _ => return,
+    };
+    if let Some(why) = after.status.condition(ASLEEP) {
+        subject
+            .events
+            .normal(subject.identity, reason, &why.message);
     }
 }

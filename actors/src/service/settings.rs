@@ -34,6 +34,7 @@ pub(super) struct Settings {
     pub(super) latency: Option<Box<LatencySettings>>,
     pub(super) enabled_period: Option<Box<Window>>,
     pub(super) early_release: bool,
+    pub(super) has_waiting_page: bool,
     pub(super) wake_probe: Option<WakeProbe>,
     pub(super) restores_replicas: bool,
     /// Why the spec as a whole cannot be followed.
@@ -117,6 +118,7 @@ impl Settings {
             latency: latency.unwrap_or_default().map(Box::new),
             enabled_period: window.unwrap_or_default().map(Box::new),
             early_release: wake.early_release.unwrap_or(true),
+            has_waiting_page: wake.waiting_page == Some(true),
             wake_probe: wake.probe,
             restores_replicas: wake.restore_replicas == Some(true) && !is_switched,
             over_limit,

@@ -13,7 +13,7 @@ use crate::{
     trigger::{MEASURING, Trigger},
 };
 use elasti_core::{Verdict, snapshot::*};
-use elasti_crds::TriggerStatus;
+use elasti_crds::{self as crds, TriggerStatus};
 use elasti_watch::Fault;
 use std::{collections::BTreeSet, time::Duration};
 use tokio::time::Instant;
@@ -50,9 +50,16 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
             has_finalizer: object.our_finalizer.is_some(),
             awake_until: object.awake_until.map(clock::for_core),
             sleep_asked: object.sleep_asked.map(clock::for_core),
+            sleep_forced: object.sleep_forced,
         },
         spec: Spec {
             names: settings.named.as_ref().map(names::for_core),
+            mode: match object.mode() {
+                crds::Mode::Enforce => Mode::Enforce,
+                crds::Mode::DryRun => Mode::DryRun,
+                crds::Mode::Paused => Mode::Paused,
+                crds::Mode::Down => Mode::Down,
+            },
             min_replicas: settings.min_replicas,
             cooldown: settings.cooldown,
             wake_timeout: settings.wake_timeout.unwrap_or(config.wake_timeout),

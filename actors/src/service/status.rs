@@ -1,11 +1,12 @@
 //! Builds the status. It keeps whatever is stored and still true, so that a restart or a poll
 //! writes nothing.
 
-use super::observation::Observation;
+use super::{observation::Observation, savings};
 use crate::{clock::whole_seconds, phase};
 use elasti_core::{AutoscalerMode, Duty, Phase, Plan, State, snapshot::Replicas};
 use elasti_crds::{
-    self as crds, ElastiServiceStatus, FailedStart, Managed, StartingPod, WakeStatus, conditions,
+    self as crds, ElastiServiceStatus, FailedStart, LastWake, Managed, Parts, StartingPod,
+    WakeStatus, conditions,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use std::{collections::BTreeSet, time::Duration};
@@ -23,6 +24,8 @@ pub(super) struct StatusBuilder<'a> {
     pub(super) starting_pods: &'a [StartingPod],
     /// When this actor last raised the workload from zero.
     pub(super) last_scaled_up: Option<Time>,
+    /// The latest wake, if the status may lack it.
+    pub(super) last_wake: Option<&'a LastWake>,
     /// When this actor last wrote the ElastiService.
     pub(super) last_written: Option<Instant>,
     pub(super) now: Time,
@@ -42,6 +45,9 @@ impl StatusBuilder<'_> {
         let only_figures = status == *stored;
         status.pods = self.ready_pods();
         status.latency = self.latency();
+        if let Some(wake) = self.last_wake {
+            status.last_wake = Some(Box::new(wake.clone()));
+        }
         status.resolver_connections =
             Some(self.plan.lasting_connections).filter(|count| *count > 0);
         if status == *stored {
@@ -73,10 +79,6 @@ impl StatusBuilder<'_> {
             .last_scaled_up_time
             .as_ref()
             .map(|time| whole_seconds(time.0));
-        let wake = || WakeStatus {
-            outage: self.state.recorded().outage,
-            pods: self.starting_pods.to_vec(),
-        };
 
         ElastiServiceStatus {
             mode: phase.map(|phase| if phase.is_proxied() { "proxy" } else { "serve" }.into()),
@@ -87,7 +89,7 @@ impl StatusBuilder<'_> {
             last_scaled_up_time: self.last_scaled_up.clone().or(stored_scale_up),
             conditions: self.conditions(),
             triggers: match self.plan.duty {
-                Duty::Manage => self.seen.polled.triggers.clone(),
+                Duty::Manage | Duty::Observe => self.seen.polled.triggers.clone(),
                 Duty::HandBack | Duty::Nothing => Vec::new(),
             },
             managed: self
@@ -106,13 +108,36 @@ impl StatusBuilder<'_> {
                 .managed_since
                 .clone()
                 .or(phase.map(|_| self.now.clone())),
-            wake: (self.state.phase() == Some(Phase::Waking)).then(wake),
+            wake: (self.state.phase() == Some(Phase::Waking)).then(|| self.wake()),
+            savings: savings::of_sleep(self.seen, self.state, &self.now),
+            dry_run: savings::of_dry_run(self.seen, self.state, &self.now),
+            last_wake: stored.last_wake.clone(),
             failed_start: self
                 .state
                 .recorded()
                 .start_failed
                 .then(|| self.failed_start()),
             resolver_connections: stored.resolver_connections,
+        }
+    }
+
+    fn wake(&self) -> WakeStatus {
+        let stored = self.stored();
+        let has_page = self.seen.settings.has_waiting_page;
+        // This wake is about to take the place of the last one in `lastWake`.
+        let last_seconds = match &stored.wake {
+            Some(wake) => wake.last_seconds,
+            None => (stored.last_wake.as_ref()).and_then(|last| Some(last.seconds?.ceil() as i32)),
+        };
+        let parts = self.seen.membership.as_ref().and_then(|own| own.0.parts);
+        WakeStatus {
+            outage: self.state.recorded().outage,
+            pods: self.starting_pods.to_vec(),
+            last_seconds: last_seconds.filter(|_| has_page),
+            parts: parts.filter(|_| has_page).map(|parts| Parts {
+                up: parts.up.into(),
+                total: parts.total.into(),
+            }),
         }
     }
 

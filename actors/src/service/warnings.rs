@@ -13,13 +13,15 @@ pub(super) fn collect(
     managed: Option<&ManagedState>,
 ) -> Vec<String> {
     let mut warnings = settings.warnings.clone();
+    warnings.extend(object.annotated_mode.err().map(|error| error.to_string()));
     let is_named = |managed: &&ManagedState| settings.named.as_ref() == Some(&managed.names);
     let (Ok(spec), Some(managed)) = (&object.spec, managed.filter(is_named)) else {
         return warnings;
     };
 
     warnings.extend(missing_hpa(spec, managed));
-    warnings.extend(unlisted_service(managed));
+    // A group leaves out a Service only if another member has it, or only scrapers call it.
+    warnings.extend(unlisted_service(managed).filter(|_| object.group.is_none()));
     warnings.extend(controlled_target(managed));
     warnings.extend(short_pre_stop(managed));
 

@@ -2,10 +2,12 @@
 
 mod app;
 mod controllers;
+mod group;
 mod network;
 mod waiting;
 
 pub use app::{App, trigger};
+pub use group::Group;
 pub use network::{FakeNetwork, ResolverState};
 pub use waiting::{throughout, until};
 

@@ -83,6 +83,11 @@ impl<V: Item> Feed<V> {
         health.values().any(|source| source.synced) && health.values().all(is_settled)
     }
 
+    /// Whether every source has been listed, or has failed.
+    pub fn has_been_tried(&self) -> bool {
+        self.health.borrow().values().all(Health::has_been_tried)
+    }
+
     /// See [`Health::others_lag_until`].
     pub fn others_lag_until(&self) -> Option<tokio::time::Instant> {
         let health = self.health.borrow();

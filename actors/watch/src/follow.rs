@@ -3,7 +3,7 @@
 use crate::{
     backoff::Backoff,
     cache::CacheAccount,
-    feed::{Fault, Feed, FeedWriter, Item},
+    feed::{Fault, Feed, FeedWriter, Item, WHOLE_CLUSTER},
     intake::Intake,
     key::Key,
     metrics::WatchMetrics,
@@ -24,6 +24,9 @@ const PAGE_DEADLINE: Duration = Duration::from_secs(60);
 const HEALTHY: Duration = Duration::from_secs(60);
 /// How often a namespace that has lost objects is listed again, to see whether they fit now.
 const REFILL_INTERVAL: Duration = Duration::from_secs(30);
+
+/// How often a rare kind is listed while it has no objects.
+const RARE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Makes an item of an object, or turns it down.
 pub(crate) type Reduce<Spec, Status, V> = fn(PartialObject<Spec, Status>) -> Option<V>;
@@ -69,9 +72,20 @@ pub(crate) async fn follow<Spec: DeserializeOwned, Status: DeserializeOwned, V: 
         list_and_watch(&objects, namespace).map_ok(move |event| reduce_event(event, reduce))
     };
     let follow_source = async |source: &String| {
-        let metrics = WatchMetrics::start(&objects.kind.plural);
         loop {
-            apply(events(source), &intake, source, &metrics).await;
+            if objects.are_rare {
+                await_first(|| events(source), &intake.writer, source).await;
+            }
+            let metrics = WatchMetrics::start(&objects.kind.plural);
+            let watch = async {
+                loop {
+                    apply(events(source), &intake, source, &metrics).await;
+                }
+            };
+            tokio::select! {
+                () = await_none(intake.writer.feed(), source), if objects.are_rare => {}
+                () = watch => {}
+            }
         }
     };
     let refill_all = async {
@@ -88,6 +102,41 @@ pub(crate) async fn follow<Spec: DeserializeOwned, Status: DeserializeOwned, V: 
         refill_all,
         join_all(sources.iter().map(follow_source))
     );
+}
+
+/// Lists a rare kind again and again, until it has an object.
+async fn await_first<V: Item, Events: Stream<Item = watcher::Result<Event<Reduced<V>>>>>(
+    events: impl Fn() -> Events,
+    writer: &FeedWriter<V>,
+    source: &str,
+) {
+    loop {
+        // The first event is always the start of the listing.
+        let first = timeout(PAGE_DEADLINE, Box::pin(events().skip(1)).next()).await;
+        match first.ok().flatten() {
+            Some(Ok(Event::InitDone)) => {
+                let health = writer.feed().health(source);
+                if !health.synced || health.fault.is_some() {
+                    writer.end_listing(source, writer.begin_listing());
+                }
+            }
+            Some(Ok(_)) => return,
+            Some(Err(error)) => drop(writer.fail(source, fault(&error))),
+            None => drop(writer.fail(source, Fault::no_answer())),
+        }
+        sleep(RARE_INTERVAL).await;
+    }
+}
+
+/// Completes when a rare kind's last object has gone.
+async fn await_none<V: Item>(feed: &Feed<V>, source: &str) {
+    loop {
+        sleep(PAGE_DEADLINE).await;
+        let mut all = feed.all().into_iter();
+        if !all.any(|(key, _)| source == WHOLE_CLUSTER || source == key.namespace()) {
+            return;
+        }
+    }
 }
 
 fn reduce_event<Spec: DeserializeOwned, Status: DeserializeOwned, V>(

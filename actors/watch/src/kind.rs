@@ -6,7 +6,9 @@ use crate::{
     feed::{Fault, Feed, FeedWriter, Item},
     follow::{self, Reduce, Running},
     objects::{
+        elasti_group::ElastiGroup,
         hpa::Hpa,
+        labelled_namespace::LabelledNamespace,
         ledger::LedgerPage,
         network_policy::NetworkPolicy,
         scaled_object::ScaledObject,
@@ -15,7 +17,7 @@ use crate::{
     read::{Field, Objects},
     scope::Scope,
 };
-use elasti_crds::ledger;
+use elasti_crds::{SLEEP_AFTER, ledger};
 use kube::{
     Client,
     core::{ApiResource, GroupVersionKind},
@@ -44,7 +46,7 @@ impl<V: Item> KindWatch<V> {
         self.resource.get()
     }
 
-    fn known<Spec: DeserializeOwned + 'static, Status: DeserializeOwned + 'static>(
+    pub(crate) fn known<Spec: DeserializeOwned + 'static, Status: DeserializeOwned + 'static>(
         scope: &Scope,
         objects: Objects,
         reduce: Reduce<Spec, Status, V>,
@@ -53,6 +55,30 @@ impl<V: Item> KindWatch<V> {
             resource: Rc::new(objects.kind.clone().into()),
             running: scope.watch(objects, 0, reduce),
         }
+    }
+}
+
+impl KindWatch<ElastiGroup> {
+    /// Watches ElastiGroups, while there are any.
+    pub fn groups(scope: &Scope) -> Self {
+        let objects = Objects {
+            are_rare: true,
+            ..scope.objects(ElastiGroup::resource(), ElastiGroup::SHAPE)
+        };
+        Self::known(scope, objects, |object| Some(ElastiGroup::reduce(object)))
+    }
+}
+
+impl KindWatch<LabelledNamespace> {
+    /// Watches the namespaces that have the `sleep-after` label, while there are any. The scope must
+    /// be the whole cluster.
+    pub fn labelled_namespaces(scope: &Scope) -> Self {
+        let objects = Objects {
+            label_selector: Some(SLEEP_AFTER.into()),
+            are_rare: true,
+            ..scope.objects(LabelledNamespace::resource(), LabelledNamespace::SHAPE)
+        };
+        Self::known(scope, objects, LabelledNamespace::reduce)
     }
 }
 

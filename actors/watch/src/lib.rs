@@ -26,6 +26,7 @@ mod partial;
 mod pod_check;
 pub mod read;
 mod scope;
+pub mod survey;
 pub mod task;
 pub mod text;
 mod watches;
@@ -38,11 +39,13 @@ pub use key::Key;
 pub use kind::KindWatch;
 pub use namespaces::TerminatingNamespaces;
 pub use objects::{
+    elasti_group::ElastiGroup,
     elasti_service::ElastiService,
     hpa::Hpa,
+    labelled_namespace::LabelledNamespace,
     ledger::LedgerPage,
     network_policy::NetworkPolicy,
-    pod_template::{PodIdentity, Requests},
+    pod_template::{PodIdentity, Requests, wake_probe},
     scaled_object::ScaledObject,
     service::{Headless, Service, ServicePort, why_unsupported},
     slice::{Endpoint, PodRef, Slice, SliceAuthor, SlicePort},

@@ -1,7 +1,9 @@
 //! An object of any kind, decoded no further than is needed.
 
 use crate::read::{Field, Oversized, Pruned, Size, fields, whole};
-use elasti_crds::{AWAKE_UNTIL, SLEEP_ASKED, names};
+use elasti_crds::{
+    AWAKE_UNTIL, FROM_LABEL, GROUP, MODE, SLEEP_AFTER, SLEEP_ASKED, SLEEP_FORCED, names,
+};
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointPort, EndpointSlice};
 use kube::{
     Resource,
@@ -12,6 +14,9 @@ use serde::{
     de::{DeserializeOwned, IgnoredAny},
 };
 use std::borrow::Cow;
+
+pub(crate) const ALL_LABELS: Field = whole("labels").at_most(16, 256);
+pub(crate) const OWNERS: Field = whole("ownerReferences").at_most(16, 512);
 
 /// What is kept of any object's metadata, if its kind needs no labels or annotations of its own.
 pub(crate) const METADATA: Field = fields(
@@ -26,11 +31,26 @@ pub(crate) const METADATA: Field = fields(
         whole("deletionTimestamp"),
         fields(
             "labels",
-            &[whole(names::SERVICE_LABEL), whole(names::MANAGED_BY_LABEL)],
+            &[
+                whole(names::SERVICE_LABEL),
+                whole(names::MANAGED_BY_LABEL),
+                whole(GROUP),
+                whole(FROM_LABEL),
+                whole(SLEEP_AFTER),
+            ],
         ),
-        fields("annotations", &[whole(AWAKE_UNTIL), whole(SLEEP_ASKED)]).at_most(4, 8),
+        fields(
+            "annotations",
+            &[
+                whole(AWAKE_UNTIL),
+                whole(SLEEP_ASKED),
+                whole(SLEEP_FORCED),
+                whole(MODE),
+            ],
+        )
+        .at_most(4, 16),
         whole("finalizers").at_most(16, 256),
-        whole("ownerReferences").at_most(16, 512),
+        OWNERS,
     ],
 );
 

@@ -29,6 +29,7 @@ impl Scope {
             kind,
             label_selector: None,
             shape,
+            are_rare: false,
         }
     }
 

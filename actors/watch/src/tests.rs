@@ -55,6 +55,14 @@ async fn a_deletion_missed_in_a_gap_is_found_by_the_next_whole_listing() {
         assert!(services.services.others_lag_until().is_some());
         sleep(seconds(60)).await;
         assert_eq!(services.services.others_lag_until(), None);
+
+        // As long after a short outage, since their pauses may still be long.
+        let outage = api.intercept(Verb::List, "services", Outcome::Refuse(500));
+        api.expire_watches_during(|| api.delete("services", "kept"));
+        sleep(seconds(3)).await;
+        drop(outage);
+        sleep(seconds(110)).await;
+        assert!(services.services.others_lag_until().is_some());
     })
     .await;
 }

@@ -45,6 +45,7 @@ data:
               "SHARE_API_WRITES" (include "elasti.number" (list (.Values.shares).apiWrites 2))
               "MIRROR_POLICY" (include "elasti.mirror" .)
               "SLEEP_RECIPES" (include "elasti.recipes" .)
+              "GROUP_DEFAULTS" ((.Values.groups).defaults | default dict | include "elasti.json")
               "POLLING_INTERVAL" $env.pollingInterval
               "SETTLE_TIME" $env.settleTime
               "REQ_TIMEOUT" (include "elasti.number" (list ($all.resolver.container.env).reqTimeout 600))

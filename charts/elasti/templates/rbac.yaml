@@ -6,11 +6,16 @@
 {{- $operator := list $all.operator.name (printf "%s-handover" $full) }}
 
 {{- define "elasti.rules.elastiservices" }}
-- {apiGroups: [elasti.truefoundry.com], resources: [elastiservices], verbs: [list, watch, patch]}
-- {apiGroups: [elasti.truefoundry.com], resources: [elastiservices/status], verbs: [patch]}
+- {apiGroups: [elasti.truefoundry.com], resources: [elastiservices], verbs: [list, watch, create, patch, delete]}
+- {apiGroups: [elasti.truefoundry.com], resources: [elastiservices/status, elastigroups/status], verbs: [patch]}
+- {apiGroups: [elasti.truefoundry.com], resources: [elastigroups], verbs: [list, watch]}
 {{- if include "elasti.namespaces" . }}
 # To remove our finalizers before this Role goes with its namespace.
 - {apiGroups: [""], resources: [namespaces], verbs: [watch]}
+{{- else }}
+# For the sleep-after label.
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+- {apiGroups: [elasti.truefoundry.com], resources: [elastigroups], resourceNames: [default], verbs: [get, create, patch, delete]}
 {{- end }}
 {{- end }}
 
@@ -30,6 +35,11 @@
 {{- range include "elasti.recipes" . | fromJsonArray }}
 - {apiGroups: [{{ contains "/" .apiVersion | ternary (dir .apiVersion) "" | quote }}], resources: [{{ quote .resource }}], verbs: [list, watch, patch]}
 {{- end }}
+# To find a group's entrances, and the Jobs that keep it awake.
+- {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
+- {apiGroups: [gateway.networking.k8s.io], resources: [httproutes, grpcroutes, tcproutes, tlsroutes], verbs: [list, watch]}
+- {apiGroups: [traefik.io], resources: [ingressroutes, ingressroutetcps, traefikservices], verbs: [list, watch]}
+- {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 # Writing is for stand-ins and private Services.
 - {apiGroups: [""], resources: [services], verbs: [list, watch, create, update, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list]}

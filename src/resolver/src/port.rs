@@ -10,7 +10,11 @@ use crate::{
     refusal::Refusal,
     settings::Settings,
 };
-use elasti_crds::{Phase, protocol::Declared, report::Caller};
+use elasti_crds::{
+    Phase,
+    protocol::Declared,
+    report::{Caller, RequestSummary, Waker},
+};
 use elasti_watch::PodCheck;
 use std::{cell::OnceCell, net::IpAddr, rc::Rc, time::Duration};
 use tokio::{
@@ -51,10 +55,12 @@ pub(crate) struct PortState {
 /// A caller who is about to be held.
 pub(crate) struct Waiter {
     pub(crate) address: IpAddr,
-    /// It is a browser's navigation, which may be shown the waiting page.
+    /// It is a browser's navigation, or the waiting page asking for news.
     pub(crate) is_browser: bool,
     /// It is one stream of a connection, and has been admitted with its memory already.
     pub(crate) is_stream: bool,
+    /// Its HTTP request, if [`Port::wants_waker`].
+    pub(crate) request: Option<Box<RequestSummary>>,
 }
 
 impl Port {
@@ -140,7 +146,7 @@ impl Port {
     /// Counts a caller as held until `ready` gives it a way to a pod, or its time is up.
     pub(crate) async fn hold<T>(
         self: &Rc<Self>,
-        waiter: Waiter,
+        mut waiter: Waiter,
         ready: impl Future<Output = T>,
     ) -> Result<T, Refusal> {
         let began = Instant::now();
@@ -148,20 +154,58 @@ impl Port {
             let outcome = timeout_at(began + PEER_TIME, ready).await;
             return outcome.map_err(|_| Refusal::Down);
         }
+        if self.is_turned_off() {
+            return Err(Refusal::TurnedOff);
+        }
         let ticket = match waiter.is_stream {
             true => self.account.try_queue(),
             false => self.account.admit(Load::HELD).await,
         };
         let _ticket = ticket.ok_or_else(|| self.no_room())?;
         let _source = self.account.count_held_source(waiter.address);
+        self.note_waker(&mut waiter);
         let (time_limit, at_limit) = self.time_limit(&waiter)?;
 
-        let outcome = timeout_at(began + time_limit, ready).await;
+        let turned_off = async {
+            while !self.is_turned_off() {
+                self.state.changed().await;
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = timeout_at(began + time_limit, ready) => outcome,
+            () = turned_off => return Err(Refusal::TurnedOff),
+        };
         metrics::count_hold(began.elapsed());
         if outcome.is_err() && at_limit == Refusal::WaitingPage {
             self.stand_in();
         }
         outcome.map_err(|_| at_limit)
+    }
+
+    /// Whether callers are refused, because its mode is Down and its pods have gone.
+    fn is_turned_off(&self) -> bool {
+        self.backends.is_empty() && self.state.get().settings.is_turned_off()
+    }
+
+    /// Whether a caller who came now would be told to the operator as the cause of a wake.
+    pub(crate) fn wants_waker(&self) -> bool {
+        self.backends.is_empty()
+            && self.state.get().settings.phase() != Some(Phase::Waking)
+            && self.account.wants_waker()
+    }
+
+    fn note_waker(&self, waiter: &mut Waiter) {
+        let request = waiter.request.take();
+        if self.wants_waker() {
+            self.account.note_waker(Waker {
+                caller: Caller {
+                    address: waiter.address.to_canonical(),
+                    port: self.state.get().number,
+                },
+                request: request.map(|request| *request),
+            });
+        }
     }
 
     /// How long a new caller is held, and what it is told after that. It asks for a wake if need
@@ -170,11 +214,11 @@ impl Port {
         let settings = self.settings();
         if self.backends.is_empty() {
             self.account.request_wake();
-            if settings.wake_is_overdue() {
-                return Err(Refusal::Down);
-            }
             if waiter.is_browser && settings.waiting_page && PAGE_DELAY < settings.timeout {
                 return Ok((PAGE_DELAY, Refusal::WaitingPage));
+            }
+            if settings.wake_is_overdue() {
+                return Err(Refusal::Down);
             }
         }
         Ok((settings.timeout, Refusal::Timeout))

@@ -8,6 +8,7 @@ mod own_answer;
 mod preamble;
 mod reply;
 mod tcp;
+mod waiting_page;
 
 use crate::{
     admission::Ticket,
@@ -50,7 +51,7 @@ pub(crate) fn start(stream: TcpStream, peer: IpAddr, port: &Rc<Port>, ticket: Op
 
 /// There is no room even to read a request, so this does what it can without waiting.
 fn turn_away(stream: &TcpStream, port: &Rc<Port>, already_read: &[u8]) {
-    let reply = Reply::refusing(port.no_room());
+    let reply = Reply::refusing(port.no_room(), port);
     let socket = socket2::SockRef::from(stream);
     let mut start = [0; HEAD_READ_BYTES];
     let length = (&*socket).read(&mut start).unwrap_or(0);

@@ -8,6 +8,8 @@ pub(crate) enum Refusal {
     Timeout,
     /// The wake has already lasted longer than anyone would be held.
     Down,
+    /// Its mode is Down.
+    TurnedOff,
     /// It is a browser, and is shown the waiting page.
     WaitingPage,
     Malformed,
@@ -24,6 +26,7 @@ impl Refusal {
             Self::Full => Some("overflow"),
             Self::Timeout => Some("timeout"),
             Self::Down => Some("down"),
+            Self::TurnedOff => Some("turned_off"),
             Self::Malformed | Self::HeadTooLarge | Self::HeadTooSlow => Some("bad_request"),
             Self::BadGateway => Some("bad_gateway"),
             Self::WaitingPage => None,

@@ -2,7 +2,7 @@
 
 use crate::admission::{Account, ExpressionShare};
 use elasti_crds::{
-    Phase,
+    Mode, Phase,
     rules::{ProbeRule, Rules},
 };
 use elasti_watch::ElastiService;
@@ -99,6 +99,12 @@ impl Settings {
 
     pub(crate) fn phase(&self) -> Option<Phase> {
         self.object.as_ref()?.status.phase
+    }
+
+    /// Whether its mode is Down.
+    pub(crate) fn is_turned_off(&self) -> bool {
+        let object = self.object.as_ref();
+        object.is_some_and(|object| object.mode() == Mode::Down)
     }
 
     /// The probe rules, if there are any that may answer. During an outage they would hide it.

@@ -16,6 +16,7 @@ mod spreading;
 mod tcp;
 mod tenants;
 mod transparency;
+mod waking;
 mod wire;
 
 pub(crate) use rig::config;

@@ -18,8 +18,11 @@ pub(super) fn demand(facts: &Facts) -> Option<Reason> {
 
 /// What in the application keeps a workload that is up from sleeping, without wanting a wake.
 pub(super) fn obstacle(facts: &Facts) -> Option<Reason> {
-    if facts.standing?.sleeps_after.is_some() {
+    let standing = facts.standing?;
+    if standing.sleeps_after.is_some() {
         Some(Reason::DependentsAwake)
+    } else if standing.running_job.is_some() {
+        Some(Reason::JobRunning)
     } else {
         facts.callers.peer_is_open.then_some(Reason::PeerCall)
     }

@@ -55,6 +55,8 @@ pub(crate) struct Facts<'a> {
     pub(crate) keep_awake: Option<KeepAwake>,
     /// Someone has asked for sleep without the cooldown.
     pub(crate) sleep_asked: bool,
+    /// Such a sleep is to happen although a trigger is busy.
+    pub(crate) sleep_forced: bool,
 }
 
 /// Whether the workload has a ready pod that no scale-down is about to remove.

@@ -1,7 +1,24 @@
-//! When KEDA may run again after a sleep.
+//! When KEDA is paused for a sleep, and when it may run again.
 
 use super::facts::Facts;
-use crate::{phase::Phase, snapshot::Keda, state::State, step::TargetStep, time::Timer};
+use crate::{
+    phase::Phase,
+    snapshot::Keda,
+    state::State,
+    step::{Step, TargetStep},
+    time::Timer,
+};
+
+/// The step that has to come before a scale-down.
+pub(super) fn pause(facts: &Facts) -> Option<Step> {
+    (facts.workload.keda == Keda::Running).then_some(TargetStep::PauseKeda.into())
+}
+
+/// `paused-replicas` makes KEDA scale the workload down, without our precondition on its version.
+/// So this step is only for a workload that is at zero.
+pub(super) fn pin(facts: &Facts) -> Option<Step> {
+    (facts.workload.keda == Keda::Paused).then_some(TargetStep::PinKeda.into())
+}
 
 /// The step for the ScaledObject of a workload that is meant to be up.
 ///

@@ -7,10 +7,10 @@ use super::{
     outcome::Outcome,
     replicas,
     sleep_check::{self, SleepCheck},
+    triggers,
 };
 use crate::{
     coverage::{Coverage, Reachability},
-    next_sleep::IdleRun,
     phase::Phase,
     reason::Reason,
     snapshot::{Keda, Rollout, Suspension},
@@ -57,7 +57,7 @@ struct Cycle<'a> {
 
 impl Cycle<'_> {
     fn advance(mut self) -> Outcome {
-        let verdict = self.follow_triggers();
+        let verdict = triggers::follow(self.facts, self.replicas, self.state, self.timer);
         let own_demand = self.demand(verdict);
         let demand = own_demand.or(application::demand(self.facts));
 
@@ -96,6 +96,7 @@ impl Cycle<'_> {
             Some(Reason::Cooldown) if lasting_connections > 0 && check.has_open_connection => {
                 Some(Reason::OpenConnection)
             }
+            Some(Reason::AtZero) if self.state.overrules_triggers => Some(Reason::SleepForced),
             other => other,
         };
         let mut outcome = Outcome::new(self.state.wake_reason.or(obstacle).unwrap_or(Reason::Idle));
@@ -115,9 +116,10 @@ impl Cycle<'_> {
 
         // The workload's steps go first, so that no other write can delay a wake.
         if phase == Phase::Asleep || awaits_need {
-            self.stay_asleep(&mut outcome.steps);
+            outcome.steps.extend(keda::pin(self.facts));
         } else if may_sleep && outcome.settled && self.may_scale_down() {
-            self.go_to_sleep(&mut outcome.steps);
+            outcome.steps.extend(keda::pause(self.facts));
+            outcome.steps.push(TargetStep::ScaleToZero.into());
             outcome.reason = Reason::Idle;
         } else {
             self.keep_up(&mut outcome.steps);
@@ -139,17 +141,6 @@ impl Cycle<'_> {
             });
         }
         outcome
-    }
-
-    /// Follows the run of idle readings, and returns the verdict that holds now.
-    fn follow_triggers(&mut self) -> Verdict {
-        let lifetime = self.facts.installation.reading_lifetime;
-        let current = self.facts.reading.filter(|reading| {
-            self.facts.spec.has_triggers && !self.timer.has_passed(reading.at + lifetime)
-        });
-        self.state.idle_run =
-            current.and_then(|reading| IdleRun::after(self.state.idle_run, reading, lifetime));
-        current.map_or(Verdict::Unknown, |reading| reading.verdict)
     }
 
     /// What of its own wants the workload up, if anything does.
@@ -321,21 +312,6 @@ impl Cycle<'_> {
         let since = *self.state.published_since.get_or_insert(self.timer.now());
         self.timer
             .has_passed(since + facts.installation.settle_time)
-    }
-
-    fn go_to_sleep(&self, steps: &mut Vec<Step>) {
-        if self.facts.workload.keda == Keda::Running {
-            steps.push(TargetStep::PauseKeda.into());
-        }
-        steps.push(TargetStep::ScaleToZero.into());
-    }
-
-    fn stay_asleep(&self, steps: &mut Vec<Step>) {
-        // `paused-replicas` makes KEDA scale the workload down, without our precondition on its
-        // version. So it is set only once the workload is at zero.
-        if self.facts.workload.keda == Keda::Paused {
-            steps.push(TargetStep::PinKeda.into());
-        }
     }
 
     fn keep_up(&mut self, steps: &mut Vec<Step>) {

@@ -1,7 +1,8 @@
 //! The `needs` of one namespace, and the usage that each member has reported.
 
 use super::{
-    messages::{BrokenNeed, Name, Need, PodPresence, Standing, Usage},
+    groups::{self, Group, Tier},
+    messages::{BrokenNeed, Name, Need, Parts, PodPresence, Standing, Usage},
     order::Edges,
     peers::{Peer, Peers},
 };
@@ -12,10 +13,11 @@ use std::{
     sync::Arc,
 };
 
-/// The ElastiServices of one namespace that need another, or that another needs.
+/// The ElastiServices of one namespace that need another, that another needs, or that are in a group.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Graph {
     members: BTreeMap<Name, Member>,
+    groups: Vec<Group>,
     peers: Arc<Peers>,
 }
 
@@ -46,6 +48,11 @@ impl Graph {
             },
         };
         self.members.insert(name, member);
+    }
+
+    /// Sets the namespace's groups. Their members count once they have been put.
+    pub fn set_groups(&mut self, groups: Vec<Group>) {
+        self.groups = groups;
     }
 
     /// Removes a member.
@@ -82,23 +89,29 @@ impl Graph {
 
     /// Works out every member's standing, in time that is linear in the members and their needs.
     pub fn judge(&mut self, now: Time) -> Vec<(Name, Standing)> {
-        let view = View::of(&self.members);
-        let (applications, cycles) = (view.needs.applications(), view.needs.cycles());
+        let view = View::of(&self.members, &self.groups);
+        let applications = view.wants.applications();
+        let (cycles, order_cycles) = (view.needs.cycles(), view.order.cycles());
 
-        let wants = view.needs_and_calls(&applications);
+        let wants = view.wants_and_calls(&applications);
         let in_use = wants.needed_by(view.those(|usage| usage.in_use), identity);
         let is_called = |usage: &Usage| usage.in_use && usage.caller_waiting;
         let called = wants.needed_by(view.those(is_called), identity);
+        let would_be_in_use = view.those(|usage| usage.in_use && !usage.is_idle_dry_run);
+        let would_be_in_use = wants.needed_by(would_be_in_use, identity);
+        let silent = || (0..view.names.len()).filter(|member| view.usage(*member).is_none());
         let has_pods = view.those(|usage| usage.pods != PodPresence::Gone);
-        let running = view.needs.needed_by(has_pods, |member| cycles[member]);
-        let silent = (0..view.names.len()).filter(|member| view.usage(*member).is_none());
-        let silent = view.needs.needed_by(silent, identity);
+        let running = view
+            .order
+            .needed_by(has_pods.chain(silent()), |member| order_cycles[member]);
+        let silent = view.wants.needed_by(silent(), identity);
 
         let name = |member: usize| view.names[member].clone();
         let mut present = BTreeMap::new();
         let mut wanted = vec![false; view.names.len()];
         let mut has_dependents = vec![false; view.names.len()];
-        for (member, needed) in view.needs.0.iter().enumerate() {
+        let mut parts = vec![Parts::default(); view.names.len()];
+        for (member, needed) in view.wants.0.iter().enumerate() {
             for dependency in needed {
                 has_dependents[*dependency] = true;
             }
@@ -106,6 +119,9 @@ impl Graph {
                 continue;
             };
             wanted[member] = usage.in_use || in_use[member].is_some();
+            let parts = &mut parts[applications[member]];
+            parts.total += u16::from(wanted[member]);
+            parts.up += u16::from(wanted[member] && usage.is_up);
             let is_finishing =
                 usage.pods == PodPresence::Draining && view.members[member].has_been_wanted;
             let peer = Peer {
@@ -125,8 +141,14 @@ impl Graph {
             application: name(applications[member]),
             has_dependents: has_dependents[member],
             needed_by: in_use[member].map(name),
+            would_be_needed: would_be_in_use[member].or(silent[member]).is_some(),
             caller_waiting: called[member].is_some(),
             sleeps_after: running[member].or(silent[member]).map(name),
+            running_job: view.running_jobs[member].cloned(),
+            parts: view
+                .usage(member)
+                .filter(|usage| usage.in_use && !usage.is_up)
+                .map(|_| parts[applications[member]]),
             starts_after: view.awaited_need(member, &cycles),
             broken_need: view.broken_need(member),
             peers: self.peers.clone(),
@@ -146,11 +168,18 @@ impl Graph {
 struct View<'a> {
     names: Vec<&'a Name>,
     members: Vec<&'a Member>,
+    /// The edges of `spec.needs`.
     needs: Edges,
+    /// Those, and the edges along which a group's use spreads.
+    wants: Edges,
+    /// Those of `spec.needs`, and the tiers of the groups.
+    order: Edges,
+    /// The Job that keeps each awake.
+    running_jobs: Vec<Option<&'a Name>>,
 }
 
 impl<'a> View<'a> {
-    fn of(members: &'a BTreeMap<Name, Member>) -> Self {
+    fn of(members: &'a BTreeMap<Name, Member>, groups: &'a [Group]) -> Self {
         let names: Vec<_> = members.keys().collect();
         let needed = |member: &Member| {
             let needs = member.needs.iter();
@@ -158,8 +187,28 @@ impl<'a> View<'a> {
                 .filter_map(|need| names.binary_search(&&need.name).ok())
                 .collect()
         };
+        let needs = Edges(members.values().map(needed).collect());
+
+        let (mut wants, mut order) = (needs.clone(), needs.clone());
+        let mut running_jobs = vec![None; names.len()];
+        for group in groups {
+            let listed = group.members.iter();
+            let present: Vec<_> = listed
+                .filter_map(|member| Some((names.binary_search(&&member.name).ok()?, member)))
+                .collect();
+            groups::add_wants(&present, &mut wants);
+            groups::add_order(&present, &mut order);
+            for (index, member) in present {
+                if member.tier > Tier::Entrance && !member.is_entrance {
+                    running_jobs[index] = group.running_job.as_ref();
+                }
+            }
+        }
         Self {
-            needs: Edges(members.values().map(needed).collect()),
+            needs,
+            wants,
+            order,
+            running_jobs,
             members: members.values().collect(),
             names,
         }
@@ -179,7 +228,7 @@ impl<'a> View<'a> {
 
     /// A member that has called another of its application needs it too, for as long as the calling
     /// pod lives. Its later calls go direct, where nobody would see them.
-    fn needs_and_calls(&self, applications: &[usize]) -> Edges {
+    fn wants_and_calls(&self, applications: &[usize]) -> Edges {
         let reported =
             || (0..self.names.len()).filter_map(|index| Some((index, self.usage(index)?)));
         let mut owners = HashMap::new();
@@ -187,7 +236,7 @@ impl<'a> View<'a> {
             owners.extend(usage.pod_addresses.iter().map(|address| (address, member)));
         }
 
-        let mut edges = self.needs.clone();
+        let mut edges = self.wants.clone();
         for (called, usage) in reported() {
             let addresses = usage.caller_addresses.iter();
             for &caller in addresses.filter_map(|address| owners.get(address)) {

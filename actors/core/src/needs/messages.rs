@@ -20,10 +20,14 @@ pub struct Need {
 pub struct Usage {
     /// Its own callers, triggers, cooldown or schedule would keep it awake.
     pub in_use: bool,
+    /// It is in use only because a dry run never puts it to sleep.
+    pub is_idle_dry_run: bool,
     /// A caller is being held for it.
     pub caller_waiting: bool,
     /// Whether it has pods.
     pub pods: PodPresence,
+    /// It has a ready pod.
+    pub is_up: bool,
     /// It has a ready pod, and new connections no longer go to the resolvers.
     pub is_direct: bool,
     /// The reason of its `Ready` condition, if that keeps it from being woken.
@@ -57,10 +61,16 @@ pub struct Standing {
     pub has_dependents: bool,
     /// A member that is in use and needs it, however indirectly.
     pub needed_by: Option<Name>,
+    /// Such a member would be in use even if no dry run kept it up.
+    pub would_be_needed: bool,
     /// A caller is being held for such a member.
     pub caller_waiting: bool,
     /// A dependent that must sleep first: it has pods, or has not reported.
     pub sleeps_after: Option<Name>,
+    /// A Job that keeps the inner members of its group awake.
+    pub running_job: Option<Name>,
+    /// While it is in use and has no ready pod: how much of its application is up.
+    pub parts: Option<Parts>,
     /// A dependency with `wait` that is not ready.
     pub starts_after: Option<Name>,
     /// A dependency that cannot be woken.
@@ -78,6 +88,15 @@ impl Standing {
         };
         same_peers != *other
     }
+}
+
+/// The members of an application that are wanted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Parts {
+    /// Those that have a ready pod.
+    pub up: u16,
+    /// All of them.
+    pub total: u16,
 }
 
 /// A dependency that is missing or cannot be woken.

@@ -8,6 +8,8 @@ use std::time::Duration;
 pub struct Spec<'a> {
     /// The objects that it names, unless it cannot be decoded.
     pub names: Option<Names<'a>>,
+    /// The mode in force.
+    pub mode: Mode,
     /// What a wake asks for.
     pub min_replicas: i32,
     /// How long everything must be idle before sleep.
@@ -28,6 +30,20 @@ pub struct Spec<'a> {
     pub setting_error: Option<&'a str>,
     /// What works, but looks like a mistake.
     pub warnings: &'a [String],
+}
+
+/// What may be done with a workload.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Mode {
+    /// It is put to sleep and woken.
+    #[default]
+    Enforce,
+    /// It is only watched, to tell when it would have slept.
+    DryRun,
+    /// It is handed back.
+    Paused,
+    /// It is kept at zero.
+    Down,
 }
 
 /// The objects that one ElastiService manages, all in its own namespace.

@@ -7,6 +7,8 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 
 pub struct App {
     pub name: String,
+    /// The name of its ElastiService.
+    object: String,
     api: FakeApi,
     network: Rc<FakeNetwork>,
     /// The plural of its workload's kind.
@@ -27,6 +29,7 @@ impl App {
         let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": name});
         Self {
             name: name.into(),
+            object: name.into(),
             api,
             network,
             plural: "deployments",
@@ -39,6 +42,28 @@ impl App {
     pub fn spec(mut self, patch: Value) -> Self {
         json_patch::merge(&mut self.spec, &patch);
         self
+    }
+
+    /// Creates it with one replica and no ElastiService, for a group to take.
+    pub fn deployed(mut self) -> Self {
+        let kind = self.plural.trim_end_matches('s');
+        self.object = format!("{}.{kind}", self.name);
+        let labels = json!({"template": {"metadata": {"labels": {"app": self.name}}}});
+        let app = self.workload(labels);
+        app.create_workload(1);
+        app.create_service();
+        app
+    }
+
+    pub fn annotate(&self, name: &str, value: impl Into<Value>) {
+        let annotations = json!({format!("elasti.truefoundry.com/{name}"): value.into()});
+        let patch = json!({"metadata": {"annotations": annotations}});
+        self.api.patch("elastiservices", &self.object, patch);
+    }
+
+    /// Its ElastiService's spec, or null.
+    pub fn stored_spec(&self) -> Value {
+        self.api.get("elastiservices", &self.object)["spec"].take()
     }
 
     pub fn idle(self) -> Self {
@@ -130,7 +155,7 @@ impl App {
 
     pub fn edit(&self, spec: Value) {
         self.api
-            .patch("elastiservices", &self.name, json!({"spec": spec}));
+            .patch("elastiservices", &self.object, json!({"spec": spec}));
     }
 
     pub fn scale(&self, replicas: i64) {
@@ -150,8 +175,8 @@ impl App {
     /// Makes the resolvers hold a caller, or stop holding one.
     pub fn set_held(&self, held: bool) {
         self.network.conditions.send_modify(|conditions| {
-            conditions.held.retain(|name| *name != self.name);
-            conditions.held.extend(held.then(|| self.name.clone()));
+            conditions.held.retain(|name| *name != self.object);
+            conditions.held.extend(held.then(|| self.object.clone()));
         });
     }
 
@@ -197,7 +222,7 @@ impl App {
     }
 
     pub fn status(&self) -> Value {
-        self.api.get("elastiservices", &self.name)["status"].take()
+        self.api.get("elastiservices", &self.object)["status"].take()
     }
 
     pub fn is(&self, phase: &str) -> bool {
@@ -231,8 +256,9 @@ impl App {
     /// The notes of the Events with this reason.
     pub fn events(&self, reason: &str) -> Vec<String> {
         let mut events = self.api.list("events");
-        events
-            .retain(|event| event["regarding"]["name"] == *self.name && event["reason"] == reason);
+        events.retain(|event| {
+            event["regarding"]["name"] == *self.object && event["reason"] == reason
+        });
         events
             .iter()
             .map(|event| event["note"].as_str().unwrap().into())

@@ -3,7 +3,7 @@
 
 use super::controllers::kubernetes_slice;
 use crate::http::Network;
-use elasti_crds::report::{BEAT, Beat, Caller, Report, Source};
+use elasti_crds::report::{BEAT, Beat, Caller, Report, Source, Waker};
 use elasti_fake_api::{FakeApi, millis};
 use futures_util::{FutureExt, future::LocalBoxFuture, stream};
 use reqwest::{Body, Request, RequestBuilder, Response};
@@ -39,6 +39,8 @@ pub struct Conditions {
     resolvers: Vec<ResolverState>,
     /// The ElastiServices for which a caller is held.
     pub held: HashSet<String>,
+    /// Who that caller is.
+    pub waker: Option<Waker>,
     /// The ElastiServices for which a call from a known address is held.
     pub held_from: HashMap<String, IpAddr>,
     /// The ElastiServices with a session through the first resolver, and how long each has been quiet.
@@ -182,6 +184,11 @@ impl FakeNetwork {
                     }]
                 }),
                 others_idle_millis: None,
+                waker: conditions
+                    .waker
+                    .clone()
+                    .filter(|_| conditions.held.contains(name))
+                    .map(Box::new),
                 open: session.is_some().into(),
                 has_connections: session.is_some(),
                 idle_millis: session.map(|quiet_for| quiet_for.as_millis() as u64),

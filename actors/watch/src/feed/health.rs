@@ -9,9 +9,8 @@ use tokio::time::Instant;
 const RECOVERY_TIME: Duration = Duration::from_secs(15);
 /// Kubernetes' own programs double their pause after each failed try, up to a minute, and need two
 /// tries once the API server is back: one to learn that their watch has expired, and one to list.
-/// So they lag for up to this many times as long as the outage lasted, and for this long at most.
-const LAG_FOR_EACH_OUTAGE: u32 = 6;
-const LONGEST_LAG: Duration = Duration::from_secs(120);
+/// Even a short outage may find their pause still long from an earlier one, which we may not know of.
+const OTHERS_LAG: Duration = Duration::from_secs(120);
 
 /// Why a watch has failed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,22 +47,17 @@ pub struct Health {
     /// Some objects of the namespace that was asked about were dropped for want of room.
     pub is_partial: bool,
     failed_at: Option<Instant>,
-    outage: Option<Outage>,
-}
-
-/// The latest time for which the API server was away.
-#[derive(Clone, Copy, Debug)]
-struct Outage {
-    began: Instant,
-    last_failure: Instant,
-    others_lag_until: Instant,
+    /// The last time that the API server gave no proper answer.
+    unanswered_at: Option<Instant>,
+    others_lag_until: Option<Instant>,
 }
 
 impl Health {
     pub(super) fn note_full_listing(&mut self) {
         *self = Self {
             synced: true,
-            outage: self.outage,
+            unanswered_at: self.unanswered_at,
+            others_lag_until: self.others_lag_until,
             ..Self::default()
         };
     }
@@ -71,7 +65,8 @@ impl Health {
     /// After an outage: until when kube-proxy and the controllers may not be watching again, if that
     /// is still to come. They would go on sending callers to a pod that has been removed meanwhile.
     pub fn others_lag_until(&self) -> Option<Instant> {
-        Some(self.outage?.others_lag_until).filter(|until| Instant::now() < *until)
+        self.others_lag_until
+            .filter(|until| Instant::now() < *until)
     }
 
     /// Whether the feed can be taken to be up to date.
@@ -88,24 +83,19 @@ impl Health {
     pub(super) fn fail(&mut self, fault: Fault) -> bool {
         let is_news = self.is_current() || self.fault.as_ref() != Some(&fault);
         if let Fault::Other(_) = fault {
-            self.note_outage();
+            self.note_unanswered();
         }
         self.fault = Some(fault);
         self.failed_at = Some(Instant::now());
         is_news
     }
 
-    fn note_outage(&mut self) {
+    /// One broken connection is no outage, but two failures in a row are.
+    fn note_unanswered(&mut self) {
         let now = Instant::now();
-        let ongoing = self
-            .outage
-            .filter(|outage| now - outage.last_failure <= RECOVERY_TIME);
-        let began = ongoing.map_or(now, |outage| outage.began);
-        let until = now + ((now - began) * LAG_FOR_EACH_OUTAGE).min(LONGEST_LAG);
-        self.outage = Some(Outage {
-            began,
-            last_failure: now,
-            others_lag_until: until.max(self.others_lag_until().unwrap_or(now)),
-        });
+        let before = self.unanswered_at.replace(now);
+        if before.is_some_and(|at| now - at <= RECOVERY_TIME) {
+            self.others_lag_until = Some(now + OTHERS_LAG);
+        }
     }
 }

@@ -7,8 +7,8 @@ use crate::{
     text::brief,
 };
 use elasti_crds::{
-    AWAKE_UNTIL, ElastiServiceSpec, ElastiServiceStatus, FINALIZER, Phase, SLEEP_ASKED,
-    ScaleTargetRef, annotated_time,
+    AWAKE_UNTIL, ElastiServiceSpec, ElastiServiceStatus, FINALIZER, GROUP, Mode, Phase,
+    SLEEP_ASKED, SLEEP_FORCED, ScaleTargetRef, UnknownMode, annotated_time,
 };
 use k8s_openapi::jiff::Timestamp;
 use kube::{ResourceExt, core::ApiResource};
@@ -47,6 +47,12 @@ pub struct ElastiService {
     pub awake_until: Option<Timestamp>,
     /// Its `sleep-asked` annotation.
     pub sleep_asked: Option<Timestamp>,
+    /// Whether its `sleep-forced` annotation has that same time.
+    pub sleep_forced: bool,
+    /// Its `mode` annotation.
+    pub annotated_mode: Result<Option<Mode>, UnknownMode>,
+    /// The name of the ElastiGroup that has made it.
+    pub group: Option<Box<str>>,
     /// Its spec, or why that cannot be decoded.
     pub spec: Result<ElastiServiceSpec, String>,
     /// Its status. One that cannot be decoded counts as empty, and so gets rewritten.
@@ -77,6 +83,12 @@ impl ElastiService {
     /// Where the API server has the kind.
     pub fn resource() -> ApiResource {
         ApiResource::erase::<elasti_crds::ElastiService>(&())
+    }
+
+    /// The mode in force.
+    pub fn mode(&self) -> Mode {
+        let in_spec = self.spec.as_ref().ok().and_then(|spec| spec.mode);
+        Mode::in_force(self.annotated_mode, in_spec)
     }
 
     /// Reduces an object that the API server has returned.
@@ -151,6 +163,9 @@ impl ElastiService {
                 .position(|name| name == FINALIZER),
             awake_until: time(AWAKE_UNTIL),
             sleep_asked: time(SLEEP_ASKED),
+            sleep_forced: time(SLEEP_FORCED) == time(SLEEP_ASKED),
+            annotated_mode: Mode::annotated(object.annotations()),
+            group: object.labels().get(GROUP).map(|name| name.as_str().into()),
             spec,
             status,
             over_limit: over_limit.map(Into::into),

@@ -1,6 +1,7 @@
 //! A workload's pod template: what it requests, which is what sleep saves, and how its pods are known.
 
 use super::label;
+use elasti_crds::WakeProbe;
 use k8s_openapi::api::core::v1::ContainerPort;
 use serde::{Deserialize, de::IgnoredAny};
 use std::collections::BTreeMap;
@@ -12,6 +13,8 @@ pub struct Requests {
     pub cores: f64,
     /// Memory.
     pub bytes: f64,
+    /// GPUs of any maker.
+    pub gpus: f64,
 }
 
 /// A pod template, as far as its requests. A custom kind may have anything under that name.
@@ -69,6 +72,7 @@ impl Template {
             for container in &spec.containers {
                 total.cores += container.request("cpu");
                 total.bytes += container.request("memory");
+                total.gpus += container.gpus();
             }
         }
         total
@@ -124,11 +128,43 @@ impl Container {
         }
     }
 
+    /// Such as `nvidia.com/gpu` and `gpu.intel.com/i915`. A GPU is always given as a limit.
+    fn gpus(&self) -> f64 {
+        let limits = self.resources["limits"].as_object().into_iter().flatten();
+        let is_gpu = |name: &str| {
+            name.ends_with("/gpu") || ["gpu.intel.com/i915", "gpu.intel.com/xe"].contains(&name)
+        };
+        let gpus = limits.filter(|(name, _)| is_gpu(name));
+        gpus.filter_map(|(_, count)| quantity(count)).sum()
+    }
+
     /// A container that has only a limit requests that much.
     fn request(&self, resource: &str) -> f64 {
         let given = |field: &str| quantity(&self.resources[field][resource]);
         given("requests").or_else(|| given("limits")).unwrap_or(0.0)
     }
+}
+
+/// The `wake.probe` for a pod whose exec probe runs a database's own ping.
+pub fn wake_probe(pod_spec: &serde_json::Value) -> Option<WakeProbe> {
+    let mut containers = pod_spec["containers"].as_array()?.iter();
+    containers.find_map(|container| {
+        let command = |probe: &str| {
+            container[probe]["exec"]["command"]
+                .to_string()
+                .to_lowercase()
+        };
+        let commands = command("readinessProbe") + &command("startupProbe");
+        let is_redis = ["redis", "valkey"].iter().any(|name| {
+            // Some charts keep the command in a script, such as ping_readiness_local.sh.
+            commands.contains(name) || container["name"] == *name
+        });
+        if commands.contains("pg_isready") {
+            Some(WakeProbe::Postgres)
+        } else {
+            (is_redis && commands.contains("ping")).then_some(WakeProbe::Redis)
+        }
+    })
 }
 
 /// A Kubernetes quantity, such as `250m` or `1Gi`, as a plain number.
@@ -170,14 +206,15 @@ mod tests {
         };
         let containers = json!([
             {"resources": {"requests": {"cpu": "250m", "memory": "1Ki"}, "limits": {"cpu": "9"}}},
-            {"resources": {"limits": {"cpu": 1, "memory": "1e3"}}},
+            {"resources": {"limits": {"cpu": 1, "memory": "1e3", "amd.com/gpu": "2"}}},
             {},
         ]);
         assert_eq!(
             requests(json!({"spec": {"containers": containers}})),
             Requests {
                 cores: 1.25,
-                bytes: 2024.0
+                bytes: 2024.0,
+                gpus: 2.0
             }
         );
         assert_eq!(requests(json!("a name")), Requests::default());

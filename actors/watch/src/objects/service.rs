@@ -6,6 +6,7 @@ use crate::{
     partial::{METADATA, PartialObject, resource_version},
     read::{Field, whole},
 };
+use elasti_crds::names::ROLLOUT_REVISION_LABEL;
 use k8s_openapi::{api::core::v1, apimachinery::pkg::util::intstr::IntOrString};
 use kube::core::ApiResource;
 use std::net::IpAddr;
@@ -148,6 +149,15 @@ impl Service {
     pub fn selects(&self, namespace: &str, label_hashes: &[u64]) -> bool {
         let mut terms = self.selector.iter();
         terms.all(|(name, value)| label_hashes.contains(&label::hash(namespace, name, value)))
+    }
+
+    /// The hashes of its selector's terms, but for the one by which Argo Rollouts picks a revision.
+    pub fn term_hashes(&self, namespace: &str) -> Vec<u64> {
+        let terms = self.selector.iter();
+        let terms = terms.filter(|(name, _)| **name != *ROLLOUT_REVISION_LABEL);
+        terms
+            .map(|(name, value)| label::hash(namespace, name, value))
+            .collect()
     }
 
     /// Its selector, as a `labelSelector` query takes it.

@@ -1,7 +1,7 @@
 //! The part of a workload that a sleep recipe patches, such as a CronJob's `suspend`.
 
 use crate::{
-    partial::PartialObject,
+    partial::{ALL_LABELS, OWNERS, PartialObject},
     read::{Field, fields, whole},
 };
 use elasti_crds::SUSPENDED_BY_US;
@@ -31,18 +31,28 @@ impl Switch {
     /// The fields to keep of a kind that has this sleep patch. The result is never freed, so this is
     /// for the administrator's recipes alone, once each.
     pub fn shape(sleep_patch: &Value) -> &'static [Field] {
+        let labels = fields_of(&sleep_patch["metadata"]["labels"]);
+        Self::shape_with(sleep_patch, &[fields("labels", labels.leak())])
+    }
+
+    /// The same with all of its labels and its owners, which a group has to know.
+    pub fn shape_for_groups(sleep_patch: &Value) -> &'static [Field] {
+        Self::shape_with(sleep_patch, &[ALL_LABELS, OWNERS])
+    }
+
+    fn shape_with(sleep_patch: &Value, more_metadata: &[Field]) -> &'static [Field] {
         const ACTIVE_JOBS: Field = fields("status", &[fields("active", &[whole("name")])]);
         let metadata = &sleep_patch["metadata"];
         let mut annotations = fields_of(&metadata["annotations"]);
         annotations.push(whole(SUSPENDED_BY_US));
-        let metadata = vec![
+        let mut metadata = vec![
             whole("name"),
             whole("namespace"),
             whole("resourceVersion"),
             whole("deletionTimestamp"),
             fields("annotations", annotations.leak()).at_most(4, 64),
-            fields("labels", fields_of(&metadata["labels"]).leak()),
         ];
+        metadata.extend(more_metadata);
         let shape = vec![
             fields("metadata", metadata.leak()),
             fields("spec", fields_of(&sleep_patch["spec"]).leak()).at_most(4, 256),

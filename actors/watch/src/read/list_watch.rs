@@ -29,6 +29,8 @@ pub(crate) struct Objects {
     pub(crate) kind: ApiResource,
     pub(crate) label_selector: Option<String>,
     pub(crate) shape: &'static [Field],
+    /// Most clusters have none of them, so they are not watched until a listing has found one.
+    pub(crate) are_rare: bool,
 }
 
 /// The events for one namespace or, if that is empty, for all. They never end.
@@ -82,6 +84,7 @@ impl Reader {
             kind,
             label_selector,
             shape,
+            ..
         } = &self.objects;
         match std::mem::take(&mut self.state) {
             State::Start => {

@@ -10,7 +10,7 @@ use crate::{
     metrics::{self, ServiceMetrics},
     outbox::{Sender, Urgency},
 };
-use elasti_crds::report::{BEAT, Caller, Report};
+use elasti_crds::report::{BEAT, Caller, Report, Waker};
 use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
@@ -37,6 +37,8 @@ pub(crate) struct Account {
     forwarded: RefCell<BTreeMap<u64, Caller>>,
     /// The callers by address, once the Service has been part of an application.
     sources: RefCell<Option<Box<Sources>>>,
+    /// A caller who has found it asleep, for as long as any is held.
+    waker: RefCell<Option<Box<Waker>>>,
 }
 
 /// Counts a call under its address, until this is dropped.
@@ -71,6 +73,7 @@ impl Account {
             hold_was_reported: Cell::default(),
             forwarded: RefCell::default(),
             sources: RefCell::default(),
+            waker: RefCell::default(),
         })
     }
 
@@ -233,6 +236,16 @@ impl Account {
         }
     }
 
+    /// Whether the next held caller should be noted as the one who woke it. Within an application,
+    /// the earlier one may be one who does not count.
+    pub(crate) fn wants_waker(&self) -> bool {
+        self.waker.borrow().is_none() || self.sources.borrow().is_some()
+    }
+
+    pub(crate) fn note_waker(&self, waker: Waker) {
+        self.waker.replace(Some(Box::new(waker)));
+    }
+
     /// Adds its callers to the report on its ElastiService, which may have other Services too.
     pub(crate) fn add_to(&self, report: &mut Report) {
         let load = self.load.get();
@@ -243,6 +256,7 @@ impl Account {
         report.held += load.held as u32;
         report.open += load.open as u32;
         report.example = report.example.or(self.oldest_forwarded());
+        report.waker = report.waker.take().or(self.waker.borrow().clone());
         report.has_connections |= load.has_connections();
 
         let millis = |at: Option<Instant>| at.map(|at| at.elapsed().as_millis() as u64);
@@ -265,6 +279,9 @@ impl Account {
         }
 
         let held = self.load.get().held;
+        if held == 0 {
+            self.waker.take();
+        }
         let now = Instant::now();
         // The first activity in a while may be what calls off a sleep.
         let was_quiet = self

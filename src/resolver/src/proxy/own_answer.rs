@@ -64,7 +64,7 @@ pub(super) fn own_answer<'a>(
     // Even beside a ready pod: the scraper has that pod as a target too, and would count it twice.
     if settings.ignores_scrapes && header(SCRAPE_HEADER).is_some() {
         return Some(match settings.is_outage() {
-            true => Reply::refusing(Refusal::Down),
+            true => Reply::refusing(Refusal::Down, port),
             false => Reply::no_samples(),
         });
     }

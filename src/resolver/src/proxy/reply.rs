@@ -1,20 +1,29 @@
 //! The HTTP answers that the resolver gives by itself.
 
-use crate::{metrics, refusal::Refusal};
+use super::waiting_page::{self, Progress};
+use crate::{metrics, port::Port, refusal::Refusal};
 use elasti_crds::rules::Answer;
 use hyper::StatusCode;
 use std::{borrow::Cow, io::Write, time::SystemTime};
 
-const PLAIN_TEXT: [(&str, &str); 2] = [
-    ("content-type", "text/plain; charset=utf-8"),
-    ("cache-control", "no-store"),
+/// A header's name and value.
+type Header = (&'static str, Cow<'static, str>);
+
+const fn header(name: &'static str, value: &'static str) -> Header {
+    (name, Cow::Borrowed(value))
+}
+
+const NO_STORE: Header = header("cache-control", "no-store");
+const RETRY_SOON: Header = header("retry-after", "2");
+const PLAIN_TEXT: [Header; 2] = [
+    header("content-type", "text/plain; charset=utf-8"),
+    NO_STORE,
 ];
 
 #[derive(Debug)]
 pub(super) struct Reply {
     pub(super) status: u16,
-    /// Names and values.
-    pub(super) headers: Vec<(&'static str, &'static str)>,
+    pub(super) headers: Vec<Header>,
     pub(super) body: Cow<'static, str>,
 }
 
@@ -28,7 +37,7 @@ pub(super) struct Http1Options {
 
 impl Reply {
     /// Counts a refusal, and words it.
-    pub(super) fn refusing(refusal: Refusal) -> Self {
+    pub(super) fn refusing(refusal: Refusal, port: &Port) -> Self {
         metrics::count_refusal(refusal);
         let (status, body) = match refusal {
             Refusal::Full => (
@@ -40,7 +49,8 @@ impl Reply {
                 503,
                 "This service has been failing to start. Its ElastiService says why.\n",
             ),
-            Refusal::WaitingPage => (503, include_str!("waiting.html")),
+            Refusal::TurnedOff => (503, "This service has been turned off.\n"),
+            Refusal::WaitingPage => return Self::waiting_page(port),
             Refusal::Malformed => (
                 400,
                 "The request's head is malformed, or its length is ambiguous.\n",
@@ -52,22 +62,30 @@ impl Reply {
                 "The service took the request, but gave no valid answer.\n",
             ),
         };
-        let content_type = match refusal {
-            Refusal::WaitingPage => "text/html; charset=utf-8",
-            _ => "text/plain; charset=utf-8",
-        };
 
-        let mut headers = vec![
-            ("content-type", content_type),
-            ("cache-control", "no-store"),
-        ];
+        let mut headers = Vec::from(PLAIN_TEXT);
         if status == 503 {
-            headers.push(("retry-after", "2"));
+            headers.push(RETRY_SOON);
         }
         Self {
             status,
             headers,
             body: body.into(),
+        }
+    }
+
+    fn waiting_page(port: &Port) -> Self {
+        let settings = port.settings();
+        let progress = Progress::of(&settings);
+        Self {
+            status: 503,
+            headers: vec![
+                header("content-type", "text/html; charset=utf-8"),
+                NO_STORE,
+                RETRY_SOON,
+                (waiting_page::HEADER, progress.to_string().into()),
+            ],
+            body: waiting_page::html(&settings, &progress).into(),
         }
     }
 
@@ -80,7 +98,7 @@ impl Reply {
         };
         Self {
             status: answer.status,
-            headers: vec![("content-type", answer.content_type)],
+            headers: vec![header("content-type", answer.content_type)],
             body: body.into(),
         }
     }
@@ -89,7 +107,10 @@ impl Reply {
     pub(super) fn no_samples() -> Self {
         Self {
             status: 200,
-            headers: vec![("content-type", "text/plain; version=0.0.4; charset=utf-8")],
+            headers: vec![header(
+                "content-type",
+                "text/plain; version=0.0.4; charset=utf-8",
+            )],
             body: "".into(),
         }
     }
@@ -107,7 +128,7 @@ impl Reply {
     pub(super) fn asleep_for_bots() -> Self {
         Self {
             status: 503,
-            headers: [&PLAIN_TEXT[..], &[("retry-after", "3600")]].concat(),
+            headers: [&PLAIN_TEXT[..], &[header("retry-after", "3600")]].concat(),
             body: "This service is asleep, and is not woken for crawlers or link previews.\n"
                 .into(),
         }
@@ -126,7 +147,7 @@ impl Reply {
         .into_bytes();
 
         // Writing to a Vec cannot fail.
-        let connection = (
+        let connection = header(
             "connection",
             if options.keep_alive {
                 "keep-alive"
@@ -153,18 +174,4 @@ impl Reply {
 /// The value of a reply's `Date` header.
 pub(super) fn date() -> String {
     httpdate::fmt_http_date(SystemTime::now())
-}
-
-/// Whether a request is a browser's navigation, by its method and two of its headers. Browsers
-/// send `Sec-Fetch-Mode` only to secure origins.
-pub(super) fn is_navigation(
-    method: &str,
-    sec_fetch_mode: Option<&[u8]>,
-    accept: Option<&[u8]>,
-) -> bool {
-    let wants_page = match sec_fetch_mode {
-        Some(mode) => mode == b"navigate",
-        None => accept.is_some_and(|accept| accept.starts_with(b"text/html")),
-    };
-    method == "GET" && wants_page
 }

@@ -25,6 +25,7 @@ pub(super) async fn serve(mut connection: Connection) {
         address: peer,
         is_browser: false,
         is_stream: false,
+        request: None,
     };
     let held = tokio::select! {
         biased;

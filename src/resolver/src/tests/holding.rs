@@ -120,34 +120,6 @@ async fn a_pod_that_is_not_listening_is_waited_for_and_a_sent_request_is_never_r
     .await;
 }
 
-#[tokio::test]
-async fn a_browser_gets_the_waiting_page_and_its_wake_goes_on_without_it() {
-    Rig::run(async |rig| {
-        let web = rig.asleep("web", "http").await;
-        web.patch(json!({"spec": {"wake": {"waitingPage": true}}}))
-            .await;
-        let navigation = "GET / HTTP/1.1\r\nAccept: text/html\r\n\r\n";
-        let mut browsers = [web.call(navigation).await, web.call(navigation).await];
-        let _script = web
-            .call("GET / HTTP/1.1\r\nAccept: text/html\r\nSec-Fetch-Mode: cors\r\n\r\n")
-            .await;
-        skip(1).await;
-        for browser in &mut browsers {
-            let page = browser.read_rest().await;
-            assert!(
-                page.starts_with("HTTP/1.1 503") && page.contains("text/html"),
-                "{page}"
-            );
-        }
-
-        // The script, and one stand-in for both browsers.
-        web.holds(2).await;
-        skip(60).await;
-        web.holds(1).await;
-    })
-    .await;
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_pod_has_four_slots_which_come_free_with_an_answer_or_by_lapsing() {
     let services = FeedWriter::new(&[]).feed().clone();

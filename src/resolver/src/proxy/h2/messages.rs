@@ -4,10 +4,12 @@ use crate::{
     port::{Port, Waiter},
     proxy::{
         own_answer::own_answer,
-        reply::{Reply, date, is_navigation},
+        reply::{Reply, date},
+        waiting_page::is_from_browser,
     },
 };
 use bytes::Bytes;
+use elasti_crds::report::RequestSummary;
 use h2::server::SendResponse;
 use hyper::{
     HeaderMap, Response, StatusCode, Version,
@@ -56,16 +58,21 @@ pub(super) fn own_reply(head: &Parts, port: &Port) -> Option<Reply> {
     own_answer(port, head.method.as_str(), target, headers.iter().copied())
 }
 
-pub(super) fn waiter(head: &Parts, address: IpAddr) -> Waiter {
-    let header = |name| head.headers.get(name).map(HeaderValue::as_bytes);
+pub(super) fn waiter(head: &Parts, address: IpAddr, port: &Port) -> Waiter {
+    let header = |name: &str| head.headers.get(name).map(HeaderValue::as_bytes);
+    let method = head.method.as_str();
+    let summary = || {
+        Box::new(RequestSummary::new(
+            method,
+            head.uri.path(),
+            header("user-agent"),
+        ))
+    };
     Waiter {
         address,
         is_stream: true,
-        is_browser: is_navigation(
-            head.method.as_str(),
-            header("sec-fetch-mode"),
-            header("accept"),
-        ),
+        is_browser: is_from_browser(method, header),
+        request: port.wants_waker().then(summary),
     }
 }
 
@@ -101,7 +108,9 @@ pub(super) fn send_reply(respond: &mut SendResponse<Bytes>, reply: Reply) {
     *response.status_mut() = StatusCode::from_u16(reply.status).unwrap_or_default();
     let headers = response.headers_mut();
     for (name, value) in reply.headers {
-        headers.insert(name, HeaderValue::from_static(value));
+        if let Ok(value) = HeaderValue::from_str(&value) {
+            headers.insert(name, value);
+        }
     }
     headers.extend(HeaderValue::try_from(date()).map(|date| (DATE, date)));
 

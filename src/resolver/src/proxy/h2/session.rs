@@ -129,7 +129,7 @@ fn admit(link: &Rc<PodLink>, request: Request<RecvStream>, mut respond: SendResp
     let Some(charge) = link.meter.charge_stream(account, bytes) else {
         let reply = Reply {
             body: "".into(),
-            ..Reply::refusing(link.port.no_room())
+            ..Reply::refusing(link.port.no_room(), &link.port)
         };
         account.metrics.count_answer(reply.status, Duration::ZERO);
         return send_reply(&mut respond, reply);

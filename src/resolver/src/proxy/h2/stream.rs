@@ -50,14 +50,18 @@ impl Stream {
             None => tokio::select! {
                 biased;
                 _ = poll_fn(|context| self.respond.poll_reset(context)) => return,
-                held = link.port.hold(messages::waiter(&head, link.peer), link.connect(load)) => held.flatten(),
+                held = link.port.hold(messages::waiter(&head, link.peer, &link.port), link.connect(load)) => held.flatten(),
             },
         };
         match pod {
             // Boxed, so that a stream that is only waiting does not carry room for it.
             Ok(pod) => Box::pin(self.forward(*head, body, pod, load)).await,
-            Err(refusal) => self.reply(Reply::refusing(refusal)),
+            Err(refusal) => self.refuse(refusal),
         }
+    }
+
+    fn refuse(&mut self, refusal: Refusal) {
+        self.reply(Reply::refusing(refusal, &self.link.port));
     }
 
     /// Leaves out the body if it is not wanted, or there is no room for it. The caller's window may
@@ -98,7 +102,7 @@ impl Stream {
         let has_body = !body.is_end_stream();
         let request = Request::from_parts(head, ());
         let Ok((answer, mut to_pod)) = pod.sender.send_request(request, !has_body) else {
-            return self.reply(Reply::refusing(Refusal::BadGateway));
+            return self.refuse(Refusal::BadGateway);
         };
 
         // If the pod stops reading, it may still answer. So only the caller's failure is an error.
@@ -133,7 +137,7 @@ impl Stream {
                 return Err(Reason::CANCEL);
             }
             Err(_) => {
-                self.reply(Reply::refusing(Refusal::BadGateway));
+                self.refuse(Refusal::BadGateway);
                 return Err(Reason::CANCEL);
             }
         };

@@ -5,16 +5,18 @@ use crate::{
     buffers::Traffic,
     port::Port,
     proxy::{
-        buffer::HEAD_READ_BYTES,
-        own_answer::own_answer,
-        reply::{Reply, is_navigation},
+        buffer::HEAD_READ_BYTES, own_answer::own_answer, reply::Reply,
+        waiting_page::is_from_browser,
     },
     refusal::Refusal,
 };
+use elasti_crds::report::RequestSummary;
 
 pub(super) struct Request {
     pub(super) head: RequestHead,
     pub(super) is_browser: bool,
+    /// What the operator is told, if this may be the request that wakes the workload.
+    pub(super) summary: Option<Box<RequestSummary>>,
     /// Our own answer, if it is not for the pod.
     pub(super) own_reply: Option<Box<Reply>>,
 }
@@ -24,13 +26,12 @@ impl Request {
     pub(super) fn parse(bytes: &[u8], port: &Port) -> Result<Option<Self>, Refusal> {
         let parsed = RequestHead::parse(bytes, |head, RequestLine { method, target }, headers| {
             let fields = headers.iter().map(|header| (header.name, header.value));
+            let header = |name: &str| last_value(headers, name);
+            let summary = || Box::new(RequestSummary::new(method, target, header("user-agent")));
             Self {
                 head,
-                is_browser: is_navigation(
-                    method,
-                    last_value(headers, "sec-fetch-mode"),
-                    last_value(headers, "accept"),
-                ),
+                is_browser: is_from_browser(method, header),
+                summary: port.wants_waker().then(summary),
                 own_reply: own_answer(port, method, target, fields).map(Box::new),
             }
         });

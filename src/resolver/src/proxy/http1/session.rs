@@ -76,7 +76,8 @@ impl Session {
             Ok(Some(request)) => request,
             Ok(None) => return CLOSE,
             Err(refusal) => {
-                return Box::pin(self.reply(Reply::refusing(refusal), None, Instant::now())).await;
+                let reply = Reply::refusing(refusal, &self.connection.port);
+                return Box::pin(self.reply(reply, None, Instant::now())).await;
             }
         };
         let began = Instant::now();
@@ -91,7 +92,7 @@ impl Session {
         let is_reused = reused.is_some();
         let upstream = match reused {
             Some(upstream) => Ok(upstream),
-            None => self.hold(&request, traffic, began).await?,
+            None => self.hold(&mut request, traffic, began).await?,
         };
         let refusal = match upstream {
             Err(refusal) => refusal,
@@ -104,7 +105,8 @@ impl Session {
             },
         };
         request.head.keep_alive = false;
-        Box::pin(self.reply(Reply::refusing(refusal), Some(&request.head), began)).await
+        let reply = Reply::refusing(refusal, &self.connection.port);
+        Box::pin(self.reply(reply, Some(&request.head), began)).await
     }
 
     /// Reads a request's head. There is none if the connection has ended.
@@ -207,7 +209,7 @@ impl Session {
     /// Waits for a pod. It breaks off if the caller hangs up.
     async fn hold(
         &mut self,
-        request: &Request,
+        request: &mut Request,
         traffic: Traffic,
         began: Instant,
     ) -> ControlFlow<(), Result<Upstream, Refusal>> {
@@ -217,6 +219,7 @@ impl Session {
             address: peer,
             is_browser: request.is_browser,
             is_stream: false,
+            request: request.summary.take(),
         };
 
         let departure = async {

@@ -1,0 +1,84 @@
+//! The mode Down: the workload is kept at zero, whoever wants it.
+//!
+//! The resolvers are published as in any sleep, and refuse the callers. So once the mode has ended,
+//! the next caller wakes it.
+
+use super::{
+    facts::{Facts, POD_WAIT},
+    keda,
+    outcome::Outcome,
+    replicas,
+};
+use crate::{
+    fight::FightDetector,
+    phase::Phase,
+    reason::Reason,
+    snapshot::Keda,
+    state::State,
+    step::{Step, TargetStep},
+    time::Timer,
+    withdrawal::Withdrawal,
+};
+
+pub(super) fn advance(
+    facts: &Facts,
+    replicas: i32,
+    state: &mut State,
+    timer: &mut Timer,
+) -> Outcome {
+    let phase = match replicas {
+        0 => Phase::Asleep,
+        _ => Phase::Settling,
+    };
+    replicas::follow(facts, replicas, phase, state);
+    if state.phase != Some(phase) {
+        state.quiet_since = timer.now();
+    }
+    *state = State {
+        phase: Some(phase),
+        wake_reason: None,
+        outage: false,
+        starting_since: None,
+        awaiting_need_since: None,
+        published_since: None,
+        overlap_until: None,
+        replaced_at: None,
+        handing_back_since: None,
+        cooldown_waived: true,
+        fight: FightDetector::default(),
+        ..std::mem::take(state)
+    };
+
+    let mut outcome = Outcome::new(Reason::Down);
+    if replicas == 0 {
+        outcome.steps.extend(keda::pin(facts));
+    } else if matches!(facts.workload.keda, Keda::Unknown | Keda::PinnedByUser) {
+        outcome.reason = Reason::KedaNotPausable;
+    } else if may_scale_down(facts, state, timer) {
+        outcome.steps.extend(keda::pause(facts));
+        outcome.steps.push(TargetStep::ScaleToZero.into());
+    }
+
+    if !facts.has_finalizer {
+        outcome.steps.push(Step::AddFinalizer);
+    }
+    if !facts.can_hold_callers() {
+        outcome.withdrawal = Some(Withdrawal::AtOnce);
+    } else if facts.slices_differ {
+        outcome.steps.push(Step::Publish);
+    }
+    outcome
+}
+
+/// The settle time also paces a fight with whoever scales it up. Dependents that are on their way
+/// to sleep get a while to finish their work.
+fn may_scale_down(facts: &Facts, state: &State, timer: &mut Timer) -> bool {
+    let has_dependents_up = facts.standing.is_some_and(|own| own.sleeps_after.is_some());
+    let wait = match has_dependents_up && !facts.is_needed() {
+        true => POD_WAIT,
+        false => facts.installation.settle_time,
+    };
+    timer.has_passed(state.quiet_since + wait)
+        && facts.has_finalizer
+        && replicas::is_stored(facts, state)
+}

@@ -1,0 +1,64 @@
+//! The mode DryRun: the triggers are read and the cooldown runs, but there are never any steps.
+//!
+//! No caller comes through a resolver, so only what the triggers see would end a sleep.
+
+use super::{
+    facts::Facts,
+    outcome::Outcome,
+    sleep_check::{self, SleepCheck},
+    triggers,
+};
+use crate::{
+    phase::Phase,
+    reason::Reason,
+    snapshot::Replicas,
+    state::{DryRun, State},
+    time::Timer,
+    verdict::Verdict,
+};
+
+/// The outcome's `in_use` is what it would be in the mode Enforce.
+pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Outcome {
+    let Replicas::Count(replicas @ 1..) = facts.workload.replicas else {
+        state.reset(timer.now());
+        state.dry_run = Some(DryRun::WouldBeAwake);
+        return Outcome::new(match facts.workload.replicas {
+            Replicas::Count(_) => Reason::Suspended,
+            _ => Reason::NoTarget,
+        });
+    };
+    if state.phase.replace(Phase::Awake).is_none() {
+        state.quiet_since = timer.now();
+    }
+    state.former_replicas = facts.spec.restores_replicas.then_some(replicas);
+    state.cooldown_waived = !facts.spec.has_triggers;
+
+    let is_busy = triggers::follow(facts, replicas, state, timer) == Verdict::Busy;
+    let unsupported = facts.any_service_unsupported();
+    let demand = unsupported
+        .then_some(Reason::UnsupportedService)
+        .or(facts.keep_awake.map(Reason::KeepAwake))
+        .or(is_busy.then_some(Reason::TriggerBusy));
+    let check = match demand {
+        Some(demand) => {
+            state.quiet_since = timer.now();
+            SleepCheck::blocked_by(demand)
+        }
+        None if state.dry_run == Some(DryRun::WouldBeAsleep) => SleepCheck::default(),
+        None => sleep_check::check(facts, state, timer),
+    };
+
+    let is_needed = facts.standing.is_some_and(|own| own.would_be_needed);
+    let obstacle = demand
+        .or(is_needed.then_some(Reason::Needed))
+        .or(check.obstacle);
+    state.dry_run = Some(match obstacle {
+        Some(_) => DryRun::WouldBeAwake,
+        None => DryRun::WouldBeAsleep,
+    });
+    Outcome {
+        in_use: check.obstacle.is_some(),
+        wants_reading: check.wants_reading,
+        ..Outcome::new(obstacle.unwrap_or(Reason::WouldSleep))
+    }
+}

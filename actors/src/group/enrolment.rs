@@ -1,0 +1,185 @@
+//! Keeps an ElastiGroup named `default` in each namespace that has the `sleep-after` label.
+
+use crate::{
+    cluster::{Error, Identity, group},
+    service::Dependencies,
+};
+use elasti_core::Lane;
+use elasti_crds::{DEFAULT_GROUP, ElastiGroupSpec, SLEEP_AFTER, cooldown, duration, names};
+use elasti_watch::{
+    ChangedKeys, ElastiGroup, Feed, Key, KindWatch, LabelledNamespace, Scope, task::Task,
+};
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde_json::json;
+use std::{
+    collections::{HashMap, HashSet},
+    rc::Rc,
+    time::Duration,
+};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+
+/// Lets the changes of one moment be taken together.
+const PAUSE: Duration = Duration::from_millis(500);
+/// How soon a namespace whose group could not be written is tried again.
+const RETRY: Duration = Duration::from_secs(15);
+
+pub(super) fn start(dependencies: Rc<Dependencies>, scope: &Scope) -> Task {
+    let watch = KindWatch::labelled_namespaces(scope);
+    Task::supervised("enrolment", move |_| {
+        let enrolment = Enrolment {
+            dependencies: dependencies.clone(),
+            namespaces: watch.feed().clone(),
+            warnings: HashMap::new(),
+        };
+        enrolment.run()
+    })
+}
+
+struct Enrolment {
+    dependencies: Rc<Dependencies>,
+    namespaces: Rc<Feed<LabelledNamespace>>,
+    /// The warning that each namespace has been given an Event for, while that still applies.
+    warnings: HashMap<String, String>,
+}
+
+impl Enrolment {
+    async fn run(mut self) {
+        let groups = self.dependencies.feeds.groups.clone();
+        let has_changed = Rc::new(Notify::new());
+        let changes = ChangedKeys::new(has_changed.clone());
+        self.namespaces.subscribe_to_all(&changes);
+        groups.subscribe_to_all(&changes);
+
+        let mut pending = HashSet::new();
+        loop {
+            let _ = timeout(RETRY, has_changed.notified()).await;
+            sleep(PAUSE).await;
+            if !self.namespaces.is_synced() || !groups.has_been_tried() {
+                continue;
+            }
+            let mut changed = changes.take();
+            if changed.everything {
+                changed
+                    .keys
+                    .extend(self.namespaces.all().into_iter().map(|(key, _)| key));
+                changed
+                    .keys
+                    .extend(groups.all().into_iter().map(|(key, _)| key));
+            }
+            pending.extend(changed.keys.iter().map(|key| match key.namespace() {
+                "" => key.name().to_owned(),
+                namespace => namespace.to_owned(),
+            }));
+            for namespace in std::mem::take(&mut pending) {
+                if !self.enrol(&namespace).await {
+                    pending.insert(namespace);
+                }
+            }
+        }
+    }
+
+    /// Makes a namespace's group agree with its label. Returns whether it then does.
+    async fn enrol(&mut self, namespace: &str) -> bool {
+        let labelled = self.namespaces.get(&Key::new("", namespace));
+        let wanted = labelled
+            .as_ref()
+            .map(|own| self.spec(namespace, &own.sleep_after));
+        let (spec, refusal) = match wanted.transpose() {
+            Ok(spec) => (spec, None),
+            Err(why) => (None, Some(why)),
+        };
+        let outcome = Box::pin(self.write(&Key::new(namespace, DEFAULT_GROUP), spec)).await;
+        let failure = outcome.as_ref().err();
+        let failure =
+            failure.map(|error| format!("cannot write ElastiGroup {DEFAULT_GROUP}: {error}"));
+
+        let earlier = self.warnings.remove(namespace);
+        if let (Some(labelled), Some(why)) = (labelled, refusal.or(failure)) {
+            if earlier.as_ref() != Some(&why) {
+                // The Event is in the namespace itself, where its tenants can read it.
+                let about = Identity {
+                    key: Key::new(namespace, namespace),
+                    uid: labelled.uid.as_str().into(),
+                };
+                let events = &self.dependencies.api.events;
+                events.warning_for(LabelledNamespace::resource(), &about, "NotEnrolled", &why);
+            }
+            self.warnings.insert(namespace.into(), why);
+        }
+        outcome.is_ok()
+    }
+
+    /// The spec that a label's value stands for, or why the namespace is to have no group.
+    fn spec(&self, namespace: &str, value: &str) -> Result<ElastiGroupSpec, String> {
+        let config = &self.dependencies.config;
+        if config.is_protected(namespace) {
+            return Err(format!(
+                "this namespace never sleeps; remove the label {SLEEP_AFTER}"
+            ));
+        }
+        let seconds = duration::parse_period(value).map(|period| period.as_secs());
+        let period = seconds
+            .and_then(|seconds| i32::try_from(seconds).ok().filter(|own| *own > 0))
+            .map(IntOrString::Int)
+            .filter(|period| cooldown(Some(period)).is_ok());
+        let period = period.ok_or_else(|| {
+            format!(
+                "the label {SLEEP_AFTER}={value} is no time from 1s to 7d, so everything stays awake; \
+                 write it as in {SLEEP_AFTER}=30m, or 2h, 1d, or 90 for seconds"
+            )
+        })?;
+        Ok(ElastiGroupSpec {
+            cooldown_period: Some(period),
+            ..config.group_defaults.clone()
+        })
+    }
+
+    async fn write(&self, key: &Key, wanted: Option<ElastiGroupSpec>) -> Result<(), Error> {
+        let api = &self.dependencies.api;
+        let mut stored = self.dependencies.feeds.groups.get(key);
+        // The first group in a cluster takes some seconds to come into view.
+        if stored.is_none() && wanted.is_some() {
+            let _permit = api.lanes.acquire(Lane::Routine, key.namespace()).await;
+            stored = match group::get(&api.client, key).await {
+                Err(Error::Missing) => None,
+                outcome => Some(Rc::new(outcome?)),
+            };
+        }
+
+        match (stored, wanted) {
+            (Some(stored), Some(_)) if stored.from_label.is_none() => Err(Error::Other(
+                "someone has written one of that name, which wins; delete it, or remove the label"
+                    .into(),
+            )),
+            (stored, Some(spec)) => {
+                let hash = names::hash(&json!(spec).to_string());
+                if stored.is_some_and(|stored| has_spec(&stored, &spec, &hash)) {
+                    return Ok(());
+                }
+                let _permit = api.lanes.acquire(Lane::Routine, key.namespace()).await;
+                group::apply_for_label(&api.client, key, &spec, &hash).await
+            }
+            (Some(stored), None) if stored.from_label.is_some() && !stored.deleting => {
+                let identity = Identity {
+                    key: key.clone(),
+                    uid: stored.uid.clone(),
+                };
+                group::delete(&api.client, ElastiGroup::resource(), &identity).await
+            }
+            (_, None) => Ok(()),
+        }
+    }
+}
+
+/// Whether a group has been given this spec, and still has all of it. Tenants may add to it.
+fn has_spec(stored: &ElastiGroup, spec: &ElastiGroupSpec, hash: &str) -> bool {
+    let is_kept = |own: &ElastiGroupSpec| {
+        let mut merged = json!(own);
+        json_patch::merge(&mut merged, &json!(spec));
+        merged == json!(own)
+    };
+    stored.from_label.as_deref() == Some(hash) && stored.spec.as_ref().map_or(true, is_kept)
+}

@@ -1,0 +1,56 @@
+//! The kinds of workload that groups take.
+
+use crate::{names::BUILTIN_KINDS, recipe::Recipe};
+use elasti_watch::{
+    Scope, Switch,
+    survey::{Survey, WorkloadKind},
+};
+use kube::core::{ApiResource, GroupVersion};
+
+pub(super) struct Kinds {
+    watched: Vec<WorkloadKind>,
+    recipes: Vec<Recipe>,
+}
+
+impl Kinds {
+    /// The built-in kinds, CronJobs, and those of the administrator's recipes.
+    pub(super) fn new(recipes: &[Recipe]) -> Self {
+        let resource = |api_version: &str, kind: &str, plural: &str| {
+            let version: GroupVersion = api_version.parse().ok()?;
+            Some(ApiResource::from_gvk_with_plural(
+                &version.with_kind(kind),
+                plural,
+            ))
+        };
+        let recipes: Vec<_> = recipes
+            .iter()
+            .cloned()
+            .chain([Recipe::cron_job()])
+            .collect();
+        let scalable = BUILTIN_KINDS.iter().filter_map(|own| {
+            Some(WorkloadKind {
+                resource: resource(own.api_version, own.kind, own.plural)?,
+                switch_shape: None,
+            })
+        });
+        let switched = recipes.iter().filter_map(|own| {
+            Some(WorkloadKind {
+                resource: resource(&own.api_version, &own.kind, &own.resource)?,
+                switch_shape: Some(Switch::shape_for_groups(&own.sleep)),
+            })
+        });
+        Self {
+            watched: scalable.chain(switched).collect(),
+            recipes,
+        }
+    }
+
+    pub(super) fn start_survey(&self, scope: &Scope) -> Survey {
+        Survey::start(scope, &self.watched)
+    }
+
+    pub(super) fn recipe(&self, kind: &ApiResource) -> Option<&Recipe> {
+        let mut recipes = self.recipes.iter();
+        recipes.find(|own| own.api_version == kind.api_version && own.kind == kind.kind)
+    }
+}

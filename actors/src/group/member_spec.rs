@@ -1,0 +1,107 @@
+//! The spec of the ElastiService that a group writes for a member.
+
+use super::view::NamespaceView;
+use elasti_core::group::Member;
+use elasti_crds::{
+    Autoscaler, ElastiGroupSpec, ElastiServiceSpec, Ignore, Mode, Need, ScaleTargetRef, Trigger,
+    TriggerType, Wake, names_port, protocol::is_metrics_port,
+};
+use elasti_watch::ServicePort;
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+/// As many as `wake.ignore.ports` may have.
+const MAX_IGNORED_PORTS: usize = 100;
+
+/// `mode` is the one in force for the group.
+pub(super) fn build(
+    member: &Member,
+    group: &ElastiGroupSpec,
+    mode: Mode,
+    view: &NamespaceView,
+) -> ElastiServiceSpec {
+    let workload = &view.workloads[member.workload];
+    let mut services = member
+        .services
+        .iter()
+        .map(|own| view.services[*own].0.to_owned());
+    let need = |index: usize, wait| Need {
+        name: view.workloads[index].elasti_service(),
+        wait,
+    };
+    let awaited = member.starts_after.iter().map(|own| need(*own, Some(true)));
+    let trigger = |type_| Trigger {
+        type_,
+        metadata: serde_json::Value::Null,
+    };
+    let entrance = Some(group).filter(|_| member.is_entrance);
+
+    ElastiServiceSpec {
+        service: services.next().unwrap_or_default(),
+        other_services: services.collect(),
+        scale_target_ref: ScaleTargetRef {
+            api_version: workload.kind.api_version.clone(),
+            kind: workload.kind.kind.clone(),
+            name: workload.name.into(),
+        },
+        min_target_replicas: workload
+            .autoscaler
+            .and_then(|(_, own)| own.min_replicas)
+            .filter(|count| *count > 1),
+        cooldown_period: group.cooldown_period.clone(),
+        triggers: match entrance {
+            Some(group) if group.triggers.is_empty() => vec![trigger(TriggerType::Traffic)],
+            Some(group) => group.triggers.clone(),
+            None => vec![trigger(TriggerType::Dependents)],
+        },
+        needs: awaited
+            .chain(member.partner.map(|own| need(own, None)))
+            .collect(),
+        autoscaler: workload.autoscaler.map(|(name, own)| Autoscaler {
+            type_: own.type_,
+            name: Some(name.into()),
+            latency: None,
+        }),
+        enabled_period: entrance.and_then(|group| group.enabled_period.clone()),
+        probe_response: entrance.map_or(Vec::new(), |group| group.probe_response.clone()),
+        wake: Some(wake(member, group.wake.clone().unwrap_or_default(), view)),
+        mode: Some(mode).filter(|mode| *mode != Mode::Enforce),
+    }
+}
+
+fn wake(member: &Member, given: Wake, view: &NamespaceView) -> Wake {
+    let services = member.services.iter().map(|own| &view.services[*own].1);
+    let ports: Vec<_> = services.flat_map(|service| &service.ports).collect();
+    let ignore = ignore(given.ignore.unwrap_or_default(), &ports);
+    let probe = view.workloads[member.workload].template.probe;
+    Wake {
+        waiting_page: given.waiting_page.filter(|_| member.is_entrance),
+        title: given.title.filter(|_| member.is_entrance),
+        ignore: Some(ignore).filter(|own| !ports.is_empty() && *own != Ignore::default()),
+        restore_replicas: given.restore_replicas.or(Some(true)),
+        probe: probe.or(given.probe).filter(|_| !ports.is_empty()),
+        ..given
+    }
+}
+
+/// Of the group's ignored ports, those that the member has; and its metrics ports. But some port
+/// has to be left that can wake it.
+fn ignore(given: Ignore, ports: &[&ServicePort]) -> Ignore {
+    let is_ignored = |port: &&&ServicePort| {
+        let mut named = given.ports.iter();
+        is_metrics_port(&port.name) || named.any(|own| names_port(own, &port.name, port.port))
+    };
+    let reference = |port: &&ServicePort| match &*port.name {
+        "" => IntOrString::Int(port.port.into()),
+        name => IntOrString::String(name.into()),
+    };
+    let mut ignored: Vec<_> = ports.iter().filter(is_ignored).map(reference).collect();
+    if ignored.len() == ports.len() {
+        ignored.clear();
+    }
+    ignored.dedup();
+    ignored.truncate(MAX_IGNORED_PORTS);
+    Ignore {
+        ports: ignored,
+        ..given
+    }
+}

@@ -1,0 +1,197 @@
+//! Everything in a namespace that concerns its groups, at one moment.
+
+use super::kinds::Kinds;
+use crate::{names::named_by, recipe::Recipe};
+use elasti_crds::names::group_member;
+use elasti_watch::{
+    ElastiGroup, ElastiService, Feed, Item, Key, Service, Watches,
+    survey::{Autoscaler, Candidate, Finding, Findings},
+};
+use kube::core::ApiResource;
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    rc::Rc,
+};
+
+/// The most Services in a namespace that has a group. Each is compared with each workload.
+const MAX_SERVICES: usize = 1000;
+
+/// The keys of a namespace's objects in the main feeds, which cannot be read by namespace.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct NamespaceIndex {
+    pub(super) groups: BTreeSet<Key>,
+    pub(super) elasti_services: BTreeSet<Key>,
+    pub(super) services: BTreeSet<Key>,
+    /// It grows with each change of anything in the namespace.
+    pub(super) revision: u64,
+}
+
+impl Item for NamespaceIndex {}
+
+impl NamespaceIndex {
+    /// Adds what the main feeds have to some new indices. The key of each has an empty name.
+    pub(super) fn fill(indices: &mut HashMap<Key, Self>, watches: &Watches) {
+        for (key, _) in watches.elasti_services.all() {
+            if let Some(index) = indices.get_mut(&key.sibling("")) {
+                index.elasti_services.insert(key);
+            }
+        }
+        for (key, _) in watches.services.all() {
+            if let Some(index) = indices.get_mut(&key.sibling("")) {
+                index.services.insert(key);
+            }
+        }
+    }
+}
+
+/// What a view is read from.
+pub(super) struct Sources<'a> {
+    pub(super) namespace: &'a str,
+    pub(super) index: &'a NamespaceIndex,
+    pub(super) findings: &'a Findings,
+    pub(super) watches: &'a Watches,
+    pub(super) groups: &'a Feed<ElastiGroup>,
+    pub(super) kinds: &'a Kinds,
+}
+
+pub(super) struct NamespaceView<'a> {
+    pub(super) namespace: &'a str,
+    /// Those that are not being deleted, oldest first.
+    pub(super) groups: Vec<(&'a str, Rc<ElastiGroup>)>,
+    pub(super) workloads: Vec<Workload<'a>>,
+    /// Those that are not ours.
+    pub(super) services: Vec<(&'a str, Rc<Service>)>,
+    pub(super) elasti_services: BTreeMap<&'a str, Rc<ElastiService>>,
+    /// The names of the Services that an Ingress or a route leads to.
+    pub(super) routed: HashSet<&'a str>,
+    pub(super) running_job: Option<&'a str>,
+    /// Some of the namespace's objects are missing from it.
+    pub(super) is_partial: bool,
+}
+
+pub(super) struct Workload<'a> {
+    pub(super) kind: &'a ApiResource,
+    pub(super) name: &'a str,
+    pub(super) candidate: &'a Candidate,
+    /// The workload that has its pod template, which is itself unless it is a Rollout that borrows one.
+    pub(super) template: &'a Candidate,
+    /// The Rollout that borrows its template, as "Rollout NAME".
+    pub(super) borrower: Option<String>,
+    pub(super) recipe: Option<&'a Recipe>,
+    /// Its autoscaler, and the name of that.
+    pub(super) autoscaler: Option<(&'a str, &'a Autoscaler)>,
+    /// The name of an ElastiService that someone has written for it.
+    pub(super) users_elasti_service: Option<&'a str>,
+}
+
+impl Workload<'_> {
+    /// The name of the ElastiService that manages it, or would.
+    pub(super) fn elasti_service(&self) -> String {
+        let generated = || group_member(&self.kind.kind, self.name);
+        self.users_elasti_service.map_or_else(generated, Into::into)
+    }
+}
+
+impl<'a> NamespaceView<'a> {
+    /// There is none until the main feeds have been listed.
+    pub(super) fn read(sources: &Sources<'a>) -> Option<Self> {
+        let Sources {
+            namespace,
+            index,
+            watches,
+            ..
+        } = *sources;
+        let healths = [
+            watches.elasti_services.health(namespace),
+            watches.services.health(namespace),
+        ];
+        if !healths.iter().all(|health| health.synced) {
+            return None;
+        }
+
+        let mut groups = named(&index.groups, sources.groups);
+        groups.retain(|(_, group)| !group.deleting);
+        groups.sort_by_key(|(name, group)| (group.created, *name));
+        let mut services = named(&index.services, &watches.services);
+        services.retain(|(_, service)| service.owner_uid.is_none());
+        let mut view = Self {
+            namespace,
+            groups,
+            is_partial: sources.findings.is_partial
+                || healths.iter().any(|health| health.is_partial)
+                || services.len() > MAX_SERVICES,
+            services,
+            elasti_services: BTreeMap::from_iter(named(
+                &index.elasti_services,
+                &watches.elasti_services,
+            )),
+            workloads: Vec::new(),
+            routed: HashSet::new(),
+            running_job: None,
+        };
+        view.add_findings(sources);
+        view.lend_templates();
+        Some(view)
+    }
+
+    fn add_findings(&mut self, sources: &Sources<'a>) {
+        let mut written = HashMap::new();
+        for (name, object) in self
+            .elasti_services
+            .iter()
+            .filter(|(_, own)| own.group.is_none())
+        {
+            let named = object.spec.as_ref().ok().map(named_by);
+            if let Some(managed) = named.or(object.status.managed.clone()) {
+                let target = managed.scale_target_ref;
+                written
+                    .entry(group_member(&target.kind, &target.name))
+                    .or_insert(*name);
+            }
+        }
+
+        // Autoscalers are listed before workloads. KEDA makes an HPA of its own, and comes after those.
+        let mut autoscalers = HashMap::new();
+        for (kind, object) in &sources.findings.objects {
+            let name = &*object.name;
+            match &object.finding {
+                Finding::RunningJob => self.running_job = self.running_job.or(Some(name)),
+                Finding::Route(services) => self.routed.extend(services.iter().map(|own| &**own)),
+                Finding::Autoscaler(own) => {
+                    autoscalers.insert((&*own.target_kind, &*own.target_name), (name, &**own));
+                }
+                Finding::Workload(candidate) => self.workloads.push(Workload {
+                    kind,
+                    name,
+                    candidate,
+                    template: candidate,
+                    borrower: None,
+                    recipe: sources.kinds.recipe(kind),
+                    autoscaler: autoscalers.get(&(&*kind.kind, name)).copied(),
+                    users_elasti_service: written.get(&group_member(&kind.kind, name)).copied(),
+                }),
+            }
+        }
+    }
+
+    fn lend_templates(&mut self) {
+        for borrower in 0..self.workloads.len() {
+            let Some(name) = self.workloads[borrower].candidate.template_from.as_deref() else {
+                continue;
+            };
+            let mut all = self.workloads.iter();
+            if let Some(lender) =
+                all.position(|own| own.kind.kind == "Deployment" && own.name == name)
+            {
+                self.workloads[borrower].template = self.workloads[lender].candidate;
+                let rollout = format!("Rollout {}", self.workloads[borrower].name);
+                self.workloads[lender].borrower = Some(rollout);
+            }
+        }
+    }
+}
+
+fn named<'a, V: Item>(keys: &'a BTreeSet<Key>, feed: &Feed<V>) -> Vec<(&'a str, Rc<V>)> {
+    let items = keys.iter().map(|key| Some((key.name(), feed.get(key)?)));
+    items.flatten().collect()
+}

@@ -1,0 +1,344 @@
+//! ElastiGroups.
+
+use super::rig::{App, Group, Rig, throughout, trigger, until};
+use crate::test_hooks;
+use elasti_fake_api::{Outcome, Verb, millis, seconds};
+use serde_json::{Value, json};
+use tokio::time::sleep;
+
+fn stateful(rig: &Rig, name: &str, changes: Value) -> App {
+    let app = rig
+        .app(name)
+        .kind("statefulsets", json!({"kind": "StatefulSet"}));
+    app.workload(changes).deployed()
+}
+
+/// In the order of their tiers. Their pods take 20 s to stop.
+fn application(rig: &Rig) -> [App; 4] {
+    let slow = json!({"drainSeconds": 20});
+    [
+        rig.app("web").workload(slow.clone()).deployed(),
+        rig.app("worker")
+            .without_service()
+            .workload(slow.clone())
+            .deployed(),
+        rig.app("api").workload(slow).deployed(),
+        stateful(
+            rig,
+            "db",
+            json!({"replicas": 2, "volumeClaimTemplates": [{}]}),
+        ),
+    ]
+}
+
+fn replicas(apps: &[App; 4]) -> [i64; 4] {
+    apps.each_ref().map(App::replicas)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_group_sleeps_in_tiers_wakes_at_once_and_writes_nothing_at_rest() {
+    Rig::run(async |rig| {
+        let apps = application(rig);
+        rig.api.put(
+            "cronjobs",
+            "report",
+            json!({"spec": {"schedule": "* * * * *"}}),
+        );
+        let group = Group::create(&rig.api, "all", json!({}));
+        let is_suspended = || rig.api.get("cronjobs", "report")["spec"]["suspend"] == true;
+        until("the CronJob's suspension", is_suspended).await;
+        for expected in [[1, 1, 1, 2], [0, 1, 1, 2], [0, 0, 1, 2], [0, 0, 0, 2]] {
+            assert_eq!(replicas(&apps), expected);
+            let took = until("the next tier", || replicas(&apps) != expected).await;
+            assert!(expected[0] == 1 || took >= seconds(19), "{took:?}");
+        }
+        group.reaches("Asleep").await;
+        group.says("Managed", "").await;
+
+        sleep(seconds(30)).await;
+        rig.take_writes();
+        rig.restart().await;
+        sleep(seconds(400)).await;
+        let mut writes = rig.take_writes();
+        writes.retain(|write| !write.contains("leases"));
+        assert_eq!(writes, [""; 0]);
+
+        apps[0].set_held(true);
+        sleep(millis(50)).await;
+        assert_eq!(replicas(&apps), [1, 1, 1, 2]);
+        assert_eq!(rig.api.get("cronjobs", "report")["spec"]["suspend"], false);
+        apps[0].call().await;
+        group.reaches("Awake").await;
+
+        group.reaches("Asleep").await;
+        apps[2].call().await;
+        throughout(seconds(40), "an inner member wakes alone", || {
+            replicas(&apps) == [0, 0, 1, 0]
+        })
+        .await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn what_a_sleep_could_harm_is_left_out_with_its_reason() {
+    Rig::run(async |rig| {
+        let _web = rig.app("web").deployed();
+        let deleting = json!({"volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}});
+        let awake = [
+            (stateful(rig, "cache", json!({})), "no persistent volume"),
+            (stateful(rig, "scratch", deleting), "whenScaled: Delete"),
+            (rig.app("dns").service(json!({"ports": [{"port": 53, "protocol": "UDP"}]})).deployed(), "Service dns cannot"),
+            (rig.app("owned").deployed(), "controlled by Thing x"),
+            (rig.app("kept").deployed(), "has the label"),
+        ];
+        let owner = json!({"apiVersion": "v1", "kind": "Thing", "name": "x", "uid": "x", "controller": true});
+        rig.api.patch("deployments", "owned", json!({"metadata": {"ownerReferences": [owner]}}));
+        let exclude = |value| json!({"metadata": {"labels": {"elasti.truefoundry.com/exclude": value}}});
+        rig.api.patch("deployments", "kept", exclude("True"));
+        let old = rig.app("old").workload(json!({"replicas": 0})).deployed();
+
+        let group = Group::create(&rig.api, "all", json!({}));
+        group.reaches("Asleep").await;
+        for (app, words) in &awake {
+            group.leaves_out(&app.name, words).await;
+            assert_eq!((app.replicas(), app.stored_spec()), (1, Value::Null));
+        }
+        group.leaves_out("old", "scaled it to zero").await;
+        assert_eq!(old.stored_spec(), Value::Null);
+
+        rig.api.patch("statefulsets", "cache", exclude("False"));
+        awake[0].0.sleeps().await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn entrances_are_found_from_each_kind_of_route_and_with_none_it_stays_awake() {
+    Rig::run(async |rig| {
+        let apps = ["a", "b", "c", "d", "e"].map(|name| rig.app(name).deployed());
+        let group = Group::create(&rig.api, "all", json!({"entrances": null}));
+        group.says("NoEntrance", "spec.entrances").await;
+        throughout(seconds(100), "it stays awake", || {
+            apps.iter().all(|app| app.replicas() == 1)
+        })
+        .await;
+
+        let paths = json!([{"backend": {"service": {"name": "a"}}}]);
+        let backends = json!([{"name": "b"}, {"name": "e", "namespace": "other"}]);
+        let services = json!([{"name": "c"}, {"name": "e", "kind": "TraefikService"}]);
+        for (plural, spec) in [
+            ("ingresses", json!({"rules": [{"http": {"paths": paths}}]})),
+            ("httproutes", json!({"rules": [{"backendRefs": backends}]})),
+            ("ingressroutes", json!({"routes": [{"services": services}]})),
+        ] {
+            rig.api.put(plural, "route", json!({"spec": spec}));
+        }
+        rig.api
+            .patch("services", "d", json!({"spec": {"type": "NodePort"}}));
+        group.reaches("Asleep").await;
+        let is_entrance = apps
+            .each_ref()
+            .map(|app| group.member(&app.name)["entrance"] == true);
+        assert_eq!(is_entrance, [true, true, true, true, false]);
+
+        apps[2].call().await;
+        assert!(apps.iter().all(|app| app.replicas() == 1));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_gets_its_autoscaler_its_probe_and_its_metrics_ports() {
+    Rig::run(async |rig| {
+        let ports = json!([{"name": "http", "port": 80}, {"name": "http-metrics", "port": 9090}]);
+        let web = rig.app("web").service(json!({"ports": ports})).deployed();
+        let target = json!({"kind": "Deployment", "name": "web"});
+        rig.api.put(
+            "horizontalpodautoscalers",
+            "load",
+            json!({"spec": {"scaleTargetRef": target, "minReplicas": 2}}),
+        );
+        let container = json!({"readinessProbe": {"exec": {"command": ["pg_isready"]}}});
+        let db = rig
+            .app("db")
+            .workload(json!({"template": {"spec": {"containers": [container]}}}))
+            .deployed();
+        let wake = json!({"waitingPage": true, "timeout": "90s"});
+        let group = Group::create(
+            &rig.api,
+            "all",
+            json!({"startFirst": [" DB"], "wake": wake}),
+        );
+        group.reaches("Asleep").await;
+
+        let spec = web.stored_spec();
+        assert_eq!(spec["autoscaler"], json!({"type": "hpa", "name": "load"}));
+        assert_eq!(
+            spec["needs"],
+            json!([{"name": "db.deployment", "wait": true}])
+        );
+        assert_eq!(spec["wake"]["ignore"]["ports"], json!(["http-metrics"]));
+        assert_eq!(
+            db.stored_spec()["wake"],
+            json!({"timeout": "90s", "restoreReplicas": true, "probe": "postgres"})
+        );
+
+        web.set_held(true);
+        until("the page's figures", || {
+            web.status()["wake"]["parts"] == json!({"up": 1, "total": 2})
+        })
+        .await;
+        web.has_replicas(2).await;
+
+        web.edit(json!({"cooldownPeriod": 5}));
+        until("an edit to be undone", || web.stored_spec() == spec).await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deploy_wakes_it_and_a_change_of_replicas_alone_is_a_fight() {
+    Rig::run(async |rig| {
+        let apps = application(rig);
+        let group = Group::create(&rig.api, "all", json!({}));
+        group.reaches("Asleep").await;
+        rig.stop().await;
+        rig.api.patch(
+            "deployments",
+            "worker",
+            json!({"spec": {"template": {"spec": {"priority": 1}}}}),
+        );
+        rig.restart().await;
+        until("the wake", || replicas(&apps) == [1, 1, 1, 2]).await;
+        throughout(seconds(80), "it can be seen", || apps[0].replicas() == 1).await;
+
+        group.reaches("Asleep").await;
+        let new = rig.app("new").deployed();
+        group.reaches("Awake").await;
+        assert_eq!(apps[0].replicas(), 1);
+        group.reaches("Asleep").await;
+        assert_eq!(new.replicas(), 0);
+        rig.api.delete("deployments", "new");
+        until("it to leave", || new.stored_spec().is_null()).await;
+
+        for _ in 0..3 {
+            apps[2].sleeps().await;
+            apps[2].scale(1);
+            apps[2].reaches("Awake").await;
+            assert_eq!(apps[0].replicas(), 0);
+        }
+        group.says("ScaleFight", "Deployment api").await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_running_job_keeps_the_inner_members_awake() {
+    Rig::run(async |rig| {
+        let apps = application(rig);
+        rig.api
+            .put("jobs", "migrate", json!({"status": {"active": 1}}));
+        let group = Group::create(&rig.api, "all", json!({}));
+        group.says("JobRunning", "see Job migrate").await;
+        throughout(seconds(200), "they wait", || {
+            replicas(&apps) == [0, 1, 1, 2]
+        })
+        .await;
+        rig.api
+            .put("jobs", "migrate", json!({"status": {"succeeded": 1}}));
+        group.reaches("Asleep").await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_older_group_or_a_written_elasti_service_has_a_workload_and_a_deletion_hands_it_back() {
+    Rig::run(async |rig| {
+        let apps = application(rig);
+        let older = Group::create(&rig.api, "a", json!({}));
+        let younger = Group::create(&rig.api, "b", trigger("vector(1)"));
+        older.reaches("Asleep").await;
+        younger.leaves_out("web", "the older ElastiGroup a").await;
+
+        let written = rig.app("api").following();
+        written.create_elasti_service();
+        until("ours to go", || apps[2].stored_spec().is_null()).await;
+        written.sleeps().await;
+        older.reaches("Asleep").await;
+        assert_eq!(older.member("api")["elastiService"], "api");
+        apps[0].call().await;
+        assert_eq!(written.replicas(), 1);
+
+        older.reaches("Asleep").await;
+        rig.api.delete("elastigroups", "a");
+        younger.reaches("Awake").await;
+        assert_eq!(replicas(&apps), [1, 1, 1, 2]);
+        rig.api.delete("elastigroups", "b");
+        until("only the written one to be left", || {
+            rig.api.list("elastiservices").len() == 1
+        })
+        .await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_groups_mode_is_its_members() {
+    Rig::run(async |rig| {
+        let apps = application(rig);
+        let group = Group::create(
+            &rig.api,
+            "all",
+            json!({"mode": "DryRun", "triggers": trigger("vector(1)")["triggers"]}),
+        );
+        apps[3].says("Asleep", "Needed", "DryRun").await;
+        group.patch(json!({"spec": trigger("vector(0)")}));
+        apps[3].says("Asleep", "WouldSleep", "").await;
+        group.says("WouldSleep", "").await;
+        assert_eq!(replicas(&apps), [1, 1, 1, 2]);
+
+        let mode =
+            |value| json!({"metadata": {"annotations": {"elasti.truefoundry.com/mode": value}}});
+        group.patch(mode("down"));
+        group.reaches("Asleep").await;
+        group.says("Managed", "").await;
+        group.patch(mode("Paused"));
+        until("all to be handed back", || {
+            apps.iter().all(|app| app.status()["phase"].is_null())
+        })
+        .await;
+        group.says("Paused", "").await;
+        assert_eq!(replicas(&apps), [1, 1, 1, 2]);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_write_or_a_bad_spec_is_named_and_a_panic_is_survived() {
+    Rig::run(async |rig| {
+        let web = rig.app("web").deployed();
+        let refusal = rig
+            .api
+            .intercept(Verb::Create, "elastiservices", Outcome::Refuse(403));
+        let group = Group::create(&rig.api, "fragile", json!({}));
+        group
+            .says("WriteFailed", "cannot write web.deployment")
+            .await;
+        test_hooks::set_faulty(&["fragile"]);
+        drop(refusal);
+        throughout(seconds(60), "its actor does nothing", || {
+            web.stored_spec().is_null()
+        })
+        .await;
+        test_hooks::set_faulty(&[]);
+        web.sleeps().await;
+        group.says("Managed", "").await;
+
+        let selector = json!({"matchExpressions": [{"key": "app", "operator": "Is"}]});
+        group.patch(json!({"spec": {"selector": selector}}));
+        group.says("InvalidSpec", "spec.selector").await;
+        web.has_replicas(1).await;
+    })
+    .await;
+}
