@@ -21,6 +21,7 @@ spec:
         - name: api
           image: python:3-slim
           command: [python3, -u, /app/api.py]
+          resources: {requests: {cpu: 20m, memory: 32Mi}}
           readinessProbe: {httpGet: {path: /healthz, port: 8080}, periodSeconds: 2}
           lifecycle: {preStop: {sleep: {seconds: 3}}}
           volumeMounts: [{name: files, mountPath: /app}]

@@ -1,3 +1,4 @@
+# In place of the label: an ElastiService for each workload, written by hand.
 # Only the entrance judges whether the application is in use. The rest follow it.
 apiVersion: elasti.truefoundry.com/v1alpha1
 kind: ElastiService

@@ -43,6 +43,7 @@ spec:
               fi
               exec postgres -D /data/cluster -c listen_addresses='*' -c unix_socket_directories=/tmp
           ports: [{containerPort: 5432}]
+          resources: {requests: {cpu: 50m, memory: 128Mi}}
           readinessProbe: {exec: {command: [pg_isready, --host=127.0.0.1]}, periodSeconds: 10, timeoutSeconds: 5}
           # A caller of the headless Service may keep the pod's address for this long.
           lifecycle: {preStop: {sleep: {seconds: 30}}}

@@ -35,6 +35,7 @@ spec:
           image: redis:7
           command: [redis-server, --dir, /data, --appendonly, "yes", --protected-mode, "no"]
           ports: [{containerPort: 6379}]
+          resources: {requests: {cpu: 20m, memory: 32Mi}}
           readinessProbe: {exec: {command: [redis-cli, ping]}, periodSeconds: 10, timeoutSeconds: 5}
           # A caller of the headless Service may keep the pod's address for this long.
           lifecycle: {preStop: {sleep: {seconds: 30}}}

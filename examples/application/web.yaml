@@ -1,3 +1,14 @@
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  name: web
+spec:
+  rules:
+    - host: shop.example
+      http:
+        paths:
+          - {path: /, pathType: Prefix, backend: {service: {name: web, port: {name: http}}}}
+---
 apiVersion: v1
 kind: Service
 metadata:
@@ -21,6 +32,7 @@ spec:
         - name: web
           image: nginx:1
           command: [nginx, -e, stderr, -c, /app/nginx.conf]
+          resources: {requests: {cpu: 10m, memory: 16Mi}}
           readinessProbe: {httpGet: {path: /healthz, port: 8080}, periodSeconds: 2}
           lifecycle: {preStop: {sleep: {seconds: 3}}}
           volumeMounts: [{name: files, mountPath: /app}]

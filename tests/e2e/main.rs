@@ -11,15 +11,18 @@ mod beside {
     mod cycle;
     mod early_release;
     mod edges;
+    mod groups;
     mod headless;
     mod http;
     mod lifecycle;
     mod limits;
+    mod modes;
     mod protocols;
     mod services;
     mod shipped;
     mod targets;
     mod triggers;
+    mod waiting_page;
 }
 
 mod solo {

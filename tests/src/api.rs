@@ -10,7 +10,10 @@ const GROUPS: [(&str, &[&str]); 14] = [
         &["ValidatingWebhookConfiguration"],
     ),
     ("apps/v1", &["Deployment", "StatefulSet", "ReplicaSet"]),
-    ("elasti.truefoundry.com/v1alpha1", &["ElastiService"]),
+    (
+        "elasti.truefoundry.com/v1alpha1",
+        &["ElastiService", "ElastiGroup"],
+    ),
     ("discovery.k8s.io/v1", &["EndpointSlice"]),
     ("coordination.k8s.io/v1", &["Lease"]),
     ("autoscaling/v2", &["HorizontalPodAutoscaler"]),

@@ -23,8 +23,20 @@ pub fn host_folder(name: &str) -> Value {
 }
 
 impl<'a> Example<'a> {
-    /// Applies it as a user would, and waits until all of it is awake.
+    /// Applies it with its hand-written ElastiServices, and waits until all of it is awake.
     pub async fn start(lab: &'a Lab) -> Self {
+        let example = Self::deploy(lab).await;
+        run(&format!(
+            "kubectl apply -n {} -f examples/application/elasti.yaml",
+            lab.namespace
+        ))
+        .await;
+        example.is_awake().await;
+        example
+    }
+
+    /// Applies it as a user would, with no ElastiService.
+    pub async fn deploy(lab: &'a Lab) -> Self {
         let namespace = &lab.namespace;
         // The test cluster has nothing that provides volumes.
         for database in ["postgres", "redis"] {
@@ -47,15 +59,19 @@ impl<'a> Example<'a> {
         let mut web = lab.app("web");
         let address = text(&lab.get("Service", "web").await["spec"]["clusterIP"]);
         web.ips = vec![address.parse().unwrap()];
-        let example = Self { lab, web, views: 0 };
-        example.is_awake().await;
-        example
+        Self { lab, web, views: 0 }
     }
 
     /// Asserts that a page is served, and that both databases have counted every earlier one.
     pub async fn view_page(&mut self) {
+        self.view_page_at(&self.web.url("/")).await;
+    }
+
+    /// The same through an ingress controller.
+    pub async fn view_page_at(&mut self, url: &str) {
         self.views += 1;
-        let counts = net::seen(net::client(false).get(self.web.url("/"))).await;
+        let request = net::client(false).get(url).header("host", "shop.example");
+        let counts = net::seen(request).await;
         assert_eq!(counts, json!({"postgres": self.views, "redis": self.views}));
     }
 

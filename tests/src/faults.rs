@@ -236,8 +236,8 @@ impl Fault {
                     node::try_run("kubectl get --raw /readyz", b"").await.code == 0
                 })
                 .await;
-                // After a long outage, Kubernetes and Elasti need longer than one wait may take.
-                sleep(seconds(time)).await;
+                // After an outage, Kubernetes and Elasti need longer than one wait may take.
+                sleep(seconds(60)).await;
             }
             Refuse(code) => {
                 let _webhook = refuse(lab, code).await;

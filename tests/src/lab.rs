@@ -125,6 +125,15 @@ impl Lab {
         App::new(&self.api, name)
     }
 
+    /// Runs one of the commands for people in its namespace.
+    pub async fn elasti(&self, arguments: &str) -> Ran {
+        try_run(
+            &format!("{} -n {} {arguments}", elasti(), self.namespace),
+            b"",
+        )
+        .await
+    }
+
     pub fn home(&self) -> Api {
         self.within(HOME)
     }

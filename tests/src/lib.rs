@@ -13,6 +13,7 @@ pub mod crowds;
 pub mod example;
 pub mod faults;
 pub mod fleet;
+pub mod group;
 pub mod lab;
 pub mod net;
 pub mod node;

@@ -1,20 +1,12 @@
-//! The commands for people, the waiting page, and the operator's routes.
+//! The commands for people, and the operator's routes.
 
 use elasti_tests::{
     lab::{HOME, OPERATOR},
-    node::{Ran, feed, run, try_run},
+    node::{feed, run, try_run},
     *,
 };
 use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, BufReader};
-
-async fn elasti(lab: &Lab, arguments: &str) -> Ran {
-    try_run(
-        &format!("{} -n {} {arguments}", node::elasti(), lab.namespace),
-        b"",
-    )
-    .await
-}
 
 #[tokio::test]
 async fn status_and_why_tell_what_is_wrong_and_the_fix() {
@@ -28,7 +20,7 @@ async fn status_and_why_tell_what_is_wrong_and_the_fix() {
     );
     cooling.edit(json!({"triggers": [{"type": "prometheus", "metadata": {"query": "vector(0)", "threshold": 1, "uptimeCheck": false}}]})).await;
     cooling.says("Asleep", "Cooldown").await;
-    let table = elasti(&lab, "status").await;
+    let table = lab.elasti("status").await;
     let rows: Vec<Vec<&str>> = table
         .out
         .lines()
@@ -60,7 +52,7 @@ async fn status_and_why_tell_what_is_wrong_and_the_fix() {
         asleep.ask().await;
     }
     let all: Value =
-        serde_json::from_str(&elasti(&lab, "status -A --context local -o json").await.out).unwrap();
+        serde_json::from_str(&lab.elasti("status -A --context local -o json").await.out).unwrap();
     let own = list(&all["items"])
         .into_iter()
         .find(|item| item["namespace"] == "why" && item["name"] == "asleep")
@@ -76,7 +68,7 @@ async fn status_and_why_tell_what_is_wrong_and_the_fix() {
         .await
         .says("Ready", "TriggerUnknown")
         .await;
-    let why = elasti(&lab, "why stuck").await;
+    let why = lab.elasti("why stuck").await;
     for words in [
         "why/stuck is Awake",
         "(prometheus) is Unknown",
@@ -87,7 +79,7 @@ async fn status_and_why_tell_what_is_wrong_and_the_fix() {
         assert!(why.code == 3 && why.out.contains(words), "{why:?}");
     }
     assert!(
-        elasti(&lab, "why stuck -o yaml")
+        lab.elasti("why stuck -o yaml")
             .await
             .out
             .contains("reason: EmptyResult")
@@ -100,7 +92,7 @@ async fn status_and_why_tell_what_is_wrong_and_the_fix() {
         ("why", 2),
         ("status --context none", 1),
     ] {
-        assert_eq!(elasti(&lab, arguments).await.code, code, "{arguments}");
+        assert_eq!(lab.elasti(arguments).await.code, code, "{arguments}");
     }
 }
 
@@ -108,7 +100,7 @@ async fn status_and_why_tell_what_is_wrong_and_the_fix() {
 async fn wake_holds_it_awake_and_sleep_ends_the_hold_under_the_users_own_rights() {
     let lab = Lab::shared("drive").await;
     let app = lab.app("web").idle().asleep().await;
-    let woken = elasti(&lab, "wake web --for 2h").await;
+    let woken = lab.elasti("wake web --for 2h").await;
     assert!(
         woken.code == 0 && woken.out.contains("Awake") && app.replicas().await == 1,
         "{woken:?}"
@@ -117,7 +109,7 @@ async fn wake_holds_it_awake_and_sleep_ends_the_hold_under_the_users_own_rights(
     app.create_elasti_service().await;
     throughout(seconds(8), "it is held", async || app.is("Awake").await).await;
     app.edit(json!({"cooldownPeriod": 900})).await;
-    let slept = elasti(&lab, "sleep web").await;
+    let slept = lab.elasti("sleep web").await;
     assert!(
         slept.code == 0 && slept.out.contains("Settling") && app.replicas().await == 0,
         "{slept:?}"
@@ -127,7 +119,7 @@ async fn wake_holds_it_awake_and_sleep_ends_the_hold_under_the_users_own_rights(
     app.edit(json!({"triggers": [app::trigger("vector(1)")]}))
         .await;
     app.says("Asleep", "TriggerBusy").await;
-    let refused = elasti(&lab, "sleep web").await;
+    let refused = lab.elasti("sleep web").await;
     assert!(
         refused.code == 3 && refused.err.contains("a trigger is busy"),
         "{refused:?}"
@@ -143,7 +135,9 @@ async fn wake_holds_it_awake_and_sleep_ends_the_hold_under_the_users_own_rights(
         config.display()
     ))
     .await;
-    let denied = elasti(&lab, &format!("wake web --kubeconfig {}", config.display())).await;
+    let denied = lab
+        .elasti(&format!("wake web --kubeconfig {}", config.display()))
+        .await;
     assert!(
         denied.code == 1 && denied.err.contains("forbidden"),
         "{denied:?}"
@@ -168,7 +162,7 @@ async fn init_writes_a_manifest_that_works_and_warns_of_what_would_not() {
         json!({"spec": {"scaleTargetRef": {"name": "careless"}, "minReplicaCount": 2}}),
     )
     .await;
-    let ran = elasti(&lab, "init careless -o json").await;
+    let ran = lab.elasti("init careless -o json").await;
     let spec = serde_json::from_str::<Value>(&ran.out).unwrap()["spec"].take();
     assert_eq!(
         [&spec["autoscaler"], &spec["minTargetReplicas"]],
@@ -181,12 +175,12 @@ async fn init_writes_a_manifest_that_works_and_warns_of_what_would_not() {
         "{ran:?}"
     );
 
-    let ran = elasti(&lab, "init careful").await;
+    let ran = lab.elasti("init careful").await;
     assert_eq!(ran.err, "");
     feed("kubectl apply -f -", &ran.out).await;
     careful.sleeps().await;
     careful.ask().await;
-    assert_eq!(elasti(&lab, "init nothing").await.code, 4);
+    assert_eq!(lab.elasti("init nothing").await.code, 4);
 }
 
 #[tokio::test]
@@ -267,56 +261,4 @@ async fn kubeelastis_wake_call_works_on_every_operator() {
             );
         }
     }
-}
-
-#[tokio::test]
-async fn a_browser_is_shown_a_page_that_turns_into_the_app_while_others_are_held() {
-    let lab = Lab::shared("waiting-page").await;
-    let app = lab
-        .app("web")
-        .blocked()
-        .spec(json!({"wake": {"waitingPage": true}}))
-        .asleep()
-        .await;
-    let page = net::client(false)
-        .get(app.url("/page"))
-        .header("sec-fetch-mode", "navigate")
-        .send()
-        .await
-        .unwrap();
-    assert_eq!(
-        (page.status().as_u16(), &page.headers()["cache-control"]),
-        (503, &"no-store".parse().unwrap())
-    );
-    assert!(page.headers().contains_key("retry-after"));
-    app.has_replicas(1).await;
-    let script = app.ask_later();
-
-    // The cluster's tests run as root, and Chromium's sandbox refuses that.
-    let folder = node::scratch("waiting-page").display().to_string();
-    let quiet = "--headless --no-sandbox --disable-gpu --no-first-run --disable-background-networking --disable-component-update --no-proxy-server";
-    let line = format!(
-        "chromium {quiet} --user-data-dir={folder} --remote-debugging-port=19222 {}",
-        app.url("/page")
-    );
-    let _browser = node::command(&line).stderr(Stdio::null()).spawn().unwrap();
-    let shows = async |title: &str| {
-        until(title, async || {
-            net::get("http://127.0.0.1:19222/json")
-                .await
-                .1
-                .contains(&format!("\"title\": \"{title}\""))
-        })
-        .await
-    };
-    shows("Starting up").await;
-    run(&format!(
-        "chromium {quiet} --user-data-dir={folder}/other --window-size=800,500 --screenshot={folder}/page.png {}",
-        app.url("/page")
-    ))
-    .await;
-    assert!(script.is_held());
-    app.unblock().await;
-    shows("The app").await;
-    script.answered().await;
 }

@@ -96,11 +96,18 @@ impl Call {
     /// Whether an object is among those that a list or a watch asks for.
     pub(crate) fn selects(&self, object: &Value) -> bool {
         let metadata = &object["metadata"];
-        let has_label = |term: &str| {
-            term.split_once('=')
-                .is_none_or(|(name, value)| metadata["labels"][name] == value)
+        let has_label = |term: &str| match term.split_once('=') {
+            Some((name, value)) => metadata["labels"][name] == value,
+            None => {
+                term.contains([' ', ')']) || term.is_empty() || metadata["labels"][term].is_string()
+            }
         };
+        let fields = self.query.get("fieldSelector").map_or("", String::as_str);
+        let address = fields
+            .split(',')
+            .find_map(|term| term.strip_prefix("status.podIP="));
         (self.namespace.is_empty() || metadata["namespace"] == *self.namespace)
+            && address.is_none_or(|address| object["status"]["podIP"] == address)
             && (self.name.is_empty() || metadata["name"] == *self.name)
             && self
                 .query

@@ -54,6 +54,7 @@ async fn pause(millis: u64) {
 async fn main() {
     let mut terminate = signal(SignalKind::terminate()).unwrap();
     pause(setting("START_MS").unwrap_or(0)).await;
+    println!("listening");
     match setting("READY_MS") {
         Some(delay) => drop(tokio::spawn(async move {
             pause(delay).await;

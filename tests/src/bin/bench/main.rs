@@ -7,6 +7,7 @@ mod churn;
 mod delay;
 mod flood;
 mod forward;
+mod groups;
 mod hold;
 mod scale;
 mod traffic;
@@ -30,6 +31,8 @@ async fn main() {
             "chain" => application::chain().await,
             "example" => application::example().await,
             "needs" => application::needs().await,
+            "group" => groups::first_page_view().await,
+            "groups" => groups::many().await,
             "hold" => hold::run().await,
             "forward" => forward::run().await,
             "flood" => flood::run().await,
@@ -37,7 +40,7 @@ async fn main() {
             "scale" => scale::run().await,
             "churn" => churn::run().await,
             _ => panic!(
-                "the benchmarks are wake, chain, example, needs, hold, forward, flood, traffic, scale and churn"
+                "the benchmarks are wake, chain, example, needs, group, groups, hold, forward, flood, traffic, scale and churn"
             ),
         }
     }

@@ -35,12 +35,12 @@ fn app(lab: &Lab, name: &str) -> App {
     app.spec(json!({"cooldownPeriod": 60}))
 }
 
-async fn operator(lab: &Lab) -> Process {
+pub async fn operator(lab: &Lab) -> Process {
     Process::of_pod(&lab.leader().await).unwrap()
 }
 
 /// The writes since a time, but for the Lease.
-fn writes(since: k8s_openapi::jiff::Timestamp) -> usize {
+pub fn writes(since: k8s_openapi::jiff::Timestamp) -> usize {
     audit(since)
         .iter()
         .filter(|write| write["objectRef"]["resource"] != "leases")
@@ -59,7 +59,7 @@ async fn calm(size: usize, lab: &Lab) {
 }
 
 /// The operator's own figures, without those of each service.
-async fn page(lab: &Lab) -> String {
+pub async fn page(lab: &Lab) -> String {
     let connect = async || {
         let address = text(&lab.pods_of(OPERATOR).await.first()?["status"]["podIP"])
             .parse()
