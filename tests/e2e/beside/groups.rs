@@ -156,6 +156,8 @@ async fn a_helm_upgrade_wakes_a_sleeping_group_and_the_commands_drive_it() {
 
     succeeds("down default").await;
     succeeds("resume --all").await;
+    // The deploy may still be holding it awake.
+    succeeds("sleep default --force").await;
     succeeds("wake api").await;
     assert_eq!(lab.app("web").replicas().await, 0);
     succeeds("wake default").await;
