@@ -1,9 +1,12 @@
 //! Wakes of several workloads that need each other.
 
-use crate::{each, lab, logged_at, quantile, until_scale_write};
+use crate::{
+    cold_request::{ColdRequest, Server, median, report},
+    each, lab, quantile, until_scale_write,
+};
 use elasti_tests::{crowds::Resolver, example::Example, net::Wire, *};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 const NEEDED: usize = 20;
 
 /// The first request through three workloads that each start in 2 s, beside the same for one.
@@ -25,18 +28,26 @@ pub async fn chain() {
     }
 
     for _ in 0..ROUNDS {
-        for (links, times) in &mut chains {
+        for (links, rounds) in &mut chains {
             sleep(millis(fastrand::u64(300..1300))).await;
-            let began = Instant::now();
-            let (_, answer) = net::get(links[0].url("/chain")).await;
-            assert!(answer.ends_with("the end"), "{answer}");
-            times.push(began.elapsed().as_secs_f64());
+            let servers: Vec<_> = links
+                .iter()
+                .map(|link| (&*link.name, "listening"))
+                .collect();
+            let request = async {
+                let (_, answer) = net::get(links[0].url("/chain")).await;
+                assert!(answer.ends_with("the end"), "{answer}");
+            };
+            rounds.push(ColdRequest::measure(&lab, &servers, request).await);
             for link in links {
                 link.put_to_sleep().await;
             }
         }
     }
-    let [one, needs, plain] = [0, 1, 2].map(|index| quantile(&chains[index].1, 0.5));
+    report("one", &chains[0].1);
+    report("three with needs", &chains[1].1);
+    let [one, needs, plain] =
+        [0, 1, 2].map(|index| median(&chains[index].1, |round| round.answered));
     println!(
         "one: {one:.2} s; three with needs: {needs:.2} s, ratio {:.2}; without: {plain:.2} s, ratio {:.2} (medians of {ROUNDS})",
         needs / one,
@@ -46,7 +57,7 @@ pub async fn chain() {
 
 /// The example's first page view, beside the time until its slowest pod logs that it is serving.
 pub async fn example() {
-    const SERVERS: [(&str, &str); 4] = [
+    const SERVERS: [Server; 4] = [
         ("web", "start worker process"),
         ("api", "listening"),
         ("postgres", "ready to accept connections"),
@@ -58,28 +69,13 @@ pub async fn example() {
     for wait in [false, true] {
         let needs = ["postgres", "redis"].map(|name| json!({"name": name, "wait": wait}));
         lab.app("api").edit(json!({"needs": needs})).await;
-        let (mut views, mut starts, mut ratios) = (Vec::new(), Vec::new(), Vec::new());
+        let mut rounds = Vec::new();
         for _ in 0..ROUNDS {
             example.falls_asleep().await;
-            let sent = node::now();
-            example.view_page().await;
-            let view = node::now().duration_since(sent).as_secs_f64();
+            rounds.push(ColdRequest::measure(&lab, &SERVERS, example.view_page()).await);
             example.is_awake().await;
-
-            let mut slowest = 0.0_f64;
-            for (name, words) in SERVERS {
-                let until_write = until_scale_write(&[(name.into(), sent)])[0] / 1000.0;
-                let until_serving = logged_at(&lab, name, words).await.duration_since(sent);
-                slowest = slowest.max(until_serving.as_secs_f64() - until_write);
-            }
-            views.push(view);
-            starts.push(slowest);
-            ratios.push(view / slowest);
         }
-        let [view, start, ratio] = [views, starts, ratios].map(|values| quantile(&values, 0.5));
-        println!(
-            "wait {wait}: first page view {view:.2} s, slowest pod {start:.2} s, ratio {ratio:.2} (medians of {ROUNDS})"
-        );
+        report(&format!("wait {wait}"), &rounds);
     }
 }
 
@@ -102,7 +98,7 @@ pub async fn needs() {
     let port = Resolver::first(&lab).await.port_for(&web).await;
 
     let mut delays = Vec::new();
-    for _ in 0..2 * ROUNDS {
+    for _ in 0..ROUNDS {
         sleep(seconds(1)).await;
         let mut wire = Wire::open(port, "").await;
         let sent = node::now();

@@ -1,9 +1,9 @@
 //! Groups of ten members: the wake of one, and the cost of many.
 
 use crate::{
-    each, lab, logged_at, mebibytes, quantile,
+    cold_request::{ColdRequest, report},
+    each, lab, mebibytes,
     scale::{operator, page, writes},
-    until_scale_write,
 };
 use elasti_tests::{
     group::Group,
@@ -14,7 +14,7 @@ use elasti_tests::{
 };
 
 const MEMBERS: usize = 10;
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 9;
 /// Of those of `many`, how many are workers with no Service.
 const WORKERS: usize = 2;
 
@@ -35,7 +35,8 @@ pub async fn first_page_view() {
     let spec = json!({"spec": {"entrances": ["link-0"]}});
     lab.apply("ElastiGroup", "default", spec).await;
 
-    let (mut views, mut starts, mut ratios) = (Vec::new(), Vec::new(), Vec::new());
+    let servers: Vec<_> = apps.iter().map(|app| (&*app.name, "listening")).collect();
+    let mut rounds = Vec::new();
     for _ in 0..ROUNDS {
         Group(lab.clone()).all_reach(MEMBERS, "Awake").await;
         assert_eq!(lab.elasti("sleep default --force").await.code, 0);
@@ -45,26 +46,13 @@ pub async fn first_page_view() {
         .await;
         sleep(millis(fastrand::u64(2000..3000))).await;
 
-        let sent = node::now();
-        let (_, answer) = net::get(apps[0].url("/chain")).await;
-        let view = node::now().duration_since(sent).as_secs_f64();
-        assert!(answer.ends_with("the end"), "{answer}");
-        let mut slowest = 0.0_f64;
-        for App { name, .. } in &apps {
-            let until_write = until_scale_write(&[(name.clone(), sent)])[0] / 1000.0;
-            let until_serving = logged_at(&lab, name, "listening")
-                .await
-                .duration_since(sent);
-            slowest = slowest.max(until_serving.as_secs_f64() - until_write);
-        }
-        views.push(view);
-        starts.push(slowest);
-        ratios.push(view / slowest);
+        let request = async {
+            let (_, answer) = net::get(apps[0].url("/chain")).await;
+            assert!(answer.ends_with("the end"), "{answer}");
+        };
+        rounds.push(ColdRequest::measure(&lab, &servers, request).await);
     }
-    let [view, start, ratio] = [views, starts, ratios].map(|values| quantile(&values, 0.5));
-    println!(
-        "first page view {view:.2} s, slowest member {start:.2} s, ratio {ratio:.2} (medians of {ROUNDS})"
-    );
+    report("first page view", &rounds);
 }
 
 /// Labelled namespaces, all asleep. `GROUPS_COUNT` replaces their number. One node cannot run their

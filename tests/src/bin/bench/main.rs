@@ -4,6 +4,7 @@
 
 mod application;
 mod churn;
+mod cold_request;
 mod delay;
 mod flood;
 mod forward;
