@@ -1,6 +1,7 @@
 //! Wakes of several workloads that need each other.
 
 use crate::{
+    capture::Capture,
     cold_request::{ColdRequest, Server, median, report},
     each, lab, quantile, until_scale_write,
 };
@@ -79,8 +80,9 @@ pub async fn example() {
     }
 }
 
-/// From a request until the API server has the last scale write of the workloads that it needs. They
-/// are paused, so that no pod starts.
+/// From a request until the last scale write of the workloads that it needs is sent, and until the
+/// API server takes it up. They are paused, so that no pod starts. Their names are of one length,
+/// and so are their writes.
 pub async fn needs() {
     let lab = lab("bench-needs", json!({})).await;
     let paused = |name: &str| {
@@ -88,16 +90,22 @@ pub async fn needs() {
         app.workload["paused"] = true.into();
         app
     };
-    let names: Vec<_> = (0..NEEDED).map(|index| format!("needed-{index}")).collect();
+    let names: Vec<_> = (0..NEEDED)
+        .map(|index| format!("needed-{index:02}"))
+        .collect();
     each(0..NEEDED, async |index| {
         drop(paused(&names[index]).asleep().await)
     })
     .await;
     let needs: Vec<_> = names.iter().map(|name| json!({"name": name})).collect();
-    let web = paused("web").spec(json!({"needs": needs})).asleep().await;
+    let web = paused("front-end")
+        .spec(json!({"needs": needs}))
+        .asleep()
+        .await;
     let port = Resolver::first(&lab).await.port_for(&web).await;
 
-    let mut delays = Vec::new();
+    let capture = Capture::start(&lab).await;
+    let mut wakes = Vec::new();
     for _ in 0..ROUNDS {
         sleep(seconds(1)).await;
         let mut wire = Wire::open(port, "").await;
@@ -106,7 +114,7 @@ pub async fn needs() {
         sleep(seconds(1)).await;
         drop(wire);
         let all: Vec<_> = names.iter().map(|name| (name.clone(), sent)).collect();
-        delays.push(quantile(&until_scale_write(&all), 1.0));
+        wakes.push((sent, quantile(&until_scale_write(&all), 1.0)));
 
         sleep(millis(500)).await;
         for name in std::iter::once(&web.name).chain(&names) {
@@ -114,8 +122,23 @@ pub async fn needs() {
             lab.app(name).reaches("Asleep").await;
         }
     }
-    let [median, most] = [0.5, 1.0].map(|share| quantile(&delays, share));
-    println!(
-        "request to the last of {NEEDED} scale writes taken up: median {median:.1} ms, most {most:.1} ms"
-    );
+
+    let packets = capture.finish().await;
+    // The first write is the front end's own. If some are not found, the last counts as sent when
+    // it was taken up.
+    let last_sent = |&(at, taken_up): &(_, f64)| {
+        let length = packets.after(at, taken_up).next().unwrap().length;
+        let mut writes = packets
+            .after(at, taken_up)
+            .filter(|packet| packet.has_length(length));
+        writes.nth(NEEDED).map_or(taken_up, |packet| packet.delay)
+    };
+    let sent: Vec<_> = wakes.iter().map(last_sent).collect();
+    let taken_up = wakes.iter().map(|wake| wake.1).collect();
+    for (what, delays) in [("sent", sent), ("taken up", taken_up)] {
+        let [middle, most] = [0.5, 1.0].map(|share| quantile(&delays, share));
+        println!(
+            "request to the last of {NEEDED} scale writes {what}: median {middle:.1} ms, most {most:.1} ms"
+        );
+    }
 }

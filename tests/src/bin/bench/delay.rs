@@ -1,23 +1,19 @@
 //! The time from a request until its scale write leaves the operator, and until the API server
 //! takes it up.
 
-use crate::{each, quantile, until_scale_write};
-use elasti_tests::{
-    lab::RESOLVER,
-    net::Wire,
-    node::{Process, run},
-    *,
+use crate::{
+    capture::{Capture, Packets},
+    each, quantile, until_scale_write,
 };
+use elasti_tests::{lab::RESOLVER, net::Wire, *};
 use k8s_openapi::jiff::Timestamp;
-use rustix::process::Signal;
 use std::net::SocketAddr;
 
 const WAKES: usize = 100;
 const ROUNDS: usize = 5;
 
-/// When a request was sent, in seconds since the epoch, and the milliseconds until the audit log
-/// has its scale write.
-type Wake = (f64, f64);
+/// When a request was sent, and the milliseconds until the audit log has its scale write.
+type Wake = (Timestamp, f64);
 
 /// Measures several rounds of wakes. With `replacing`, a replacement of the other resolver is under
 /// way in each.
@@ -32,19 +28,7 @@ pub async fn delays(lab: &Lab, resolver: &Value, replacing: bool) {
                 .unwrap(),
         );
     }
-    let operator = text(&lab.home().get("Pod", &lab.leader().await).await["status"]["podIP"]);
-    let file = node::scratch("delays")
-        .join("packets")
-        .display()
-        .to_string();
-    let filter = format!("src {operator} and dst port (443 or 6443) and greater 200");
-    let mut capture = node::command(&format!(
-        "tcpdump -i cni0 -p -s 96 -Z root -w {file} {filter}"
-    ))
-    .stderr(std::process::Stdio::null())
-    .spawn()
-    .unwrap();
-    until("the capture", async || std::fs::exists(&file).unwrap()).await;
+    let capture = Capture::start(lab).await;
     for _ in 0..ROUNDS {
         let mut others = lab.home().list("Pod", &format!("app={RESOLVER}")).await;
         others.retain(|pod| pod["metadata"]["name"] != resolver["metadata"]["name"]);
@@ -55,19 +39,7 @@ pub async fn delays(lab: &Lab, resolver: &Value, replacing: bool) {
         }
         wakes.extend(round(lab, &addresses).await);
     }
-    Process(capture.id().unwrap() as i32).signal(Signal::INT);
-    capture.wait().await.unwrap();
-    let packet = |line: &str| {
-        Some((
-            line.split(' ').next()?.parse().ok()?,
-            line.rsplit(' ').next()?.parse().ok()?,
-        ))
-    };
-    let packets: Vec<_> = run(&format!("tcpdump -n -q -tt -r {file}"))
-        .await
-        .lines()
-        .filter_map(packet)
-        .collect();
+    let packets = capture.finish().await;
     let when = if replacing {
         "while a resolver is replaced"
     } else {
@@ -105,31 +77,22 @@ async fn round(lab: &Lab, addresses: &[SocketAddr]) -> Vec<Wake> {
     for (name, _) in &sent {
         lab.app(name).reaches("Asleep").await;
     }
-    sent.iter()
-        .map(|(_, at)| at.duration_since(Timestamp::UNIX_EPOCH).as_secs_f64())
-        .zip(delays)
-        .collect()
+    sent.iter().map(|(_, at)| *at).zip(delays).collect()
 }
 
-/// The packets are encrypted, so scale writes are known by their length: that of the first packet
-/// after most requests. A wake for which none is found counts as sent when it was taken up.
-fn until_sent(wakes: &[Wake], packets: &[(f64, f64)]) -> Vec<f64> {
-    let during = |&(at, delay): &Wake| {
-        let later = packets[packets.partition_point(|packet| packet.0 < at)..].iter();
-        later
-            .map(move |&(time, length)| ((time - at) * 1000.0, length))
-            .take_while(move |packet| packet.0 <= delay)
-    };
+/// A scale write has the length of the first packet after most requests. A wake for which none is
+/// found counts as sent when it was taken up.
+fn until_sent(wakes: &[Wake], packets: &Packets) -> Vec<f64> {
     let firsts: Vec<_> = wakes
         .iter()
-        .filter_map(|wake| Some(during(wake).next()?.1))
+        .filter_map(|&(at, taken_up)| Some(packets.after(at, taken_up).next()?.length))
         .collect();
     let length = quantile(&firsts, 0.5);
-    // Names and versions differ by a digit or two.
-    let sent = |wake: &Wake| {
-        during(wake)
-            .find(|packet| (packet.1 - length).abs() <= 3.0)
-            .map_or(wake.1, |it| it.0)
+    let sent = |&(at, taken_up): &Wake| {
+        let write = packets
+            .after(at, taken_up)
+            .find(|packet| packet.has_length(length));
+        write.map_or(taken_up, |packet| packet.delay)
     };
     wakes.iter().map(sent).collect()
 }

@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a panic is the report")]
 
 mod application;
+mod capture;
 mod churn;
 mod cold_request;
 mod delay;
