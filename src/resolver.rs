@@ -10,7 +10,7 @@ use crate::{
 };
 use clap::{Args, builder::BoolishValueParser};
 use elasti_resolver::{Config, Reporter, Resolver};
-use elasti_watch::{CacheBudget, Key};
+use elasti_watch::Key;
 use hyper::{Request, StatusCode, Uri, body::Incoming, header::AUTHORIZATION};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use serde_json::json;
@@ -82,7 +82,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
         own_addresses: flags.pod_ips,
         listen_address: None,
     };
-    let cache = CacheBudget::new(config.cache_limit(), 0);
+    let cache = config.cache_budget();
     let scope = connect::scope(client.clone(), &namespaces, home, cache);
     let resolver = Resolver::start(&scope, config);
 

@@ -3,14 +3,18 @@
 use crate::recipe::Recipe;
 use elasti_core::share::Pool;
 use elasti_crds::ElastiGroupSpec;
-use elasti_watch::{CacheBudget, Key};
+use elasti_watch::{CacheBudget, Key, Overhead};
 use std::{ops::RangeInclusive, path::PathBuf, rc::Rc, time::Duration};
 
 /// The process itself: its code, its connections, and the objects that it is decoding.
 const PROCESS_BYTES: usize = 28 << 20;
-/// A service actor, with its subscriptions and metrics.
-const ACTOR_BYTES: usize = 6 << 10;
-/// That, and the objects of an ordinary ElastiService, with some to spare.
+const OVERHEAD: Overhead = Overhead {
+    // A service actor, with its subscriptions and metrics.
+    per_elasti_service: 6 << 10,
+    // The addresses of its pods and its callers, and its place in the graph.
+    per_member: 6 << 10,
+};
+/// A service actor and the objects of an ordinary ElastiService, with some to spare.
 const SERVICE_BYTES: usize = 18 << 10;
 
 /// The settings of one installation.
@@ -93,7 +97,7 @@ impl Config {
 
     /// The memory for the cluster's objects, and for the actors that go with them.
     pub fn cache_budget(&self) -> Rc<CacheBudget> {
-        CacheBudget::new(self.memory_for_objects(), ACTOR_BYTES)
+        CacheBudget::new(self.memory_for_objects(), OVERHEAD)
     }
 
     /// Whether a namespace is one that no group may put to sleep.

@@ -10,10 +10,18 @@ use tokio::sync::Notify;
 /// It works like a semaphore: the counts change only through the feeds' accounts.
 pub struct CacheBudget {
     limit: usize,
-    /// What the process keeps for each ElastiService besides the object, such as an actor.
-    pub(crate) bytes_per_elasti_service: usize,
+    overhead: Overhead,
     usage: RefCell<Usages>,
     overflowed: Notify,
+}
+
+/// The bytes that a process keeps besides the objects themselves.
+#[derive(Clone, Copy, Default)]
+pub struct Overhead {
+    /// For each ElastiService, such as its actor.
+    pub per_elasti_service: usize,
+    /// On top of that for each member of an application, such as the addresses of its callers.
+    pub per_member: usize,
 }
 
 #[derive(Default)]
@@ -25,10 +33,10 @@ struct Usages {
 
 impl CacheBudget {
     /// A budget of `limit` bytes.
-    pub fn new(limit: usize, bytes_per_elasti_service: usize) -> Rc<Self> {
+    pub fn new(limit: usize, overhead: Overhead) -> Rc<Self> {
         Rc::new(Self {
             limit,
-            bytes_per_elasti_service,
+            overhead,
             usage: RefCell::default(),
             overflowed: Notify::new(),
         })
@@ -36,7 +44,7 @@ impl CacheBudget {
 
     /// A budget for a process whose memory has no limit.
     pub fn unlimited() -> Rc<Self> {
-        Self::new(usize::MAX, 0)
+        Self::new(usize::MAX, Overhead::default())
     }
 
     /// The bytes that are kept.
@@ -49,8 +57,6 @@ impl CacheBudget {
 pub(crate) struct CacheAccount {
     budget: Rc<CacheBudget>,
     id: u64,
-    /// What each item costs besides its own size.
-    pub(crate) bytes_per_item: usize,
 }
 
 /// What an account has to give up.
@@ -60,14 +66,17 @@ pub(crate) struct Excess {
 }
 
 impl CacheAccount {
-    pub(crate) fn open(budget: &Rc<CacheBudget>, bytes_per_item: usize) -> Self {
+    pub(crate) fn open(budget: &Rc<CacheBudget>) -> Self {
         let mut usage = budget.usage.borrow_mut();
         usage.accounts_opened += 1;
         Self {
             budget: budget.clone(),
             id: usage.accounts_opened,
-            bytes_per_item,
         }
+    }
+
+    pub(crate) fn overhead(&self) -> Overhead {
+        self.budget.overhead
     }
 
     /// Records that something of `before` bytes now has `after`.
@@ -86,6 +95,18 @@ impl CacheAccount {
     /// Whether the budget is nearly used up.
     pub(crate) fn is_tight(&self) -> bool {
         self.budget.used() > self.budget.limit / 16 * 15
+    }
+
+    /// Whether a namespace may take back objects that it has lost. While the budget is tight they
+    /// would push out others, which is worth it only at the cost of a namespace that has far more
+    /// than is usual. Among equals, each would push out the next for ever.
+    pub(crate) fn may_refill(&self, namespace: &str) -> bool {
+        let usage = &self.budget.usage.borrow().overall;
+        let has_far_more = |largest: &Arc<str>| {
+            usage.of(largest) > self.budget.limit / 16
+                && (**largest == *namespace || usage.of(largest) > 2 * usage.of(namespace))
+        };
+        !self.is_tight() || usage.largest().is_some_and(has_far_more)
     }
 
     /// What this account must drop now, if the budget is overdrawn and the namespace that has most

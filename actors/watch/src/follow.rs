@@ -92,7 +92,9 @@ pub(crate) async fn follow<Spec: DeserializeOwned, Status: DeserializeOwned, V: 
         loop {
             sleep(REFILL_INTERVAL).await;
             for namespace in intake.writer.partial_namespaces() {
-                refill(Box::pin(events(&namespace)), &intake, &namespace).await;
+                if intake.may_refill(&namespace) {
+                    refill(Box::pin(events(&namespace)), &intake, &namespace).await;
+                }
             }
         }
     };

@@ -48,6 +48,10 @@ impl<V: Item> Intake<V> {
         self.offer(key, item);
     }
 
+    pub(crate) fn may_refill(&self, namespace: &str) -> bool {
+        self.account.may_refill(namespace)
+    }
+
     pub(crate) fn begin_refill(&self, namespace: &str) {
         self.refill.replace(Some(Refill {
             namespace: namespace.into(),
@@ -63,8 +67,13 @@ impl<V: Item> Intake<V> {
             .borrow()
             .iter()
             .any(|refill| refill.reported.contains(&key));
-        if !is_stale && self.writer.feed().get(&key).is_none() {
+        if is_stale || self.writer.feed().get(&key).is_some() {
+            return;
+        }
+        if self.may_refill(key.namespace()) {
             self.offer(key, item);
+        } else {
+            self.note_loss(key.namespace());
         }
     }
 

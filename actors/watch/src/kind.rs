@@ -53,7 +53,7 @@ impl<V: Item> KindWatch<V> {
     ) -> Self {
         Self {
             resource: Rc::new(objects.kind.clone().into()),
-            running: scope.watch(objects, 0, reduce),
+            running: scope.watch(objects, reduce),
         }
     }
 }
@@ -156,7 +156,7 @@ impl KindWatch<Workload> {
     ) -> Self {
         let resource = Rc::new(OnceCell::new());
         let (watched, found) = (scope.clone(), resource.clone());
-        let account = CacheAccount::open(&scope.cache, 0);
+        let account = CacheAccount::open(&scope.cache);
         let running = follow::start(&scope.namespaces, account, move |intake| {
             let (scope, kind, found) = (watched.clone(), kind.clone(), found.clone());
             async move {
@@ -175,7 +175,7 @@ impl KindWatch<Workload> {
 
     /// Stands in for a watch that may not be started, and says why.
     pub fn refused(scope: &Scope, fault: Fault) -> Self {
-        let account = CacheAccount::open(&scope.cache, 0);
+        let account = CacheAccount::open(&scope.cache);
         let running = follow::start(&[], account, move |intake| {
             intake.writer.fail_all(&fault);
             std::future::pending()

@@ -31,7 +31,7 @@ pub mod task;
 pub mod text;
 mod watches;
 
-pub use cache::CacheBudget;
+pub use cache::{CacheBudget, Overhead};
 pub use feed::{
     ChangedKeys, Changes, Fault, Feed, FeedWriter, Health, Item, Listener, Subscription,
 };

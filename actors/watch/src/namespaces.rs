@@ -46,7 +46,7 @@ impl TerminatingNamespaces {
         let watched = scope.clone();
         Self(follow::start(
             &scope.namespaces,
-            CacheAccount::open(&scope.cache, 0),
+            CacheAccount::open(&scope.cache),
             move |intake| follow_all(watched.clone(), intake),
         ))
     }

@@ -33,7 +33,7 @@ impl Scope {
         }
     }
 
-    /// Starts a watch. Each object is charged `extra_bytes` on top of its own size.
+    /// Starts a watch.
     pub(crate) fn watch<
         Spec: DeserializeOwned + 'static,
         Status: DeserializeOwned + 'static,
@@ -41,10 +41,9 @@ impl Scope {
     >(
         &self,
         objects: Objects,
-        extra_bytes: usize,
         reduce: Reduce<Spec, Status, V>,
     ) -> Running<V> {
-        let account = CacheAccount::open(&self.cache, extra_bytes);
+        let account = CacheAccount::open(&self.cache);
         follow::start(&self.namespaces, account, move |intake| {
             follow::follow(objects.clone(), intake, reduce)
         })

@@ -1,11 +1,15 @@
 //! The watches, against the fake API server, on a paused clock.
 
 use crate::{
-    CacheBudget, Fault, Feed, Key, PartialObject, Scope, Service, TerminatingNamespaces, Watches,
+    CacheBudget, Fault, Feed, Key, Overhead, PartialObject, Scope, Service, TerminatingNamespaces,
+    Watches,
 };
 use elasti_fake_api::{FakeApi, Outcome, Verb, local, seconds};
 use serde_json::json;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::{
+    collections::BTreeSet,
+    sync::atomic::{AtomicBool, Ordering},
+};
 use tokio::time::sleep;
 
 fn scope(api: &FakeApi, namespaces: &[&str]) -> Scope {
@@ -104,11 +108,7 @@ async fn a_watch_that_panics_is_restarted() {
     local(async {
         let api = FakeApi::new("shop");
         let scope = scope(&api, &[]);
-        let services = scope.watch(
-            scope.objects(Service::resource(), Service::SHAPE),
-            0,
-            fragile,
-        );
+        let services = scope.watch(scope.objects(Service::resource(), Service::SHAPE), fragile);
         sleep(seconds(1)).await;
         let outage = api.intercept(Verb::List, "services", Outcome::Hang);
         api.put("services", "web", json!({}));
@@ -157,7 +157,7 @@ async fn a_namespace_is_seen_to_terminate_across_refusals_and_reconnections() {
 async fn a_namespace_that_fills_the_cache_loses_its_own_objects_until_they_fit_again() {
     local(async {
         let (flood, shop) = (FakeApi::new("flood"), "shop");
-        let cache = CacheBudget::new(100_000, 0);
+        let cache = CacheBudget::new(100_000, Overhead::default());
         let watches = Watches::start(&Scope {
             cache: cache.clone(),
             ..scope(&flood, &[])
@@ -193,6 +193,76 @@ async fn a_namespace_that_fills_the_cache_loses_its_own_objects_until_they_fit_a
         sleep(seconds(31)).await;
         assert_eq!(watches.services.all().len(), 50);
         assert!(!wanted.health().is_partial);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn equal_namespaces_that_overfill_the_cache_do_not_take_turns_in_it() {
+    local(async {
+        let api = FakeApi::new("shop");
+        let watches = Watches::start(&Scope {
+            cache: CacheBudget::new(200_000, Overhead::default()),
+            ..scope(&api, &[])
+        });
+        let previews: Vec<_> = (0..100).map(|it| api.within(&format!("pr-{it}"))).collect();
+        for preview in &previews {
+            for name in ["web", "api", "db"] {
+                preview.put(
+                    "elastiservices",
+                    name,
+                    json!({"status": {"phase": "Asleep"}}),
+                );
+            }
+        }
+        sleep(seconds(1)).await;
+        let kept = || {
+            let all = watches.elasti_services.all().into_iter();
+            all.map(|(key, _)| key).collect::<BTreeSet<_>>()
+        };
+        let at_first = kept();
+        assert!((100..290).contains(&at_first.len()), "{}", at_first.len());
+
+        for _ in 0..5 {
+            sleep(seconds(31)).await;
+            assert_eq!(at_first.difference(&kept()).count(), 0);
+        }
+
+        for preview in &previews[20..] {
+            for name in ["web", "api", "db"] {
+                preview.delete("elastiservices", name);
+            }
+        }
+        sleep(seconds(31)).await;
+        assert_eq!(kept().len(), 60);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_of_an_application_costs_what_the_process_keeps_for_one() {
+    local(async {
+        let api = FakeApi::new("shop");
+        api.put("elastiservices", "alone", json!({}));
+        api.put(
+            "elastiservices",
+            "member",
+            json!({"status": {"inApplication": true}}),
+        );
+        let used = async |overhead| {
+            let cache = CacheBudget::new(100_000, overhead);
+            let _watches = Watches::start(&Scope {
+                cache: cache.clone(),
+                ..scope(&api, &[])
+            });
+            sleep(seconds(1)).await;
+            cache.used()
+        };
+        let overhead = Overhead {
+            per_elasti_service: 1000,
+            per_member: 300,
+        };
+        assert_eq!(used(overhead).await - used(Overhead::default()).await, 2300);
     })
     .await;
 }

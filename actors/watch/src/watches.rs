@@ -25,17 +25,14 @@ impl Watches {
     pub fn start(scope: &Scope) -> Self {
         let elasti_services = scope.watch(
             scope.objects(ElastiService::resource(), ElastiService::SHAPE),
-            scope.cache.bytes_per_elasti_service,
             |object| Some(ElastiService::reduce(object)),
         );
         let services = scope.watch(
             scope.objects(Service::resource(), Service::SHAPE),
-            0,
             |object| Some(Service::reduce(object)),
         );
         let slices = scope.watch(
             scope.objects(Slice::resource(), Slice::SHAPE),
-            0,
             Slice::reduce,
         );
         Self {

@@ -1,10 +1,15 @@
 //! The administrator's settings.
 
-use elasti_watch::Key;
-use std::{net::IpAddr, time::Duration};
+use elasti_watch::{CacheBudget, Key, Overhead};
+use std::{net::IpAddr, rc::Rc, time::Duration};
 
 /// The process itself: its code, its watches' connections and its pipes.
 const PROCESS_BYTES: usize = 16 << 20;
+const OVERHEAD: Overhead = Overhead {
+    per_elasti_service: 0,
+    // The addresses of its callers.
+    per_member: 2 << 10,
+};
 
 /// The settings of one resolver.
 #[derive(Clone, Debug)]
@@ -38,7 +43,7 @@ impl Config {
     }
 
     /// The most of that which the objects may take.
-    pub fn cache_limit(&self) -> usize {
-        self.usable_memory() / 8 * 3
+    pub fn cache_budget(&self) -> Rc<CacheBudget> {
+        CacheBudget::new(self.usable_memory() / 8 * 3, OVERHEAD)
     }
 }

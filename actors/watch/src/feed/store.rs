@@ -1,6 +1,9 @@
 //! A feed's values, by key and by group.
 
-use crate::{cache::CacheAccount, key::Key};
+use crate::{
+    cache::{CacheAccount, Overhead},
+    key::Key,
+};
 use std::{collections::HashMap, rc::Rc};
 
 /// What a feed holds.
@@ -9,6 +12,11 @@ pub trait Item: PartialEq + 'static {
     /// EndpointSlice is in the group of its Service.
     fn group(&self) -> Option<&Key> {
         None
+    }
+
+    /// The bytes that it costs besides its own, in a process with these `rates`.
+    fn overhead(&self, _rates: Overhead) -> usize {
+        0
     }
 
     /// A hash by which it can be found without its key.
@@ -147,7 +155,7 @@ impl<V: Item> Store<V> {
         let extra = self
             .account
             .as_ref()
-            .map_or(0, |account| account.bytes_per_item);
+            .map_or(0, |account| item.overhead(account.overhead()));
         ENTRY_BYTES + key.as_str().len() + item.bytes() + extra
     }
 

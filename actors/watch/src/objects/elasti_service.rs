@@ -1,6 +1,7 @@
 //! ElastiServices. Each is decoded by itself, so that a bad one cannot spoil a whole list.
 
 use crate::{
+    cache::Overhead,
     feed::Item,
     partial::{METADATA, PartialObject, resource_version},
     read::{Field, whole},
@@ -22,8 +23,6 @@ const MAX_NAME_BYTES: usize = 512;
 const MAP_BYTES: usize = 700;
 /// The subscriptions, or the route, for each Service or stand-in besides the first.
 const SERVICE_BYTES: usize = 2 << 10;
-/// The addresses of the pods and the callers of a member of an application, and its place in the graph.
-const MEMBER_BYTES: usize = 6 << 10;
 const NEED_BYTES: usize = 160;
 
 /// An ElastiService.
@@ -65,6 +64,10 @@ pub struct ElastiService {
 impl Item for ElastiService {
     fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    fn overhead(&self, rates: Overhead) -> usize {
+        rates.per_elasti_service + rates.per_member * usize::from(self.status.in_application)
     }
 
     fn is_essential(&self) -> bool {
@@ -140,7 +143,6 @@ impl ElastiService {
             .map_or((0, 0), |spec| (spec.services().len(), spec.needs.len()));
         let bytes = size_of::<Self>()
             + SERVICE_BYTES * named.max(status.services().count()).saturating_sub(1)
-            + MEMBER_BYTES * usize::from(status.in_application)
             + NEED_BYTES * needs
             + 2 * object.size.bytes
             + 16 * object.size.values

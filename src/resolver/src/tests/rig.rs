@@ -4,7 +4,7 @@ use super::wire::{Pod, Wire, until};
 use crate::{Config, Reporter, Resolver};
 use elasti_crds::report::{Beat, Report};
 use elasti_fake_api::{FakeApi, local, seconds};
-use elasti_watch::{CacheBudget, Key, Scope, task::Task};
+use elasti_watch::{Key, Scope, task::Task};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use std::{
@@ -85,7 +85,7 @@ impl Rig {
                 &Scope {
                     client: api.client(),
                     namespaces: Vec::new(),
-                    cache: CacheBudget::new(config.cache_limit(), 0),
+                    cache: config.cache_budget(),
                 },
                 config,
             );
