@@ -1,6 +1,6 @@
 //! A request that wakes several workloads, beside the time that their pods take by themselves.
 
-use crate::{logged_at, quantile, until_scale_write};
+use crate::{logged_at, new_pod_address, quantile, until_scale_write};
 use elasti_tests::*;
 use futures_util::StreamExt;
 use std::{collections::BTreeMap, pin::pin};
@@ -32,7 +32,7 @@ impl ColdRequest {
             while (servers.iter()).any(|(name, _)| !addressed.contains_key(*name)) {
                 let pod = pods.next().await.unwrap();
                 let name = pod["metadata"]["labels"]["app"].as_str();
-                if let Some(name) = name.filter(|_| pod["status"]["podIP"].is_string()) {
+                if let Some(name) = name.filter(|_| new_pod_address(&pod).is_some()) {
                     addressed.entry(name.to_owned()).or_insert_with(elapsed);
                 }
             }

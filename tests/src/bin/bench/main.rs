@@ -73,6 +73,12 @@ async fn lab(name: &str, changes: Value) -> Lab {
     lab
 }
 
+/// A pod's address, unless it is the pod of an earlier wake, which has ended but is still listed.
+fn new_pod_address(pod: &Value) -> Option<&str> {
+    let is_new = pod["metadata"]["deletionTimestamp"].is_null();
+    pod["status"]["podIP"].as_str().filter(|_| is_new)
+}
+
 /// When a pod of a workload last logged these words, by its container runtime's clock.
 async fn logged_at(lab: &Lab, workload: &str, words: &str) -> k8s_openapi::jiff::Timestamp {
     let command = format!(

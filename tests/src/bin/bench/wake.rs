@@ -1,7 +1,7 @@
 //! A cold request beside the same wake's floor: the time from the scale write until the pod answers
 //! by itself. The stricter floor ends when the pod begins to listen.
 
-use crate::{lab, logged_at, quantile, until_scale_write};
+use crate::{lab, logged_at, new_pod_address, quantile, until_scale_write};
 use elasti_tests::{net::Wire, *};
 use futures_util::StreamExt;
 
@@ -36,11 +36,10 @@ pub async fn run() {
                 began.elapsed().as_secs_f64()
             };
             let direct = async {
-                let mut addresses = Box::pin(pods.filter_map(async |pod| {
-                    pod["status"]["podIP"]
-                        .as_str()
-                        .map(|ip| format!("{ip}:8080"))
-                }));
+                let mut addresses =
+                    Box::pin(pods.filter_map(async |pod| {
+                        new_pod_address(&pod).map(|ip| format!("{ip}:8080"))
+                    }));
                 let address = addresses.next().await.unwrap();
                 loop {
                     if let Ok(stream) = tokio::net::TcpStream::connect(&address).await {
