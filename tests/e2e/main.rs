@@ -28,6 +28,7 @@ mod beside {
 mod solo {
     mod faults;
     mod installing;
+    mod label;
     mod no_errors;
     mod settings;
     mod shared_cluster;
