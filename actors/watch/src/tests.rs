@@ -297,3 +297,36 @@ async fn a_huge_or_odd_object_of_any_kind_costs_little_and_spoils_no_list() {
     })
     .await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_resolver_keeps_the_ports_of_an_elasti_service_and_not_its_triggers() {
+    local(async {
+        let api = FakeApi::new("shop");
+        let spec = json!({
+            "service": "web",
+            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"},
+            "triggers": [{"type": "traffic"}],
+        });
+        let status = json!({"pods": ["web-1"], "ports": [{"port": 80, "resolverPort": 20000}]});
+        api.put(
+            "elastiservices",
+            "web",
+            json!({"spec": spec, "status": status}),
+        );
+        let operator = Watches::start(&scope(&api, &[]));
+        let resolver = Watches::start_for_routing(&scope(&api, &[]));
+        sleep(seconds(1)).await;
+
+        let ports_triggers_and_pods = |watches: &Watches| {
+            let kept = watches
+                .elasti_services
+                .get(&Key::new("shop", "web"))
+                .unwrap();
+            let triggers = kept.spec.as_ref().unwrap().triggers.len();
+            [kept.status.ports.len(), triggers, kept.status.pods.len()]
+        };
+        assert_eq!(ports_triggers_and_pods(&operator), [1, 1, 1]);
+        assert_eq!(ports_triggers_and_pods(&resolver), [1, 0, 0]);
+    })
+    .await;
+}

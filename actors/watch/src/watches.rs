@@ -3,9 +3,11 @@
 use crate::{
     feed::Feed,
     objects::{elasti_service::ElastiService, service::Service, slice::Slice},
+    partial::PartialObject,
     scope::Scope,
     task::Task,
 };
+use serde_json::Value;
 use std::rc::Rc;
 
 /// The main feeds. Their watches run until the last clone is dropped.
@@ -23,9 +25,24 @@ pub struct Watches {
 impl Watches {
     /// Starts them.
     pub fn start(scope: &Scope) -> Self {
+        Self::start_with(scope, |object| Some(ElastiService::reduce(object)))
+    }
+
+    /// Starts them for a resolver, which keeps no triggers, needs, conditions, pod names or savings
+    /// of an ElastiService.
+    pub fn start_for_routing(scope: &Scope) -> Self {
+        Self::start_with(scope, |object| {
+            Some(ElastiService::reduce_for_routing(object))
+        })
+    }
+
+    fn start_with(
+        scope: &Scope,
+        reduce: fn(PartialObject<Value, Value>) -> Option<ElastiService>,
+    ) -> Self {
         let elasti_services = scope.watch(
             scope.objects(ElastiService::resource(), ElastiService::SHAPE),
-            |object| Some(ElastiService::reduce(object)),
+            reduce,
         );
         let services = scope.watch(
             scope.objects(Service::resource(), Service::SHAPE),

@@ -23,7 +23,7 @@ impl Resolver {
     /// Starts the watches. No port is opened until [`Resolver::run`] is called.
     pub fn start(scope: &Scope, config: Config) -> Self {
         metrics::register();
-        let watches = Watches::start(scope);
+        let watches = Watches::start_for_routing(scope);
         let budget = Rc::new(Budget::new(&config, scope.cache.clone()));
         let operators = config.operator_service.clone();
         let pages = KindWatch::ledger(scope.client.clone(), operators.namespace());

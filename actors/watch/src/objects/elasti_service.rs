@@ -174,6 +174,26 @@ impl ElastiService {
             bytes,
         }
     }
+
+    /// Reduces it further, for a resolver: without what only decides on a sleep, or is there for
+    /// people to read. It is still charged in full.
+    pub(crate) fn reduce_for_routing(object: PartialObject<Value, Value>) -> Self {
+        let mut reduced = Self::reduce(object);
+        if let Ok(spec) = &mut reduced.spec {
+            spec.triggers = Vec::new();
+            spec.needs = Vec::new();
+        }
+        reduced.status = ElastiServiceStatus {
+            conditions: Vec::new(),
+            triggers: Vec::new(),
+            pods: Vec::new(),
+            savings: None,
+            dry_run: None,
+            last_wake: None,
+            ..reduced.status
+        };
+        reduced
+    }
 }
 
 /// Names are copied into conditions and metrics.
