@@ -67,14 +67,14 @@ pub struct ElastiServiceSpec {
     pub autoscaler: Option<Autoscaler>,
     /// When the workload may sleep. Outside this period it is kept awake. Absent means always.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub enabled_period: Option<EnabledPeriod>,
+    pub enabled_period: Option<Box<EnabledPeriod>>,
     /// HTTP requests, such as health checks, to answer without waking the workload. The first match wins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub probe_response: Vec<ProbeRule>,
     /// How callers wait for a wake.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub wake: Option<Wake>,
+    pub wake: Option<Box<Wake>>,
     /// Enforce, the default, sleeps and wakes it. DryRun changes nothing, and reports what sleep would have saved.
     /// Paused wakes it once, and then leaves it alone. Down keeps it at zero, and refuses its callers. The annotation
     /// elasti.truefoundry.com/mode overrides this.

@@ -74,7 +74,7 @@ pub struct ElastiServiceStatus {
     pub last_wake: Option<Box<LastWake>>,
     /// The wake in progress.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub wake: Option<WakeStatus>,
+    pub wake: Option<Box<WakeStatus>>,
     /// Present from a start that gave no ready pod in time until one that does. Probe rules do not answer meanwhile.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failed_start: Option<FailedStart>,

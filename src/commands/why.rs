@@ -138,7 +138,7 @@ fn explain(object: &ElastiService, summary: Summary) -> Explanation {
         summary,
         outdated,
         cooldown_seconds: object.spec.cooldown().unwrap_or_default().as_secs(),
-        period: object.spec.enabled_period.as_ref().and_then(next_period),
+        period: object.spec.enabled_period.as_deref().and_then(next_period),
         resolver_connections: status.resolver_connections.unwrap_or(0),
         triggers: triggers
             .map(|(index, spec)| describe(spec, readings.get(index)))

@@ -61,9 +61,13 @@ pub(super) fn build(
             name: Some(name.into()),
             latency: None,
         }),
-        enabled_period: entrance.and_then(|group| group.enabled_period.clone()),
+        enabled_period: entrance.and_then(|group| group.enabled_period.clone().map(Box::new)),
         probe_response: entrance.map_or(Vec::new(), |group| group.probe_response.clone()),
-        wake: Some(wake(member, group.wake.clone().unwrap_or_default(), view)),
+        wake: Some(Box::new(wake(
+            member,
+            group.wake.clone().unwrap_or_default(),
+            view,
+        ))),
         mode: Some(mode).filter(|mode| *mode != Mode::Enforce),
     }
 }

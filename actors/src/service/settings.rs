@@ -70,7 +70,7 @@ impl Settings {
             _ => None,
         });
 
-        let mut period = spec.enabled_period.as_ref();
+        let mut period = spec.enabled_period.as_deref();
         if triggers.is_empty() && period.take().is_some() {
             warnings.push("spec.enabledPeriod does nothing without a trigger; add one".into());
         }

@@ -108,7 +108,7 @@ impl StatusBuilder<'_> {
                 .managed_since
                 .clone()
                 .or(phase.map(|_| self.now.clone())),
-            wake: (self.state.phase() == Some(Phase::Waking)).then(|| self.wake()),
+            wake: (self.state.phase() == Some(Phase::Waking)).then(|| Box::new(self.wake())),
             savings: savings::of_sleep(self.seen, self.state, &self.now),
             dry_run: savings::of_dry_run(self.seen, self.state, &self.now),
             last_wake: stored.last_wake.clone(),

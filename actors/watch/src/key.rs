@@ -22,7 +22,11 @@ impl Key {
 
     /// The key of another name in the same namespace.
     pub fn sibling(&self, name: &str) -> Self {
-        Self::new(self.namespace(), name)
+        // An ElastiService, its Service and its workload often have one name, and then share its text.
+        match name == self.name() {
+            true => self.clone(),
+            false => Self::new(self.namespace(), name),
+        }
     }
 
     /// The namespace.
