@@ -4,17 +4,21 @@ use crate::http::{self, Network};
 use actix::{Message, Recipient};
 use elasti_crds::report::Beat;
 use elasti_watch::{PodRef, backoff::Backoff};
-use reqwest::Response;
+use reqwest::{Response, StatusCode};
 use std::{
     net::{IpAddr, SocketAddr},
     rc::Rc,
     time::Duration,
 };
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 /// A resolver sends a line twice a second. One that is silent for this long is taken to be gone.
 const SILENCE: Duration = Duration::from_secs(5);
+/// The resolvers refuse a new leader until its token has reached them, by way of the ledger. For
+/// this long, such a refusal does not count against them.
+const ADMISSION_TIME: Duration = Duration::from_secs(10);
+const ADMISSION_RETRY: Duration = Duration::from_millis(50);
 const MAX_LINE_BYTES: usize = 2 << 20;
 
 /// News from one resolver's stream.
@@ -37,6 +41,8 @@ pub(crate) struct Dialer {
     port: u16,
     /// What shows a resolver that we are the leader. Its digest is in the ledger.
     token: Rc<str>,
+    /// When every resolver should have learned that digest.
+    admitted_by: Instant,
 }
 
 impl Dialer {
@@ -47,6 +53,7 @@ impl Dialer {
             client: client.expect("its settings are constants"),
             port,
             token,
+            admitted_by: Instant::now() + ADMISSION_TIME,
         }
     }
 
@@ -97,21 +104,24 @@ impl Dialer {
     async fn next_beat(&self, address: IpAddr, lines: &mut Option<Lines>) -> Result<Beat, String> {
         let lines = match lines {
             Some(lines) => lines,
-            None => {
-                let url = format!("http://{}/state", SocketAddr::new(address, self.port));
-                let response = before_silence(
-                    self.network
-                        .send(self.client.get(url).bearer_auth(&self.token)),
-                )
-                .await??;
-                let response = response.error_for_status().map_err(http::cause)?;
-                lines.insert(Lines {
-                    response,
-                    buffer: Vec::new(),
-                })
-            }
+            None => lines.insert(self.open(address).await?),
         };
         lines.next_beat().await
+    }
+
+    async fn open(&self, address: IpAddr) -> Result<Lines, String> {
+        let url = format!("http://{}/state", SocketAddr::new(address, self.port));
+        loop {
+            let request = self.client.get(&url).bearer_auth(&self.token);
+            let response = before_silence(self.network.send(request)).await??;
+            if response.status() != StatusCode::FORBIDDEN || self.admitted_by <= Instant::now() {
+                return Ok(Lines {
+                    response: response.error_for_status().map_err(http::cause)?,
+                    buffer: Vec::new(),
+                });
+            }
+            sleep(ADMISSION_RETRY).await;
+        }
     }
 }
 

@@ -116,6 +116,33 @@ async fn each_leader_shows_the_resolvers_a_new_token_and_stores_only_its_digest(
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_new_leader_gives_the_resolvers_some_time_to_learn_its_token() {
+    Rig::run(async |rig| {
+        let app = rig.app("web").idle().asleep().await;
+        let conditions = rig.network.conditions.clone();
+        sleep(seconds(60)).await;
+        rig.take_writes();
+
+        conditions.send_modify(|it| it.token_is_unknown = true);
+        rig.restart().await;
+        sleep(seconds(2)).await;
+        conditions.send_modify(|it| it.token_is_unknown = false);
+        sleep(seconds(60)).await;
+        assert_eq!(rig.take_writes(), ["Patch leases"]);
+
+        conditions.send_modify(|it| it.token_is_unknown = true);
+        rig.restart().await;
+        until("a lasting refusal to be reported", || {
+            app.status()["conditions"]
+                .to_string()
+                .contains("NoResolver")
+        })
+        .await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_api_version_that_is_a_path_reaches_no_url() {
     Rig::run(async |rig| {
         rig.api.take_calls();

@@ -45,6 +45,8 @@ pub struct Conditions {
     pub held_from: HashMap<String, IpAddr>,
     /// The ElastiServices with a session through the first resolver, and how long each has been quiet.
     pub sessions: HashMap<String, Duration>,
+    /// Whether the resolvers have yet to learn the leader's token, and so refuse it.
+    pub token_is_unknown: bool,
     /// Whether Prometheus has been down at some time in the last cooldown.
     pub prometheus_was_down: bool,
     /// Whether the resolvers say that they have no room for probe rules.
@@ -91,6 +93,7 @@ impl FakeNetwork {
     async fn answer(self: Rc<Self>, request: Request) -> Result<Response, String> {
         let url = request.url().clone();
         let (status, body): (u16, Body) = match url.path() {
+            "/state" if self.conditions.borrow().token_is_unknown => (403, "".into()),
             "/state" => {
                 self.authorization
                     .replace(request.headers()["authorization"].to_str().unwrap().into());
