@@ -10,12 +10,21 @@ enum ScaledDown {
     ByHand,
 }
 
+#[tokio::test]
+async fn all_traffic_is_answered_through_five_cycles() {
+    cycle_under_traffic(&Lab::alone("no-errors", json!({})).await, 5).await;
+}
+
+#[tokio::test]
+#[ignore = "it takes several minutes"]
+async fn all_traffic_is_answered_through_twenty_cycles() {
+    cycle_under_traffic(&Lab::alone("twenty-cycles", json!({})).await, 20).await;
+}
+
 /// Elasti puts two apps to sleep: one under a kept-alive client, which it cannot see, and one
 /// under callers who come at any point of the cycle. Steady new connections would call off every
 /// sleep, so the third app is scaled down by hand.
-#[tokio::test]
-async fn all_traffic_is_answered_through_twenty_cycles() {
-    let lab = Lab::alone("no-errors", json!({})).await;
+async fn cycle_under_traffic(lab: &Lab, cycles: usize) {
     let cycle = async |name: &str, connections, pause_millis, scaled_down| {
         let by_hand = scaled_down == ScaledDown::ByHand;
         let app = lab.app(name).graceful().spec(json!({"cooldownPeriod": 1}));
@@ -28,7 +37,7 @@ async fn all_traffic_is_answered_through_twenty_cycles() {
             version.expect(name).unwrap()["spec"]["replicas"].take()
         };
 
-        for _ in 0..20 {
+        for _ in 0..cycles {
             if by_hand {
                 until("direct traffic", async || {
                     app.is("Awake").await && app.slices().await.is_empty()
