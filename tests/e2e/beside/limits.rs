@@ -124,7 +124,15 @@ async fn oversized_dribbled_and_ambiguous_heads_are_refused_and_wake_nothing() {
 #[tokio::test]
 async fn a_released_crowd_does_not_overrun_a_small_accept_queue() {
     let lab = Lab::shared("crowd").await;
-    let app = lab.app("web").env("BACKLOG", 32).blocked().asleep().await;
+    // A pod that asks for no CPU can get none for a tenth of a second while other tests run. The
+    // resolvers cannot tell that from a slow handler, and go on connecting.
+    let app = lab
+        .app("web")
+        .env("BACKLOG", 32)
+        .container(json!({"resources": {"requests": {"cpu": "500m"}}}))
+        .blocked()
+        .asleep()
+        .await;
     let client = net::client(false);
     let crowd: Vec<_> = (0..500)
         .map(|number| tokio::spawn(net::send(client.get(app.url(&format!("/path-{number}"))))))
