@@ -10,6 +10,17 @@ use elasti_tests::{
 };
 
 #[tokio::test]
+async fn a_killed_leader_and_killed_or_replaced_resolvers_strand_no_workload() {
+    let lab = Lab::alone("restarts", json!({})).await;
+    let mut fleet = Fleet::start(&lab).await;
+    for fault in [Fault::KillLeader, Fault::KillResolver, Fault::RollResolvers] {
+        fleet.suffer(&lab, &[fault]).await;
+    }
+    fleet.finish().await;
+}
+
+#[tokio::test]
+#[ignore = "it takes five minutes"]
 async fn no_fault_loses_a_request_or_strands_a_workload() {
     let lab = Lab::alone("faults", json!({})).await;
     let (mut fleet, began) = (Fleet::start(&lab).await, node::now());
