@@ -1,7 +1,7 @@
 //! Faults, under traffic.
 
 use elasti_tests::{
-    faults::{CLUSTER_FAULTS, Fault, SOAK_FAULTS, take_overlapping},
+    faults::{CLUSTER_FAULTS, Fault, SOAK_FAULTS, inflict, take_overlapping},
     fleet::Fleet,
     lab::{HOME, LEASE, OPERATOR, RESOLVER},
     net::metric,
@@ -69,6 +69,19 @@ async fn soak() {
         fleet.suffer(&lab, &faults).await;
     }
     fleet.finish().await;
+}
+
+#[tokio::test]
+async fn the_standby_takes_the_lease_of_a_frozen_leader_and_wakes_a_workload() {
+    let lab = Lab::alone("frozen", json!({})).await;
+    let app = lab.app("web").idle().asleep().await;
+    let frozen_leader = lab.leader().await;
+    let call = async {
+        app.ask().await;
+        assert_ne!(lab.leader().await, frozen_leader);
+    };
+    inflict(&[Fault::FreezeLeader], &lab, Box::pin(call)).await;
+    lab.healthy().await;
 }
 
 #[tokio::test]
