@@ -19,6 +19,7 @@ pub mod lab;
 pub mod manual;
 pub mod net;
 pub mod node;
+pub mod policies;
 pub mod workers;
 
 pub use app::App;

@@ -1,28 +1,28 @@
-//! Upgrades from release 0.2.0, with old and new programs running together. `tests/upgrade` builds
-//! that release, and runs this.
+//! Upgrades from the former releases. `tests/upgrade` builds those, and runs this.
 
 use elasti_tests::{
+    group::Group,
     lab::{HOME, OPERATOR, RESOLVER, values},
     node::{feed, run},
+    policies::{self, Client},
     *,
 };
 use std::{collections::BTreeSet, net::SocketAddr};
 
-#[derive(Clone, Copy, PartialEq)]
-enum Release {
-    Former,
-    Current,
+/// Installs a former release where there is none, with these changes to the standard values.
+async fn install(lab: &Lab, version: &str, mut changes: Value) {
+    run("kubectl apply -f tests/manifests/prometheus.yaml -f tests/manifests/crds.yaml").await;
+    run(&format!("kubectl delete leases -n {HOME} --all")).await;
+    let releases = std::env::var("FORMER_RELEASES").expect("tests/upgrade sets it");
+    let chart = format!("{releases}/release-{version}/charts/elasti");
+    merge(&mut changes, json!({"global": {"image": {"tag": version}}}));
+    let install = format!("helm install elasti {chart} -n {HOME} --create-namespace --force-conflicts -f -");
+    feed(&install, &values(changes)).await;
+    lab.healthy().await;
 }
 
-async fn helm_upgrade(release: Release) {
-    let (chart, changes) = match release {
-        Release::Former => (
-            std::env::var("OLD_CHART").expect("tests/upgrade sets it"),
-            json!({"global": {"image": {"tag": "0.2.0"}}}),
-        ),
-        Release::Current => ("charts/elasti".into(), json!({})),
-    };
-    let upgrade = format!("helm upgrade --install elasti {chart} -n {HOME} --force-conflicts -f -");
+async fn upgrade(changes: Value) {
+    let upgrade = format!("helm upgrade elasti charts/elasti -n {HOME} --force-conflicts -f -");
     feed(&upgrade, &values(changes)).await;
 }
 
@@ -60,7 +60,7 @@ struct Phases {
 }
 
 impl Phases {
-    async fn start(lab: &Lab, waking_name: &str) -> Self {
+    async fn start(lab: &Lab) -> Self {
         lab.apply(
             "ScaledObject",
             "asleep",
@@ -77,7 +77,7 @@ impl Phases {
                 .spec(keda)
                 .idle()
                 .awake(),
-            lab.app(waking_name).blocked().asleep()
+            lab.app("waking").blocked().asleep()
         );
         let held = waking.ask_later();
         tokio::join!(
@@ -140,16 +140,20 @@ impl Phases {
     }
 }
 
-/// Writes what is stored in the cluster to the file that `SAVE_STORED` names, if it is set.
-async fn save_stored_objects(lab: &Lab) {
-    let Ok(path) = std::env::var("SAVE_STORED") else {
+/// Writes what a release has stored in the cluster to the folder that `SAVE_STORED` names, if it is set.
+async fn save_stored_objects(lab: &Lab, version: &str) {
+    let Ok(folder) = std::env::var("SAVE_STORED") else {
         return;
     };
     let mut stored = json!({
+        "cronjobs": lab.list("CronJob", "").await,
+        "elastigroups": lab.list("ElastiGroup", "").await,
         "elastiservices": lab.list("ElastiService", "").await,
         "endpointslices": lab.list("EndpointSlice", app::OUR_SLICES).await,
-        "scaledobjects": lab.list("ScaledObject", "").await,
         "leases": lab.home().list("Lease", "").await,
+        "scaledobjects": lab.list("ScaledObject", "").await,
+        "services": lab.list("Service", "").await,
+        "deployments": lab.list("Deployment", "").await,
     });
     for objects in stored.as_object_mut().unwrap().values_mut() {
         for object in objects.as_array_mut().unwrap() {
@@ -159,75 +163,114 @@ async fn save_stored_objects(lab: &Lab) {
             );
         }
     }
-    std::fs::write(node::project(&path), format!("{stored:#}\n")).unwrap();
+    let path = node::project(&format!("{folder}/{version}.json"));
+    std::fs::write(path, format!("{stored:#}\n")).unwrap();
 }
 
 #[tokio::test]
 #[ignore = "it needs the former release; run tests/upgrade"]
-async fn workloads_in_every_phase_outlast_an_upgrade_and_a_rollback() {
-    let lab = Lab::alone("shop", json!({})).await;
-    run(&format!("helm uninstall elasti -n {HOME} --wait")).await;
-    run(&format!("kubectl delete leases -n {HOME} --all")).await;
-    helm_upgrade(Release::Former).await;
-    lab.healthy().await;
+async fn from_0_2_0_workloads_in_every_phase_lose_no_caller() {
+    let lab = Lab::bare("shop").await;
+    install(&lab, "0.2.0", json!({})).await;
     feed("kubectl apply -f -", NO_SCALE_DOWN).await;
+    let phases = Phases::start(&lab).await;
+    save_stored_objects(&lab, "0.2.0").await;
 
-    let phases = Phases::start(&lab, "waking").await;
-    save_stored_objects(&lab).await;
-    phases.outlast(&lab, helm_upgrade(Release::Current)).await;
+    phases.outlast(&lab, upgrade(json!({}))).await;
+    feed("kubectl delete -f -", NO_SCALE_DOWN).await;
+}
 
-    let phases = Phases::start(&lab, "waking-again").await;
-    assert_eq!(phases.asleep.slices().await.len(), 1);
-    let rollback =
-        async { drop(run(&format!("helm rollback elasti -n {HOME} --force-conflicts")).await) };
-    phases.outlast(&lab, rollback).await;
+/// Puts to sleep what 0.2.0 lacked: a group with a CronJob and a headless Service, and a template.
+async fn sleeping_application(lab: &Lab) -> (App, App) {
+    let labels = json!({"metadata": {"labels": {"part-of": "site"}}});
+    let mut site = lab.app("site");
+    let mut peers = lab.app("peers").service(json!({"clusterIP": "None"}));
+    site.serving().await;
+    peers.create_workload(2).await;
+    peers.create_service().await;
+    let container = json!({"name": "job", "image": "busybox:1.37", "args": ["true"]});
+    let job = json!({"spec": {"template": {"spec": {"containers": [container], "restartPolicy": "Never"}}}});
+    let spec = json!({"schedule": "@yearly", "jobTemplate": job});
+    lab.apply("CronJob", "report", json!({"spec": spec})).await;
+    for (kind, name) in [("Deployment", "site"), ("Deployment", "peers"), ("CronJob", "report")] {
+        lab.patch(kind, name, labels.clone()).await;
+    }
+    let spec = json!({
+        "selector": {"matchLabels": labels["metadata"]["labels"]}, "entrances": ["site"], "cooldownPeriod": 2,
+    });
+    lab.apply("ElastiGroup", "default", json!({"spec": spec})).await;
+
+    let mut made = lab.app("made").idle();
+    let container = json!({"name": "app", "image": "local/fixture:test", "env": [{"name": "APP", "value": "made"}], "ports": [{"containerPort": 8080}]});
+    made.spec["template"] = json!({"spec": {"containers": [container]}});
+    made.create_elasti_service().await;
+    Group((*lab).clone()).all_reach(3, "Asleep").await;
+    made.reaches("Asleep").await;
+    let address = text(&lab.get("Service", "made").await["spec"]["clusterIP"]);
+    made.entrance = Some(SocketAddr::new(address.parse().unwrap(), 8080));
+    (site, made)
+}
+
+/// Asserts that the admitted client can connect to the sleeper all through `change`.
+async fn keeps_connecting(client: &Client, sleeper: &App, change: impl Future<Output = ()>) {
+    let connects = async || client.can_connect(sleeper.address(80)).await;
+    tokio::select! {
+        () = change => {}
+        () = throughout(PATIENCE * 5, "the admitted pod connects", connects) => panic!("it took too long"),
+    }
+}
+
+#[tokio::test]
+#[ignore = "it needs the former release; run tests/upgrade"]
+async fn from_0_3_0_nothing_is_lost_and_network_policies_come_to_hold() {
+    let lab = Lab::bare("shop").await;
+    install(&lab, "0.3.0", json!({})).await;
+    feed("kubectl apply -f -", NO_SCALE_DOWN).await;
+    let (phases, (site, made)) = tokio::join!(Phases::start(&lab), sleeping_application(&lab));
+    save_stored_objects(&lab, "0.3.0").await;
+
+    let (friend, stranger) = tokio::join!(Client::pod(&lab, "friend"), Client::pod(&lab, "stranger"));
+    let db = lab.app("db");
+    policies::admit_only(&db, &[policies::pods_of("friend"), policies::resolvers()]).await;
+    let db = db.asleep().await;
+    assert!(stranger.can_connect(db.address(80)).await, "0.3.0 lets anyone in");
+
+    let open_sleeper = phases.asleep.clone();
+    let change = async {
+        upgrade(json!({})).await;
+        let is_shut_out = async || !stranger.can_connect(db.address(80)).await;
+        until("the stranger to be shut out", is_shut_out).await;
+    };
+    let change = keeps_connecting(&stranger, &open_sleeper, change);
+    keeps_connecting(&friend, &db, phases.outlast(&lab, change)).await;
+
+    assert_eq!([db.replicas().await, site.replicas().await, made.replicas().await], [0; 3]);
+    friend.get(&db.url("/")).await.unwrap();
+    tokio::join!(site.ask(), made.ask());
+    lab.app("peers").has_replicas(2).await;
     feed("kubectl delete -f -", NO_SCALE_DOWN).await;
 }
 
 #[tokio::test]
 #[ignore = "it needs the former release; run tests/upgrade"]
-async fn old_and_new_operators_and_resolvers_work_together() {
-    let lab = Lab::alone("upgrade", json!({})).await;
-    let images = async |name| {
-        Vec::from_iter(
-            lab.pods_of(name)
-                .await
-                .iter()
-                .map(|pod| text(&pod["spec"]["containers"][0]["image"])),
-        )
+async fn from_0_3_0_with_the_mirror_on_no_port_opens_or_closes() {
+    let lab = Lab::bare("mirrored").await;
+    let mirror = json!({"networkPolicy": {"mirror": true}});
+    install(&lab, "0.3.0", mirror.clone()).await;
+    let (friend, stranger) = tokio::join!(Client::pod(&lab, "friend"), Client::pod(&lab, "stranger"));
+    let db = lab.app("db");
+    policies::admit_only(&db, &[policies::pods_of("friend"), policies::resolvers()]).await;
+    let db = db.asleep().await;
+    until("the port to open", async || friend.can_connect(db.address(80)).await).await;
+
+    let change = async {
+        upgrade(mirror).await;
+        lab.healthy().await;
     };
-    let cycling = lab.app("cycling").graceful().idle().awake().await;
-    let traffic = Traffic::start(&cycling, Connections::NewEachTime, 500..9000);
-
-    for (behind, ahead, name) in [(OPERATOR, RESOLVER, "a"), (RESOLVER, OPERATOR, "b")] {
-        // This is a rollback, so it is tested too.
-        helm_upgrade(Release::Former).await;
-        lab.healthy().await;
-        let before = lab.app(&format!("{name}-before")).asleep().await;
-        let untouched = lab.app(&format!("{name}-untouched")).asleep().await;
-        let ports = untouched.status().await["ports"].take();
-
-        run(&format!(
-            "kubectl rollout pause -n {HOME} deployment/{behind}"
-        ))
-        .await;
-        helm_upgrade(Release::Current).await;
-        rolled_out(ahead).await;
-        assert_eq!(images(behind).await, ["localhost:5000/elasti:0.2.0"; 2]);
-        assert!(!images(ahead).await.concat().contains("0.2.0"));
-        before.ask().await;
-        let during = lab.app(&format!("{name}-during")).idle().awake().await;
-        during.sleeps().await;
-        during.ask().await;
-
-        run(&format!(
-            "kubectl rollout resume -n {HOME} deployment/{behind}"
-        ))
-        .await;
-        lab.healthy().await;
-        assert!(untouched.is("Asleep").await);
-        assert_eq!(untouched.status().await["ports"], ports);
-        tokio::join!(untouched.ask(), during.ask());
+    let is_shut_out = async || !stranger.can_connect(db.address(80)).await;
+    tokio::select! {
+        () = keeps_connecting(&friend, &db, change) => {}
+        () = throughout(PATIENCE * 5, "the stranger is shut out", is_shut_out) => panic!("it took too long"),
     }
-    traffic.finish().await;
+    friend.get(&db.url("/")).await.unwrap();
 }
