@@ -39,7 +39,7 @@ install() {
   local work package verb=create
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-    buildah conntrack curl iproute2 iptables libseccomp2 nftables openssl >/dev/null
+    buildah conntrack curl iproute2 iptables libseccomp2 nftables openssl python3 >/dev/null
   [[ ! -d $CLUSTER_TOOLS/conda-meta ]] || verb=install
   "$(find_conda)" "$verb" -q -y -p "$CLUSTER_TOOLS" -c conda-forge \
     "kubernetes-server=$KUBERNETES_VERSION" "kubernetes-client=$KUBERNETES_VERSION" kubernetes-helm coredns

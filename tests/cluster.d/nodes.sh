@@ -57,6 +57,7 @@ run_node() {
     --volume-plugin-dir "$PWD/plugins" --hostname-override "$name" --node-ip "$(node_ips "$1")"
   keep kube-proxy --kubeconfig "$KUBECONFIG" --hostname-override "$name" --cluster-cidr "$ALL_PODS" \
     --proxy-mode "$CLUSTER_PROXY" --conntrack-max-per-core 0
+  [[ $CLUSTER_POLICIES == ignored ]] || keep python3 "$SELF.d/policies.py" "https://$CONTROL_IP:6443"
   exec catatonit -P
 }
 
