@@ -263,6 +263,18 @@ spec:
                       requirements are ANDed.
                     type: object
                 type: object
+              sleep:
+                description: What a sleep may cost, for every member.
+                nullable: true
+                properties:
+                  discardData:
+                    description: |-
+                      True accepts that a sleep deletes the workload's volume claims, or empties a store that has no persistent
+                      volume. False keeps such a workload up. If it is absent, a group keeps both kinds up, and an ElastiService that
+                      you have written keeps up only the first.
+                    nullable: true
+                    type: boolean
+                type: object
               startFirst:
                 description: >-
                   Workloads, such as db or statefulset/db, that must be ready before the rest
@@ -272,9 +284,9 @@ spec:
                 maxItems: 8
                 type: array
               triggers:
-                description: >-
-                  What says that an entrance is idle. Absent means connections where the node
-                  agent runs, and otherwise traffic.
+                description: |-
+                  What says that an entrance is idle. Absent means connections where the node agent runs. Without the
+                  agent, a group that names none stays awake.
                 items:
                   description: One source of evidence that the workload is idle or busy.
                   properties:

@@ -332,6 +332,18 @@ spec:
                   The Service, in this namespace, whose connections wake the workload. It is never edited, unless it is made from
                   the template. A worker or a CronJob has none.
                 type: string
+              sleep:
+                description: What a sleep may cost.
+                nullable: true
+                properties:
+                  discardData:
+                    description: |-
+                      True accepts that a sleep deletes the workload's volume claims, or empties a store that has no persistent
+                      volume. False keeps such a workload up. If it is absent, a group keeps both kinds up, and an ElastiService that
+                      you have written keeps up only the first.
+                    nullable: true
+                    type: boolean
+                type: object
               template:
                 description: |-
                   A pod template, as a Deployment has. Elasti then creates the Deployment and the Service, and keeps them as it

@@ -5,6 +5,7 @@ mod connections;
 use crate::fatal::Fatal;
 use bytes::Bytes;
 use connections::Connections;
+use elasti_watch::task::Task;
 use futures_util::{
     StreamExt,
     stream::{self, LocalBoxStream},
@@ -19,8 +20,8 @@ use hyper::{
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::SockRef;
-use std::{convert::Infallible, net::SocketAddr, time::Duration};
-use tokio::{net::TcpListener, task::spawn_local};
+use std::{convert::Infallible, net::SocketAddr, rc::Rc, time::Duration};
+use tokio::net::TcpListener;
 
 /// The size asked for each connection's send buffer.
 const SOCKET_BYTES: usize = 16 << 10;
@@ -47,42 +48,49 @@ pub async fn bind(address: &str) -> Result<TcpListener, Fatal> {
     })
 }
 
-/// Answers requests in the background.
+/// Answers requests in the background, until the result is dropped.
+#[must_use]
 pub fn serve(
     listener: TcpListener,
     answer: impl AsyncFn(Request<Incoming>, SocketAddr) -> Response + Clone + 'static,
-) {
-    spawn_local(async move {
-        let mut connections = Connections::default();
-        loop {
-            let Ok((socket, peer)) = listener.accept().await else {
-                tokio::time::sleep(Duration::from_millis(50)).await;
-                continue;
-            };
-            // Left to itself, the kernel would keep megabytes for a peer that does not read.
-            let options = SockRef::from(&socket);
-            let _ = options
-                .set_recv_buffer_size(SOCKET_BYTES / 4)
-                .and(options.set_send_buffer_size(SOCKET_BYTES));
+) -> Task {
+    let listener = Rc::new(listener);
+    Task::supervised("admin", move |_| accept(listener.clone(), answer.clone()))
+}
 
-            let answer = answer.clone();
-            connections.start(peer.ip(), async move |is_protected| {
-                let service = service_fn(|request| async {
-                    let response = answer(request, peer).await;
-                    is_protected.set(response.extensions().get::<Protected>().is_some());
-                    Ok::<_, Infallible>(response)
-                });
-                let mut server = http1::Builder::new();
-                server
-                    .timer(TokioTimer::new())
-                    .header_read_timeout(HEAD_TIME)
-                    .max_buf_size(16 << 10);
-                let _ = server.serve_connection(TokioIo::new(socket), service).await;
+async fn accept(
+    listener: Rc<TcpListener>,
+    answer: impl AsyncFn(Request<Incoming>, SocketAddr) -> Response + Clone + 'static,
+) {
+    let mut connections = Connections::default();
+    loop {
+        let Ok((socket, peer)) = listener.accept().await else {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            continue;
+        };
+        // Left to itself, the kernel would keep megabytes for a peer that does not read.
+        let options = SockRef::from(&socket);
+        let _ = options
+            .set_recv_buffer_size(SOCKET_BYTES / 4)
+            .and(options.set_send_buffer_size(SOCKET_BYTES));
+
+        let answer = answer.clone();
+        connections.start(peer.ip(), async move |is_protected| {
+            let service = service_fn(|request| async {
+                let response = answer(request, peer).await;
+                is_protected.set(response.extensions().get::<Protected>().is_some());
+                Ok::<_, Infallible>(response)
             });
-            // A request that has arrived is answered before a flood can push its connection out.
-            tokio::task::yield_now().await;
-        }
-    });
+            let mut server = http1::Builder::new();
+            server
+                .timer(TokioTimer::new())
+                .header_read_timeout(HEAD_TIME)
+                .max_buf_size(16 << 10);
+            let _ = server.serve_connection(TokioIo::new(socket), service).await;
+        });
+        // A request that has arrived is answered before a flood can push its connection out.
+        tokio::task::yield_now().await;
+    }
 }
 
 /// The routes that every admin port has. `unready` is why the process should get no traffic yet.

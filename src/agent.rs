@@ -57,7 +57,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
 
     let agent = Rc::new(agent);
     let listener = admin::bind(&format!(":{}", flags.port)).await?;
-    admin::serve(listener, async move |request, _| {
+    let _server = admin::serve(listener, async move |request, _| {
         answer(&agent, &request).await
     });
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespaces = ?scope.namespaces, "the agent has started");

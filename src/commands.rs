@@ -13,6 +13,7 @@ mod output;
 mod resolver_access;
 mod review;
 pub mod run;
+mod safe_defaults;
 pub mod savings;
 mod session;
 pub mod status;

@@ -5,7 +5,7 @@ use clap::Args;
 use elasti_watch::{CacheBudget, Scope};
 use kube::{
     Client, Config,
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{AuthInfo, KubeConfigOptions, Kubeconfig},
 };
 use std::{error::Error, path::PathBuf, rc::Rc};
 
@@ -26,7 +26,17 @@ pub struct ClusterFlags {
 impl ClusterFlags {
     /// A client with connections of its own.
     pub async fn client(&self) -> Result<Client, Fatal> {
-        let client = self.try_client().await;
+        self.connect(|_| ()).await
+    }
+
+    /// One that has no credentials.
+    pub async fn anonymous_client(&self) -> Result<Client, Fatal> {
+        self.connect(|config| config.auth_info = AuthInfo::default())
+            .await
+    }
+
+    async fn connect(&self, adjust: fn(&mut Config)) -> Result<Client, Fatal> {
+        let client = self.try_connect(adjust).await;
         client.map_err(|error| {
             Fatal(format!(
                 "cannot find a cluster; check KUBECONFIG and the context: {error}"
@@ -34,7 +44,7 @@ impl ClusterFlags {
         })
     }
 
-    async fn try_client(&self) -> Result<Client, Box<dyn Error>> {
+    async fn try_connect(&self, adjust: fn(&mut Config)) -> Result<Client, Box<dyn Error>> {
         let options = KubeConfigOptions {
             context: self.context.clone(),
             ..KubeConfigOptions::default()
@@ -48,6 +58,7 @@ impl ClusterFlags {
         };
         // The client's own retries would outlast every deadline of ours.
         config.default_retry = false;
+        adjust(&mut config);
         Ok(Client::try_from(config)?)
     }
 }

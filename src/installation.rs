@@ -101,12 +101,10 @@ impl Installation {
             .unwrap_or_default()
     }
 
-    /// Whether it is Elasti's. Both charts give the Deployment the same name, but only our program
-    /// has subcommands.
+    /// Whether it is Elasti's. Both charts give the Deployment the same name.
     pub fn is_ours(&self) -> bool {
-        self.arguments()
-            .first()
-            .is_some_and(|first| first == "operator")
+        self.container()
+            .is_some_and(|container| runs_subcommand(container, "operator"))
     }
 
     /// One of its environment variables.
@@ -215,4 +213,14 @@ impl Installation {
             self.namespace, self.name
         )))
     }
+}
+
+/// Whether a container runs one of our subcommands. KubeElasti's programs have none.
+pub fn runs_subcommand(container: &Container, subcommand: &str) -> bool {
+    container
+        .args
+        .iter()
+        .flatten()
+        .next()
+        .is_some_and(|first| first == subcommand)
 }

@@ -3,6 +3,7 @@
 mod flags;
 mod readiness;
 mod routes;
+mod wake_access;
 
 pub use flags::Flags;
 
@@ -15,8 +16,9 @@ use crate::{
 };
 use elasti_actors::{Operator, Term};
 use routes::Routes;
-use std::{rc::Rc, time::Duration};
+use std::{net::SocketAddr, rc::Rc, time::Duration};
 use tokio::time::timeout;
+use wake_access::WakeAccess;
 
 /// How long a stopping operator waits for the writes that it has sent.
 const LAST_WRITES_TIME: Duration = Duration::from_secs(5);
@@ -47,6 +49,10 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
             flags.pod_name.clone(),
         )
     });
+    let wake_access = WakeAccess {
+        anonymous: cluster.anonymous_client().await?,
+        resolver_service: config.resolver_service.clone(),
+    };
     let term = Term::default();
     let operator = Operator::start(scope.clone(), wake_client, config, &term)
         .map_err(|error| Fatal(error.to_string()))?;
@@ -55,12 +61,13 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
         watches: operator.watches().clone(),
         client,
         checker: operator.checker(),
+        wake_access,
     });
+    let mut servers = Vec::new();
     for address in flags.admin_addresses() {
         let routes = routes.clone();
-        admin::serve(admin::bind(&address).await?, async move |request, peer| {
-            routes.answer(request, peer.ip()).await
-        });
+        let answer = async move |request, peer: SocketAddr| routes.answer(request, peer.ip()).await;
+        servers.push(admin::serve(admin::bind(&address).await?, answer));
     }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespaces = ?scope.namespaces, "the operator has started");
 

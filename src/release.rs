@@ -1,8 +1,10 @@
 //! `elasti release`: stops the operator, and runs its actors here until they have handed every
 //! workload back.
 
-mod dropped_namespaces;
+mod dropped;
+mod kept;
 mod manifest_guard;
+mod templates;
 
 use crate::{
     connect::{self, ClusterFlags},
@@ -14,8 +16,9 @@ use crate::{
 use clap::Args;
 use elasti_actors::{Config, Operator, Recipe, Term};
 use elasti_crds::duration;
-use elasti_watch::{CacheBudget, ResolverPlacement, Watches};
-use std::time::Duration;
+use elasti_watch::{CacheBudget, ElastiService, Key, ResolverPlacement, Watches};
+use kept::Kept;
+use std::{collections::BTreeSet, rc::Rc, time::Duration};
 use tokio::time::{Instant, sleep, timeout};
 
 /// How long the answers to the last writes are waited for.
@@ -26,44 +29,39 @@ const LAST_WRITES_TIME: Duration = Duration::from_secs(5);
 pub struct Flags {
     #[command(flatten)]
     installation: installation::Flags,
-    /// Leave these namespaces as they are, separated by commas. The chart runs this before it stops serving the rest
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    except: Option<Vec<String>>,
+    #[command(flatten)]
+    kept: Kept,
 }
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
     let installation = Installation::find(cluster, &flags.installation).await?;
-    match &flags.except {
+    if !flags.kept.is_given() {
+        let served = served_namespaces(&installation, &flags.installation)?;
+        release(&installation, served, config(&installation)).await?;
+        manifest_guard::lift(&installation).await
+    } else if installation.is_ours() {
+        release_dropped(&installation, &flags.kept).await
+    } else {
         // Only Elasti can have left anything for us to hand back.
-        Some(_) if !installation.is_ours() => Ok(()),
-        Some(kept) => release_all_but(&installation, &flags, kept).await,
-        None => {
-            let served = served_namespaces(&installation, &flags.installation)?;
-            release(&installation, served, config(&installation)).await?;
-            manifest_guard::lift(&installation).await
-        }
+        Ok(())
     }
 }
 
-/// The other namespaces have no operator while this one is stopped. So the running one first wakes
+fn is_managed(object: &ElastiService) -> bool {
+    object.our_finalizer.is_some() || object.status.managed.is_some()
+}
+
+/// The other workloads have no operator while this one is stopped. So the running one first wakes
 /// what has to be handed back, and is started again if that fails.
-async fn release_all_but(
-    installation: &Installation,
-    flags: &Flags,
-    kept: &[String],
-) -> Result<(), Fatal> {
-    let served = served_namespaces(installation, &flags.installation)?;
-    let dropped = dropped_namespaces::wake(installation, served, kept).await?;
+async fn release_dropped(installation: &Installation, kept: &Kept) -> Result<(), Fatal> {
+    let (served, mut config) = (installation.served_namespaces(), config(installation));
+    let dropped = dropped::wake(installation, served, &config.recipes, kept).await?;
     if dropped.is_empty() {
-        eprintln!("No workload is managed outside {}.", kept.join(", "));
+        eprintln!("Every managed workload stays managed.");
         return Ok(());
     }
-
-    let config = Config {
-        ignored_namespace: Some(installation.namespace.clone()),
-        ..config(installation)
-    };
-    let outcome = release(installation, &dropped.join(","), config).await;
+    config.only = Some(Rc::new(dropped));
+    let outcome = release(installation, served, config).await;
     if outcome.is_err() && installation.restart_operator().await.is_ok() {
         eprintln!("The operator has been started again.");
     }
@@ -85,7 +83,7 @@ async fn release(
         namespace,
         CacheBudget::unlimited(),
     );
-    let ignored_namespace = config.ignored_namespace.clone();
+    let only = config.only.clone();
     let term = Term::default();
     let operator = Operator::start(scope, client.clone(), config, &term)
         .map_err(|error| Fatal(error.to_string()))?;
@@ -105,13 +103,26 @@ async fn release(
     };
     let outcome = tokio::select! {
         error = lead => Err(error),
-        outcome = await_release(&watches, ignored_namespace.as_deref(), installation.deadline) => outcome,
+        outcome = await_release(&watches, only.as_deref(), installation.deadline) => outcome,
     };
     let has_stopped_writing = timeout(LAST_WRITES_TIME, term.finish()).await.is_ok();
     if let Some(election) = election.filter(|_| has_stopped_writing) {
         election.resign().await;
     }
-    outcome
+    outcome?;
+
+    for (key, object) in watches.elasti_services.all() {
+        if object.status.has_template && only.as_ref().is_none_or(|only| only.contains(&key)) {
+            match templates::untie(client, &key, &object.uid).await {
+                // Helm leaves the CRDs in place, and its hook lacks the right while templates are off.
+                Err(error) if !manifest_guard::exists(installation) => {
+                    eprintln!("warning: {error}")
+                }
+                outcome => outcome?,
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The namespaces that the installation serves, separated by commas. An empty list means all.
@@ -167,15 +178,14 @@ fn config(installation: &Installation) -> Config {
 
 async fn await_release(
     watches: &Watches,
-    ignored_namespace: Option<&str>,
+    only: Option<&BTreeSet<Key>>,
     deadline: Instant,
 ) -> Result<(), Fatal> {
     let mut last_count = 0;
     loop {
         let mut left = watches.elasti_services.all();
         left.retain(|(key, object)| {
-            let is_managed = object.our_finalizer.is_some() || object.status.managed.is_some();
-            is_managed && Some(key.namespace()) != ignored_namespace
+            is_managed(object) && only.is_none_or(|only| only.contains(key))
         });
         if watches.elasti_services.kind_is_unknown() || (watches.is_synced() && left.is_empty()) {
             eprintln!(

@@ -32,13 +32,9 @@ pub struct Flags {
     /// The operator's namespace [default: the pod's]
     #[arg(long, env = "ELASTI_OPERATOR_NAMESPACE")]
     operator_namespace: Option<String>,
-    /// The Service that selects the operators
-    #[arg(
-        long,
-        env = "ELASTI_OPERATOR_SERVICE_NAME",
-        default_value = "elasti-operator-controller-service"
-    )]
-    operator_service: String,
+    /// Accepted, with no effect.
+    #[arg(long = "operator-service", hide = true)]
+    _ignored: Option<String>,
     /// The held callers that each namespace can count on
     #[arg(long, env = "SHARE_HELD_CALLERS", default_value_t = 128)]
     share_held_callers: usize,
@@ -75,7 +71,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
         hold_timeout: Duration::from_secs(flags.req_timeout.max(1).into()),
         max_held: flags.queue_size as usize + flags.max_queue_concurrency as usize,
         held_share: flags.share_held_callers,
-        operator_service: Key::new(home, &flags.operator_service),
+        operator_namespace: home.into(),
         memory_limit: flags.memory_limit,
         file_limit: raise_file_limit(),
         private_services: flags.private_services,
@@ -88,15 +84,15 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
 
     let reporter = resolver.reporter();
     let listener = admin::bind(&format!(":{}", flags.port)).await?;
-    admin::serve(listener, async move |request, peer| {
+    let mut servers = vec![admin::serve(listener, async move |request, peer| {
         answer(&reporter, &request, peer.ip())
-    });
+    })];
     if let Some(port) = flags.health_port {
         let reporter = resolver.reporter();
-        admin::serve(
+        servers.push(admin::serve(
             admin::bind(&format!(":{port}")).await?,
             async move |request, _| admin::health(request.uri().path(), reporter.why_unready()),
-        );
+        ));
     }
     tracing::info!(version = env!("CARGO_PKG_VERSION"), namespaces = ?scope.namespaces, "the resolver has started");
 
@@ -108,7 +104,7 @@ fn answer(reporter: &Reporter, request: &Request<Incoming>, peer: IpAddr) -> Res
     let uri = request.uri();
     let token = admin::bearer_token(request);
     match uri.path() {
-        "/state" if reporter.is_operator(peer, token) => {
+        "/state" if token.is_some_and(|token| reporter.is_leader(token)) => {
             let mut response = admin::streamed("application/x-ndjson", reporter.state_stream(peer));
             response.extensions_mut().insert(admin::Protected);
             response

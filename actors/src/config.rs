@@ -4,7 +4,9 @@ use crate::recipe::Recipe;
 use elasti_core::share::Pool;
 use elasti_crds::ElastiGroupSpec;
 use elasti_watch::{CacheBudget, Key, Overhead, ResolverPlacement};
-use std::{net::IpAddr, ops::RangeInclusive, path::PathBuf, rc::Rc, time::Duration};
+use std::{
+    collections::BTreeSet, net::IpAddr, ops::RangeInclusive, path::PathBuf, rc::Rc, time::Duration,
+};
 
 /// The process itself: its code, its connections, and the objects that it is decoding.
 const PROCESS_BYTES: usize = 28 << 20;
@@ -50,6 +52,8 @@ pub struct Config {
     pub private_services: bool,
     /// How to put to sleep the kinds of workload that another operator owns.
     pub recipes: Vec<Recipe>,
+    /// Whether the operator has the right to suspend CronJobs, so that groups take them.
+    pub cron_jobs: bool,
     /// What the group for a namespace's label has besides its cooldown.
     pub group_defaults: ElastiGroupSpec,
     /// The Prometheus trigger's defaults and limits.
@@ -64,14 +68,14 @@ pub struct Config {
     pub memory_limit: Option<usize>,
     /// What each namespace can count on.
     pub shares: Shares,
-    /// The NetworkPolicy that selects the resolvers, if workloads' policies are to be mirrored.
+    /// The base NetworkPolicy for the resolvers, if workloads' policies are to be mirrored.
     pub mirror_policy: Option<String>,
     /// The admission policy that guards `spec.template`, if templates are to be run.
     pub template_policy: Option<String>,
     /// Whether to hand every workload back, as if each ElastiService were being deleted.
     pub releasing: bool,
-    /// A namespace that is watched only for its resolvers, and whose ElastiServices are left alone.
-    pub ignored_namespace: Option<String>,
+    /// The only ElastiServices to act on, if not all.
+    pub only: Option<Rc<BTreeSet<Key>>>,
 }
 
 impl Config {
@@ -93,6 +97,7 @@ impl Config {
             target_ref: true,
             private_services: false,
             recipes: Vec::new(),
+            cron_jobs: true,
             group_defaults: ElastiGroupSpec::default(),
             prometheus: PrometheusConfig::default(),
             verify_kubelet: true,
@@ -103,7 +108,7 @@ impl Config {
             mirror_policy: None,
             template_policy: None,
             releasing: false,
-            ignored_namespace: None,
+            only: None,
         }
     }
 

@@ -21,7 +21,7 @@ mod status;
 mod view;
 mod writes;
 
-pub use preview::preview;
+pub use preview::{Preview, preview};
 
 use crate::service::Dependencies;
 use elasti_watch::{Scope, task::Task};
@@ -36,7 +36,10 @@ pub(crate) fn start(dependencies: &Rc<Dependencies>, scope: Scope) -> Vec<Task> 
     if scope.namespaces.is_empty() {
         tasks.push(enrolment::start(dependencies.clone(), &scope));
     }
-    let kinds = Rc::new(Kinds::new(&dependencies.config.recipes));
+    let kinds = Rc::new(Kinds::new(
+        &dependencies.config.recipes,
+        dependencies.config.cron_jobs,
+    ));
     let dependencies = dependencies.clone();
     tasks.push(Task::supervised("groups", move |_| {
         GroupRegistry::run(dependencies.clone(), scope.clone(), kinds.clone())

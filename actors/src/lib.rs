@@ -42,11 +42,12 @@ mod trigger;
 
 pub use checker::Checker;
 pub use config::{AgentConfig, Config, PrometheusConfig, SetupError, Shares};
-pub use elasti_core::{KeepAwake, Reason, headless::DNS_CACHE_TIME};
+pub use elasti_core::{KeepAwake, Reason, data::DataRisk, headless::DNS_CACHE_TIME};
 pub use enabled_period::{NextPeriod, next_period};
-pub use group::preview as preview_group;
+pub use group::{Preview, preview as preview_group};
 pub use metrics::per_service::scrape as service_metrics;
 pub use mirror::translate as network_policy;
+pub use names::is_builtin;
 pub use next_sleep::next_sleep;
 pub use operator::Operator;
 pub use recipe::Recipe;

@@ -35,6 +35,11 @@ pub(crate) fn builtin_kind(target: &ScaleTargetRef) -> Option<&'static BuiltinKi
         .find(|builtin| builtin.api_version == target.api_version && builtin.kind == target.kind)
 }
 
+/// Whether a workload is a Deployment, a StatefulSet or a Rollout.
+pub fn is_builtin(target: &ScaleTargetRef) -> bool {
+    builtin_kind(target).is_some()
+}
+
 pub(crate) fn is_deployment(target: &ScaleTargetRef) -> bool {
     builtin_kind(target).is_some_and(|builtin| builtin.kind == "Deployment")
 }

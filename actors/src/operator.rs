@@ -17,11 +17,11 @@ use crate::{
     service::{Dependencies, LatencyClient},
     template::Admission,
     term::Term,
-    trigger::TriggerClients,
+    trigger::{Reach, TriggerClients},
 };
 use actix::AsyncContext;
 use elasti_watch::{
-    ElastiGroup, KindWatch, PodLookups, Scope, TerminatingNamespaces, Watches, WorkloadDetail,
+    ElastiGroup, KindWatch, NetworkPolicy, PodLookups, Scope, TerminatingNamespaces, Watches,
     task::run_isolated,
 };
 use kube::Client;
@@ -49,6 +49,7 @@ pub struct Operator {
     triggers: Rc<TriggerClients>,
     watches: Watches,
     groups: KindWatch<ElastiGroup>,
+    policies: Rc<KindWatch<NetworkPolicy>>,
     namespaces: TerminatingNamespaces,
     kinds: KindWatches,
     /// The watches on workloads that a standby keeps open.
@@ -85,10 +86,7 @@ impl Operator {
         } = surroundings;
         LazyLock::force(&METRICS);
         let client = ApiClient::new(scope.client.clone(), term.clone());
-        let detail = match config.mirror_policy {
-            Some(_) => WorkloadDetail::PodIdentity,
-            None => WorkloadDetail::Scale,
-        };
+
         let api = Api {
             wake_client: ApiClient::new(wake_client, term.clone()),
             lanes: Rc::new(Lanes::new(config.shares.api_writes)),
@@ -96,7 +94,10 @@ impl Operator {
             client,
         };
         let (watches, token) = (Watches::start(&scope), new_token());
-        let triggers = TriggerClients::start(&config, &api, &network, &watches.slices, &token)?;
+        let policies = Rc::new(KindWatch::network_policies(&scope));
+        let reach = Reach::new(&scope, &watches, policies.feed().clone(), &config);
+        let triggers =
+            TriggerClients::start(&config, &api, &network, &watches.slices, reach, &token)?;
         Ok(Self {
             triggers: Rc::new(triggers),
             api,
@@ -105,8 +106,9 @@ impl Operator {
             network,
             watches,
             groups: KindWatch::groups(&scope),
+            policies,
             namespaces: TerminatingNamespaces::start(&scope),
-            kinds: KindWatches::new(scope.clone(), detail, &config.recipes),
+            kinds: KindWatches::new(scope.clone(), &config.recipes),
             scope,
             config,
             warm: TargetWatches::default(),
@@ -159,6 +161,7 @@ impl Operator {
             triggers,
             watches,
             groups,
+            policies,
             namespaces,
             kinds,
             warm,
@@ -183,7 +186,8 @@ impl Operator {
                     base: config.resolver_service.sibling(base),
                     watches: watches.clone(),
                     assignments: parts.assignments.feed().clone(),
-                    policies: KindWatch::network_policies(&scope),
+                    policies: policies.clone(),
+                    settle_time: config.settle,
                 };
                 mirror::start(inputs, api.client.clone())
             })
@@ -211,8 +215,16 @@ impl Operator {
             latency_client: LatencyClient::new(network, pod_lookups),
         });
 
+        let ledger = KindWatch::ledger(scope.client.clone(), &dependencies.config.namespace);
         let _groups = (!dependencies.config.releasing).then(|| group::start(&dependencies, scope));
-        let registry = Registry::run(dependencies.clone(), parts, kinds, namespaces, &token);
+        let registry = Registry::run(
+            dependencies.clone(),
+            parts,
+            kinds,
+            namespaces,
+            ledger,
+            &token,
+        );
         let housekeeping = async {
             // By then the registry has taken over the watches that are needed.
             sleep(Duration::from_secs(10)).await;

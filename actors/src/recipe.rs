@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 const NAME: &str = "$name";
 
 /// One entry of the Helm value `sleepRecipes`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Recipe {
     pub(crate) api_version: String,
@@ -57,7 +57,7 @@ impl Recipe {
     }
 
     /// The built-in recipe. A CronJob's pods are found through its Jobs.
-    pub(crate) fn cron_job() -> Self {
+    pub fn cron_job() -> Self {
         Self {
             api_version: "batch/v1".into(),
             kind: "CronJob".into(),
@@ -68,7 +68,8 @@ impl Recipe {
         }
     }
 
-    pub(crate) fn is_for(&self, target: &ScaleTargetRef) -> bool {
+    /// Whether it is for this kind of workload.
+    pub fn is_for(&self, target: &ScaleTargetRef) -> bool {
         self.api_version == target.api_version && self.kind == target.kind
     }
 

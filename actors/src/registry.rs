@@ -25,13 +25,16 @@ use claim::claim;
 use elasti_core::{claims::Claims, share::Places};
 use elasti_crds::{AutoscalerType, ElastiServiceSpec, Managed};
 use elasti_watch::{
-    ChangedKeys, ElastiGroup, ElastiService, Feed, FeedWriter, Key, Listener,
-    TerminatingNamespaces, Watches,
+    ChangedKeys, ElastiGroup, ElastiService, Feed, FeedWriter, Key, KindWatch, LedgerPage,
+    Listener, TerminatingNamespaces, Watches,
 };
 use janitor::Janitor;
 use ledger::Ledger;
 use ports::Ports;
-use std::{collections::HashSet, rc::Rc};
+use std::{
+    collections::{BTreeSet, HashSet},
+    rc::Rc,
+};
 use supervisor::{Supervisor, SupervisorEvent};
 use tokio::time::Instant;
 
@@ -50,7 +53,8 @@ pub(crate) struct Registry {
     kinds: KindWatches,
     supervisor: Supervisor,
     janitor: Janitor,
-    ignored_namespace: Option<String>,
+    /// The only ElastiServices to act on, if not all.
+    only: Option<Rc<BTreeSet<Key>>>,
     clock: Clock,
     /// Puts a message in this actor's own mailbox.
     listener: Rc<dyn Listener>,
@@ -91,6 +95,7 @@ impl Registry {
         parts: RegistryParts,
         kinds: KindWatches,
         namespaces: TerminatingNamespaces,
+        ledger_watch: KindWatch<LedgerPage>,
         token: &str,
     ) -> impl Future<Output = ()> + use<> {
         let RegistryParts {
@@ -119,6 +124,7 @@ impl Registry {
             dependencies.api.client.clone(),
             config,
             token,
+            ledger_watch,
             listener.clone(),
         );
         let places = config.places();
@@ -131,7 +137,7 @@ impl Registry {
             places: Places::new(places),
             no_room: no_room.into(),
             janitor: Janitor::start(watches.clone(), dependencies.api.client.clone()),
-            ignored_namespace: config.ignored_namespace.clone(),
+            only: config.only.clone(),
             clock: dependencies.clock,
             listener,
             alarm: None,
@@ -175,7 +181,7 @@ impl Registry {
             );
         }
 
-        keys.retain(|key| Some(key.namespace()) != self.ignored_namespace.as_deref());
+        keys.retain(|key| self.only.as_ref().is_none_or(|only| only.contains(key)));
         let mut keys = Vec::from_iter(keys);
         keys.sort_by_cached_key(|key| {
             (

@@ -9,11 +9,13 @@ mod kubelet_summary;
 mod metadata;
 mod prometheus;
 mod prometheus_reply;
+mod reach;
 mod reading;
 mod shared_calls;
 mod traffic;
 
 pub(crate) use connections::{CalledPod, CalledPods, Insiders, SeenCaller};
+pub(crate) use reach::Reach;
 pub(crate) use reading::{MEASURING, Reading};
 pub(crate) use traffic::{MeasuredPods, http_probe};
 
@@ -116,6 +118,7 @@ impl TriggerClients {
         api: &Api,
         network: &Rc<dyn Network>,
         slices: &Rc<Feed<Slice>>,
+        reach: Reach,
         token: &Rc<str>,
     ) -> Result<Self, SetupError> {
         let agents = |agent| Agents::new(agent, slices.clone(), network.clone(), token.clone());
@@ -126,7 +129,7 @@ impl TriggerClients {
                 api: api.client.clone(),
                 lanes: api.lanes.clone(),
             },
-            prometheus: Prometheus::start(&config.prometheus, network.clone())?,
+            prometheus: Prometheus::start(&config.prometheus, network.clone(), reach)?,
             kubelets: Kubelets::start(config, api.client.clone(), network.clone())?,
         })
     }

@@ -64,7 +64,8 @@ hooks:
   takeover: true
   # Before an uninstall, wakes every workload.
   release: true
-  # Before an upgrade or rollback that drops a namespace from allowedNamespaces, wakes the workloads there.
+  # Before an upgrade or rollback, wakes the workloads that it would strand: those in a namespace that it drops from
+  # allowedNamespaces, and those of a kind that it drops from cronJobs, sleepRecipes or extraScaleTargets.
   releaseDropped: true
 
 flowSchema:
@@ -75,9 +76,10 @@ flowSchema:
 networkPolicy:
   # Closes the admin ports to all but Elasti itself and adminPeers.
   enabled: false
-  # Makes each resolver port admit just whom the workload's own NetworkPolicies admit. Otherwise they admit anyone.
-  mirror: false
-  # NetworkPolicy peers that may reach /metrics and /informer/incoming-request, such as your Prometheus.
+  # Makes each resolver port admit just whom the workload's own NetworkPolicies admit. Empty means: on, from when a managed
+  # workload has such a policy. With true, a new installation closes those ports from the start. With false, they admit anyone.
+  mirror: ""
+  # NetworkPolicy peers that may then reach /metrics and /informer/incoming-request, such as your Prometheus.
   adminPeers: []
 
 # What each namespace can count on while others use all that they may. Until then, any namespace may use more.
@@ -93,6 +95,7 @@ shares:
 
 groups:
   # The spec of the ElastiGroup that a namespace's sleep-after label stands for, such as {wake: {waitingPage: true}}.
+  # Without the agent, it has to name a trigger, as in {triggers: [{type: traffic}]}, or those groups stay awake.
   # The label sets its cooldownPeriod. Tenants can read it, so keep credentials out.
   defaults: {}
 
@@ -185,6 +188,7 @@ elastiController:
       # The Prometheus for triggers that name none.
       prometheusTriggerServerAddress: ""
       # The only other servers that triggers may name, as host, host:port or https://host.
+      # If it is empty, they may name those that no NetworkPolicy could keep their namespace's pods from.
       prometheusTriggerAllowedServerAddresses: ""
       # The Authorization header for those servers: its value, or a Secret that holds it.
       prometheusTriggerAuthorizationHeader: ""

@@ -3,7 +3,7 @@
 use crate::{
     mode::Mode,
     rules::ProbeRule,
-    spec::{EnabledPeriod, Trigger, Wake, cooldown_schema},
+    spec::{EnabledPeriod, Sleep, Trigger, Wake, cooldown_schema},
     status::Phase,
 };
 use k8s_openapi::apimachinery::pkg::{
@@ -48,7 +48,8 @@ pub struct ElastiGroupSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8))]
     pub start_first: Vec<String>,
-    /// What says that an entrance is idle. Absent means connections where the node agent runs, and otherwise traffic.
+    /// What says that an entrance is idle. Absent means connections where the node agent runs. Without the
+    /// agent, a group that names none stays awake.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub triggers: Vec<Trigger>,
@@ -64,6 +65,9 @@ pub struct ElastiGroupSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub probe_response: Vec<ProbeRule>,
+    /// What a sleep may cost, for every member.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sleep: Option<Sleep>,
     /// How callers wait for a wake. Here restoreReplicas defaults to true, and each member gets the probe that suits it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wake: Option<Wake>,

@@ -12,9 +12,8 @@ pub const LABEL: &str = "elasti.truefoundry.com/ledger";
 
 /// The Lease with the port cursor. It has [`LABEL`] once the pages are complete.
 ///
-/// Release 0.2.0 keeps its cursor there too, and has no pages. It must write the cursor before it
-/// grants a port, and its write removes the label. So while the label is missing, the statuses are
-/// the only record, and the next operator imports them.
+/// Release 0.2.0 kept its cursor there too, without the label, and had no pages. An operator that
+/// finds it so imports the grants from the statuses, once.
 pub const HEAD: &str = "elasti-port-cursor";
 /// Its annotation that says where the search for a free port goes on.
 pub const NEXT_PORT: &str = "elasti.truefoundry.com/next-port";

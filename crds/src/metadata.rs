@@ -27,7 +27,8 @@ pub const FROM_LABEL: &str = "elasti.truefoundry.com/from-label";
 /// The label of an ElastiService that a group has made. Its value is the group's name.
 pub const GROUP: &str = "elasti.truefoundry.com/group";
 
-/// The label of a workload that no group takes or, if it is false, that one takes although sleep may lose its data.
+/// The label or annotation, on a workload or on its pod template, that keeps it out of every group. If it is false, a
+/// group takes the workload although a sleep loses its data.
 pub const EXCLUDE: &str = "elasti.truefoundry.com/exclude";
 
 /// On a workload that sleeps by a patch, such as a CronJob: the patch is ours to undo.

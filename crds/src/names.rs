@@ -8,6 +8,10 @@ pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 pub const MANAGED_BY_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
 /// Its value on our slices.
 pub const MANAGED_BY: &str = "elasti.truefoundry.com";
+/// The label of our slices that names their namespace. A copy in another one keeps the value.
+pub const NAMESPACE_LABEL: &str = "elasti.truefoundry.com/namespace";
+/// The label that keeps an object out of Velero's backups.
+pub const NO_BACKUP_LABEL: &str = "velero.io/exclude-from-backup";
 /// The label by which Argo Rollouts makes a Service select one revision.
 pub const ROLLOUT_REVISION_LABEL: &str = "rollouts-pod-template-hash";
 

@@ -77,6 +77,9 @@ pub struct ElastiServiceSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub probe_response: Vec<ProbeRule>,
+    /// What a sleep may cost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sleep: Option<Sleep>,
     /// How callers wait for a wake.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wake: Option<Box<Wake>>,
@@ -230,6 +233,17 @@ pub struct EnabledPeriod {
     pub time_zone: Option<String>,
 }
 
+/// What a sleep may cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Sleep {
+    /// True accepts that a sleep deletes the workload's volume claims, or empties a store that has no persistent
+    /// volume. False keeps such a workload up. If it is absent, a group keeps both kinds up, and an ElastiService that
+    /// you have written keeps up only the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub discard_data: Option<bool>,
+}
+
 /// How callers wait for a wake.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, kube::KubeSchema)]
 #[serde(rename_all = "camelCase")]
@@ -344,6 +358,11 @@ impl ElastiServiceSpec {
     /// `cooldownPeriod` or its default, or else why it cannot be used.
     pub fn cooldown(&self) -> Result<Duration, String> {
         cooldown(self.cooldown_period.as_ref())
+    }
+
+    /// `sleep.discardData`, if it is given.
+    pub fn discard_data(&self) -> Option<bool> {
+        self.sleep?.discard_data
     }
 
     /// `wake.timeout`, if it is given.

@@ -3,6 +3,7 @@
 mod checkup;
 mod components;
 mod finding;
+mod ledger;
 mod permissions;
 mod pods;
 mod reach;
@@ -54,6 +55,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     };
     let mut findings = versions::check(&installation.client, &pods, checkup).await;
     findings.extend(components::check(&facts));
+    findings.extend(ledger::check(&installation).await);
     findings.extend(permissions.unwrap_or_else(|error| vec![Topic::Rbac.unchecked(error)]));
     findings.extend(reach.unwrap_or_else(|error| vec![Topic::Reach.unchecked(error)]));
     match &asked {

@@ -9,12 +9,13 @@ use super::{
     init_group,
     output::Format,
     resolver_access, review,
+    safe_defaults::{Trigger, TriggerFlags, keep_data},
     session::{Session, call},
 };
 use crate::connect::ClusterFlags;
 use clap::Args;
 use elasti_crds::{DEFAULT_GROUP, TEMPLATE_OF};
-use elasti_watch::wake_probe;
+use elasti_watch::{storage_of, wake_probe};
 use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use kube::{
     Api, ResourceExt,
@@ -45,9 +46,8 @@ pub struct Flags {
     /// Print the NetworkPolicy that lets the resolvers reach its pods, not the ElastiService
     #[arg(long)]
     network_policy: bool,
-    /// The namespace that Elasti is installed in, for that policy and to see whether it runs the node agent
-    #[arg(long, default_value = "elasti", value_name = "NAMESPACE")]
-    elasti_namespace: String,
+    #[command(flatten)]
+    triggers: TriggerFlags,
 }
 
 struct AutoscalerKind {
@@ -84,12 +84,19 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let session = Session::open(cluster).await?;
     let name = flags.name.unwrap_or(DEFAULT_GROUP.into());
     if flags.group {
-        return init_group::run(session, &name, flags.entrance, flags.output).await;
+        return init_group::run(
+            session,
+            &name,
+            flags.entrance,
+            &flags.triggers,
+            flags.output,
+        )
+        .await;
     }
     let mut search = Search {
         session,
         name,
-        elasti_namespace: flags.elasti_namespace,
+        triggers: flags.triggers,
         needed_policy: None,
         warnings: Vec::new(),
     };
@@ -115,7 +122,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
 struct Search {
     session: Session,
     name: String,
-    elasti_namespace: String,
+    triggers: TriggerFlags,
     /// The policy to add, if the namespace's own keep the resolvers out.
     needed_policy: Option<Value>,
     warnings: Vec<String>,
@@ -144,17 +151,24 @@ impl Search {
         let borrower = borrowers.find(|rollout| workload.is_named_by(&rollout.spec["workloadRef"]));
         let target = borrower.unwrap_or(&workload);
         let api_version = format!("{}/{}", target.kind.group, target.kind.version);
-        let trigger = match services.is_empty() {
-            true => "dependents",
-            false if self.session.has_agent(&self.elasti_namespace).await => "connections",
-            false => "traffic",
-        };
+
         let mut spec = json!({
-            "scaleTargetRef": {"apiVersion": api_version, "kind": target.kind.name, "name": target.name},
-            "minTargetReplicas": target.at_least_one("replicas"),
-            "cooldownPeriod": 900,
-            "triggers": [{"type": trigger}],
+        "scaleTargetRef": {"apiVersion": api_version, "kind": target.kind.name, "name": target.name},
+        "minTargetReplicas": target.at_least_one("replicas"),
+        "cooldownPeriod": 900,
         });
+        if services.is_empty() {
+            spec["triggers"] = json!([{"type": "dependents"}]);
+        } else if let Some(trigger) = self.triggers.choose(Some(&self.session)).await {
+            spec["triggers"] = json!([{"type": trigger}]);
+        } else {
+            self.warnings.push(self.triggers.no_trigger_warning());
+        }
+        let ports = services
+            .iter()
+            .flat_map(|service| review::port_numbers(&service.spec));
+        let risk = storage_of(&workload.spec).risk(ports);
+        self.warnings.extend(keep_data(&mut spec, &workload, risk));
         let names: Vec<_> = services.iter().map(|service| &service.name).collect();
         if let [first, others @ ..] = &names[..] {
             spec["service"] = json!(first);
@@ -295,7 +309,9 @@ impl Search {
         let mut port_findings = services.iter().filter_map(|Selecting { name, spec }| {
             Some(format!("Service {name} {}", review::port_finding(spec)?))
         });
-        self.warnings.extend(port_findings.next());
+        if self.triggers.trigger == Some(Trigger::Traffic) {
+            self.warnings.extend(port_findings.next());
+        }
         let Some(first) = services.first() else {
             self.warnings.push(format!(
                 "{workload} has no Service, so it follows whatever needs it; \
@@ -329,7 +345,7 @@ impl Search {
         let policies = self.list(NETWORK_POLICY).await;
         self.needed_policy = resolver_access::needed_policy(&resolver_access::Question {
             namespace: &self.session.namespace,
-            elasti_namespace: &self.elasti_namespace,
+            elasti_namespace: &self.triggers.elasti_namespace,
             service_name: &first.name,
             service: &all_ports,
             template: &workload.spec["template"],

@@ -3,13 +3,14 @@
 use super::{
     error::Error,
     output::{Format, plain},
+    safe_defaults::TriggerFlags,
     session::Session,
 };
-use elasti_actors::preview_group;
-use elasti_crds::{ElastiGroupSpec, GroupMember, conditions::READY};
+use elasti_actors::{Preview, preview_group};
+use elasti_crds::{ElastiGroupSpec, GroupMember, Trigger, conditions::READY};
 use elasti_watch::Key;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::time::Duration;
 use tokio::time::timeout;
 
@@ -26,17 +27,31 @@ pub(super) async fn run(
     session: Session,
     name: &str,
     entrances: Vec<String>,
+    triggers: &TriggerFlags,
     format: Format,
 ) -> Result<(), Error> {
+    let has_agent = session.has_agent(&triggers.elasti_namespace).await;
     let Session { client, namespace } = session;
+    let named = triggers.trigger.map(|trigger| Trigger {
+        type_: trigger.into(),
+        metadata: Value::Null,
+    });
     let spec = ElastiGroupSpec {
         entrances,
+        triggers: Vec::from_iter(named),
         cooldown_period: Some(IntOrString::String("30m".into())),
         ..ElastiGroupSpec::default()
     };
     let key = Key::new(&namespace, name);
-    let status = timeout(DEADLINE, preview_group(client, &key, spec.clone())).await;
-    let status = status.map_err(|_| {
+    let preview = timeout(
+        DEADLINE,
+        preview_group(client, &key, spec.clone(), has_agent),
+    )
+    .await;
+    let Preview {
+        status,
+        unseen_kinds,
+    } = preview.map_err(|_| {
         Error::Failed(format!(
             "cannot list the Services and ElastiServices of namespace {namespace}; \
              check the context and your permissions, and that Elasti is installed"
@@ -64,8 +79,17 @@ pub(super) async fn run(
         }
     }
     eprintln!(
-        "warning: whatever a pod keeps only in memory or in an emptyDir is lost at each sleep"
+        "warning: whatever else a member keeps only in memory or in an emptyDir is lost at each sleep"
     );
+    if !unseen_kinds.is_empty() {
+        eprintln!(
+            "warning: you may not list {}, so the operator may find more",
+            unseen_kinds.join(", ")
+        );
+    }
+    if !has_agent && spec.triggers.is_empty() {
+        eprintln!("warning: {}", triggers.no_trigger_warning());
+    }
     match status
         .condition(READY)
         .filter(|own| PROBLEMS.contains(&own.reason.as_str()))

@@ -91,8 +91,8 @@ pub(super) fn needed_policy(question: &Question) -> Option<Value> {
 pub(super) fn warning(policy: &Value) -> String {
     format!(
         "a NetworkPolicy keeps the resolvers from its pods, so it will never sleep. The policy below, which \
-         --network-policy prints alone, lets them in. Unless the Helm value networkPolicy.mirror is set, anyone can \
-         then reach the pods through them.\n{}",
+         --network-policy prints alone, lets them in. They pass on only those callers whom your other \
+         policies admit, unless the Helm value networkPolicy.mirror is false.\n{}",
         serde_saphyr::to_string(policy).unwrap_or_default()
     )
 }

@@ -3,7 +3,10 @@
 use elasti_actors::DNS_CACHE_TIME;
 use elasti_crds::protocol::{Declared, is_metrics_port};
 use elasti_watch::wake_probe;
-use k8s_openapi::api::core::v1::{ServicePort, ServiceSpec};
+use k8s_openapi::{
+    api::core::v1::{ServicePort, ServiceSpec},
+    apimachinery::pkg::util::intstr::IntOrString,
+};
 use serde_json::Value;
 use std::collections::BTreeSet;
 
@@ -41,6 +44,19 @@ pub(super) fn metrics_ports<'a>(
     let names = ports.map(|port| port.name.as_deref().unwrap_or_default());
     let (metrics, others): (BTreeSet<_>, _) = names.partition(|name| is_metrics_port(name));
     if others.is_empty() { others } else { metrics }
+}
+
+/// The numbers of a Service's ports, and of those that they lead to.
+pub(super) fn port_numbers(service: &ServiceSpec) -> impl Iterator<Item = u16> {
+    let numbers = service
+        .ports
+        .iter()
+        .flatten()
+        .flat_map(|port| match port.target_port {
+            Some(IntOrString::Int(target)) => [port.port, target],
+            _ => [port.port; 2],
+        });
+    numbers.filter_map(|number| number.try_into().ok())
 }
 
 pub(super) fn is_headless(service: &ServiceSpec) -> bool {
@@ -114,7 +130,7 @@ pub(super) fn findings(pod_spec: &Value) -> Vec<String> {
     }
     if pod_spec["hostNetwork"] == true {
         findings.push(
-            "uses the host's network, which the traffic trigger cannot measure; \
+            "uses the host's network, which only Prometheus can measure; \
              use a prometheus trigger"
                 .into(),
         );

@@ -1,8 +1,14 @@
 //! `elasti run`: prints the one object that makes an image a service that scales to zero.
 
-use super::{error::Error, output::Format, session::Session};
+use super::{
+    error::Error,
+    output::Format,
+    safe_defaults::{TriggerFlags, keep_data},
+    session::Session,
+};
 use crate::connect::ClusterFlags;
 use clap::{Args, builder::NonEmptyStringValueParser, value_parser};
+use elasti_watch::storage_of;
 use serde_json::json;
 
 #[derive(Args)]
@@ -19,9 +25,8 @@ pub struct Flags {
     /// The manifest's format
     #[arg(short, long, default_value = "yaml")]
     output: Format,
-    /// The namespace that Elasti is installed in, to see whether it runs the node agent
-    #[arg(long, default_value = "elasti", value_name = "NAMESPACE")]
-    elasti_namespace: String,
+    #[command(flatten)]
+    triggers: TriggerFlags,
     /// The container's arguments
     #[arg(last = true)]
     arguments: Vec<String>,
@@ -39,12 +44,10 @@ fn service_name(text: &str) -> Result<String, &'static str> {
         .ok_or("write up to 63 lower-case letters, digits and dashes, beginning with a letter")
 }
 
-/// It needs no cluster. If it has none, it cannot see the agent, and chooses the traffic trigger.
+/// It needs no cluster, but without one it cannot see the agent.
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
-    let has_agent = match Session::open(cluster).await {
-        Ok(session) => session.has_agent(&flags.elasti_namespace).await,
-        Err(_) => false,
-    };
+    let session = Session::open(cluster).await.ok();
+    let trigger = flags.triggers.choose(session.as_ref()).await;
     let name = flags.name;
     let ports = flags.port.iter().map(|port| json!({"containerPort": port}));
     let mut container =
@@ -57,16 +60,24 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
         metadata["namespace"] = json!(namespace);
     }
 
+    let mut spec = json!({
+        "service": name,
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
+        "template": {"spec": {"containers": [container]}},
+    });
+    match trigger {
+        Some(trigger) => spec["triggers"] = json!([{"type": trigger}]),
+        None => eprintln!("warning: {}", flags.triggers.no_trigger_warning()),
+    }
+    let risk = storage_of(&spec).risk([]);
+    if let Some(warning) = keep_data(&mut spec, format_args!("Deployment {name}"), risk) {
+        eprintln!("warning: {warning}");
+    }
     flags.output.print(&json!({
         "apiVersion": "elasti.truefoundry.com/v1alpha1",
         "kind": "ElastiService",
         "metadata": metadata,
-        "spec": {
-            "service": name,
-            "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
-            "triggers": [{"type": if has_agent { "connections" } else { "traffic" }}],
-            "template": {"spec": {"containers": [container]}},
-        },
+        "spec": spec,
     }));
     Ok(())
 }

@@ -85,6 +85,9 @@ pub struct Flags {
     /// How to put to sleep the kinds that another operator owns, as a JSON list
     #[arg(long, env = "SLEEP_RECIPES", default_value = "", value_parser = Recipe::parse_all)]
     sleep_recipes: Recipes,
+    /// Whether groups take CronJobs, which needs the right to list and patch those
+    #[arg(long, env = "CRON_JOBS", action = ArgAction::Set, default_value = "true", value_parser = BoolishValueParser::new())]
+    cron_jobs: bool,
     /// The spec, as JSON, of the group for a namespace's sleep-after label. The label sets its cooldownPeriod
     #[arg(long, env = "GROUP_DEFAULTS", default_value = "{}", value_parser = group_spec)]
     group_defaults: ElastiGroupSpec,
@@ -136,7 +139,7 @@ pub struct Flags {
     /// The calls to the API server that each namespace can count on having in flight
     #[arg(long, env = "SHARE_API_WRITES", default_value_t = Shares::default().api_writes)]
     share_api_writes: usize,
-    /// Mirror workloads' NetworkPolicies onto the pods that this policy selects, in the resolvers' namespace
+    /// Mirror workloads' NetworkPolicies onto the pods that have this policy's matchLabels, in the resolvers' namespace
     #[arg(long, env = "MIRROR_POLICY", value_name = "NAME")]
     mirror_policy: Option<String>,
     /// Run spec.template, under the ValidatingAdmissionPolicy and binding that have this name
@@ -236,6 +239,7 @@ impl Flags {
             target_ref: self.slice_target_ref,
             private_services: self.private_services,
             recipes: self.sleep_recipes.clone(),
+            cron_jobs: self.cron_jobs,
             group_defaults: self.group_defaults.clone(),
             verify_kubelet: self.verify_kubelet,
             agent: self.agent_service.as_deref().map(|name| AgentConfig {
@@ -252,7 +256,7 @@ impl Flags {
             mirror_policy: self.mirror_policy.clone(),
             template_policy: self.template_policy.clone(),
             releasing: false,
-            ignored_namespace: None,
+            only: None,
             prometheus: PrometheusConfig {
                 address: self.prometheus_address.clone(),
                 authorization: self.prometheus_authorization.clone(),

@@ -1,11 +1,14 @@
 //! The operator's HTTP routes.
 
-use super::readiness::why_unready;
+use super::{
+    readiness::why_unready,
+    wake_access::{Refusal, WakeAccess},
+};
 use crate::admin::{self, Response};
 use elasti_actors::Checker;
 use elasti_crds::AWAKE_UNTIL;
 use elasti_watch::{
-    ElastiService, Watches,
+    ElastiService, Key, Watches,
     read::{read_object, request_for},
 };
 use http_body_util::{BodyExt, Limited};
@@ -38,12 +41,13 @@ pub struct Routes {
     pub watches: Watches,
     pub client: Client,
     pub checker: Checker,
+    pub wake_access: WakeAccess,
 }
 
 impl Routes {
     pub async fn answer(&self, request: Request<Incoming>, peer: IpAddr) -> Response {
         match request.uri().path() {
-            "/informer/incoming-request" => wake(&self.watches, &self.client, request).await,
+            "/informer/incoming-request" => Box::pin(wake(self, request, peer)).await,
             "/checkup" if is_port_forward(peer) => {
                 let query = request.uri().query().unwrap_or_default();
                 let nodes = form_urlencoded::parse(query.as_bytes());
@@ -65,7 +69,14 @@ fn is_port_forward(peer: IpAddr) -> bool {
 }
 
 /// Any replica may get the call, so it is passed to the leader as an annotation.
-async fn wake(watches: &Watches, client: &Client, request: Request<Incoming>) -> Response {
+async fn wake(routes: &Routes, request: Request<Incoming>, peer: IpAddr) -> Response {
+    let Routes {
+        watches,
+        client,
+        wake_access,
+        ..
+    } = routes;
+    let token = admin::bearer_token(&request).map(String::from);
     if request.method() != Method::POST {
         return admin::text(StatusCode::METHOD_NOT_ALLOWED, "Invalid request method");
     }
@@ -92,10 +103,28 @@ async fn wake(watches: &Watches, client: &Client, request: Request<Incoming>) ->
                 .as_ref()
                 .is_ok_and(|spec| spec.services().contains(&&*call.svc))
     });
-    let Some((key, object)) = named
+    let found = named
         .iter()
-        .min_by_key(|(_, object)| (object.status.managed.is_none(), object.created))
-    else {
+        .min_by_key(|(_, object)| (object.status.managed.is_none(), object.created));
+
+    // Only someone who could have woken it learns that there is nothing to wake.
+    let subject = found.map_or_else(
+        || Key::new(&call.namespace, &call.svc),
+        |(key, _)| key.clone(),
+    );
+    let check = async {
+        match &token {
+            Some(token) => wake_access.check_token(token, &subject).await,
+            None => wake_access.check_address(peer, watches, client).await,
+        }
+    };
+    if let Err(refusal) = timeout(DEADLINE, check)
+        .await
+        .unwrap_or(Err(Refusal::Unchecked))
+    {
+        return admin::text(refusal.status(), &refusal.to_string());
+    }
+    let Some((key, object)) = found else {
         return admin::text(
             StatusCode::NOT_FOUND,
             "no ElastiService names that Service; check svc and namespace",

@@ -16,10 +16,21 @@ use tokio::time::{sleep, timeout};
 const ANNOTATION: &str = "elasti.truefoundry.com/deletion-guard";
 const DEADLINE: Duration = Duration::from_secs(30);
 
+pub(super) fn exists(installation: &Installation) -> bool {
+    binding(installation).is_some()
+}
+
+fn binding(installation: &Installation) -> Option<&String> {
+    installation
+        .deployment
+        .as_ref()?
+        .annotations()
+        .get(ANNOTATION)
+}
+
 /// Lets the installation be deleted, if it has such a guard. Applying the manifest puts that back.
 pub(super) async fn lift(installation: &Installation) -> Result<(), Fatal> {
-    let deployment = installation.deployment.as_ref();
-    let Some(binding) = deployment.and_then(|own| own.annotations().get(ANNOTATION)) else {
+    let Some(binding) = binding(installation) else {
         return Ok(());
     };
     let cause = match timeout(DEADLINE, stop_denying(installation, binding)).await {

@@ -11,6 +11,7 @@ mod beside {
     mod commands;
     mod connections;
     mod cycle;
+    mod data;
     mod early_release;
     mod edges;
     mod example_templates;
@@ -42,6 +43,7 @@ mod solo {
     mod installing;
     mod label;
     mod no_errors;
+    mod policies;
     mod release;
     mod settings;
     mod shared_cluster;

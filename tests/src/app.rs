@@ -28,6 +28,13 @@ pub fn trigger(query: &str) -> Value {
     json!({"type": "prometheus", "metadata": {"query": query, "threshold": "0.5"}})
 }
 
+/// A CronJob that does not run during a test.
+pub fn idle_cron_job() -> Value {
+    let container = json!({"name": "job", "image": "busybox:1.37", "args": ["true"]});
+    let job = json!({"spec": {"template": {"spec": {"containers": [container], "restartPolicy": "Never"}}}});
+    json!({"spec": {"schedule": "0 0 29 2 *", "jobTemplate": job}})
+}
+
 impl App {
     /// The fixture server, with no trigger: it is only ever woken.
     pub fn new(api: &Api, name: &str) -> Self {

@@ -40,9 +40,16 @@ impl Client {
     pub async fn pod(api: &Api, name: &str) -> Self {
         let mut app = App::new(api, name);
         app.serving().await;
-        let pod = text(&app.pods().await[0]["metadata"]["name"]);
+        Self::of(&app.pods().await[0])
+    }
+
+    pub fn of(pod: &Value) -> Self {
+        let pod = text(&pod["metadata"]["name"]);
         Self {
-            enter: format!("nsenter --target {} --net", Process::of_pod(&pod).unwrap().0),
+            enter: format!(
+                "nsenter --target {} --net",
+                Process::of_pod(&pod).unwrap().0
+            ),
         }
     }
 
@@ -50,7 +57,15 @@ impl Client {
     pub async fn get(&self, url: &str) -> Result<String, String> {
         let curl = "curl -sS --fail --noproxy * --connect-timeout 3 --max-time 100";
         let ran = try_run(&format!("{} {curl} {url}", self.enter), b"").await;
-        if ran.code == 0 { Ok(ran.out) } else { Err(ran.err) }
+        if ran.code == 0 {
+            Ok(ran.out)
+        } else {
+            Err(ran.err)
+        }
+    }
+
+    pub async fn post(&self, url: &str, body: &Value) -> Result<String, String> {
+        self.get(&format!("--data {body} {url}")).await
     }
 
     /// Whether it can open a connection. It sends nothing, so an HTTP port wakes nothing.
@@ -86,6 +101,8 @@ impl Outsider {
 
 impl Drop for Outsider {
     fn drop(&mut self) {
-        let _ = Command::new("ip").args(["netns", "delete", "outside"]).status();
+        let _ = Command::new("ip")
+            .args(["netns", "delete", "outside"])
+            .status();
     }
 }

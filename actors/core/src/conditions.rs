@@ -221,6 +221,7 @@ fn first_problem<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Op
             .map(|why| Problem::PolicyNotMirrored { why }))
         .or_else(|| resolver_problem(snapshot, managed, findings))
         .or_else(|| start_problem(managed, findings))
+        .or_else(|| loss_problem(snapshot, managed, findings))
         .or_else(|| keda_problem(managed))
         .or(findings.autoscaler_problem)
         .or(low_minimum.map(|minimum| Problem::AutoscalerMinimumTooLow { minimum, wanted }))
@@ -342,6 +343,27 @@ fn start_problem<'a>(managed: &Managed<'a>, findings: &Findings) -> Option<Probl
             why: workload.earlier_start_failure,
         }),
     }
+}
+
+/// What a sleep would lose. Callers are lost in any sleep, even one that we did not begin.
+fn loss_problem<'a>(
+    snapshot: &Snapshot,
+    managed: &Managed<'a>,
+    findings: &Findings,
+) -> Option<Problem<'a>> {
+    let (spec, target) = (&snapshot.spec, managed.names.target);
+    let would_sleep = spec.has_triggers || spec.follows_dependents || spec.mode == Mode::Down;
+    let risk = managed
+        .workload
+        .unaccepted_risk(spec.consent)
+        .filter(|_| would_sleep);
+    let is_refusing = would_sleep || findings.reason == Reason::AtZero;
+    let unlisted = managed
+        .workload
+        .unlisted_service
+        .filter(|_| is_refusing && spec.mode != Mode::Down);
+    risk.map(|risk| Problem::DataAtRisk { target, risk })
+        .or(unlisted.map(|service| Problem::UnlistedService { service }))
 }
 
 fn keda_problem<'a>(managed: &Managed<'a>) -> Option<Problem<'a>> {

@@ -5,7 +5,7 @@ mod membership;
 mod problem;
 mod summary;
 
-pub use facts::{Candidate, DataRisk, GroupFacts, Manager, Nature, ServiceFacts};
+pub use facts::{Candidate, GroupFacts, Manager, Nature, ServiceFacts};
 pub use membership::{Layout, MAX_SERVICES, MAX_WORKLOADS, Member, lay_out};
 pub use problem::{GroupProblem, LeftOut};
 pub use summary::{MemberState, deployed_member, phase, speaker};

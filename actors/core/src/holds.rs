@@ -1,6 +1,6 @@
 //! What the wall clock and the annotations say: keep the workload awake, or put it to sleep now.
 
-use crate::{reason::KeepAwake, snapshot::Snapshot, time::Timer};
+use crate::{reason::KeepAwake, snapshot::Snapshot, template, time::Timer};
 use jiff::Timestamp;
 use std::time::Duration;
 
@@ -29,6 +29,8 @@ pub(crate) fn keep_awake(snapshot: &Snapshot, timer: &mut Timer) -> Option<KeepA
         Some(KeepAwake::InvalidSpec)
     } else if managed.is_some_and(|managed| managed.policy_failure.is_some()) {
         Some(KeepAwake::PolicyNotMirrored)
+    } else if template::is_taking_over(snapshot) {
+        Some(KeepAwake::Replacing)
     } else if held_until.is_some() {
         Some(KeepAwake::Requested)
     } else if period.is_some_and(|period| !period.inside) {

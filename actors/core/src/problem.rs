@@ -3,6 +3,7 @@
 //! Each message names the object, the cause and the fix.
 
 use crate::{
+    data::DataRisk,
     needs::BrokenNeed,
     snapshot::{AutoscalerMinimum, MinimumSetting, Rival, TargetRef},
     step::Step,
@@ -47,6 +48,13 @@ pub enum Problem<'a> {
     UnsupportedService {
         service: &'a str,
         why: &'a str,
+    },
+    UnlistedService {
+        service: &'a str,
+    },
+    DataAtRisk {
+        target: TargetRef<'a>,
+        risk: DataRisk,
     },
     NoResolverPort {
         service: &'a str,
@@ -99,6 +107,7 @@ pub enum Problem<'a> {
     },
     BrokenNeed(&'a BrokenNeed),
     ApplyingTemplate,
+    ReplacingObjects,
     TemplatesDisabled,
     NoTemplatePolicy,
     TemplateNotAdmitted,
@@ -122,6 +131,7 @@ impl Problem<'_> {
             | Self::HandingBack
             | Self::ReadingTarget(_)
             | Self::ApplyingTemplate
+            | Self::ReplacingObjects
             | Self::AwaitingResolver => STARTING,
             Self::TemplatesDisabled => "TemplatesDisabled",
             Self::NoTemplatePolicy | Self::TemplateNotAdmitted => "TemplateNotAdmitted",
@@ -138,6 +148,8 @@ impl Problem<'_> {
             Self::TargetUnreadable { .. } => "TargetUnreadable",
             Self::ServiceNotFound { .. } => "ServiceNotFound",
             Self::UnsupportedService { .. } => "UnsupportedService",
+            Self::UnlistedService { .. } => "UnlistedService",
+            Self::DataAtRisk { .. } => "DataAtRisk",
             Self::NoResolverPort { .. } => "NoResolverPort",
             Self::NoUsableResolver(_)
             | Self::ResolversLackFamily { .. }
@@ -215,7 +227,8 @@ impl fmt::Display for Problem<'_> {
             Self::OverLimit { why } => out.write_str(why),
             Self::PolicyNotMirrored { why } => write!(
                 out,
-                "its NetworkPolicies cannot be mirrored onto the resolvers: {why}"
+                "its NetworkPolicies would not hold during a sleep, so it stays awake: {why}. \
+                 The Helm value networkPolicy.mirror=false gives up that protection"
             ),
             Self::WriteFailed { step, error } => write!(out, "cannot {}: {error}", step.purpose()),
             Self::TargetKindUnknown(TargetRef {
@@ -257,6 +270,16 @@ impl fmt::Display for Problem<'_> {
             Self::UnsupportedService { service, why } => {
                 write!(out, "Service {service} cannot be intercepted: {why}")
             }
+            Self::UnlistedService { service } => write!(
+                out,
+                "Service {service} selects the same pods, and its callers would be refused while they sleep; \
+                 add it to spec.otherServices"
+            ),
+            Self::DataAtRisk { target, risk } => write!(
+                out,
+                "{} {} {risk}; it stays up until that changes, or you set spec.sleep.discardData to true",
+                target.kind, target.name
+            ),
             Self::NoResolverPort { service, why } => {
                 write!(out, "Service {service} has no resolver port: {why}")
             }
@@ -349,7 +372,8 @@ impl fmt::Display for Problem<'_> {
                  check spec.autoscaler.latency.path and port"
             ),
             Self::ApplyingTemplate => out.write_str("the objects of spec.template are being made"),
-            Self::TemplatesDisabled => out.write_str(
+            Self::ReplacingObjects => out.write_str("the former Deployment of spec.template serves until all pods of the new one are ready"),
+ Self::TemplatesDisabled => out.write_str(
                 "spec.template is not run, since the Helm value templates.enabled is off; \
                  have it set, or remove the template",
             ),

@@ -13,6 +13,10 @@ pub enum Reason {
     NoService,
     /// A Service cannot be intercepted.
     UnsupportedService,
+    /// A Service that the spec does not name would refuse its callers.
+    UnlistedService,
+    /// A sleep would lose data.
+    DataAtRisk,
     /// No resolver could take its traffic.
     NoResolver,
     /// A resolver could not connect to its pods.
@@ -86,6 +90,8 @@ pub enum KeepAwake {
     OverLimit,
     /// The resolvers' NetworkPolicies cannot be made to admit its callers.
     PolicyNotMirrored,
+    /// It is to take over from the Deployment that its template made before.
+    Replacing,
 }
 
 impl Reason {
@@ -97,6 +103,8 @@ impl Reason {
             Self::NoTarget => "NoTarget",
             Self::NoService => "NoService",
             Self::UnsupportedService => "UnsupportedService",
+            Self::UnlistedService => "UnlistedService",
+            Self::DataAtRisk => "DataAtRisk",
             Self::NoResolver => "NoResolver",
             Self::PodsUnreachable => "PodsUnreachable",
             Self::KedaNotPausable => "KedaNotPausable",
@@ -105,6 +113,7 @@ impl Reason {
             Self::KeepAwake(KeepAwake::InvalidSpec) => "InvalidSpec",
             Self::KeepAwake(KeepAwake::OverLimit) => "OverLimit",
             Self::KeepAwake(KeepAwake::PolicyNotMirrored) => "PolicyNotMirrored",
+            Self::KeepAwake(KeepAwake::Replacing) => "Replacing",
             Self::Request => "Request",
             Self::Needed => "Needed",
             Self::PeerCall => "PeerCall",
@@ -143,6 +152,10 @@ impl Reason {
             Self::UnsupportedService => {
                 "the Service's traffic cannot be held; see the Ready condition"
             }
+            Self::UnlistedService => {
+                "another Service's callers would be refused; see the Ready condition"
+            }
+            Self::DataAtRisk => "a sleep would lose data; see the Ready condition",
             Self::NoResolver => "no resolver could hold its callers; see the Ready condition",
             Self::PodsUnreachable => "a resolver could not reach its pods; see the Ready condition",
             Self::KedaNotPausable => "KEDA cannot be paused; see the Ready condition",
@@ -157,6 +170,9 @@ impl Reason {
             Self::KeepAwake(KeepAwake::PolicyNotMirrored) => {
                 "its callers might not reach the resolvers; see the Ready condition"
             }
+            Self::KeepAwake(KeepAwake::Replacing) => {
+                "it is taking over from the Deployment that the spec named before"
+            }
             Self::Request => "a caller woke it",
             Self::Needed => "something that needs it is in use",
             Self::PeerCall => "a pod of its own application is calling it",
@@ -169,7 +185,9 @@ impl Reason {
             Self::TriggerBusy => "a trigger is busy",
             Self::TriggerUnknown => "a trigger has no usable answer, and unknown is never idle",
             Self::TriggersUnread => "the triggers have not been read yet",
-            Self::NoTriggers => "with no triggers it is woken, but never put to sleep",
+            Self::NoTriggers => {
+                "with no triggers it is woken, but never put to sleep; add one to spec.triggers"
+            }
             Self::Cooldown => {
                 "it is idle, and sleeps once it has been so for the whole cooldownPeriod"
             }

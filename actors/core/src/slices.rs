@@ -54,7 +54,7 @@ impl WantedSlice<'_> {
         let grants = self.ports.iter().map(|port| &port.grant);
         slice.family == Some(self.family)
             && owner_matches
-            && slice.owned_by_service
+            && slice.has_current_metadata
             && grants.eq(&slice.ports)
     }
 

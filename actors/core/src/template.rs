@@ -62,7 +62,11 @@ pub(crate) fn problem<'a>(snapshot: &Snapshot<'a>) -> Option<Problem<'a>> {
     }
     match template.result {
         _ if !template.is_enabled => Some(Problem::TemplatesDisabled),
-        None | Some(TemplateResult::Applied | TemplateResult::Waiting) => None,
+        Some(TemplateResult::Replacing { awaits_pods: true }) => Some(Problem::ReplacingObjects),
+        None
+        | Some(
+            TemplateResult::Applied | TemplateResult::Waiting | TemplateResult::Replacing { .. },
+        ) => None,
         Some(TemplateResult::Foreign { kind, name }) => Some(Problem::NotOurs { kind, name }),
         Some(TemplateResult::NoPolicy) => Some(Problem::NoTemplatePolicy),
         Some(TemplateResult::NotAdmitted) => Some(Problem::TemplateNotAdmitted),
@@ -70,8 +74,15 @@ pub(crate) fn problem<'a>(snapshot: &Snapshot<'a>) -> Option<Problem<'a>> {
     }
 }
 
+/// Whether the workload has to be up, so that it can take over from the one that the spec named before.
+pub(crate) fn is_taking_over(snapshot: &Snapshot) -> bool {
+    snapshot.template.result == Some(TemplateResult::Replacing { awaits_pods: true })
+}
+
 /// Whether an object that is missing is about to be created.
 pub(crate) fn will_create(snapshot: &Snapshot) -> bool {
     let template = &snapshot.template;
-    template.is_set && may_apply(snapshot) && problem(snapshot).is_none()
+    template.is_set
+        && may_apply(snapshot)
+        && (problem(snapshot).is_none() || is_taking_over(snapshot))
 }

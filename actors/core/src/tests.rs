@@ -6,6 +6,7 @@ mod claims;
 mod connections;
 mod draining;
 mod fixture;
+mod gate_model;
 mod group;
 mod histories;
 mod model;

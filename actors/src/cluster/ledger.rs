@@ -14,9 +14,20 @@ use std::collections::BTreeMap;
 #[derive(Default)]
 pub(crate) struct Stored {
     pub(crate) cursor: Option<u16>,
-    /// Whether the entries are all the grants that there are.
-    pub(crate) is_complete: bool,
+    pub(crate) head: Head,
     pub(crate) entries: Vec<(u16, Entry)>,
+}
+
+/// What the ledger's head says of the rest.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Head {
+    /// No operator has led yet, or someone has deleted the ledger.
+    #[default]
+    Missing,
+    /// It lacks the label. Release 0.2.0 wrote it, and kept its grants only in the statuses.
+    CursorOnly,
+    /// The entries are all the grants that there are.
+    Complete,
 }
 
 pub(crate) async fn read(client: &ApiClient, namespace: &str) -> Result<Stored, Error> {
@@ -25,7 +36,10 @@ pub(crate) async fn read(client: &ApiClient, namespace: &str) -> Result<Stored, 
     let request = leases.get(ledger::HEAD, &GetParams::default());
     match client.call_for(request, LedgerPage::SHAPE).await {
         Ok(head) => {
-            stored.is_complete = head.labels().contains_key(ledger::LABEL);
+            stored.head = match head.labels().contains_key(ledger::LABEL) {
+                true => Head::Complete,
+                false => Head::CursorOnly,
+            };
             stored.cursor = LedgerPage::reduce(head).next_port;
         }
         Err(Error::Missing) => {}
@@ -35,7 +49,7 @@ pub(crate) async fn read(client: &ApiClient, namespace: &str) -> Result<Stored, 
     let request = leases.list(&ListParams::default().labels(&format!("{}=true", ledger::LABEL)));
     let add = |page| {
         let page = LedgerPage::reduce(PartialObject::try_from(&page)?);
-        stored.entries.extend(page.entries);
+        stored.entries.extend_from_slice(&page.entries);
         Ok(())
     };
     client.call_list(request, LedgerPage::SHAPE, add).await?;

@@ -4,7 +4,7 @@ use super::{
     client::{ApiClient, Error, FIELD_MANAGER},
     elasti_service::Identity,
 };
-use elasti_crds::names::ROLLOUT_REVISION_LABEL;
+use elasti_crds::names::{NO_BACKUP_LABEL, ROLLOUT_REVISION_LABEL};
 use elasti_watch::{Key, Service, ServicePort, read::request_for};
 use k8s_openapi::api::core::v1;
 use kube::api::{DeleteParams, PostParams};
@@ -32,7 +32,10 @@ pub(super) fn selector(service: &Service) -> BTreeMap<Box<str>, Box<str>> {
 impl OwnService {
     /// Whether a stored Service is up to date.
     pub(crate) fn matches(&self, stored: &Service) -> bool {
-        stored.is_cluster_ip && *self.ports == *stored.ports && self.selector == selector(stored)
+        stored.is_kept_from_backups
+            && stored.is_cluster_ip
+            && *self.ports == *stored.ports
+            && self.selector == selector(stored)
     }
 
     /// Creates it, or replaces the whole of the `existing` one.
@@ -55,6 +58,7 @@ impl OwnService {
             "kind": "Service",
             "metadata": {
                 "name": name,
+                "labels": {NO_BACKUP_LABEL: "true"},
                 "ownerReferences": [owner.owner_reference()],
                 "resourceVersion": existing.map(|existing| existing.version.to_string()),
             },

@@ -13,7 +13,7 @@ use elasti_watch::{Key, Slice, read::request_for};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
 use kube::{
     ResourceExt,
-    api::{DeleteParams, Patch},
+    api::{DeleteParams, Patch, Preconditions},
     core::Request,
 };
 use serde_json::json;
@@ -70,6 +70,8 @@ pub(crate) fn manifest(
             "labels": {
                 names::SERVICE_LABEL: wanted.service,
                 names::MANAGED_BY_LABEL: names::MANAGED_BY,
+                names::NAMESPACE_LABEL: owner.key.namespace(),
+                names::NO_BACKUP_LABEL: "true",
             },
             "ownerReferences": owners,
         },
@@ -109,6 +111,21 @@ pub(crate) async fn delete(client: &ApiClient, key: &Key) -> Result<(), Error> {
     // A slice has no grace period, so setting one changes nothing. But the chart's admission
     // policy takes it as a sign that the deletion is meant.
     let params = DeleteParams::default().grace_period(0);
+    client
+        .call_delete(api(key).delete(key.name(), &params))
+        .await
+}
+
+/// Deletes a slice, unless it has been written since this version.
+pub(crate) async fn delete_unchanged(
+    client: &ApiClient,
+    key: &Key,
+    version: u64,
+) -> Result<(), Error> {
+    let params = DeleteParams::default().preconditions(Preconditions {
+        resource_version: Some(version.to_string()),
+        uid: None,
+    });
     client
         .call_delete(api(key).delete(key.name(), &params))
         .await

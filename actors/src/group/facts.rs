@@ -2,7 +2,7 @@
 
 use super::view::{NamespaceView, Workload};
 use elasti_core::group::{Candidate, GroupFacts, Manager, Nature, ServiceFacts};
-use elasti_crds::{EXCLUDE, ElastiGroupSpec, protocol::is_metrics_port};
+use elasti_crds::ElastiGroupSpec;
 use elasti_watch::{ResolverPlacement, text::brief};
 use kube::core::{Selector, SelectorExt};
 use std::collections::BTreeMap;
@@ -16,6 +16,7 @@ pub(super) fn build<'a>(
     spec: &ElastiGroupSpec,
     view: &'a NamespaceView,
     resolvers: ResolverPlacement,
+    needs_named_trigger: bool,
 ) -> Result<GroupFacts<'a>, String> {
     let own_selector = selector(spec)?;
     let older = view.groups.iter().take_while(|(other, _)| *other != name);
@@ -33,11 +34,15 @@ pub(super) fn build<'a>(
             .map(|(name, value)| (name.to_string(), value.to_string()))
             .collect();
         let mut older = older.iter();
+        let services = services_of(workload, view, &terms);
+        let ports = services
+            .iter()
+            .flat_map(|index| view.services[*index].1.port_numbers());
         Candidate {
             is_selected: own_selector.matches(&labels),
             older_group: older.find_map(|(name, own)| own.matches(&labels).then_some(*name)),
-            exclude: labels.get(EXCLUDE).map(|value| !is_false(value)),
-            services: services_of(workload, view, &terms),
+            data_risk: workload.template.storage.risk(ports),
+            services,
             ..describe(workload, view)
         }
     };
@@ -51,16 +56,13 @@ pub(super) fn build<'a>(
     Ok(GroupFacts {
         entrances: names(&spec.entrances),
         start_first: names(&spec.start_first),
+        discards_data: spec
+            .sleep
+            .is_some_and(|sleep| sleep.discard_data == Some(true)),
+        lacks_trigger: needs_named_trigger && spec.triggers.is_empty(),
         workloads: view.workloads.iter().map(candidate).collect(),
         services: services_in(view, resolvers),
     })
-}
-
-/// Any other value excludes the workload, which is the safe way to misread one.
-fn is_false(value: &str) -> bool {
-    ["false", "no"]
-        .iter()
-        .any(|word| value.eq_ignore_ascii_case(word))
 }
 
 fn selector(spec: &ElastiGroupSpec) -> Result<Selector, String> {
@@ -91,7 +93,7 @@ fn describe<'a>(workload: &'a Workload, view: &NamespaceView) -> Candidate<'a> {
         kind,
         name: workload.name,
         nature,
-        data_risk: own.data_risk.filter(|_| kind == "StatefulSet"),
+        exclude: own.exclude.max(workload.template.exclude),
         is_stopped: match workload.recipe.zip(own.switch.as_ref()) {
             Some((recipe, switch)) => !switch.is_marked && recipe.is_asleep(&switch.fields()),
             None => own.is_at_zero,
@@ -120,8 +122,7 @@ fn services_in<'a>(view: &'a NamespaceView, resolvers: ResolverPlacement) -> Vec
         name,
         is_exposed: view.routed.contains(name) || !service.is_cluster_ip,
         is_headless: service.headless.is_some(),
-        is_for_metrics: !service.ports.is_empty()
-            && service.ports.iter().all(|port| is_metrics_port(&port.name)),
+        is_for_metrics: service.is_for_metrics(),
         unsupported: service.why_unsupported(resolvers),
     });
     facts.collect()

@@ -1,6 +1,7 @@
 //! The kinds of workload that groups take.
 
 use crate::{names::BUILTIN_KINDS, recipe::Recipe};
+use elasti_crds::ScaleTargetRef;
 use elasti_watch::{
     Scope, Switch,
     survey::{Survey, WorkloadKind},
@@ -13,8 +14,8 @@ pub(super) struct Kinds {
 }
 
 impl Kinds {
-    /// The built-in kinds, CronJobs, and those of the administrator's recipes.
-    pub(super) fn new(recipes: &[Recipe]) -> Self {
+    /// The built-in kinds, those of the administrator's recipes, and perhaps CronJobs.
+    pub(super) fn new(recipes: &[Recipe], cron_jobs: bool) -> Self {
         let resource = |api_version: &str, kind: &str, plural: &str| {
             let version: GroupVersion = api_version.parse().ok()?;
             Some(ApiResource::from_gvk_with_plural(
@@ -25,7 +26,7 @@ impl Kinds {
         let recipes: Vec<_> = recipes
             .iter()
             .cloned()
-            .chain([Recipe::cron_job()])
+            .chain(cron_jobs.then(Recipe::cron_job))
             .collect();
         let scalable = BUILTIN_KINDS.iter().filter_map(|own| {
             Some(WorkloadKind {
@@ -47,6 +48,11 @@ impl Kinds {
 
     pub(super) fn start_survey(&self, scope: &Scope) -> Survey {
         Survey::start(scope, &self.watched)
+    }
+
+    pub(super) fn includes(&self, target: &ScaleTargetRef) -> bool {
+        let mut watched = self.watched.iter().map(|kind| &kind.resource);
+        watched.any(|kind| kind.api_version == target.api_version && kind.kind == target.kind)
     }
 
     pub(super) fn recipe(&self, kind: &ApiResource) -> Option<&Recipe> {

@@ -3,8 +3,8 @@
 use super::view::NamespaceView;
 use elasti_core::group::Member;
 use elasti_crds::{
-    Autoscaler, ElastiGroupSpec, ElastiServiceSpec, Ignore, Mode, Need, ScaleTargetRef, Trigger,
-    TriggerType, Wake, names_port, protocol::is_metrics_port,
+    Autoscaler, ElastiGroupSpec, ElastiServiceSpec, Ignore, Mode, Need, ScaleTargetRef, Sleep,
+    Trigger, TriggerType, Wake, names_port, protocol::is_metrics_port,
 };
 use elasti_watch::ServicePort;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -57,6 +57,9 @@ pub(super) fn build(
         }),
         enabled_period: entrance.and_then(|group| group.enabled_period.clone().map(Box::new)),
         probe_response: entrance.map_or(Vec::new(), |group| group.probe_response.clone()),
+        sleep: member.discards_data.then_some(Sleep {
+            discard_data: Some(true),
+        }),
         wake: Some(Box::new(wake(
             member,
             group.wake.clone().unwrap_or_default(),
@@ -75,7 +78,8 @@ fn triggers(member: &Member, given: &[Trigger], has_agent: bool) -> Vec<Trigger>
     match member.is_entrance {
         true if !given.is_empty() => given.to_vec(),
         true if has_agent => vec![plain(TriggerType::Connections)],
-        true => vec![plain(TriggerType::Traffic)],
+        // The traffic trigger cuts long requests, so only a person may choose it.
+        true => Vec::new(),
         false if has_agent && !member.services.is_empty() => {
             let mut given = given.iter().cloned();
             let connections = given.find(|own| own.type_ == TriggerType::Connections);

@@ -53,7 +53,7 @@ impl<'a> Planner<'a> {
             now: &self.now,
         };
         let states = builder.member_states();
-        let status = match self.view.is_partial {
+        let status = match self.view.blind_spot.is_some() {
             true => builder.with_problem_only(),
             false => builder.build(&states),
         };
@@ -63,7 +63,7 @@ impl<'a> Planner<'a> {
         if status != self.group.status {
             writes.push(Write::Status(status.clone()));
         }
-        if !self.view.is_partial {
+        if self.view.blind_spot.is_none() {
             let member_writes = self.deletions(&layout).chain(self.changes(&layout));
             writes.extend(member_writes.take(MEMBER_WRITES));
         }
@@ -76,23 +76,28 @@ impl<'a> Planner<'a> {
         let facts = || {
             let spec = self.group.spec.as_ref().map_err(String::clone)?;
             cooldown(spec.cooldown_period.as_ref())?;
-            facts::build(self.key.name(), spec, self.view, self.resolver_placement)
+            let mode = Mode::in_force(self.group.annotated_mode, spec.mode);
+            let needs_named_trigger =
+                !self.has_agent && matches!(mode, Mode::Enforce | Mode::DryRun);
+            facts::build(
+                self.key.name(),
+                spec,
+                self.view,
+                self.resolver_placement,
+                needs_named_trigger,
+            )
         };
-        let over_limit = |why| Layout::refused(GroupProblem::OverLimit(why));
+
         if self.group.deleting {
             Layout::default()
         } else if self.is_protected {
             Layout::refused(GroupProblem::ProtectedNamespace)
-        } else if self.view.is_partial {
-            over_limit(
-                "its namespace has over 1,000 objects of one kind, or more than the operator has \
-                 memory for, so its members stay as they are; delete some, or raise that limit"
-                    .into(),
-            )
+        } else if let Some(problem) = &self.view.blind_spot {
+            Layout::refused(problem.clone())
         } else if age_rank.is_some_and(|rank| rank >= MAX_GROUPS) {
-            over_limit(format!(
+            Layout::refused(GroupProblem::OverLimit(format!(
                 "its namespace has {MAX_GROUPS} older groups; delete some"
-            ))
+            )))
         } else {
             match facts() {
                 Ok(facts) => lay_out(&facts),

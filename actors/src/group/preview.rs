@@ -6,6 +6,7 @@ use super::{
     view::{NamespaceIndex, NamespaceView, Sources},
 };
 use crate::clock::Clock;
+use elasti_core::group::GroupProblem;
 use elasti_crds::{ElastiGroupSpec, ElastiGroupStatus};
 use elasti_watch::{CacheBudget, ElastiGroup, Key, KindWatch, ResolverPlacement, Scope, Watches};
 use kube::Client;
@@ -14,27 +15,36 @@ use tokio::time::sleep;
 
 const POLL: Duration = Duration::from_millis(50);
 
-/// The status that a group with this spec would get. It writes nothing, and knows no sleep recipes.
+/// What a group would do.
+pub struct Preview {
+    /// The status that it would get.
+    pub status: ElastiGroupStatus,
+    /// The kinds that the user may not list. The operator may find more than this shows.
+    pub unseen_kinds: Vec<String>,
+}
+
+/// Tries a group with this spec. It writes nothing, and knows no sleep recipes.
 /// It does not return until the namespace's Services and ElastiServices have been listed.
-pub async fn preview(client: Client, key: &Key, spec: ElastiGroupSpec) -> ElastiGroupStatus {
+pub async fn preview(client: Client, key: &Key, spec: ElastiGroupSpec, has_agent: bool) -> Preview {
     let namespace = key.namespace();
     let scope = Scope {
         client,
         namespaces: vec![namespace.into()],
         cache: CacheBudget::unlimited(),
     };
-    let kinds = Kinds::new(&[]);
+    let kinds = Kinds::new(&[], true);
     let (watches, groups) = (Watches::start(&scope), KindWatch::groups(&scope));
     let survey = kinds.start_survey(&scope);
     let group = ElastiGroup::unstored(spec);
     loop {
         sleep(POLL).await;
-        let Some(findings) = survey
+        let Some(mut findings) = survey
             .findings(namespace)
             .filter(|_| groups.feed().has_been_tried())
         else {
             continue;
         };
+        let unseen_kinds = std::mem::take(&mut findings.forbidden);
         let stored_groups = groups.feed().all().into_iter().map(|(key, _)| key);
         let index = NamespaceIndex {
             groups: stored_groups.collect(),
@@ -42,7 +52,7 @@ pub async fn preview(client: Client, key: &Key, spec: ElastiGroupSpec) -> Elasti
         };
         let mut indices = HashMap::from([(key.sibling(""), index)]);
         NamespaceIndex::fill(&mut indices, &watches);
-        let view = NamespaceView::read(&Sources {
+        let mut view = NamespaceView::read(&Sources {
             namespace,
             index: &indices[&key.sibling("")],
             findings: &findings,
@@ -50,19 +60,25 @@ pub async fn preview(client: Client, key: &Key, spec: ElastiGroupSpec) -> Elasti
             groups: groups.feed(),
             kinds: &kinds,
         });
-        if let Some(view) = &view {
+        if let Some(view) = &mut view {
+            // It knows no recipes, so it cannot tell which kinds the operator takes.
+            view.blind_spot
+                .take_if(|problem| matches!(problem, GroupProblem::MemberStranded { .. }));
             let planner = Planner {
                 key,
                 group: &group,
                 view,
                 is_protected: namespace == "kube-system",
-                has_agent: false,
+                has_agent,
                 // It is safer to name a workload that will not sleep than to leave out one that will.
                 resolver_placement: ResolverPlacement::EveryNode,
                 failure: None,
                 now: Clock::system().status_time(),
             };
-            return planner.plan().status;
+            return Preview {
+                status: planner.plan().status,
+                unseen_kinds,
+            };
         }
     }
 }

@@ -2,7 +2,8 @@
 
 use super::kinds::Kinds;
 use crate::{names::named_by, recipe::Recipe};
-use elasti_crds::names::group_member;
+use elasti_core::group::GroupProblem;
+use elasti_crds::{Phase, names::group_member};
 use elasti_watch::{
     ElastiGroup, ElastiService, Feed, Item, Key, Service, Watches,
     survey::{Autoscaler, Candidate, Finding, Findings},
@@ -65,8 +66,8 @@ pub(super) struct NamespaceView<'a> {
     /// The names of the Services that an Ingress or a route leads to.
     pub(super) routed: HashSet<&'a str>,
     pub(super) running_job: Option<&'a str>,
-    /// Some of the namespace's objects are missing from it.
-    pub(super) is_partial: bool,
+    /// Why some of the namespace is missing from it. The members then have to stay as they are.
+    pub(super) blind_spot: Option<GroupProblem>,
 }
 
 pub(super) struct Workload<'a> {
@@ -117,9 +118,7 @@ impl<'a> NamespaceView<'a> {
         let mut view = Self {
             namespace,
             groups,
-            is_partial: sources.findings.is_partial
-                || healths.iter().any(|health| health.is_partial)
-                || services.len() > MAX_SERVICES,
+            blind_spot: None,
             services,
             elasti_services: BTreeMap::from_iter(named(
                 &index.elasti_services,
@@ -129,9 +128,42 @@ impl<'a> NamespaceView<'a> {
             routed: HashSet::new(),
             running_job: None,
         };
+        let is_partial = sources.findings.is_partial
+            || healths.iter().any(|health| health.is_partial)
+            || view.services.len() > MAX_SERVICES;
+        let over_limit = || {
+            GroupProblem::OverLimit(
+                "its namespace has over 1,000 objects of one kind, or more than the operator has \
+                 memory for, so its members stay as they are; delete some, or raise that limit"
+                    .into(),
+            )
+        };
+        let forbidden = sources.findings.forbidden.first().cloned();
+        view.blind_spot = is_partial
+            .then(over_limit)
+            .or(forbidden.map(|kind| GroupProblem::Forbidden { kind }))
+            .or_else(|| view.stranded_member(sources.kinds));
         view.add_findings(sources);
         view.lend_templates();
         Some(view)
+    }
+
+    /// One that we may have stopped, and whose kind groups no longer take.
+    fn stranded_member(&self, kinds: &Kinds) -> Option<GroupProblem> {
+        let members = self
+            .elasti_services
+            .values()
+            .filter(|object| object.group.is_some());
+        let stopped = members.filter(|object| {
+            object.our_finalizer.is_some() && object.status.phase != Some(Phase::Awake)
+        });
+        let mut targets =
+            stopped.filter_map(|object| Some(&object.status.managed.as_ref()?.scale_target_ref));
+        let target = targets.find(|target| !kinds.includes(target))?;
+        Some(GroupProblem::MemberStranded {
+            kind: target.kind.clone(),
+            name: target.name.clone(),
+        })
     }
 
     fn add_findings(&mut self, sources: &Sources<'a>) {

@@ -1,16 +1,19 @@
 //! Works out the policy that the resolvers should have for one namespace.
 
-use super::translate::{Admitted, Pods};
+use super::{
+    egress::{Destination, cutting_policy, resolver_identity},
+    translate::{Admitted, Pods, identity_behind},
+};
 use crate::{assignment::Assignment, names::named_by};
-use elasti_watch::{Feed, Item, Key, KindWatch, NetworkPolicy, PodIdentity, Watches};
+use elasti_watch::{Feed, Item, Key, KindWatch, NetworkPolicy, Watches};
 use k8s_openapi::{
     api::networking::v1::{
         NetworkPolicyIngressRule, NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec,
     },
-    apimachinery::pkg::util::intstr::IntOrString,
+    apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
 };
 use serde_json::json;
-use std::rc::Rc;
+use std::{rc::Rc, time::Duration};
 
 /// The most that one namespace's rules may take as JSON. It is well within what the watch keeps.
 const MAX_RULE_BYTES: usize = 96 << 10;
@@ -19,11 +22,13 @@ const PORT_BYTES: usize = 24;
 
 /// What the mirror reads.
 pub(crate) struct Inputs {
-    /// The chart's policy that selects the resolvers.
+    /// The chart's base policy.
     pub(crate) base: Key,
+    /// How long the network plugin may take to enforce a policy.
+    pub(crate) settle_time: Duration,
     pub(crate) watches: Watches,
     pub(crate) assignments: Rc<Feed<Assignment>>,
-    pub(crate) policies: KindWatch<NetworkPolicy>,
+    pub(crate) policies: Rc<KindWatch<NetworkPolicy>>,
 }
 
 /// What the mirror has done for one ElastiService.
@@ -42,11 +47,14 @@ impl Item for MirrorState {}
 pub(super) struct Rules {
     rules: Vec<NetworkPolicyIngressRule>,
     bytes: usize,
+    /// Some port does not admit everyone.
+    pub(super) any_restricted: bool,
 }
 
 impl Rules {
     /// Returns false if there is no room.
     pub(super) fn add(&mut self, resolver_port: u16, admitted: Admitted) -> bool {
+        self.any_restricted |= admitted != Admitted::Everyone;
         let from: Option<Vec<NetworkPolicyPeer>> = match admitted {
             Admitted::Everyone => None,
             // An empty list would admit everyone, and no rule admits nobody.
@@ -76,10 +84,10 @@ impl Rules {
         true
     }
 
-    /// A policy with these rules, for the pods that `base` selects. There is none without rules.
+    /// A policy with these rules, for the resolvers. There is none without rules.
     pub(super) fn into_policy(self, base: &NetworkPolicySpec) -> Option<NetworkPolicySpec> {
         (!self.rules.is_empty()).then(|| NetworkPolicySpec {
-            pod_selector: base.pod_selector.clone(),
+            pod_selector: resolver_selector(base),
             policy_types: Some(vec!["Ingress".into()]),
             ingress: Some(self.rules),
             egress: None,
@@ -87,7 +95,39 @@ impl Rules {
     }
 }
 
+/// The resolvers' labels. The base has an expression beside them that no pod meets, so that it closes
+/// nothing by itself.
+pub(super) fn resolver_selector(base: &NetworkPolicySpec) -> Option<LabelSelector> {
+    Some(LabelSelector {
+        match_labels: base.pod_selector.as_ref()?.match_labels.clone(),
+        match_expressions: None,
+    })
+}
+
 impl Inputs {
+    pub(super) fn gate(&self) -> Key {
+        self.base.sibling(&format!("{}-gate", self.base.name()))
+    }
+
+    /// Where a namespace's policy is stored.
+    pub(super) fn policy_for(&self, namespace: &str) -> Key {
+        self.base
+            .sibling(&format!("{}.{namespace}", self.base.name()))
+    }
+
+    /// The namespaces that have one.
+    pub(super) fn mirrored_namespaces(&self) -> Vec<String> {
+        let (home, prefix) = (
+            NetworkPolicy::group_for(self.base.namespace()),
+            self.policy_for(""),
+        );
+        let stored = self.policies.feed().members(&home);
+        let names = stored
+            .iter()
+            .filter_map(|policy| policy.name.strip_prefix(prefix.name()));
+        names.map(Into::into).collect()
+    }
+
     /// A namespace's policies, in the order of their names, or why some cannot be read.
     pub(super) fn policies_of(&self, namespace: &str) -> Result<Vec<Rc<NetworkPolicy>>, String> {
         let feed = self.policies.feed();
@@ -114,6 +154,7 @@ impl Inputs {
         &self,
         key: &Key,
         policies: &[Rc<NetworkPolicy>],
+        base: &NetworkPolicySpec,
         rules: &mut Rules,
     ) -> MirrorState {
         let mut state = MirrorState::default();
@@ -138,6 +179,11 @@ impl Inputs {
             .as_ref()
             .and_then(|workload| workload.pods.as_deref());
 
+        let resolvers = Pods {
+            namespace: self.base.namespace(),
+            identity: &resolver_identity(base),
+            has_template: false,
+        };
         for grant in &assignment.ports {
             let Some(service) = self.watches.services.get(&grant.service) else {
                 continue;
@@ -145,14 +191,7 @@ impl Inputs {
             let Some(port) = service.port(&grant.name) else {
                 continue;
             };
-            // The pods behind a Service have the labels that it selects, whoever adds them.
-            let mut identity: PodIdentity = template.cloned().unwrap_or_default();
-            identity.labels.extend(
-                service
-                    .selector
-                    .iter()
-                    .map(|(name, value)| (name.to_string(), value.to_string())),
-            );
+            let identity = identity_behind(&service, template);
             let pods = Pods {
                 namespace: key.namespace(),
                 identity: &identity,
@@ -162,10 +201,26 @@ impl Inputs {
             let specs = policies
                 .iter()
                 .filter_map(|policy| policy.spec.as_ref().ok());
-            let target_port = port
-                .target
-                .clone()
-                .unwrap_or(IntOrString::Int(port.port.into()));
+            let target_port = port.target_port();
+            let resolver_port = IntOrString::Int(grant.resolver_port.into());
+            let awake = Destination {
+                pods: &pods,
+                port: &target_port,
+            };
+            let asleep = Destination {
+                pods: &resolvers,
+                port: &resolver_port,
+            };
+            if let Some(policy) = cutting_policy(policies, &awake, &asleep) {
+                let why = format!(
+                    "NetworkPolicy {policy} lets pods call Service {}, but not the resolvers; add an egress rule \
+                     for namespace {} and port {}",
+                    grant.service.name(),
+                    resolvers.namespace,
+                    grant.resolver_port
+                );
+                state.failure = Some(why.into());
+            }
             match pods
                 .admitted(specs, &target_port)
                 .map(|admitted| rules.add(grant.resolver_port, admitted))
@@ -178,7 +233,10 @@ impl Inputs {
                     );
                     state.failure = Some(why.into());
                 }
-                Err(unknown) => state.failure = Some(unknown.to_string().into()),
+                Err(unknown) => {
+                    rules.any_restricted = true;
+                    state.failure = Some(unknown.to_string().into());
+                }
             }
         }
         state

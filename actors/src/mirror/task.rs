@@ -1,7 +1,11 @@
 //! The supervised task that owns the mirrored policies. It visits each namespace that has changed.
 
-use super::plan::{Inputs, MirrorState, Rules};
+use super::{
+    gatekeeper::Gatekeeper,
+    plan::{Inputs, MirrorState, Rules},
+};
 use crate::cluster::{ApiClient, network_policies};
+use elasti_crds::Phase;
 use elasti_watch::{ChangedKeys, Feed, FeedWriter, Key, NetworkPolicy, Workload, task::Task};
 use k8s_openapi::api::networking::v1::NetworkPolicySpec;
 use std::{
@@ -34,6 +38,8 @@ pub(crate) fn start(inputs: Inputs, client: ApiClient) -> (Rc<Feed<MirrorState>>
             has_mail,
             workload_feeds: Vec::new(),
             unfinished: BTreeSet::new(),
+            gatekeeper: Gatekeeper::default(),
+            wants_policies: None,
         };
         mirror.run()
     });
@@ -51,6 +57,9 @@ struct Mirror {
     workload_feeds: Vec<Weak<Feed<Workload>>>,
     /// The namespaces to visit again.
     unfinished: BTreeSet<String>,
+    gatekeeper: Gatekeeper,
+    /// Whether the namespaces were to have their policies in the last round.
+    wants_policies: Option<bool>,
 }
 
 impl Mirror {
@@ -62,42 +71,92 @@ impl Mirror {
             .elasti_services
             .subscribe_to_all(&self.mailbox);
         self.inputs.policies.feed().subscribe_to_all(&self.mailbox);
+        let mut is_at_rest = true;
         loop {
-            if self.unfinished.is_empty() {
+            if is_at_rest {
                 self.has_mail.notified().await;
             } else {
                 let _ = timeout(RETRY, self.has_mail.notified()).await;
             }
-            for (namespace, keys) in self.take_changed() {
-                if !self.visit(&namespace, &keys).await {
-                    self.unfinished.insert(namespace);
-                }
-                yield_now().await;
-            }
+            is_at_rest = self.round().await;
             sleep(PAUSE).await;
         }
     }
 
+    /// Visits the namespaces that have changed, and moves the gate on. Returns whether nothing is left to do.
+    async fn round(&mut self) -> bool {
+        let inputs = self.inputs.clone();
+        let policies = inputs.policies.feed();
+        // A policy made from part of the facts would shut out callers whom the stored one admits.
+        if !policies.health(inputs.base.namespace()).has_been_tried()
+            || !inputs.watches.elasti_services.is_synced()
+        {
+            return true;
+        }
+        let base = policies.get(&inputs.base);
+        let wants_policies = |gatekeeper: &Gatekeeper| {
+            let spec = base.as_ref().and_then(|base| base.spec.as_ref().ok());
+            spec.is_some_and(|spec| gatekeeper.facts(&inputs, spec).wants_policies())
+        };
+        let wanted = wants_policies(&self.gatekeeper);
+        let is_reversal = self.wants_policies.replace(wanted) != Some(wanted);
+        if is_reversal {
+            self.gatekeeper.unsettle();
+        }
+
+        let mut all_seen = true;
+        for (namespace, keys) in self.take_changed(is_reversal) {
+            keys.iter().for_each(|key| self.follow_workloads(key));
+            let is_in_view = keys.iter().all(|key| inputs.is_in_view(key));
+            all_seen &= is_in_view;
+            if !is_in_view || !self.visit(&namespace, &keys, base.as_deref(), wanted).await {
+                self.unfinished.insert(namespace);
+            }
+            yield_now().await;
+        }
+        self.gatekeeper.all_seen |= all_seen;
+
+        // What these visits have found may call for the opposite, which the next round does.
+        if wants_policies(&self.gatekeeper) != wanted {
+            return false;
+        }
+        let is_done = self.unfinished.is_empty() && !self.would_shut_out_callers();
+        let is_gate_at_rest = match &base {
+            Some(base) => {
+                self.gatekeeper
+                    .advance(&inputs, &self.client, base, is_done)
+                    .await
+            }
+            None => true,
+        };
+        is_gate_at_rest && self.unfinished.is_empty()
+    }
+
+    /// Whether a workload that cannot be mirrored, and so is being woken, still has callers at the resolvers.
+    fn would_shut_out_callers(&self) -> bool {
+        let mut states = self.states.feed().all().into_iter();
+        states.any(|(key, state)| {
+            let object = || self.inputs.watches.elasti_services.get(&key);
+            state.failure.is_some()
+                && object()
+                    .and_then(|object| object.status.phase)
+                    .is_some_and(Phase::is_proxied)
+        })
+    }
+
     /// The namespaces to visit, each with its ElastiServices.
-    fn take_changed(&mut self) -> BTreeMap<String, BTreeSet<Key>> {
+    fn take_changed(&mut self, is_reversal: bool) -> BTreeMap<String, BTreeSet<Key>> {
         let changes = self.mailbox.take();
         let mut namespaces = std::mem::take(&mut self.unfinished);
         namespaces.extend(changes.keys.iter().map(|key| key.namespace().into()));
         // A change in our own namespace may be to the base, or to any of the mirrored policies.
         let home = self.inputs.base.namespace();
-        let is_everything =
-            changes.everything || changes.keys.contains(&NetworkPolicy::group_for(home));
+        let is_everything = is_reversal
+            || changes.everything
+            || changes.keys.contains(&NetworkPolicy::group_for(home));
         if is_everything {
-            let ours = self
-                .inputs
-                .policies
-                .feed()
-                .members(&NetworkPolicy::group_for(home));
-            let prefix = self.name_for("");
-            namespaces.extend(
-                ours.iter()
-                    .filter_map(|policy| policy.name.strip_prefix(&prefix).map(String::from)),
-            );
+            namespaces.extend(self.inputs.mirrored_namespaces());
+            namespaces.extend(self.gatekeeper.restricted.iter().cloned());
         }
 
         let mut changed: BTreeMap<_, _> = namespaces
@@ -122,60 +181,17 @@ impl Mirror {
         changed
     }
 
-    fn name_for(&self, namespace: &str) -> String {
-        format!("{}.{namespace}", self.inputs.base.name())
-    }
-
     /// Brings one namespace's policy up to date. Returns false if that has to be tried again.
-    async fn visit(&mut self, namespace: &str, keys: &BTreeSet<Key>) -> bool {
-        keys.iter().for_each(|key| self.follow_workloads(key));
+    async fn visit(
+        &mut self,
+        namespace: &str,
+        keys: &BTreeSet<Key>,
+        base: Option<&NetworkPolicy>,
+        wants_policy: bool,
+    ) -> bool {
         let inputs = self.inputs.clone();
-        let home_is_read = inputs
-            .policies
-            .feed()
-            .health(inputs.base.namespace())
-            .has_been_tried();
-        // A policy made from part of the facts would shut out callers whom the stored one admits.
-        if !(home_is_read
-            && inputs.watches.elasti_services.is_synced()
-            && keys.iter().all(|key| inputs.is_in_view(key)))
-        {
-            return false;
-        }
-
-        let outcome = self.mirror(namespace, keys).await;
-        if let Err(why) = &outcome {
-            for key in keys {
-                let ports = self
-                    .states
-                    .feed()
-                    .get(key)
-                    .map(|earlier| earlier.ports.clone());
-                let state = MirrorState {
-                    ports: ports.unwrap_or_default(),
-                    failure: Some(why.as_str().into()),
-                };
-                self.states.set(key.clone(), Some(state));
-            }
-        }
-        outcome.is_ok()
-    }
-
-    async fn mirror(&self, namespace: &str, keys: &BTreeSet<Key>) -> Result<(), String> {
-        let inputs = &self.inputs;
-        let missing = || {
-            format!(
-                "NetworkPolicy {} is missing or unreadable; upgrade the Helm release to restore it",
-                inputs.base
-            )
-        };
-        let base = inputs
-            .policies
-            .feed()
-            .get(&inputs.base)
-            .ok_or_else(missing)?;
-        let base_spec = base.spec.as_ref().map_err(|_| missing())?;
-
+        let no_base = NetworkPolicySpec::default();
+        let base_spec = base.and_then(|base| base.spec.as_ref().ok());
         // Without a readable set of policies there are no rules, and so its ports are closed.
         let policies = inputs.policies_of(namespace);
         let mut rules = Rules::default();
@@ -184,38 +200,78 @@ impl Mirror {
             .iter()
             .filter_map(|key| Some((key, policies.as_ref().ok()?)))
         {
-            states.push((key.clone(), inputs.add_rules(key, policies, &mut rules)));
+            states.push((
+                key,
+                inputs.add_rules(key, policies, base_spec.unwrap_or(&no_base), &mut rules),
+            ));
             // Each may take a pass through many policies, and wakes must not wait for them all.
             yield_now().await;
         }
-        self.store(namespace, rules.into_policy(base_spec), &base)
-            .await?;
+        let is_restricted = rules.any_restricted || (policies.is_err() && !keys.is_empty());
+        match is_restricted {
+            true => self.gatekeeper.restricted.insert(namespace.into()),
+            false => self.gatekeeper.restricted.remove(namespace),
+        };
 
-        for (key, state) in states {
-            self.states.set(key, Some(state));
+        let stored = match base.zip(base_spec) {
+            // Its ports count as mirrored only once the gate is there, which the next round sees to.
+            Some(_) if is_restricted && !wants_policy && policies.is_ok() => {
+                return self.await_gate(keys);
+            }
+            Some((base, spec)) => {
+                let (key, wanted) = (
+                    inputs.policy_for(namespace),
+                    rules.into_policy(spec).filter(|_| wants_policy),
+                );
+                let written = network_policies::store(
+                    &self.client,
+                    inputs.policies.feed(),
+                    &key,
+                    wanted,
+                    base,
+                )
+                .await;
+                written.map_err(|error| format!("cannot write NetworkPolicy {key}: {error}"))
+            }
+            None if is_restricted => Err(format!(
+                "NetworkPolicy {} is missing or unreadable; upgrade the Helm release to restore it",
+                inputs.base
+            )),
+            None => Ok(()),
+        };
+        match policies.and(stored) {
+            Ok(()) => {
+                for (key, state) in states {
+                    self.states.set(key.clone(), Some(state));
+                }
+                true
+            }
+            Err(why) => {
+                self.report_failure(keys, &why);
+                false
+            }
         }
-        policies.map(drop)
     }
 
-    async fn store(
-        &self,
-        namespace: &str,
-        wanted: Option<NetworkPolicySpec>,
-        base: &NetworkPolicy,
-    ) -> Result<(), String> {
-        let key = self.inputs.base.sibling(&self.name_for(namespace));
-        let stored = self.inputs.policies.feed().get(&key);
-        let is_right = |stored: &NetworkPolicy| {
-            stored.spec.as_ref().ok() == wanted.as_ref()
-                && stored.owner_uid.as_ref() == Some(&base.uid)
-        };
-        let written = match (&wanted, stored) {
-            (None, None) => Ok(()),
-            (Some(_), Some(stored)) if is_right(&stored) => Ok(()),
-            (Some(spec), _) => network_policies::put(&self.client, &key, spec, base).await,
-            (None, Some(_)) => network_policies::delete(&self.client, &key).await,
-        };
-        written.map_err(|error| format!("cannot write NetworkPolicy {key}: {error}"))
+    fn await_gate(&self, keys: &BTreeSet<Key>) -> bool {
+        match &self.gatekeeper.failure {
+            Some(why) => self.report_failure(keys, why),
+            None => keys
+                .iter()
+                .for_each(|key| self.states.set(key.clone(), None)),
+        }
+        false
+    }
+
+    fn report_failure(&self, keys: &BTreeSet<Key>, why: &str) {
+        for key in keys {
+            let earlier = self.states.feed().get(key).unwrap_or_default();
+            let state = MirrorState {
+                ports: earlier.ports.clone(),
+                failure: Some(why.into()),
+            };
+            self.states.set(key.clone(), Some(state));
+        }
     }
 
     /// Subscribes to the kinds of workload that an ElastiService uses, unless that has been done.

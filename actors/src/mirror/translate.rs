@@ -1,7 +1,7 @@
 //! Whom a namespace's NetworkPolicies admit to one port of one workload, said so that it holds in
 //! another namespace. It is a pure function of the objects.
 
-use elasti_watch::PodIdentity;
+use elasti_watch::{PodIdentity, Service};
 use k8s_openapi::{
     api::networking::v1::{NetworkPolicyPeer, NetworkPolicyPort, NetworkPolicySpec},
     apimachinery::pkg::{apis::meta::v1::LabelSelector, util::intstr::IntOrString},
@@ -52,6 +52,16 @@ pub enum Unknown {
     Port,
 }
 
+/// What is known of the pods behind a Service. They have the labels that it selects, whoever adds those.
+pub(crate) fn identity_behind(service: &Service, template: Option<&PodIdentity>) -> PodIdentity {
+    let mut identity = template.cloned().unwrap_or_default();
+    let selected = service.selector.iter();
+    identity
+        .labels
+        .extend(selected.map(|(name, value)| (name.to_string(), value.to_string())));
+    identity
+}
+
 impl Pods<'_> {
     /// Whom `policies` admit to the pods' port that a Service's `targetPort` names.
     pub fn admitted<'a>(
@@ -78,7 +88,10 @@ impl Pods<'_> {
         Ok(peers.map_or(Admitted::Everyone, Admitted::Only))
     }
 
-    fn are_selected_by(&self, selector: Option<&LabelSelector>) -> Result<bool, Unknown> {
+    pub(super) fn are_selected_by(
+        &self,
+        selector: Option<&LabelSelector>,
+    ) -> Result<bool, Unknown> {
         let label = |name: &str| match self.identity.labels.get(name) {
             None if !self.has_template || PER_POD_LABELS.contains(&name) => {
                 Err(Unknown::Label(name.into()))
@@ -88,7 +101,11 @@ impl Pods<'_> {
         selector.map_or(Ok(true), |selector| selects(selector, label))
     }
 
-    fn is_among(&self, target: &IntOrString, ports: &[NetworkPolicyPort]) -> Result<bool, Unknown> {
+    pub(super) fn is_among(
+        &self,
+        target: &IntOrString,
+        ports: &[NetworkPolicyPort],
+    ) -> Result<bool, Unknown> {
         let number = |port: &IntOrString| match port {
             IntOrString::Int(number) => Ok(Some(*number)),
             IntOrString::String(_) if !self.has_template => Err(Unknown::Port),
@@ -129,7 +146,15 @@ pub fn only_namespace(name: &str) -> LabelSelector {
     }
 }
 
-fn covers_ingress(policy: &NetworkPolicySpec) -> bool {
+pub(crate) fn covers_egress(policy: &NetworkPolicySpec) -> bool {
+    policy
+        .policy_types
+        .iter()
+        .flatten()
+        .any(|type_| type_ == "Egress")
+}
+
+pub(crate) fn covers_ingress(policy: &NetworkPolicySpec) -> bool {
     let types = policy.policy_types.as_deref().unwrap_or_default();
     types.is_empty() || types.iter().any(|type_| type_ == "Ingress")
 }

@@ -3,13 +3,13 @@
 use crate::{
     cluster::{
         ApiClient, Error,
-        ledger::{self as calls, Stored},
+        ledger::{self as calls, Head, Stored},
     },
     config::Config,
     job::Job,
 };
 use elasti_crds::ledger::{self, Entry};
-use elasti_watch::Listener;
+use elasti_watch::{ChangedKeys, Key, KindWatch, LedgerPage, Listener};
 use std::{
     collections::{BTreeMap, BTreeSet},
     rc::Rc,
@@ -28,6 +28,11 @@ pub(super) struct Ledger {
     /// then out of view, so the pages are left as they are.
     is_releasing: bool,
     is_read: bool,
+    /// Tells when one of its Leases has been deleted.
+    watch: KindWatch<LedgerPage>,
+    changed: Rc<ChangedKeys>,
+    /// The first port of each page that has been read or written.
+    stored_pages: BTreeSet<u16>,
     /// The first port of each page that differs from the stored one.
     stale_pages: BTreeSet<u16>,
     /// The cursor that the head should have, and whether that differs from the stored one.
@@ -56,9 +61,15 @@ impl Ledger {
         client: ApiClient,
         config: &Config,
         token: &str,
+        watch: KindWatch<LedgerPage>,
         listener: Rc<dyn Listener>,
     ) -> Self {
+        let changed = ChangedKeys::new(listener.clone());
+        watch.feed().subscribe_to_all(&changed);
         Self {
+            watch,
+            changed,
+            stored_pages: BTreeSet::new(),
             client,
             namespace: config.namespace.clone(),
             is_releasing: config.releasing,
@@ -88,6 +99,23 @@ impl Ledger {
         }
     }
 
+    /// Has each Lease that someone has deleted written again. One that the watch has yet to show
+    /// is at worst written twice.
+    fn notice_deletions(&mut self) {
+        let (changes, stored) = (self.changed.take(), self.watch.feed());
+        if self.is_releasing || !stored.is_synced() {
+            return;
+        }
+        let is_deleted = |name: &str| {
+            let key = Key::new(&self.namespace, name);
+            (changes.everything || changes.keys.contains(&key)) && stored.get(&key).is_none()
+        };
+        let pages = self.stored_pages.iter();
+        self.stale_pages
+            .extend(pages.filter(|port| is_deleted(&ledger::page_of(**port))));
+        self.is_head_stale |= is_deleted(ledger::HEAD);
+    }
+
     /// Starts the next call, if one is needed. `entry` tells whom a port is granted to. Returns
     /// whether a call is in flight.
     ///
@@ -95,6 +123,9 @@ impl Ledger {
     pub(super) fn advance(&mut self, entry: impl Fn(u16) -> Option<Entry>) -> bool {
         if self.call.is_some() {
             return true;
+        }
+        if self.is_read {
+            self.notice_deletions();
         }
         let (call, name, annotations) = if !self.is_read {
             (Call::Read, String::new(), BTreeMap::new())
@@ -167,11 +198,17 @@ impl Ledger {
         match call {
             Call::Read => {
                 (self.is_read, self.cursor) = (true, stored.cursor);
-                self.is_head_stale &= stored.is_complete || !self.is_releasing;
+                self.is_head_stale &= stored.head == Head::Complete || !self.is_releasing;
+                let ports = stored.entries.iter().map(|(port, _)| *port);
+                self.stored_pages
+                    .extend(ports.map(|port| *ledger::page_range(port).start()));
                 Some(Progress::Read(stored))
             }
             Call::Head { cursor } => Some(Progress::HeadWritten { cursor }),
-            Call::Page { .. } => None,
+            Call::Page { first_port } => {
+                self.stored_pages.insert(first_port);
+                None
+            }
         }
     }
 }

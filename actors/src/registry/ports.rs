@@ -1,7 +1,7 @@
 //! Feeds the core's port allocator, and records what it grants in the ledger.
 
 use super::ledger::{Ledger, Progress};
-use crate::config::Config;
+use crate::{cluster::ledger::Head, config::Config};
 use elasti_core::{
     Time,
     ports::{Allocator, Grant, Request, Shortage},
@@ -39,8 +39,20 @@ pub(super) struct Ports {
 struct Inheritance {
     /// By UID.
     entries: HashMap<Box<str>, Vec<(u16, Entry)>>,
-    /// An operator of 0.2.0 has granted ports, which it records only in the statuses.
-    imports_statuses: bool,
+    statuses: StatusPorts,
+}
+
+/// What becomes of the ports that the statuses list when the operator begins to lead.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum StatusPorts {
+    /// The ledger has the grants.
+    #[default]
+    Ignored,
+    /// They are the only record: of 0.2.0's grants, or of those that are being handed back.
+    Imported,
+    /// The ledger has been lost. A status is no proof of a grant, but slices may still lead to its
+    /// ports, so nobody else may have them yet.
+    Rested,
 }
 
 impl Ports {
@@ -88,9 +100,15 @@ impl Ports {
                 resolver_port: *resolver_port,
             })
             .collect();
-        let is_imported = inheritance.imports_statuses;
+        let is_imported = inheritance.statuses == StatusPorts::Imported;
         if is_imported {
             recorded = in_status(key, object).collect();
+        }
+        if inheritance.statuses == StatusPorts::Rested {
+            let resting =
+                |grant: Grant<Key>| (grant.resolver_port, Entry::resting(key.namespace()));
+            let unowned = inheritance.entries.entry("".into()).or_default();
+            unowned.extend(in_status(key, object).map(resting));
         }
         self.allocator
             .register(key, key.namespace(), &object.uid, recorded.iter().cloned());
@@ -291,7 +309,11 @@ impl Ports {
                 }
                 self.inheritance = Some(Inheritance {
                     entries,
-                    imports_statuses: !stored.is_complete,
+                    statuses: match stored.head {
+                        Head::Complete => StatusPorts::Ignored,
+                        Head::Missing if !self.releasing => StatusPorts::Rested,
+                        Head::Missing | Head::CursorOnly => StatusPorts::Imported,
+                    },
                 });
             }
             Some(Progress::HeadWritten { cursor })
@@ -312,7 +334,7 @@ impl Ports {
         if self.releasing && self.ledger.failure.is_some() && !self.is_ready() {
             self.inheritance = Some(Inheritance {
                 entries: HashMap::new(),
-                imports_statuses: true,
+                statuses: StatusPorts::Imported,
             });
         }
     }

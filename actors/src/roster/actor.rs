@@ -101,15 +101,12 @@ impl RosterActor {
             if let Some(member) = self.members.get_mut(&pod) {
                 member.listing = listing;
             } else if let Some(&address) = listing.addresses.first() {
-                let reader =
-                    self.dialer
-                        .clone()
-                        .follow(pod.clone(), address, context.address().recipient());
+                let roster = context.address().recipient();
                 let member = Member {
                     pod: Rc::new(pod.clone()),
                     listing,
                     stream: StreamState::Untried,
-                    _reader: Task::spawn(reader),
+                    _reader: self.dialer.start_reader(pod.clone(), address, roster),
                 };
                 self.members.insert(pod, member);
             }

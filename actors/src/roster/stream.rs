@@ -1,9 +1,16 @@
 //! Reads one resolver's state stream, and reconnects whenever it breaks.
 
-use crate::http::{self, Network};
+use crate::{
+    http::{self, Network},
+    metrics::METRICS,
+};
 use actix::{Message, Recipient};
 use elasti_crds::report::Beat;
-use elasti_watch::{PodRef, backoff::Backoff};
+use elasti_watch::{
+    PodRef,
+    backoff::Backoff,
+    task::{Task, run_isolated},
+};
 use reqwest::{Response, StatusCode};
 use std::{
     net::{IpAddr, SocketAddr},
@@ -57,17 +64,40 @@ impl Dialer {
         }
     }
 
-    /// Passes a resolver's lines to `roster`, for as long as that exists.
-    pub(super) async fn follow(
-        self,
+    /// Passes a resolver's lines to `roster`, until the result is dropped. A reader that panics counts
+    /// as a broken stream, so its resolver is out of use until the next reader has heard it.
+    pub(super) fn start_reader(
+        &self,
         resolver: PodRef,
         address: IpAddr,
         roster: Recipient<StreamEvent>,
-    ) {
+    ) -> Task {
+        let dialer = self.clone();
+        Task::supervised("resolver stream", move |_| {
+            let (resolver, roster) = (resolver.clone(), roster.clone());
+            let reader = run_isolated(dialer.clone().follow(
+                resolver.clone(),
+                address,
+                roster.clone(),
+            ));
+            async move {
+                let exit = reader.await;
+                METRICS.restarts.with_label_values(&[exit.name()]).inc();
+                roster.do_send(StreamEvent {
+                    resolver,
+                    beat: None,
+                });
+            }
+        })
+    }
+
+    async fn follow(self, resolver: PodRef, address: IpAddr, roster: Recipient<StreamEvent>) {
         let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
         let mut lines = None;
         let mut was_complete = false;
         loop {
+            #[cfg(test)]
+            crate::test_hooks::may_panic(&resolver.name);
             let beat = match self.next_beat(address, &mut lines).await {
                 Ok(beat) => {
                     was_complete |= beat.complete;

@@ -3,7 +3,7 @@
 use crate::{names::builtin_kind, recipe::Recipe};
 use elasti_crds::{Managed, ScaleTargetRef, names::is_api_version};
 use elasti_watch::{
-    Fault, Feed, Hpa, KindWatch, ScaledObject, Scope, Switch, Workload, WorkloadDetail, read::Field,
+    Fault, Feed, Hpa, KindWatch, ScaledObject, Scope, Switch, Workload, read::Field,
 };
 use kube::core::{ApiResource, GroupVersion};
 use std::{
@@ -33,12 +33,7 @@ pub(crate) struct WatchedRecipe {
 }
 
 impl WorkloadKind {
-    fn start(
-        scope: &Scope,
-        target: &ScaleTargetRef,
-        detail: WorkloadDetail,
-        recipe: Option<Rc<WatchedRecipe>>,
-    ) -> Self {
+    fn start(scope: &Scope, target: &ScaleTargetRef, recipe: Option<Rc<WatchedRecipe>>) -> Self {
         let version = target.api_version.parse();
         let kind = version
             .unwrap_or_else(|_| GroupVersion::gv("", &target.api_version))
@@ -58,10 +53,9 @@ impl WorkloadKind {
                 (None, Some(builtin)) => KindWatch::workloads(
                     scope,
                     ApiResource::from_gvk_with_plural(&kind, builtin.plural),
-                    detail,
                 ),
                 (None, None) if is_api_version(&target.api_version) => {
-                    KindWatch::discovered_workloads(scope, kind, detail)
+                    KindWatch::discovered_workloads(scope, kind)
                 }
                 (None, None) => KindWatch::refused(scope, Fault::UnknownKind),
             },
@@ -132,7 +126,7 @@ impl PartialEq for TargetWatches {
 /// Finds the running watch on a kind, or starts one. The registry owns it.
 pub(crate) struct KindWatches {
     scope: Scope,
-    detail: WorkloadDetail,
+
     recipes: Vec<Rc<WatchedRecipe>>,
     workloads: Vec<Weak<WorkloadKind>>,
     /// The custom kinds that each namespace has named.
@@ -143,7 +137,7 @@ pub(crate) struct KindWatches {
 }
 
 impl KindWatches {
-    pub(crate) fn new(scope: Scope, detail: WorkloadDetail, recipes: &[Recipe]) -> Self {
+    pub(crate) fn new(scope: Scope, recipes: &[Recipe]) -> Self {
         let watched = |recipe: Recipe| {
             let shape = Switch::shape(&recipe.sleep);
             Rc::new(WatchedRecipe { recipe, shape })
@@ -151,7 +145,6 @@ impl KindWatches {
         let recipes = recipes.iter().cloned().chain([Recipe::cron_job()]);
         Self {
             scope,
-            detail,
             recipes: recipes.map(watched).collect(),
             workloads: Vec::new(),
             custom_kinds: HashMap::new(),
@@ -219,12 +212,7 @@ impl KindWatches {
     fn running_or_new(&mut self, target: &ScaleTargetRef) -> Rc<WorkloadKind> {
         find(&self.workloads, target).unwrap_or_else(|| {
             let recipe = self.recipe(target);
-            let kind = Rc::new(WorkloadKind::start(
-                &self.scope,
-                target,
-                self.detail,
-                recipe,
-            ));
+            let kind = Rc::new(WorkloadKind::start(&self.scope, target, recipe));
             self.workloads.retain(|earlier| earlier.strong_count() > 0);
             self.workloads.push(Rc::downgrade(&kind));
             kind

@@ -124,13 +124,13 @@ impl Calls<'_> {
 
     fn apply_template(&self) -> Option<Call> {
         let (writer, generation) = (self.template_writer()?, self.seen.object.generation);
-        let (replicas, names_may_differ) = (
+        let (replicas, former_objects) = (
             self.seen.template.replicas,
-            self.seen.template.names_may_differ,
+            self.seen.template.former_objects,
         );
         let names = self.seen.settings.named.clone().map(Box::new);
         Some(Box::pin(async move {
-            let written = writer.apply(generation, replicas, names_may_differ).await?;
+            let written = writer.apply(generation, replicas, former_objects).await?;
             Ok(Effect::Template(Box::new(written), names))
         }))
     }

@@ -11,9 +11,12 @@ use crate::{
     cluster::Api,
     scale_target::{Target, TargetState},
 };
-use elasti_core::{headless::named_pods, snapshot::Replicas};
-use elasti_crds::{MAX_STAND_INS, Managed};
-use elasti_watch::{ElastiService, Endpoint, Hpa, Key, KindWatch, Listener, Subscription, Watches};
+use elasti_core::{data::DataRisk, headless::named_pods, snapshot::Replicas};
+use elasti_crds::{MAX_STAND_INS, Managed, protocol::is_metrics_port};
+use elasti_watch::{
+    ElastiService, Endpoint, Hpa, Key, KindWatch, Listener, Service, ServicePort, Subscription,
+    Watches,
+};
 use std::{rc::Rc, time::Duration};
 use tokio::time::Instant;
 
@@ -64,7 +67,7 @@ pub(super) struct ManagedState {
     pub(super) services: Vec<ServiceState>,
     pub(super) headless: Vec<HeadlessState>,
     pub(super) census: Option<CensusState>,
-    /// A Service that selects the workload's pods, and is not among the names.
+    /// A Service whose callers a sleep would refuse, since it is not among the names.
     pub(super) unlisted_service: Option<Key>,
     /// The HPAs that scale the workload, if the spec makes them matter and they have been listed.
     pub(super) hpas: Option<Vec<Rc<Hpa>>>,
@@ -126,7 +129,7 @@ impl ManagedObjects {
             .max();
 
         let target = self.target.observe();
-        let unlisted_service = self.unlisted_service(&target, around);
+
         let (services, headless) = self.observe_services(&target, around);
         let census = self.census.as_mut().map(|census| {
             census.observe(
@@ -153,13 +156,13 @@ impl ManagedObjects {
             true => expiries.chain(next_listing).chain(lag_end).min(),
             false => Some(Instant::now() + HEALTH_CHECK),
         };
-        ManagedState {
+        let mut state = ManagedState {
             names: self.names.clone(),
             synced: watches_synced && target.synced && is_counted,
             watches_current,
             proxies_may_lag: lag_end.is_some(),
             is_partial: watches_partial || target.is_partial,
-            unlisted_service,
+            unlisted_service: None,
             target,
             services,
             headless,
@@ -170,7 +173,9 @@ impl ManagedObjects {
                 .filter(|hpas| hpas.subscription.health().synced)
                 .map(|hpas| hpas.subscription.members()),
             look_again,
-        }
+        };
+        state.unlisted_service = state.find_unlisted_service(around);
+        state
     }
 
     fn observe_services(
@@ -218,20 +223,6 @@ impl ManagedObjects {
         (services, headless)
     }
 
-    /// Nothing announces a new one. It is noticed at the next poll or resync.
-    fn unlisted_service(&self, target: &TargetState, around: &Surroundings) -> Option<Key> {
-        let labels = &target.object.as_ref()?.label_hashes;
-        let candidates = labels
-            .iter()
-            .flat_map(|label| around.watches.services.find(*label));
-        let unlisted = candidates.filter(|(key, service)| {
-            self.names.services().all(|name| name != key.name())
-                && service.owner_uid.is_none()
-                && service.selects(around.owner.namespace(), labels)
-        });
-        unlisted.map(|(key, _)| key).min()
-    }
-
     pub(super) fn remember_slice(&mut self, service: &Key, change: SliceChange) {
         let mut all = self
             .services
@@ -260,6 +251,57 @@ impl ManagedState {
         let counted = self.census.iter().flat_map(|census| &census.endpoints);
         let listed = self.named_services().flat_map(ServiceState::pod_endpoints);
         listed.chain(counted.flat_map(|endpoints| endpoints.iter()))
+    }
+
+    /// What a sleep would lose.
+    pub(super) fn data_risk(&self) -> Option<DataRisk> {
+        let services = self
+            .named_services()
+            .filter_map(|state| state.public.as_deref());
+        self.target
+            .object
+            .as_ref()?
+            .storage
+            .risk(services.flat_map(Service::port_numbers))
+    }
+
+    /// Nothing announces a new one. It is noticed at the next look, and so before any sleep.
+    fn find_unlisted_service(&self, around: &Surroundings) -> Option<Key> {
+        // A group leaves out a Service only if another member has it, or only scrapers call it.
+        let workload = self
+            .target
+            .object
+            .as_ref()
+            .filter(|_| around.object.group.is_none())?;
+        let (labels, watches) = (&workload.label_hashes, around.watches);
+        let is_ignored = |port: &ServicePort| {
+            let spec = around.object.spec.as_ref();
+            is_metrics_port(&port.name)
+                || spec.is_ok_and(|spec| spec.ignores_port(&port.name, port.port))
+        };
+        // Another workload's pods would answer, or the resolvers of that one's ElastiService.
+        let leads_elsewhere = |service: &Key| {
+            let slices = watches.slices.members(service);
+            let mut ready = slices
+                .iter()
+                .flat_map(|slice| &slice.endpoints)
+                .filter(|endpoint| endpoint.ready);
+            ready.any(|other| {
+                self.pod_endpoints()
+                    .all(|endpoint| endpoint.pod != other.pod)
+            })
+        };
+        let candidates = labels
+            .iter()
+            .flat_map(|label| watches.services.find(*label));
+        let unlisted = candidates.filter(|(key, service)| {
+            self.names.services().all(|name| name != key.name())
+                && service.owner_uid.is_none()
+                && service.selects(around.owner.namespace(), labels)
+                && !service.ports.iter().all(is_ignored)
+                && !leads_elsewhere(key)
+        });
+        unlisted.map(|(key, _)| key).min()
     }
 
     /// The `labelSelector` that finds the workload's pods.

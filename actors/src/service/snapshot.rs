@@ -13,9 +13,9 @@ use crate::{
     template::Outcome,
     trigger::{MEASURING, Trigger},
 };
-use elasti_core::{Verdict, snapshot::*};
+use elasti_core::{Verdict, data::Consent, snapshot::*};
 use elasti_crds::{self as crds, TriggerStatus};
-use elasti_watch::Fault;
+use elasti_watch::{ElastiService, Fault, Key};
 use std::{collections::BTreeSet, time::Duration};
 use tokio::time::Instant;
 
@@ -70,6 +70,7 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
             cooldown: settings.cooldown,
             wake_timeout: settings.wake_timeout.unwrap_or(config.wake_timeout),
             restores_replicas: settings.restores_replicas,
+            consent: consent(object),
             has_triggers: settings.triggers.iter().any(Trigger::is_polled),
             follows_dependents: !settings.triggers.iter().all(Trigger::is_polled),
             enabled_period: settings.enabled_period.as_deref(),
@@ -152,6 +153,19 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
     }
 }
 
+/// Nobody has chosen the workload of an ElastiService that a group has written.
+pub(super) fn consent(object: &ElastiService) -> Consent {
+    let discard_data = object
+        .spec
+        .as_ref()
+        .ok()
+        .and_then(|spec| spec.discard_data());
+    match object.group {
+        Some(_) => Consent::of(discard_data, Consent::Withheld),
+        None => Consent::of(discard_data, Consent::Implied),
+    }
+}
+
 fn over_limit(seen: &Observation) -> Option<&str> {
     const NAMESPACE: &str = "its namespace has more objects than the operator has memory for, or a Service with over \
         1,000 EndpointSlices or 8 MiB of them; delete some, or raise the memory limits in the Helm values";
@@ -218,6 +232,8 @@ fn workload<'a>(seen: &'a Observation, managed: &'a ManagedState) -> Workload<'a
         suspension: target.suspension,
         start_failure: seen.polled.start_failure.as_deref(),
         earlier_start_failure: failed_start.and_then(|failed| failed.message.as_deref()),
+        data_risk: managed.data_risk(),
+        unlisted_service: managed.unlisted_service.as_ref().map(Key::name),
         rollout: target.rollout,
         autoscaler_minimum: autoscaler_minimum(managed),
         keda: target.keda,
@@ -320,7 +336,7 @@ fn sources(seen: &Observation, clock: &Clock) -> Vec<Source> {
             open: source.open,
             last_activity: source.last_activity.map(|at| clock.time(at)),
         }));
-        // A resolver of an earlier release tells no callers apart.
+        // A resolver tells callers apart only once the status has told it of the application.
         sources.extend(report.sources.is_empty().then(|| Source {
             address: None,
             held: report.held,

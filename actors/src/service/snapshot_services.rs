@@ -11,7 +11,7 @@ use crate::{
     kubeelasti,
 };
 use elasti_core::snapshot::*;
-use elasti_watch::{self as watch, ResolverPlacement, SliceAuthor};
+use elasti_watch::{self as watch, Origin, ResolverPlacement, SliceAuthor};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 pub(super) fn pod_id(endpoint: &watch::Endpoint) -> PodId {
@@ -123,10 +123,15 @@ fn our_slice<'a>(slice: &'a watch::Slice, state: &ServiceState, uid: &str) -> Op
     let SliceAuthor::Elasti {
         owner_uid,
         service_uid,
+        origin,
     } = &slice.author
     else {
         return None;
     };
+    // The janitor deletes a copy. To take it over would be to go on publishing its ports.
+    if slice.is_copy(state.public.as_deref(), |owner| owner == uid) {
+        return None;
+    }
     let family = [Family::V4, Family::V6].into_iter().find(|family| {
         *slice.name == elasti_crds::names::slice(state.key.name(), address_type(*family))
     });
@@ -148,7 +153,8 @@ fn our_slice<'a>(slice: &'a watch::Slice, state: &ServiceState, uid: &str) -> Op
     Some(Slice {
         name: &slice.name,
         family,
-        owned_by_service: service_uid.as_ref() == state.public.as_ref().map(|public| &public.uid),
+        has_current_metadata: *origin == Origin::Here
+            && service_uid.as_ref() == state.public.as_ref().map(|public| &public.uid),
         owner: match owner_uid.as_deref() {
             None => SliceOwner::Nobody,
             Some(owner) if owner == uid => SliceOwner::This,

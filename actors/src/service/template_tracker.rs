@@ -1,7 +1,7 @@
 //! Remembers how the last try to apply a template went, and so knows when another is due.
 
 use super::{managed::ManagedState, settings::Settings};
-use crate::template::{Fingerprint, Outcome, Written};
+use crate::template::{Fingerprint, FormerObjects, Outcome, Written};
 use elasti_core::Phase;
 use elasti_crds::{Managed, Mode, ScaleTargetRef};
 use elasti_watch::{ElastiService, backoff::Backoff};
@@ -14,6 +14,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// Callers are waiting or being refused meanwhile.
 const PAUSE_WHILE_MISSING: Duration = Duration::from_secs(1);
 
+/// How long proxies may go on sending callers to the former pods.
+const PROXY_LAG: Duration = Duration::from_secs(5);
+
 /// It takes no memory until the ElastiService has a template.
 #[derive(Default)]
 pub(super) struct TemplateTracker(Option<Box<History>>);
@@ -25,6 +28,8 @@ struct History {
     is_disowned: bool,
     /// The last phase that the workload had. It has none while its Deployment is missing.
     was_asleep: bool,
+    /// Since when the former objects have been all that is left to deal with.
+    replaced_at: Option<Instant>,
 }
 
 struct Try {
@@ -46,8 +51,7 @@ pub(super) struct TemplateState {
     pub(super) outcome: Option<Rc<Outcome>>,
     /// For a Deployment that has to be created.
     pub(super) replicas: i32,
-    /// The spec has not been applied yet, and may have named other objects before.
-    pub(super) names_may_differ: bool,
+    pub(super) former_objects: FormerObjects,
     pub(super) look_again: Option<Instant>,
 }
 
@@ -86,6 +90,7 @@ impl History {
             pauses: Backoff::new(SHORTEST_PAUSE, LONGEST_PAUSE),
             is_disowned: false,
             was_asleep: false,
+            replaced_at: None,
         }
     }
 
@@ -97,6 +102,9 @@ impl History {
         if !is_same_run {
             self.pauses.reset();
         }
+        let is_replaced = written.outcome == Outcome::Replacing { awaits_pods: false };
+        let earlier = self.replaced_at.filter(|_| is_same_run);
+        self.replaced_at = is_replaced.then(|| earlier.unwrap_or_else(Instant::now));
         self.last = Some(Try {
             outcome: Rc::new(written.outcome),
             fingerprint: written.fingerprint,
@@ -131,6 +139,9 @@ impl History {
         let next_at = next_at.filter(|_| !is_applied || has_drifted);
 
         let is_due = current.is_none() || next_at.is_some_and(|at| at <= Instant::now());
+        // Until the former names have been handed back, callers may be held at the former Service.
+        let is_past_proxies =
+            current.is_some() && self.replaced_at.is_some_and(|at| at.elapsed() >= PROXY_LAG);
         let is_down = self.was_asleep || object.mode() == Mode::Down;
         TemplateState {
             // A spec that cannot be read has not lost its template, and changes nothing.
@@ -142,7 +153,11 @@ impl History {
                 .filter(|last| objects_of(&last.names) == objects_of(&settings.named))
                 .map(|last| last.outcome.clone()),
             replicas: if is_down { 0 } else { settings.min_replicas },
-            names_may_differ: !is_applied,
+            former_objects: match (is_applied, is_named && is_past_proxies) {
+                (true, _) => FormerObjects::None,
+                (false, false) => FormerObjects::Keep,
+                (false, true) => FormerObjects::Delete,
+            },
             look_again: next_at.filter(|at| *at > Instant::now()),
         }
     }

@@ -1,7 +1,7 @@
 //! What looks like a mistake in how a spec fits the objects that it names.
 
-use super::{managed::ManagedState, settings::Settings};
-use elasti_core::headless::DNS_CACHE_TIME;
+use super::{managed::ManagedState, settings::Settings, snapshot::consent};
+use elasti_core::{data::Consent, headless::DNS_CACHE_TIME};
 use elasti_crds::{AutoscalerType, ElastiServiceSpec, names_port, protocol::Declared};
 use elasti_watch::{ElastiService, ServicePort, text::brief};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -20,8 +20,7 @@ pub(super) fn collect(
     };
 
     warnings.extend(missing_hpa(spec, managed));
-    // A group leaves out a Service only if another member has it, or only scrapers call it.
-    warnings.extend(unlisted_service(managed).filter(|_| object.group.is_none()));
+    warnings.extend(discarded_data(object, managed));
     warnings.extend(controlled_target(managed));
     warnings.extend(short_pre_stop(managed));
 
@@ -42,12 +41,15 @@ pub(super) fn collect(
     warnings
 }
 
-fn unlisted_service(managed: &ManagedState) -> Option<String> {
-    let name = managed.unlisted_service.as_ref()?.name();
-    Some(format!(
-        "Service {name} selects the same pods, and its callers would be refused while they sleep; \
-         add it to spec.otherServices"
-    ))
+fn discarded_data(object: &ElastiService, managed: &ManagedState) -> Option<String> {
+    let (consent, target) = (consent(object), &managed.names.scale_target_ref);
+    let risk = managed.data_risk()?;
+    (consent == Consent::Implied && consent.covers(risk)).then(|| {
+        format!(
+            "{} {} {risk}; set spec.sleep.discardData to true if that is fine, or to false to keep it up",
+            target.kind, target.name
+        )
+    })
 }
 
 fn controlled_target(managed: &ManagedState) -> Option<String> {

@@ -211,7 +211,7 @@ impl Keeper {
             let stored = Objects::new(&self.policy.client, &owner, kind)
                 .get(name)
                 .await?;
-            if !stored.is_some_and(|own| own.is_owned_by(&owner) && own.has_digest(digest)) {
+            if !stored.is_some_and(|own| own.is_made_by(&owner) && own.has_digest(digest)) {
                 return Ok(false);
             }
         }

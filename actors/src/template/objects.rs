@@ -30,8 +30,9 @@ const METADATA: Field = fields(
     ],
 )
 .at_most(384, 4096);
+const READY_PODS: Field = fields("status", &[whole("readyReplicas")]);
 /// A spec that is over its limit is written anew, with nothing of it kept.
-const WHOLE: &[Field] = &[METADATA, whole("spec").at_most(256, 16_384)];
+const WHOLE: &[Field] = &[METADATA, whole("spec").at_most(256, 16_384), READY_PODS];
 /// The most former objects of one kind that are dealt with at once.
 const MAX_OWNED: u32 = 8;
 
@@ -47,6 +48,7 @@ pub(super) struct Stored {
     /// There is none if it is over its limit.
     metadata: Option<ObjectMeta>,
     pub(super) spec: Value,
+    status: Value,
 }
 
 /// The objects of one kind, in the namespace of one ElastiService.
@@ -72,9 +74,23 @@ impl Stored {
         self.metadata.clone().unwrap_or_default()
     }
 
-    pub(super) fn is_owned_by(&self, owner: &Identity) -> bool {
+    /// Whether the ElastiService has made it. `elasti release` leaves only the label to show that.
+    pub(super) fn is_made_by(&self, owner: &Identity) -> bool {
+        let labels = self.metadata().labels.unwrap_or_default();
+        self.is_owned_by(owner)
+            || labels
+                .get(TEMPLATE_OF)
+                .is_some_and(|uid| *uid == *owner.uid)
+    }
+
+    fn is_owned_by(&self, owner: &Identity) -> bool {
         let mut owners = self.metadata().owner_references.into_iter().flatten();
         owners.any(|own| own.uid == *owner.uid && own.controller == Some(true))
+    }
+
+    /// Those of a Deployment.
+    pub(super) fn ready_pods(&self) -> u64 {
+        self.status["readyReplicas"].as_u64().unwrap_or(0)
     }
 
     /// Whether it was last written for the template that has this digest.
@@ -131,8 +147,13 @@ impl<'a> Objects<'a> {
         metadata["name"] = name.into();
         metadata["labels"][TEMPLATE_OF] = json!(self.owner.uid);
         metadata["annotations"][TEMPLATE_DIGEST] = digest.into();
-        if existing.is_none() {
-            metadata["ownerReferences"] = json!([self.owner.owner_reference()]);
+        if !existing.is_some_and(|existing| existing.is_owned_by(self.owner)) {
+            let others = metadata["ownerReferences"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .cloned();
+            metadata["ownerReferences"] = others.chain([self.owner.owner_reference()]).collect();
         }
         let (api_version, kind) = (&self.resource.api_version, &self.resource.kind);
         let object =
@@ -156,19 +177,17 @@ impl<'a> Objects<'a> {
         Ok(stored.metadata())
     }
 
-    /// The metadata of those that the ElastiService has made, under any name, and still owns.
-    pub(super) async fn owned(&self) -> Result<Vec<ObjectMeta>, Error> {
+    /// Those that the ElastiService has made, under any name, without their specs.
+    pub(super) async fn made(&self) -> Result<Vec<Stored>, Error> {
         let selector = format!("{TEMPLATE_OF}={}", self.owner.uid);
         let params = ListParams::default().labels(&selector).limit(MAX_OWNED);
-        let mut owned = Vec::new();
-        let add = |object: Pruned| {
-            let stored: Stored = object.decode()?;
-            owned.extend(stored.is_owned_by(self.owner).then(|| stored.metadata()));
-            Ok(())
-        };
+        let mut made = Vec::new();
+        let add = |object: Pruned| object.decode().map(|stored| made.push(stored));
         let request = self.api().list(&params);
-        self.client.call_list(request, &[METADATA], add).await?;
-        Ok(owned)
+        self.client
+            .call_list(request, &[METADATA, READY_PODS], add)
+            .await?;
+        Ok(made)
     }
 
     pub(super) async fn delete(&self, object: ObjectMeta) -> Result<(), Error> {

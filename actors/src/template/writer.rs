@@ -23,6 +23,7 @@ const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Outcome {
     Applied,
+    Replacing { awaits_pods: bool },
     Waiting,
     Foreign { kind: &'static str, name: String },
     NoPolicy,
@@ -53,6 +54,18 @@ pub(crate) struct Writer {
     pub(crate) owner: Identity,
 }
 
+/// What a try does about the objects of the names that the spec had before.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum FormerObjects {
+    /// There are none.
+    #[default]
+    None,
+    /// There may be some, and callers may still be on their way to them.
+    Keep,
+    /// They are deleted, unless callers depend on their pods.
+    Delete,
+}
+
 /// The two objects that a spec names, as they are stored.
 struct Named<'a> {
     workload: &'a str,
@@ -65,6 +78,7 @@ impl Outcome {
     pub(crate) fn for_core(&self) -> TemplateResult<'_> {
         match self {
             Self::Applied => TemplateResult::Applied,
+            &Self::Replacing { awaits_pods } => TemplateResult::Replacing { awaits_pods },
             Self::Waiting => TemplateResult::Waiting,
             Self::Foreign { kind, name } => TemplateResult::Foreign { kind, name },
             Self::NoPolicy => TemplateResult::NoPolicy,
@@ -76,12 +90,12 @@ impl Outcome {
 
 impl Writer {
     /// Applies the template of one generation of the spec. `replicas` is for a Deployment that has to
-    /// be created. If `names_may_differ`, it also deletes the objects of the names that the spec had.
+    /// be created.
     pub(crate) async fn apply(
         &self,
         generation: i64,
         replicas: i32,
-        names_may_differ: bool,
+        former_objects: FormerObjects,
     ) -> Result<Written, Error> {
         let source = Source::read(&self.client, &self.owner).await?;
         let metadata = &source.metadata;
@@ -94,6 +108,12 @@ impl Writer {
         };
         let target = source.target();
         let named = self.read(&target.name, source.service()).await?;
+        let formers = match former_objects {
+            FormerObjects::None => Vec::new(),
+            _ => self.find_former_objects(&source).await?,
+        };
+        let awaits_pods = formers.iter().any(|(_, former)| former.ready_pods() > 0)
+            && !named.deployment.as_ref().is_some_and(has_all_its_pods);
         let written = match self.foreign(&named) {
             // The spec is then reported as invalid. No object of another kind can be the template's.
             _ if !is_deployment(&target) => Ok(Outcome::Foreign {
@@ -102,16 +122,24 @@ impl Writer {
             }),
             Some(foreign) => Ok(foreign),
             None => {
-                self.write(&source, &named, replicas, &mut fingerprint)
+                self.write(&source, &named, replicas, awaits_pods, &mut fingerprint)
                     .await
             }
         };
         let outcome = match written {
             Err(Error::Refused(why)) => Outcome::Refused(why),
+            Ok(Outcome::Applied)
+                if awaits_pods
+                    || (former_objects == FormerObjects::Keep && !formers.is_empty()) =>
+            {
+                Outcome::Replacing { awaits_pods }
+            }
             outcome => outcome?,
         };
-        if outcome == Outcome::Applied && names_may_differ {
-            self.delete_former_objects(&source).await?;
+        if outcome == Outcome::Applied {
+            for (kind, former) in formers {
+                self.objects(kind).delete(former.metadata()).await?;
+            }
         }
         Ok(Written {
             outcome,
@@ -127,8 +155,8 @@ impl Writer {
             return Err(Error::Conflict);
         }
         for objects in Kind::BOTH.map(|kind| self.objects(kind)) {
-            for object in objects.owned().await? {
-                objects.disown(object).await?;
+            for object in objects.made().await? {
+                objects.disown(object.metadata()).await?;
             }
         }
         Ok(())
@@ -143,6 +171,7 @@ impl Writer {
         source: &Source,
         named: &Named<'_>,
         replicas: i32,
+        awaits_pods: bool,
         fingerprint: &mut Fingerprint,
     ) -> Result<Outcome, Error> {
         if !is_object_name(named.workload) || !named.service_name.is_none_or(is_object_name) {
@@ -170,7 +199,11 @@ impl Writer {
         let spec = deployment_spec(&rendered, existing, replicas);
         let stored = deployments.put(named.workload, existing, spec, &digest);
         fingerprint.deployment_generation = stored.await?.generation;
-        if let Some(name) = named.service_name {
+        // A Service that exists goes on leading to the former pods, until the new ones are ready.
+        if let Some(name) = named
+            .service_name
+            .filter(|_| !awaits_pods || named.service.is_none())
+        {
             let spec = json!({"selector": rendered.selector, "ports": rendered.service_ports});
             let services = self.objects(Kind::Service);
             let stored = services.put(name, named.service.as_ref(), spec, &digest);
@@ -200,25 +233,29 @@ impl Writer {
         let names = [Some(named.workload), named.service_name];
         let mut all = Kind::BOTH.into_iter().zip(names).zip(stored);
         all.find_map(|((kind, name), stored)| {
-            let is_foreign = !stored.as_ref()?.is_owned_by(&self.owner);
+            let is_foreign = !stored.as_ref()?.is_made_by(&self.owner);
             let (kind, name) = (kind.name(), name?.into());
             is_foreign.then_some(Outcome::Foreign { kind, name })
         })
     }
 
-    async fn delete_former_objects(&self, source: &Source) -> Result<(), Error> {
+    async fn find_former_objects(&self, source: &Source) -> Result<Vec<(Kind, Stored)>, Error> {
         let target = source.target();
         let names = [Some(&*target.name), source.service()];
+        let mut formers = Vec::new();
         for (kind, name) in Kind::BOTH.into_iter().zip(names) {
-            let objects = self.objects(kind);
-            for object in objects.owned().await? {
-                if object.name.as_deref() != name {
-                    objects.delete(object).await?;
-                }
-            }
+            let made = self.objects(kind).made().await?.into_iter();
+            formers.extend(
+                made.filter(|object| object.metadata().name.as_deref() != name)
+                    .map(|object| (kind, object)),
+            );
         }
-        Ok(())
+        Ok(formers)
     }
+}
+
+fn has_all_its_pods(deployment: &Stored) -> bool {
+    deployment.ready_pods() >= deployment.spec["replicas"].as_u64().unwrap_or(1).max(1)
 }
 
 /// What the template does not speak of, such as the replicas and the strategy, stays as it is.

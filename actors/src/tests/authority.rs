@@ -64,34 +64,80 @@ async fn the_grants_of_0_2_0_are_imported_before_the_ledger_is_declared_complete
     Rig::run(async |rig| {
         let home = rig.api.within("elasti");
         let is_complete = || home.get("leases", ledger::HEAD)["metadata"]["labels"].is_object();
-        // The second time is after a rollback, with pages that are out of date.
-        for (name, granted) in [("first", 20_000), ("second", 21_000)] {
-            rig.stop().await;
-            let cursor = json!({"metadata": {"annotations": {ledger::NEXT_PORT: "22000"}}});
-            home.put("leases", ledger::HEAD, cursor);
-            let app = rig.app(name).create(0);
-            write_port(rig, name, granted);
+        rig.stop().await;
+        let cursor = json!({"metadata": {"annotations": {ledger::NEXT_PORT: "22000"}}});
+        home.put("leases", ledger::HEAD, cursor);
+        let app = rig.app("web").create(0);
+        write_port(rig, "web", 20_000);
+        let refusal = rig
+            .api
+            .intercept(Verb::Patch, "leases", Outcome::Refuse(500));
+        rig.restart().await;
+        app.sleeps().await;
 
-            let refusal = rig
-                .api
-                .intercept(Verb::Patch, "leases", Outcome::Refuse(500));
-            rig.restart().await;
-            app.sleeps().await;
-            drop(refusal);
-            rig.api.take_calls();
-            until("the ledger to be complete", is_complete).await;
-            let mut calls = rig.api.take_calls().into_iter();
-            assert_eq!(
-                calls.rfind(|call| call.plural == "leases").unwrap().name,
-                ledger::HEAD
-            );
-            assert_eq!(
-                (port(&app), grantee(rig, granted).unwrap().as_str()),
-                (granted, name)
-            );
-        }
-        assert_eq!(grantee(rig, 20_000).unwrap(), "first");
+        drop(refusal);
+        rig.api.take_calls();
+        until("the ledger to be complete", is_complete).await;
+        let mut calls = rig.api.take_calls().into_iter();
+        assert_eq!(
+            calls.rfind(|call| call.plural == "leases").unwrap().name,
+            ledger::HEAD
+        );
+        assert_eq!(
+            (port(&app), grantee(rig, 20_000).unwrap().as_str()),
+            (20_000, "web")
+        );
         assert_eq!(port(&rig.app("new").asleep().await), 22_000);
+    })
+    .await;
+}
+
+fn delete_ledger(rig: &Rig) {
+    let home = rig.api.within("elasti");
+    for lease in home.list("leases") {
+        home.delete("leases", lease["metadata"]["name"].as_str().unwrap());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_ledger_that_is_deleted_under_a_leader_is_put_back_at_once() {
+    Rig::run(async |rig| {
+        rig.app("web").asleep().await;
+        let ledger = || {
+            let leases = rig.api.within("elasti").list("leases");
+            Vec::from_iter(
+                leases
+                    .iter()
+                    .map(|lease| lease["metadata"]["annotations"].clone()),
+            )
+        };
+        let before = ledger();
+
+        delete_ledger(rig);
+        assert!(until("the same ledger", || ledger() == before).await < seconds(1));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leader_that_finds_no_ledger_believes_no_status_and_reuses_none_of_their_ports() {
+    Rig::run(async |rig| {
+        let (web, thief) = (
+            rig.app("web").asleep().await,
+            rig.app("a-thief").asleep().await,
+        );
+        let former = [port(&web), 20_000];
+        rig.stop().await;
+        delete_ledger(rig);
+        write_port(rig, "a-thief", 20_000);
+
+        rig.restart().await;
+        sleep(seconds(5)).await;
+        for app in [&web, &thief] {
+            assert!(!former.contains(&port(app)));
+            assert_eq!(grantee(rig, port(app)).unwrap(), app.name);
+            assert_eq!(app.slices()[0]["ports"][0]["port"], port(app));
+        }
     })
     .await;
 }
@@ -206,6 +252,47 @@ async fn the_latency_autoscaler_probes_no_address_that_only_a_slice_vouches_for(
         sleep(seconds(30)).await;
         app.says("Ready", "LatencyUnknown", "no pod of the Service has").await;
         throughout(seconds(60), "it is not scaled", || app.replicas() == 1).await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tenants_server_is_called_only_where_no_policy_could_keep_their_pods_from_it() {
+    Rig::run(async |rig| {
+        let spec = json!({"selector": {"app": "prometheus"}, "clusterIPs": ["10.96.0.9"], "ports": [{"name": "http", "port": 80}]});
+        for namespace in ["monitoring", "victim"] {
+            rig.api.within(namespace).put("services", "prometheus", json!({"spec": spec}));
+        }
+        let own = rig.app("own").awake().await;
+        let app = rig.app("web").awake().await;
+        let is_called = async |server: &str| {
+            let mut spec = trigger("vector(1)");
+            spec["triggers"][0]["metadata"]["serverAddress"] = server.into();
+            app.edit(spec);
+            sleep(seconds(35)).await;
+            rig.network.queries.take();
+            sleep(seconds(35)).await;
+            let host = rig.network.queries.take().first().map(|query| query.url().host_str().unwrap().to_owned());
+            assert_eq!(app.status()["triggers"][0]["reason"] == "ServerNotAllowed", host.is_none(), "{server}");
+            host
+        };
+        let elsewhere = ["prometheus.victim", "10.96.0.9", "example.test", "prometheus.monitoring.svc.example.test"];
+        for server in elsewhere {
+            assert!(is_called(server).await.is_some(), "{server}");
+        }
+
+        let deny = |type_| json!({"spec": {"podSelector": {}, "policyTypes": [type_]}});
+        rig.api.within("victim").put("networkpolicies", "deny", deny("Ingress"));
+        for server in elsewhere {
+            assert_eq!(is_called(server).await, None, "{server}");
+        }
+        app.says("Ready", "TriggerUnknown", "prometheusTriggerAllowedServerAddresses").await;
+        assert!(is_called("prometheus.monitoring.svc.cluster.local").await.is_some());
+        assert_eq!(is_called("own.shop").await, own.pod_address().map(|address| address.to_string()));
+
+        rig.api.put("networkpolicies", "deny", deny("Egress"));
+        assert_eq!(is_called("prometheus.monitoring").await, None);
+        assert!(is_called("prometheus.test:9090").await.is_some(), "the administrator has named it");
     })
     .await;
 }

@@ -99,8 +99,16 @@ async fn nothing_more_is_watched_before_the_first_group_or_after_the_last() {
                     .map(|call| call.plural),
             )
         };
-        let main =
-            BTreeSet::from(["elastiservices", "endpointslices", "services"].map(String::from));
+        let main = BTreeSet::from(
+            [
+                "elastiservices",
+                "endpointslices",
+                "leases",
+                "networkpolicies",
+                "services",
+            ]
+            .map(String::from),
+        );
         assert_eq!(watched().await, main);
         Group::create(&rig.api, "all", json!({}));
         assert!(watched().await.contains("elastigroups"));

@@ -86,7 +86,7 @@ async fn what_a_sleep_could_harm_is_left_out_with_its_reason() {
         let _web = rig.app("web").deployed();
         let deleting = json!({"volumeClaimTemplates": [{}], "persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}});
         let awake = [
-            (stateful(rig, "cache", json!({})), "no persistent volume"),
+            (stateful(rig, "cache", json!({"persistentVolumeClaimRetentionPolicy": {}})), "no persistent volume"),
             (stateful(rig, "scratch", deleting), "whenScaled: Delete"),
             (rig.app("dns").service(json!({"ports": [{"port": 53, "protocol": "UDP"}]})).deployed(), "Service dns cannot"),
             (rig.app("owned").deployed(), "controlled by Thing x"),
@@ -339,6 +339,92 @@ async fn a_refused_write_or_a_bad_spec_is_named_and_a_panic_is_survived() {
         group.patch(json!({"spec": {"selector": selector}}));
         group.says("InvalidSpec", "spec.selector").await;
         web.has_replicas(1).await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn exclude_counts_as_a_label_or_an_annotation_on_the_workload_or_its_pods() {
+    Rig::run(async |rig| {
+        let exclude = |map: &str, value| json!({"metadata": {map: {"elasti.truefoundry.com/exclude": value}}});
+        let on_pods = |metadata| json!({"spec": {"template": metadata}});
+        let _web = rig.app("web").deployed();
+        let mut both = exclude("labels", "false");
+        json_patch::merge(&mut both, &on_pods(exclude("annotations", "true")));
+        let patches = [
+            ("annotated", exclude("annotations", " True")),
+            ("pod-label", on_pods(exclude("labels", "true"))),
+            ("pod-annotation", on_pods(exclude("annotations", "yes"))),
+            ("both", both),
+        ];
+        for (name, patch) in &patches {
+            rig.app(name).deployed();
+            rig.api.patch("deployments", name, patch.clone());
+        }
+        rig.api.put("cronjobs", "report", exclude("annotations", "true"));
+        rig.api.put("cronjobs", "job-pods", json!({"spec": {"jobTemplate": on_pods(exclude("labels", "true"))}}));
+        let group = Group::create(&rig.api, "all", json!({}));
+
+        group.reaches("Asleep").await;
+        for name in patches.iter().map(|(name, _)| *name).chain(["report", "job-pods"]) {
+            group.leaves_out(name, "label or annotation").await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn with_no_agent_and_no_trigger_a_group_stays_up_and_says_how_to_fix_that() {
+    Rig::run(async |rig| {
+        let apps = application(rig);
+        let group = Group::create(&rig.api, "all", json!({"triggers": null}));
+        group.says("NoTrigger", "agent.enabled").await;
+        throughout(seconds(200), "all of it stays up", || {
+            replicas(&apps) == [1, 1, 1, 2]
+        })
+        .await;
+        assert!(apps[0].stored_spec()["triggers"].is_null());
+
+        group.patch(json!({"spec": {"triggers": [{"type": "traffic"}]}}));
+        until("the named trigger", || {
+            apps[0].stored_spec()["triggers"][0]["type"] == "traffic"
+        })
+        .await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_kind_that_is_forbidden_or_switched_off_does_not_vanish_from_its_group() {
+    Rig::run(async |rig| {
+        let web = rig.app("web").deployed();
+        rig.api.put("cronjobs", "report", json!({"spec": {}}));
+        let group = Group::create(&rig.api, "all", json!({}));
+        group.reaches("Asleep").await;
+
+        let forbidden = rig
+            .api
+            .intercept(Verb::List, "cronjobs", Outcome::Refuse(403));
+        for (cron_jobs, words) in [
+            (true, "may not list the kind CronJob"),
+            (false, "CronJob report is not awake"),
+        ] {
+            rig.config.cron_jobs = cron_jobs;
+            rig.restart().await;
+            group.says("TargetForbidden", words).await;
+            throughout(seconds(200), "it is a member", || {
+                group.member("report").is_object() && rig.api.list("elastiservices").len() == 2
+            })
+            .await;
+        }
+
+        drop(forbidden);
+        web.call().await;
+        until("it to leave once it is awake", || {
+            group.member("report").is_null()
+        })
+        .await;
+        assert_eq!(rig.api.get("cronjobs", "report")["spec"]["suspend"], false);
     })
     .await;
 }

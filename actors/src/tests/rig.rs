@@ -9,12 +9,13 @@ mod waiting;
 
 pub use agent::Call;
 pub use app::{App, trigger};
+pub use controllers::kubernetes_slice;
 pub use group::Group;
 pub use network::{FakeNetwork, ResolverState};
 pub use waiting::{throughout, until};
 
 use crate::{AgentConfig, Checker, Config, Operator, Term, clock::Clock, operator::Surroundings};
-use controllers::{kubernetes_slice, run_controllers};
+use controllers::run_controllers;
 use elasti_fake_api::{FakeApi, local, millis, seconds};
 use elasti_watch::{Key, Scope, task::Task};
 use k8s_openapi::jiff::Timestamp;

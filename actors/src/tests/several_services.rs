@@ -14,8 +14,8 @@ async fn a_service_that_is_not_listed_is_named_and_adding_it_needs_no_wake() {
         let public = selecting("public", json!({"app": null, "tier": "front"}));
         public.create_service();
         web.says(
-            "Warning",
-            "CheckSpec",
+            "Ready",
+            "UnlistedService",
             "Service public selects the same pods",
         )
         .await;
@@ -79,6 +79,33 @@ async fn a_missing_service_does_not_take_the_resolvers_from_the_others() {
 
         rig.network.set_resolvers(&[]);
         web.has_replicas(1).await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_workload_stays_up_while_a_sleep_would_refuse_another_services_callers() {
+    Rig::run(async |rig| {
+        let labels = json!({"template": {"metadata": {"labels": {"app": "web"}}}});
+        let selecting = |name: &str, port: &str| {
+            let spec = json!({"selector": {"app": "web"}, "ports": [{"name": port, "port": 81}]});
+            rig.app(name).service(spec).create_service();
+        };
+        selecting("admin", "admin");
+        selecting("scraped", "metrics");
+        let web = rig.app("web").idle().workload(labels).awake().await;
+        web.says("Ready", "UnlistedService", "Service admin").await;
+        throughout(seconds(200), "it stays up", || web.replicas() == 1).await;
+
+        // Another workload's pod now answers them.
+        let endpoint =
+            json!({"addresses": ["10.2.9.9"], "targetRef": {"name": "other", "uid": "other"}});
+        rig.api.put(
+            "endpointslices",
+            "admin",
+            super::rig::kubernetes_slice("admin", vec![endpoint]),
+        );
+        web.sleeps().await;
     })
     .await;
 }

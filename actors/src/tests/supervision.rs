@@ -109,3 +109,16 @@ async fn while_the_roster_keeps_panicking_no_slice_is_lost_and_a_held_caller_is_
     })
     .await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_resolver_whose_reader_panics_is_out_of_use_until_it_is_heard_again() {
+    Rig::run(async |rig| {
+        let app = rig.app("web").asleep().await;
+        set_faulty(&["resolver-0"]);
+        until("it to be withdrawn", || app.published() == ["10.1.0.1"]).await;
+
+        set_faulty(&[]);
+        until("it to be back", || app.published().len() == 2).await;
+    })
+    .await;
+}

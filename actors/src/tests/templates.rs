@@ -234,10 +234,11 @@ async fn new_names_replace_the_former_objects() {
         let app = create(rig, "web");
         app.reaches("Awake").await;
         app.edit(json!({"service": "site", "scaleTargetRef": {"name": "site"}}));
-        until("it to manage them", || {
-            app.status()["managed"]["service"] == "site"
+        until("the former objects to go", || {
+            rig.api.get("services", "web").is_null()
         })
         .await;
+        assert_eq!(app.status()["managed"]["service"], "site");
         for kind in ["deployments", "services"] {
             assert!(rig.api.get(kind, "web").is_null() && rig.api.get(kind, "site").is_object());
         }
@@ -351,6 +352,58 @@ async fn no_watch_keeps_a_template() {
             let (_, object) = &watches.elasti_services.all()[0];
             assert!(object.has_template() && !format!("{object:?}").contains("secret-image"));
         }
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_former_deployment_serves_until_the_new_one_is_ready() {
+    Rig::run(async |rig| {
+        enable(rig).await;
+        let app = create(rig, "web");
+        app.reaches("Awake").await;
+        let ready = json!({"status": {"readyReplicas": 1}});
+        rig.api.patch("deployments", "web", ready.clone());
+        let leads_to = |name: &str| {
+            rig.api.get("services", "web")["spec"]["selector"]["elasti.truefoundry.com/workload"]
+                == name
+        };
+        let former_exists = || rig.api.get("deployments", "web").is_object();
+
+        app.edit(json!({"scaleTargetRef": {"name": "site"}}));
+        app.says("Ready", "Starting", "the former Deployment").await;
+        throughout(seconds(200), "the former one serves", || {
+            leads_to("web") && former_exists()
+        })
+        .await;
+        assert_eq!(rig.api.get("deployments", "site")["spec"]["replicas"], 1);
+
+        rig.api.patch("deployments", "site", ready);
+        until("the switch", || leads_to("site")).await;
+        assert!(until("the former one to go", || !former_exists()).await >= seconds(4));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn objects_that_a_release_has_untied_are_tied_again() {
+    Rig::run(async |rig| {
+        enable(rig).await;
+        let app = asleep(rig, "web").await;
+        rig.stop().await;
+        for kind in ["deployments", "services"] {
+            rig.api
+                .patch(kind, "web", json!({"metadata": {"ownerReferences": null}}));
+        }
+        rig.restart().await;
+        for kind in ["deployments", "services"] {
+            until("its owner", || {
+                rig.api.get(kind, "web")["metadata"]["ownerReferences"].is_array()
+            })
+            .await;
+        }
+        app.call().await;
+        app.says("Ready", "Managed", "").await;
     })
     .await;
 }

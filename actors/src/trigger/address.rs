@@ -8,7 +8,8 @@ use reqwest::{
 };
 use std::net::{IpAddr, Ipv6Addr};
 
-const ALLOW_LIST: &str = "elastiController.manager.env.prometheusTriggerAllowedServerAddresses";
+pub(super) const ALLOW_LIST: &str =
+    "elastiController.manager.env.prometheusTriggerAllowedServerAddresses";
 
 /// Reads a base address. The error leaves the text out, since it may hold a password.
 pub(super) fn parse(text: &str) -> Result<Url, &'static str> {

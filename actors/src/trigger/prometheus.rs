@@ -4,6 +4,7 @@ use super::{
     address::{self, Guard, Trust},
     metadata::{DEFAULT_UPTIME_FILTER, PrometheusTrigger},
     prometheus_reply,
+    reach::Reach,
     reading::Reading,
     shared_calls::{Backend, SharedCalls},
 };
@@ -53,6 +54,7 @@ const UPTIME_CHECK_FAILED: &str = "UptimeCheckFailed";
 pub(super) struct Prometheus {
     default_server: Option<Url>,
     allowed_servers: Vec<String>,
+    reach: Reach,
     calls: SharedCalls<Servers>,
 }
 
@@ -68,6 +70,7 @@ impl Prometheus {
     pub(super) fn start(
         config: &PrometheusConfig,
         network: Rc<dyn Network>,
+        reach: Reach,
     ) -> Result<Self, SetupError> {
         let servers = Servers::new(config, network)?;
         let default_server = given(&config.address).map(address::parse).transpose();
@@ -80,6 +83,7 @@ impl Prometheus {
                 SetupError(format!("PROMETHEUS_TRIGGER_SERVER_ADDRESS {error}"))
             })?,
             allowed_servers: allowed.cloned().collect(),
+            reach,
             calls: SharedCalls::start("prometheus", servers),
         })
     }
@@ -125,9 +129,14 @@ impl Prometheus {
         namespace: &str,
         cooldown: Duration,
     ) -> Result<Reading, Reading> {
-        let query = self
+        let mut query = self
             .main_query(trigger, namespace)
             .map_err(|error| Reading::unknown("InvalidTrigger", error))?;
+        if query.trust == Trust::Guarded {
+            let routed = self.reach.route(&query.server, namespace).await;
+            query.server =
+                routed.map_err(|error| Reading::unknown("ServerNotAllowed", error.to_string()))?;
+        }
         let value = self.ask(query.clone()).await?;
         let threshold = trigger.threshold;
         // KubeElasti reads exactly -1 as busy.

@@ -83,6 +83,11 @@ impl<V: Item> Feed<V> {
         health.values().any(|source| source.synced) && health.values().all(is_settled)
     }
 
+    /// Whether any namespace has lost objects for want of room.
+    pub fn is_partial_anywhere(&self) -> bool {
+        !self.partial.borrow().is_empty()
+    }
+
     /// Whether every source has been listed, or has failed.
     pub fn has_been_tried(&self) -> bool {
         self.health.borrow().values().all(Health::has_been_tried)

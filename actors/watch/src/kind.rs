@@ -6,15 +6,9 @@ use crate::{
     feed::{Fault, Feed, FeedWriter, Item},
     follow::{self, Reduce, Running},
     objects::{
-        elasti_group::ElastiGroup,
-        hpa::Hpa,
-        labelled_namespace::LabelledNamespace,
-        ledger::LedgerPage,
-        network_policy::NetworkPolicy,
-        node_pod::NodePod,
-        scaled_object::ScaledObject,
-        watched_pods::WatchedPods,
-        workload::{Workload, WorkloadDetail},
+        elasti_group::ElastiGroup, hpa::Hpa, labelled_namespace::LabelledNamespace,
+        ledger::LedgerPage, network_policy::NetworkPolicy, node_pod::NodePod,
+        scaled_object::ScaledObject, watched_pods::WatchedPods, workload::Workload,
     },
     read::{Field, Objects},
     scope::Scope,
@@ -159,11 +153,11 @@ impl KindWatch<LedgerPage> {
 
 impl KindWatch<Workload> {
     /// Watches a kind of workload whose place in the API is known.
-    pub fn workloads(scope: &Scope, resource: ApiResource, detail: WorkloadDetail) -> Self {
+    pub fn workloads(scope: &Scope, resource: ApiResource) -> Self {
         Self::known(
             scope,
-            scope.objects(resource, detail.shape()),
-            detail.reducer(),
+            scope.objects(resource, Workload::SHAPE),
+            Workload::reduce,
         )
     }
 
@@ -181,11 +175,7 @@ impl KindWatch<Workload> {
     }
 
     /// Waits until the cluster has a kind, with a scale subresource, and then watches it.
-    pub fn discovered_workloads(
-        scope: &Scope,
-        kind: GroupVersionKind,
-        detail: WorkloadDetail,
-    ) -> Self {
+    pub fn discovered_workloads(scope: &Scope, kind: GroupVersionKind) -> Self {
         let resource = Rc::new(OnceCell::new());
         let (watched, found) = (scope.clone(), resource.clone());
         let account = CacheAccount::open(&scope.cache);
@@ -195,9 +185,9 @@ impl KindWatch<Workload> {
                 let resource = await_kind(&scope.client, &kind, &intake.writer).await;
                 let resource = found.get_or_init(|| resource).clone();
                 follow::follow(
-                    scope.objects(resource, detail.shape()),
+                    scope.objects(resource, Workload::SHAPE),
                     intake,
-                    detail.reducer(),
+                    Workload::reduce,
                 )
                 .await;
             }

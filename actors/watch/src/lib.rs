@@ -51,10 +51,11 @@ pub use objects::{
     service::{
         Headless, ResolverPlacement, Service, ServicePort, has_local_policy, why_unsupported,
     },
-    slice::{Endpoint, PodRef, Slice, SliceAuthor, SlicePort},
+    slice::{Endpoint, Origin, PodRef, Slice, SliceAuthor, SlicePort},
+    storage::storage_of,
     switch::Switch,
     watched_pods::WatchedPods,
-    workload::{PodNames, Workload, WorkloadDetail},
+    workload::{PodNames, Workload},
 };
 pub use partial::{PartialObject, resource_version};
 pub use pod_check::{PodCheck, PodLookups};

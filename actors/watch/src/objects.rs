@@ -14,6 +14,7 @@ pub mod route;
 pub mod scaled_object;
 pub mod service;
 pub mod slice;
+pub mod storage;
 pub mod switch;
 pub mod watched_pods;
 pub mod workload;

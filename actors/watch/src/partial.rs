@@ -38,6 +38,8 @@ pub(crate) const METADATA: Field = fields(
             &[
                 whole(names::SERVICE_LABEL),
                 whole(names::MANAGED_BY_LABEL),
+                whole(names::NAMESPACE_LABEL),
+                whole(names::NO_BACKUP_LABEL),
                 whole(GROUP),
                 whole(FROM_LABEL),
                 whole(SLEEP_AFTER),

@@ -84,10 +84,9 @@ impl PodLookups {
         let found: Pod = match read_object(&self.client, request, SHAPE).await {
             Ok(found) => found.decode().ok()?,
             Err(kube::Error::Api(status)) if status.code == 404 => return Some(false),
-            // A rollback of the chart takes this right away while callers may still be held.
             Err(kube::Error::Api(status)) if status.code == 403 => {
-                tracing::warn!(%service, "RBAC does not allow reading pods, so EndpointSlices are believed");
-                return Some(true);
+                tracing::warn!(%service, "RBAC does not allow reading pods, so no new pod is dialled; upgrade the Helm release to restore it");
+                return None;
             }
             Err(_) => return None,
         };

@@ -158,6 +158,8 @@ pub struct Findings {
     pub objects: Vec<(Rc<ApiResource>, Rc<Surveyed>)>,
     /// Some objects were dropped for want of room.
     pub is_partial: bool,
+    /// The kinds that we may not list, and so know nothing of.
+    pub forbidden: Vec<String>,
 }
 
 impl Survey {
@@ -200,8 +202,7 @@ impl Survey {
         }
     }
 
-    /// What is in a namespace, once every kind has been listed. One that is not installed, or that
-    /// we may not list, has no objects.
+    /// What is in a namespace, once every kind has been listed. One that is not installed has no objects.
     pub fn findings(&self, namespace: &str) -> Option<Findings> {
         let is_known = |health: &Health| {
             health.synced || matches!(health.fault, Some(Fault::UnknownKind | Fault::Forbidden))
@@ -213,6 +214,10 @@ impl Survey {
             let mut objects = watch.feed().members(&Key::new(namespace, ""));
             objects.sort_by(|one, other| one.name.cmp(&other.name));
             let kind = Rc::new(watch.resource()?.clone());
+            findings.forbidden.extend(
+                (!health.synced && health.fault == Some(Fault::Forbidden))
+                    .then(|| kind.kind.clone()),
+            );
             let objects = objects.into_iter().map(|object| (kind.clone(), object));
             findings.objects.extend(objects);
         }

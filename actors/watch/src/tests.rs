@@ -283,7 +283,7 @@ async fn a_huge_or_odd_object_of_any_kind_costs_little_and_spoils_no_list() {
             api.put(plural, "plain", json!({"metadata": {"labels": labels}}));
         }
         let deployments = kube::core::ApiResource::erase::<k8s_openapi::api::apps::v1::Deployment>(&());
-        let workloads = crate::KindWatch::workloads(&scope, deployments, crate::WorkloadDetail::PodIdentity);
+        let workloads = crate::KindWatch::workloads(&scope, deployments);
         let watches = Watches::start(&scope);
         sleep(seconds(1)).await;
 

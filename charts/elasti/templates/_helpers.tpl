@@ -67,7 +67,7 @@ and in the templates is written to survive a missing map.
 
 {{/* The name of the NetworkPolicy that the mirrored ones stand beside, or nothing if none are mirrored. */}}
 {{- define "elasti.mirror" -}}
-{{- if include "elasti.on" (list (.Values.networkPolicy).mirror false) }}{{ include "elasti.fullname" . }}-mirror{{ end }}
+{{- if include "elasti.on" (list (.Values.networkPolicy).mirror true) }}{{ include "elasti.fullname" . }}-mirror{{ end }}
 {{- end }}
 
 {{/* The name of the admission policy that guards spec.template, or nothing if templates are off. */}}
@@ -162,4 +162,19 @@ annotations: {{ concat (list $global.annotations ((.c).values).commonAnnotations
 {{- end }}
 {{- end }}
 {{- toJson $recipes }}
+{{- end }}
+
+{{/* Who may reach an admin port under networkPolicy.enabled, as a JSON list. Takes (list root component). */}}
+{{- define "elasti.adminPeers" -}}
+{{- $own := dict "podSelector" (dict "matchLabels" (omit (last .).selector "app" "control-plane")) }}
+{{- prepend ((first .).Values.networkPolicy.adminPeers | default list) $own | include "elasti.json" }}
+{{- end }}
+
+{{- /* The kinds of workload that the operator may stop and start, besides the built-in ones, as JSON. */}}
+{{- define "elasti.kinds" }}
+{{- dict
+  "cronJobs" (include "elasti.on" (list (.Values.cronJobs).enabled true) | empty | not)
+  "sleepRecipes" (include "elasti.recipes" . | fromJsonArray)
+  "extraScaleTargets" ((.Values.elastiController).extraScaleTargets | default list | compact)
+  | toJson }}
 {{- end }}

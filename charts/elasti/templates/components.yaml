@@ -40,7 +40,8 @@ spec:
   maxUnavailable: 1
   selector: {matchLabels: {{ toJson $c.selector }}}
 {{- end }}
-{{- if include "elasti.on" (list ($.Values.networkPolicy).enabled false) }}
+{{- /* Where policies are mirrored, the base of those has the rule for the resolvers' admin port. */}}
+{{- if and (include "elasti.on" (list ($.Values.networkPolicy).enabled false)) (not (and (eq $kind "resolver") (include "elasti.mirror" $))) }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
@@ -53,9 +54,8 @@ spec:
   policyTypes: [Ingress]
   ingress:
     - ports: [{port: {{ $c.port }}}]
-      {{- $own := dict "podSelector" (dict "matchLabels" (omit $c.selector "app" "control-plane")) }}
-      from: {{ prepend ($.Values.networkPolicy.adminPeers | default list) $own | include "elasti.json" }}
-    {{- if and (eq $kind "resolver") (not (include "elasti.mirror" $)) }}
+      from: {{ include "elasti.adminPeers" (list $ $c) }}
+    {{- if eq $kind "resolver" }}
     # 8012 is where KubeElasti's resolvers, which have the same labels, take traffic during an upgrade.
     - ports: [{port: {{ $c.firstPort }}, endPort: {{ $c.lastPort }}}, {port: 8012}]
     {{- end }}

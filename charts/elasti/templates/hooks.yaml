@@ -10,9 +10,14 @@
 {{- if include "elasti.on" (list (.Values.hooks).release true) }}
 {{- $_ := set $hooks "release" (dict "events" (list "pre-delete") "args" (list "release")) }}
 {{- end }}
-{{- if and (include "elasti.on" (list (.Values.hooks).releaseDropped true)) (include "elasti.namespaces" .) }}
-{{- $args := list "release" (printf "--except=%s" (include "elasti.namespaces" .)) }}
-{{- $_ := set $hooks "release-dropped" (dict "events" (list "pre-upgrade" "pre-rollback") "args" $args) }}
+{{- if include "elasti.on" (list (.Values.hooks).releaseDropped true) }}
+{{- $kinds := include "elasti.kinds" . }}
+{{- $args := list "release" (printf "--except-kinds=%s" $kinds) }}
+{{- with include "elasti.namespaces" . }}{{ $args = append $args (printf "--except=%s" .) }}{{ end }}
+{{- /* An upgrade is spared the hook if Helm can see that it drops nothing. What a rollback will drop cannot be seen yet. */}}
+{{- $kindsStay := eq (sha256sum $kinds | trunc 10) (get (((($running).template).metadata).annotations | default dict) "checksum/kinds") }}
+{{- $events := and $kindsStay (include "elasti.namespaces" . | empty) | ternary (list "pre-rollback") (list "pre-upgrade" "pre-rollback") }}
+{{- $_ := set $hooks "release-dropped" (dict "events" $events "args" $args) }}
 {{- end }}
 {{- $events := list }}
 {{- range $hooks }}{{ $events = concat $events .events }}{{ end }}

@@ -3,13 +3,14 @@
 {{- $env := $c.container.env | default dict }}
 {{- $args := $c.container.args | default (list "--leader-elect" "--metrics-bind-address=0") }}
 {{- $secret := $env.prometheusTriggerAuthorizationSecret | default dict }}
-{{- $annotations := dict }}
+{{- /* The hook that runs before an upgrade reads this. */}}
+{{- $annotations := dict "checksum/kinds" (include "elasti.kinds" . | sha256sum | trunc 10) }}
 {{- if and (gt (include "elasti.number" (list $c.values.replicas 2) | int) 1) (not (regexMatch "-leader-elect(=true)?( |$)" (join " " $args))) }}
 {{- fail "several operators need an election: add --leader-elect to elastiController.manager.args, or set elastiController.replicas to 1" }}
 {{- end }}
 {{- if and $env.prometheusTriggerAuthorizationHeader (not $secret.name) }}
 {{- $secret = dict "name" (printf "%s-prometheus" $c.name) }}
-{{- $annotations = dict "checksum/prometheus" (sha256sum $env.prometheusTriggerAuthorizationHeader | trunc 6) }}
+{{- $_ := set $annotations "checksum/prometheus" (sha256sum $env.prometheusTriggerAuthorizationHeader | trunc 6) }}
 apiVersion: v1
 kind: Secret
 metadata:
@@ -50,6 +51,7 @@ data:
               "MIRROR_POLICY" (include "elasti.mirror" .)
               "TEMPLATE_POLICY" (include "elasti.templatePolicy" .)
               "SLEEP_RECIPES" (include "elasti.recipes" .)
+              "CRON_JOBS" (include "elasti.on" (list (.Values.cronJobs).enabled true) | default "false")
               "GROUP_DEFAULTS" ((.Values.groups).defaults | default dict | include "elasti.json")
               "POLLING_INTERVAL" $env.pollingInterval
               "SETTLE_TIME" $env.settleTime

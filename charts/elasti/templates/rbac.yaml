@@ -43,9 +43,8 @@
 # Writing is for stand-ins and private Services.
 - {apiGroups: [""], resources: [services], verbs: [list, watch, create, update, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list]}
-{{- if include "elasti.mirror" . }}
+# To let nobody through us whom a policy shuts out.
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
-{{- end }}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
 {{- end }}
 
@@ -93,7 +92,7 @@
 {{- end }}
 
 {{- define "elasti.rules.leases" }}
-- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, list]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create, list, watch]}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   resourceNames: [acf50383.truefoundry.io, elasti-port-cursor, elasti-templates]
@@ -114,7 +113,7 @@
 }}
 {{- if include "elasti.templatePolicy" . }}
 {{- $name := printf "%s-template-policy" .Release.Namespace }}
-{{- $grants = append $grants (list "templates" "operator-templates" "operator-templates" (list $all.operator.name) $scope) }}
+{{- $grants = append $grants (list "templates" "operator-templates" "operator-templates" $operator $scope) }}
 {{- $grants = append $grants (list "templatePolicy" $name $name (list $all.operator.name) (list "")) }}
 {{- end }}
 {{- with $all.agent }}

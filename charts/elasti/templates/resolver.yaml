@@ -24,7 +24,6 @@
             {{- $own := dict
               "ELASTI_RESOLVER_PORT" $c.port
               "HEALTH_PORT" $health
-              "ELASTI_OPERATOR_SERVICE_NAME" $all.operator.service
               "SHARE_HELD_CALLERS" (include "elasti.number" (list (.Values.shares).heldCallers 128))
               "REQ_TIMEOUT" $timeout
               "QUEUE_SIZE" (include "elasti.number" (list $env.queueSize 50000))

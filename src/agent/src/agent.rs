@@ -64,7 +64,7 @@ impl Agent {
     /// Whether a token is the one whose digest the leading operator has put in the ledger.
     pub fn is_leader(&self, token: &str) -> bool {
         let head = self.ledger.feed().get(&self.ledger_head);
-        head.is_some_and(|head| head.leader_token == Some(ledger::token_digest(token)))
+        head.is_some_and(|head| head.has_token(token))
     }
 
     /// Who has called a pod. There is no answer if too many questions are waiting.

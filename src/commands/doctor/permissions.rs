@@ -61,8 +61,13 @@ const OPERATOR: Needs = Needs {
         ),
         rule("", "services", READ),
         rule("", "pods", &["get", "list"]),
+        rule("networking.k8s.io", "networkpolicies", READ),
     ],
-    leases: rule(LEASES, "leases", &["create", "list", "get", "update"]),
+    leases: rule(
+        LEASES,
+        "leases",
+        &["create", "list", "watch", "get", "update"],
+    ),
 };
 const RESOLVER: Needs = Needs {
     served: &[

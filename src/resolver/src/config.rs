@@ -1,6 +1,6 @@
 //! The administrator's settings.
 
-use elasti_watch::{CacheBudget, Key, Overhead};
+use elasti_watch::{CacheBudget, Overhead};
 use std::{net::IpAddr, rc::Rc, time::Duration};
 
 /// The process itself: its code, its watches' connections and its pipes.
@@ -20,8 +20,8 @@ pub struct Config {
     pub max_held: usize,
     /// The held callers that each namespace can count on.
     pub held_share: usize,
-    /// The Service that selects the operators. The ledger is in its namespace.
-    pub operator_service: Key,
+    /// The operator's namespace, which has the ledger.
+    pub operator_namespace: String,
     /// The container's memory limit, in bytes.
     pub memory_limit: usize,
     /// The most files that the process may have open.

@@ -1,60 +1,90 @@
 //! What the resolver takes from the operator's ledger: which ports are granted, and who the
 //! operator is.
+//!
+//! The operator never deletes a Lease of the ledger, so a deletion revokes nothing. The resolver
+//! goes by the last version that it saw, until the operator has written the Lease again.
 
 use elasti_crds::{MAX_PORTS, PortStatus, ledger};
-use elasti_watch::{ElastiService, Fault, Feed, Key, KindWatch, LedgerPage, Slice};
-use std::{net::IpAddr, rc::Rc};
+use elasti_watch::{
+    ChangedKeys, ElastiService, Feed, FeedWriter, Key, KindWatch, LedgerPage, Listener, Scope,
+};
 
-pub(crate) struct Ledger {
+use std::rc::Rc;
+
+/// The one writer of the resolver's copy of the ledger. The table's task owns it.
+pub(crate) struct LedgerFollower {
     watch: KindWatch<LedgerPage>,
-    /// The Service that selects the operators. The ledger is in its namespace.
-    operator_service: Key,
-    slices: Rc<Feed<Slice>>,
+    changed: Rc<ChangedKeys>,
+    copy: FeedWriter<LedgerPage>,
+    head: Key,
 }
 
-impl Ledger {
-    pub(crate) fn new(
-        watch: KindWatch<LedgerPage>,
-        operator_service: Key,
-        slices: Rc<Feed<Slice>>,
-    ) -> Self {
+/// The reading side of that copy.
+#[derive(Clone)]
+pub(crate) struct Ledger {
+    pages: Rc<Feed<LedgerPage>>,
+    head: Key,
+}
+
+impl LedgerFollower {
+    /// Watches the ledger in the operator's namespace, and tells `listener` of each change.
+    pub(crate) fn start(scope: &Scope, namespace: &str, listener: Rc<dyn Listener>) -> Self {
+        let (watch, changed) = (
+            KindWatch::ledger(scope.client.clone(), namespace),
+            ChangedKeys::new(listener),
+        );
+        watch.feed().subscribe_to_all(&changed);
         Self {
             watch,
-            operator_service,
-            slices,
+            changed,
+            copy: FeedWriter::new(&[]),
+            head: Key::new(namespace, ledger::HEAD),
         }
     }
 
-    pub(crate) fn pages(&self) -> &Rc<Feed<LedgerPage>> {
-        self.watch.feed()
+    pub(crate) fn ledger(&self) -> Ledger {
+        Ledger {
+            pages: self.copy.feed().clone(),
+            head: self.head.clone(),
+        }
     }
 
-    /// Under the RBAC of 0.2.0 it cannot be read, and counts as empty.
-    pub(crate) fn is_synced(&self) -> bool {
-        let health = self.pages().health(self.operator_service.namespace());
-        health.synced || health.fault == Some(Fault::Forbidden)
+    /// Whether all of the ledger is in view. The operator writes the head after the pages.
+    pub(crate) fn is_complete(&self) -> bool {
+        let stored = self.watch.feed();
+        stored.is_synced() && stored.get(&self.head).is_some()
     }
 
-    /// There is none while an operator of 0.2.0 has the last word.
-    fn head(&self) -> Option<Rc<LedgerPage>> {
-        self.page(ledger::HEAD)
+    /// Brings the copy up to date. Returns the ElastiServices that have gained or lost a port.
+    pub(crate) fn catch_up(&self) -> Vec<Key> {
+        let mut affected = Vec::new();
+        for key in self.changed.take().keys {
+            let Some(new) = self.watch.feed().get(&key) else {
+                continue;
+            };
+            let old = self.copy.feed().get(&key).unwrap_or_default();
+            for (one, other) in [(&old, &new), (&new, &old)] {
+                let entries = one.entries.iter();
+                let differing = entries.filter(|(port, entry)| other.entry(*port) != Some(entry));
+                affected
+                    .extend(differing.map(|(_, entry)| Key::new(&entry.namespace, &entry.name)));
+            }
+            self.copy.set(key, Some(LedgerPage::clone(&new)));
+        }
+        affected
     }
+}
 
-    fn page(&self, name: &str) -> Option<Rc<LedgerPage>> {
-        self.pages().get(&self.operator_service.sibling(name))
-    }
-
+impl Ledger {
     /// The ports of one Service in an ElastiService's status that really are its own.
     pub(crate) fn granted_ports(&self, object: &ElastiService, service: &str) -> Vec<PortStatus> {
-        let has_ledger = self.head().is_some();
         let is_granted = |port: &&PortStatus| {
-            let page = self.page(&ledger::page_of(port.resolver_port));
+            let name = ledger::page_of(port.resolver_port);
+            let page = self.pages.get(&self.head.sibling(&name));
             let entry = page
                 .as_ref()
                 .and_then(|page| page.entry(port.resolver_port));
-            !has_ledger
-                || entry
-                    .is_some_and(|entry| *entry.uid == *object.uid && *entry.service == *service)
+            entry.is_some_and(|entry| *entry.uid == *object.uid && *entry.service == *service)
         };
         object
             .status
@@ -67,19 +97,10 @@ impl Ledger {
             .collect()
     }
 
-    /// Whether a request comes from an operator.
-    ///
-    /// The leader shows a token whose digest it has put in the ledger. An operator of 0.2.0 has
-    /// none, and is known by its pod's address. A sidecar hides that, so until a later operator has
-    /// led, anyone is let in.
-    pub(crate) fn is_operator(&self, peer: IpAddr, token: Option<&str>) -> bool {
-        let slices = self.slices.members(&self.operator_service);
-        let mut operators = slices.iter().flat_map(|slice| &slice.endpoints);
-        operators.any(|pod| pod.address == peer.to_canonical())
-            || match self.head() {
-                Some(head) => token
-                    .is_some_and(|token| head.leader_token == Some(ledger::token_digest(token))),
-                None => self.is_synced(),
-            }
+    /// Whether a token is the one whose digest the leading operator has put in the ledger.
+    pub(crate) fn is_leader(&self, token: &str) -> bool {
+        self.pages
+            .get(&self.head)
+            .is_some_and(|head| head.has_token(token))
     }
 }

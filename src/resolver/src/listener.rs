@@ -72,12 +72,17 @@ impl PortListener {
             state.reader().clone(),
             lifecycle,
         ));
+        // The socket outlives a panic of its task, so callers wait in the kernel's queue meanwhile.
+        let (socket, accepted_port) = (Rc::new(socket), port.clone());
+        let task = Task::supervised("accept", move |_| {
+            accept(socket.clone(), accepted_port.clone())
+        });
         Ok(Self {
             name: recorded.name.as_str().into(),
             number: recorded.port,
             resolver_port: recorded.resolver_port,
             accepting: Some(Accepting {
-                _task: Task::spawn(accept(socket, port.clone())),
+                _task: task,
                 _share: share,
             }),
             port,
@@ -152,8 +157,10 @@ impl PortListener {
     }
 }
 
-async fn accept(socket: TcpListener, port: Rc<Port>) {
+async fn accept(socket: Rc<TcpListener>, port: Rc<Port>) {
     loop {
+        #[cfg(test)]
+        crate::tests::may_panic();
         match socket.accept().await {
             Ok((stream, peer)) => {
                 let admission = Box::pin(port.account.admit(Load::connection(0)));

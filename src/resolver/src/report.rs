@@ -46,7 +46,7 @@ impl PartialEq for RouteStatus {
 #[derive(Clone)]
 pub struct Reporter {
     pub(crate) routes: Rc<Feed<RouteStatus>>,
-    pub(crate) ledger: Rc<Ledger>,
+    pub(crate) ledger: Ledger,
     pub(crate) budget: Rc<Budget>,
     pub(crate) outboxes: Rc<Outboxes>,
     pub(crate) lifecycle: Rc<Published<Lifecycle>>,
@@ -57,7 +57,7 @@ impl Reporter {
     pub fn why_unready(&self) -> Option<&'static str> {
         let lifecycle = self.lifecycle.get();
         if !lifecycle.synced {
-            Some("the watches have not synced")
+            Some("the watches have not synced, or no operator has written the ledger yet")
         } else if lifecycle.taking_over {
             Some("KubeElasti's resolvers are still needed")
         } else {
@@ -72,9 +72,9 @@ impl Reporter {
         accounts.any(|account| account.metrics.service() == service && account.has_callers())
     }
 
-    /// Whether a request for the state stream, perhaps with a bearer token, is an operator's.
-    pub fn is_operator(&self, peer: IpAddr, token: Option<&str>) -> bool {
-        self.ledger.is_operator(peer, token)
+    /// Whether a bearer token is the leading operator's, who alone may read the state stream.
+    pub fn is_leader(&self, token: &str) -> bool {
+        self.ledger.is_leader(token)
     }
 
     /// The memory that callers are charged with.

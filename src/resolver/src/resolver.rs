@@ -1,13 +1,16 @@
 //! Puts the parts together, and takes the resolver from its start to its end.
 
 use crate::{
-    admission::Budget, config::Config, kubeelasti, ledger::Ledger, lifecycle::Lifecycle, metrics,
-    outbox::Outboxes, probes::ProbeClient, published::Publisher, report::Reporter,
+    admission::Budget, config::Config, kubeelasti, ledger::LedgerFollower, lifecycle::Lifecycle,
+    metrics, outbox::Outboxes, probes::ProbeClient, published::Publisher, report::Reporter,
     route::RouteParts, shutdown, table::Table,
 };
-use elasti_watch::{FeedWriter, KindWatch, PodLookups, Scope, Watches};
+use elasti_watch::{FeedWriter, PodLookups, Scope, Watches};
 use std::{net::IpAddr, rc::Rc, time::Duration};
-use tokio::time::{Instant, sleep};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
 
 /// A resolver whose watches have started.
 pub struct Resolver {
@@ -25,9 +28,9 @@ impl Resolver {
         metrics::register();
         let watches = Watches::start_for_routing(scope);
         let budget = Rc::new(Budget::new(&config, scope.cache.clone()));
-        let operators = config.operator_service.clone();
-        let pages = KindWatch::ledger(scope.client.clone(), operators.namespace());
-        let ledger = Rc::new(Ledger::new(pages, operators, watches.slices.clone()));
+        let has_mail = Rc::new(Notify::new());
+        let follower = LedgerFollower::start(scope, &config.operator_namespace, has_mail.clone());
+        let ledger = follower.ledger();
         let lifecycle = Publisher::new(Lifecycle {
             taking_over: true,
             ..Lifecycle::default()
@@ -53,7 +56,7 @@ impl Resolver {
             probe_client: ProbeClient::new(),
         };
         Self {
-            table: Table::new(parts, statuses),
+            table: Table::new(parts, statuses, follower, has_mail),
             watches,
             budget,
             lifecycle,
@@ -86,7 +89,7 @@ impl Resolver {
         };
 
         let serve = async {
-            while !(watches.is_synced() && reporter.ledger.is_synced()) {
+            while !(watches.is_synced() && table.ledger.is_complete()) {
                 sleep(Duration::from_millis(20)).await;
             }
             table.catch_up().await;

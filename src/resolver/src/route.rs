@@ -28,7 +28,7 @@ const RULES_RETRY: Duration = Duration::from_secs(30);
 pub(crate) struct RouteParts {
     pub(crate) config: Config,
     pub(crate) watches: Watches,
-    pub(crate) ledger: Rc<Ledger>,
+    pub(crate) ledger: Ledger,
     pub(crate) pod_lookups: Rc<PodLookups>,
     pub(crate) budget: Rc<Budget>,
     pub(crate) outboxes: Rc<Outboxes>,

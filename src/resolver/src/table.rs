@@ -2,12 +2,12 @@
 //! concerns a route reaches that task as the key of its ElastiService.
 
 use crate::{
+    ledger::LedgerFollower,
     outbox::Urgency,
     report::RouteStatus,
     route::{Route, RouteParts},
 };
-use elasti_crds::ledger;
-use elasti_watch::{ChangedKeys, Changes, FeedWriter, Key, LedgerPage, Listener};
+use elasti_watch::{ChangedKeys, FeedWriter, Key, Listener};
 use std::{
     collections::{BTreeSet, HashMap},
     rc::Rc,
@@ -26,9 +26,7 @@ pub(crate) struct Table {
     entries: HashMap<Key, Entry>,
     statuses: FeedWriter<RouteStatus>,
     mailbox: Rc<ChangedKeys>,
-    /// The Leases of the ledger that have changed, and each as it was last seen.
-    ledger_mailbox: Rc<ChangedKeys>,
-    ledger_pages: HashMap<Key, Rc<LedgerPage>>,
+    pub(crate) ledger: LedgerFollower,
     has_mail: Rc<Notify>,
     /// The entries that have something to do at a set time.
     timers: BTreeSet<(Instant, Key)>,
@@ -56,15 +54,17 @@ impl Listener for RouteListener {
 }
 
 impl Table {
-    pub(crate) fn new(parts: RouteParts, statuses: FeedWriter<RouteStatus>) -> Self {
-        let has_mail = Rc::new(Notify::new());
+    /// `has_mail` is what `ledger` notifies.
+    pub(crate) fn new(
+        parts: RouteParts,
+        statuses: FeedWriter<RouteStatus>,
+        ledger: LedgerFollower,
+        has_mail: Rc<Notify>,
+    ) -> Self {
         let mailbox = ChangedKeys::new(has_mail.clone());
         parts.watches.elasti_services.subscribe_to_all(&mailbox);
-        let ledger_mailbox = ChangedKeys::new(has_mail.clone());
-        parts.ledger.pages().subscribe_to_all(&ledger_mailbox);
         Self {
-            ledger_mailbox,
-            ledger_pages: parts.ledger.pages().all().into_iter().collect(),
+            ledger,
             parts,
             entries: HashMap::new(),
             statuses,
@@ -89,7 +89,7 @@ impl Table {
     pub(crate) async fn catch_up(&mut self) {
         let objects = self.parts.watches.elasti_services.clone();
         let mut changes = self.mailbox.take();
-        self.add_ledger_changes(&mut changes);
+        changes.keys.extend(self.ledger.catch_up());
         if changes.everything {
             changes
                 .keys
@@ -101,37 +101,12 @@ impl Table {
             .take_while(|(at, _)| *at <= Instant::now());
         changes.keys.extend(due.map(|(_, key)| key.clone()));
 
-        // Without a ledger, two statuses may record the same port. The older one then gets it.
-        let mut keys = Vec::from_iter(changes.keys);
-        keys.sort_by_cached_key(|key| objects.get(key).map(|object| object.created));
+        let keys = Vec::from_iter(changes.keys);
         for batch in keys.chunks(BATCH) {
             for key in batch {
                 self.update(key);
             }
             yield_now().await;
-        }
-    }
-
-    /// Adds the ElastiServices that have gained or lost a port in the ledger.
-    fn add_ledger_changes(&mut self, changes: &mut Changes) {
-        for key in self.ledger_mailbox.take().keys {
-            let now = self.parts.ledger.pages().get(&key);
-            let before = match now.clone() {
-                Some(page) => self.ledger_pages.insert(key.clone(), page),
-                None => self.ledger_pages.remove(&key),
-            };
-            changes.everything |= key.name() == ledger::HEAD && before.is_some() != now.is_some();
-
-            let (before, now) = (before.unwrap_or_default(), now.unwrap_or_default());
-            for (one, other) in [(&before, &now), (&now, &before)] {
-                let differing = one
-                    .entries
-                    .iter()
-                    .filter(|(port, entry)| other.entry(*port) != Some(entry));
-                changes
-                    .keys
-                    .extend(differing.map(|(_, entry)| Key::new(&entry.namespace, &entry.name)));
-            }
         }
     }
 

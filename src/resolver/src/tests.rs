@@ -19,4 +19,4 @@ mod transparency;
 mod waking;
 mod wire;
 
-pub(crate) use rig::config;
+pub(crate) use rig::{config, may_panic};

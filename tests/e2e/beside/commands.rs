@@ -174,7 +174,9 @@ async fn init_writes_a_manifest_that_works_and_warns_of_what_would_not() {
         "{ran:?}"
     );
 
-    let ran = lab.elasti("init careful").await;
+    let ran = lab
+        .elasti(&format!("init careful --elasti-namespace {}", lab::HOME))
+        .await;
     assert_eq!(ran.err, "");
     feed("kubectl apply -f -", &ran.out).await;
     careful.sleeps().await;
@@ -205,18 +207,40 @@ async fn it_runs_as_a_kubectl_plugin_and_completes_in_a_shell() {
 }
 
 #[tokio::test]
-async fn kubeelastis_wake_call_works_on_every_operator() {
+async fn kubeelastis_wake_call_works_on_every_operator_for_those_who_may_patch() {
     let lab = Lab::shared("wake-call").await;
+    let kubectl = async |line: &str| {
+        node::run(&format!("kubectl -n wake-call create {line}"))
+            .await
+            .trim()
+            .to_owned()
+    };
+    kubectl("serviceaccount waker").await;
+    kubectl("role waker --verb patch --resource elastiservices").await;
+    kubectl("rolebinding waker --role waker --serviceaccount wake-call:waker").await;
+    let (waker, stranger) = (kubectl("token waker").await, kubectl("token default").await);
     for (index, pod) in lab.pods_of(OPERATOR).await.iter().enumerate() {
         let app = lab.app(&format!("web-{index}")).asleep().await;
         let url = format!(
             "http://{}:8013/informer/incoming-request",
             text(&pod["status"]["podIP"])
         );
-        let post = async |body: String| net::send(net::client(false).post(&url).body(body)).await;
+        let post_as = async |token: Option<&str>, body: String| {
+            let request = net::client(false).post(&url).body(body);
+            net::send(match token {
+                Some(token) => request.bearer_auth(token),
+                None => request,
+            })
+            .await
+        };
+        let post = async |body| post_as(Some(&waker), body).await;
         let call = |service: &str| {
             json!({"count": 1, "svc": service, "namespace": "wake-call"}).to_string()
         };
+        for (token, status) in [(None, 401), (Some("forged"), 401), (Some(&stranger), 403)] {
+            assert_eq!(post_as(token, call(&app.name)).await.0, status);
+        }
+        assert!(lab.get("ElastiService", &app.name).await["metadata"]["annotations"].is_null());
         assert_eq!(
             post(call(&app.name)).await,
             (

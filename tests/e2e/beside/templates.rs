@@ -152,3 +152,24 @@ async fn only_a_user_who_may_create_both_kinds_may_touch_a_template() {
         assert!(is_allowed("both", &patch, "").await, "{patch}");
     }
 }
+
+#[tokio::test]
+async fn no_call_is_refused_while_a_templates_deployment_is_renamed() {
+    let lab = Lab::shared("template-rename").await;
+    let mut app = lab.app("web").env("START_MS", 3000);
+    let container = app.workload["template"]["spec"]["containers"][0].take();
+    app.spec["template"] = json!({"spec": {"containers": [container]}});
+    app.create_elasti_service().await;
+    app.entrance = Some(made(&lab, "web").await.address(8080));
+    until("its pod", async || net::get(app.url("/")).await.0 == 200).await;
+
+    let traffic = Traffic::start(&app, Connections::NewEachTime, 20..60);
+    app.edit(json!({"scaleTargetRef": {"name": "site"}})).await;
+    until("the former pod to go", async || {
+        let pods = lab.list("Pod", "").await;
+        pods.iter()
+            .all(|pod| text(&pod["metadata"]["name"]).starts_with("site-"))
+    })
+    .await;
+    traffic.finish().await;
+}

@@ -1,13 +1,14 @@
 //! Upgrades, uninstalls and values that could strand a workload, or stop an install.
 
 use elasti_tests::{
+    group::Group,
     lab::{HOME, OPERATOR, RESOLVER, values},
     node::{feed, run, try_run},
     *,
 };
 
 #[tokio::test]
-async fn a_namespace_is_handed_back_before_an_upgrade_drops_it() {
+async fn a_namespace_or_a_kind_is_handed_back_before_an_upgrade_drops_it() {
     let lab = Lab::alone("kept", json!({})).await;
     let dropped = lab.fresh_namespace("dropped").await;
     let (stays, goes) = tokio::join!(
@@ -15,8 +16,41 @@ async fn a_namespace_is_handed_back_before_an_upgrade_drops_it() {
         App::new(&dropped, "web").idle().asleep()
     );
 
-    lab.upgrade(json!({"global": {"allowedNamespaces": ["kept"]}}))
+    // A group has a CronJob, and a Cluster that has no operator, and so no pods that could start.
+    let mut front = lab.app("front");
+    front.serving().await;
+    lab.apply("CronJob", "report", app::idle_cron_job()).await;
+    lab.apply("Cluster", "db", json!({"spec": {}})).await;
+    let selector = json!({"matchExpressions": [{"key": "left-out", "operator": "DoesNotExist"}]});
+    lab.patch(
+        "Deployment",
+        "web",
+        json!({"metadata": {"labels": {"left-out": ""}}}),
+    )
+    .await;
+    let spec = json!({"selector": selector, "entrances": ["front"], "cooldownPeriod": 1, "wake": {"timeout": "1s"}});
+    lab.apply("ElastiGroup", "default", json!({"spec": spec}))
         .await;
+    let group = Group(lab.clone());
+    group.all_reach(3, "Asleep").await;
+
+    lab.upgrade(json!({
+        "global": {"allowedNamespaces": ["kept"]},
+        "cronJobs": {"enabled": false},
+        "sleepRecipes": {"cloudnativepg": {"enabled": false}},
+        "agent": {"enabled": false},
+    }))
+    .await;
+    assert_eq!(lab.get("CronJob", "report").await["spec"]["suspend"], false);
+    assert_eq!(
+        lab.get("Cluster", "db").await["metadata"]["annotations"],
+        json!({"cnpg.io/hibernation": "off"})
+    );
+    // With no agent, the group chooses no trigger that could cut work.
+    until("the group to say so", async || {
+        group.status().await["conditions"][0]["reason"] == "NoTrigger"
+    })
+    .await;
     goes.says("Ready", "Released").await;
     assert!(goes.slices().await.is_empty() && !net::proxied(&goes.ask().await));
     assert_eq!(stays.replicas().await, 0);

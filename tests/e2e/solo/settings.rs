@@ -91,7 +91,9 @@ async fn in_mesh_mode_the_resolver_dials_a_private_service_that_follows_the_publ
         private["spec"]["selector"],
         json!({"app": app.name, "test-label": "b"})
     );
-    assert!(private["spec"]["type"] == "ClusterIP" && private["metadata"]["labels"].is_null());
+    assert!(
+        private["spec"]["type"] == "ClusterIP" && private["metadata"]["labels"]["owner"].is_null()
+    );
 
     // A rule with no target only counts.
     let rule = format!(
@@ -312,8 +314,19 @@ async fn a_template_that_was_stored_while_templates_were_off_is_not_run() {
         assert_eq!(node::try_run(&may, b"").await.out, "no\n", "{verb}");
     }
     let run = format!("run web --image local/fixture:test --port 8080 --elasti-namespace {HOME}");
-    let manifest = lab.elasti(&run).await.out;
-    assert!(manifest.contains("type: traffic"), "{manifest}");
+    let node::Ran {
+        out: manifest, err, ..
+    } = lab.elasti(&run).await;
+    assert!(
+        !manifest.contains("triggers") && err.contains("--trigger traffic"),
+        "{manifest}{err}"
+    );
+    assert!(
+        lab.elasti(&format!("{run} --trigger Traffic"))
+            .await
+            .out
+            .contains("type: traffic")
+    );
     node::feed("kubectl apply -f -", &manifest).await;
     let app = lab.app("web");
     app.says("Ready", "TemplatesDisabled").await;

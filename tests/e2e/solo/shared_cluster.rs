@@ -3,7 +3,7 @@
 use elasti_tests::{
     crowds::{self, Resolver, Streams},
     lab::{HOME, OPERATOR, RESOLVER},
-    node::{elasti, feed, run, try_run},
+    node::run,
     *,
 };
 
@@ -273,52 +273,4 @@ async fn no_crowd_takes_a_resolver_past_its_memory_or_shuts_out_a_neighbour() {
     );
     drop((streams, idle));
     neighbour.leave().await;
-}
-
-/// The cluster's network plugin enforces no policy, so this checks the policies that are stored.
-#[tokio::test]
-async fn policies_are_mirrored_onto_the_resolvers_and_init_prints_the_one_that_admits_them() {
-    let lab = Lab::alone("mirror", json!({"networkPolicy": {"mirror": true}})).await;
-    let from_web = json!([{"podSelector": {"matchLabels": {"app": "web"}}}]);
-    let spec =
-        json!({"podSelector": {}, "ingress": [{"from": from_web, "ports": [{"port": "web"}]}]});
-    lab.apply("NetworkPolicy", "only-web", json!({"spec": spec}))
-        .await;
-    let db = lab.app("db").idle().awake().await;
-    db.sleeps().await;
-
-    let rules = async || {
-        lab.home()
-            .get("NetworkPolicy", "elasti-mirror.mirror")
-            .await["spec"]["ingress"]
-            .take()
-    };
-    let here = json!({"matchLabels": {"kubernetes.io/metadata.name": "mirror"}});
-    let web = json!({"podSelector": from_web[0]["podSelector"], "namespaceSelector": here});
-    let ports = json!([{"port": db.status().await["ports"][0]["resolverPort"], "protocol": "TCP"}]);
-    assert_eq!(rules().await, json!([{"from": [web], "ports": ports}]));
-
-    let init = format!("{} init db -n mirror --elasti-namespace {HOME}", elasti());
-    let warned = try_run(&init, b"").await;
-    assert!(
-        warned.err.contains("name: db-from-elasti") && !warned.out.contains("NetworkPolicy"),
-        "{warned:?}"
-    );
-    feed(
-        "kubectl apply -f -",
-        &run(&format!("{init} --network-policy")).await,
-    )
-    .await;
-    assert!(!try_run(&init, b"").await.err.contains("NetworkPolicy"));
-    until("the second policy", async || {
-        list(&rules().await[0]["from"]).len() == 2
-    })
-    .await;
-    db.ask().await;
-
-    lab.upgrade(json!({})).await;
-    until("the mirrored policies to go", async || {
-        lab.home().list("NetworkPolicy", "").await.is_empty()
-    })
-    .await;
 }

@@ -3,6 +3,7 @@
 use elasti_tests::{
     lab::{HOME, LEASE, RESOLVER, values},
     node::{feed, run},
+    policies::Client,
     *,
 };
 
@@ -12,22 +13,30 @@ const CRD: &str = "elastiservices.elasti.truefoundry.com";
 async fn an_uninstall_hands_everything_back_and_kubeelastis_release_upgrades_in_place() {
     let lab = Lab::alone("shop", json!({})).await;
     let parts = sleeping_parts(&lab).await;
+    let made = sleeping_template(&lab).await;
     uninstall(&lab).await;
     are_handed_back(&lab, &parts).await;
     start_without_the_crd(&lab).await;
+    // The garbage collector has had its turn.
+    assert_eq!(made.replicas().await, 1);
+    assert!(lab.get("Service", "made").await["metadata"]["ownerReferences"].is_null());
+    made.ask().await;
     take_over(&lab).await;
+}
+
+async fn sleeping_template(lab: &Lab) -> App {
+    let mut app = lab.app("made").idle();
+    app.spec["template"] = json!({"spec": app.workload["template"]["spec"]});
+    app.create_elasti_service().await;
+    app.reaches("Asleep").await;
+    let address = text(&lab.get("Service", "made").await["spec"]["clusterIP"]);
+    app.entrance = Some(format!("{address}:8080").parse().unwrap());
+    app
 }
 
 /// Puts to sleep a CronJob, an object that has a recipe, and a headless Service's two replicas.
 async fn sleeping_parts(lab: &Lab) -> [App; 3] {
-    let container = json!({"name": "job", "image": "busybox:1.37", "args": ["true"]});
-    let job = json!({"spec": {"template": {"spec": {"containers": [container], "restartPolicy": "Never"}}}});
-    lab.apply(
-        "CronJob",
-        "report",
-        json!({"spec": {"schedule": "@yearly", "jobTemplate": job}}),
-    )
-    .await;
+    lab.apply("CronJob", "report", app::idle_cron_job()).await;
     lab.apply("Cluster", "db", json!({"spec": {}})).await;
     let switched = |name, version, kind| {
         let target = json!({"apiVersion": version, "kind": kind});
@@ -67,7 +76,7 @@ async fn are_handed_back(lab: &Lab, parts: &[App; 3]) {
     assert_eq!((peers.replicas().await, peers.slices().await.len()), (2, 0));
     assert_eq!(
         lab.list("Service", "").await.len(),
-        2,
+        3,
         "no stand-in is left"
     );
     for part in parts {
@@ -214,10 +223,30 @@ async fn take_over(lab: &Lab) {
     // as a failure.
     let traffic =
         [&asleep, &awake].map(|app| Traffic::start(app, Connections::NewEachTime, 20..60));
+    // Their resolver stays listed until ours are ready, and its wake call needs no token meanwhile.
+    let their_resolver = Client::of(&lab.pods_of(RESOLVER).await[0]);
     feed(
         &format!("helm upgrade elasti charts/elasti -n {HOME} -f -"),
         &values(json!({})),
     )
+    .await;
+    until("our operator to take its wake call", async || {
+        let operators = lab.pods_of(lab::OPERATOR).await;
+        let Some(address) = operators
+            .iter()
+            .find_map(|pod| pod["status"]["podIP"].as_str())
+        else {
+            return false;
+        };
+        let call = json!({"svc": "awake", "namespace": "shop"});
+        let answer = their_resolver
+            .post(
+                &format!("http://{address}:8013/informer/incoming-request"),
+                &call,
+            )
+            .await;
+        answer.is_ok_and(|body| body.contains("successfully"))
+    })
     .await;
     lab.healthy().await;
     until("their objects to go", async || {

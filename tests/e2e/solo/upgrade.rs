@@ -16,7 +16,8 @@ async fn install(lab: &Lab, version: &str, mut changes: Value) {
     let releases = std::env::var("FORMER_RELEASES").expect("tests/upgrade sets it");
     let chart = format!("{releases}/release-{version}/charts/elasti");
     merge(&mut changes, json!({"global": {"image": {"tag": version}}}));
-    let install = format!("helm install elasti {chart} -n {HOME} --create-namespace --force-conflicts -f -");
+    let install =
+        format!("helm install elasti {chart} -n {HOME} --create-namespace --force-conflicts -f -");
     feed(&install, &values(changes)).await;
     lab.healthy().await;
 }
@@ -188,17 +189,19 @@ async fn sleeping_application(lab: &Lab) -> (App, App) {
     site.serving().await;
     peers.create_workload(2).await;
     peers.create_service().await;
-    let container = json!({"name": "job", "image": "busybox:1.37", "args": ["true"]});
-    let job = json!({"spec": {"template": {"spec": {"containers": [container], "restartPolicy": "Never"}}}});
-    let spec = json!({"schedule": "@yearly", "jobTemplate": job});
-    lab.apply("CronJob", "report", json!({"spec": spec})).await;
-    for (kind, name) in [("Deployment", "site"), ("Deployment", "peers"), ("CronJob", "report")] {
+    lab.apply("CronJob", "report", app::idle_cron_job()).await;
+    for (kind, name) in [
+        ("Deployment", "site"),
+        ("Deployment", "peers"),
+        ("CronJob", "report"),
+    ] {
         lab.patch(kind, name, labels.clone()).await;
     }
     let spec = json!({
         "selector": {"matchLabels": labels["metadata"]["labels"]}, "entrances": ["site"], "cooldownPeriod": 2,
     });
-    lab.apply("ElastiGroup", "default", json!({"spec": spec})).await;
+    lab.apply("ElastiGroup", "default", json!({"spec": spec}))
+        .await;
 
     let mut made = lab.app("made").idle();
     let container = json!({"name": "app", "image": "local/fixture:test", "env": [{"name": "APP", "value": "made"}], "ports": [{"containerPort": 8080}]});
@@ -229,11 +232,15 @@ async fn from_0_3_0_nothing_is_lost_and_network_policies_come_to_hold() {
     let (phases, (site, made)) = tokio::join!(Phases::start(&lab), sleeping_application(&lab));
     save_stored_objects(&lab, "0.3.0").await;
 
-    let (friend, stranger) = tokio::join!(Client::pod(&lab, "friend"), Client::pod(&lab, "stranger"));
+    let (friend, stranger) =
+        tokio::join!(Client::pod(&lab, "friend"), Client::pod(&lab, "stranger"));
     let db = lab.app("db");
     policies::admit_only(&db, &[policies::pods_of("friend"), policies::resolvers()]).await;
     let db = db.asleep().await;
-    assert!(stranger.can_connect(db.address(80)).await, "0.3.0 lets anyone in");
+    assert!(
+        stranger.can_connect(db.address(80)).await,
+        "0.3.0 lets anyone in"
+    );
 
     let open_sleeper = phases.asleep.clone();
     let change = async {
@@ -244,7 +251,14 @@ async fn from_0_3_0_nothing_is_lost_and_network_policies_come_to_hold() {
     let change = keeps_connecting(&stranger, &open_sleeper, change);
     keeps_connecting(&friend, &db, phases.outlast(&lab, change)).await;
 
-    assert_eq!([db.replicas().await, site.replicas().await, made.replicas().await], [0; 3]);
+    assert_eq!(
+        [
+            db.replicas().await,
+            site.replicas().await,
+            made.replicas().await
+        ],
+        [0; 3]
+    );
     friend.get(&db.url("/")).await.unwrap();
     tokio::join!(site.ask(), made.ask());
     lab.app("peers").has_replicas(2).await;
@@ -257,11 +271,15 @@ async fn from_0_3_0_with_the_mirror_on_no_port_opens_or_closes() {
     let lab = Lab::bare("mirrored").await;
     let mirror = json!({"networkPolicy": {"mirror": true}});
     install(&lab, "0.3.0", mirror.clone()).await;
-    let (friend, stranger) = tokio::join!(Client::pod(&lab, "friend"), Client::pod(&lab, "stranger"));
+    let (friend, stranger) =
+        tokio::join!(Client::pod(&lab, "friend"), Client::pod(&lab, "stranger"));
     let db = lab.app("db");
     policies::admit_only(&db, &[policies::pods_of("friend"), policies::resolvers()]).await;
     let db = db.asleep().await;
-    until("the port to open", async || friend.can_connect(db.address(80)).await).await;
+    until("the port to open", async || {
+        friend.can_connect(db.address(80)).await
+    })
+    .await;
 
     let change = async {
         upgrade(mirror).await;

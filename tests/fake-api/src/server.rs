@@ -116,10 +116,14 @@ impl Server {
                     Err(_) => self.store.save(&id, call.body.clone()),
                 }
             }
-            Verb::Update => self
-                .store
-                .get(&id)
-                .and_then(|_| self.store.save(&id, call.body.clone())),
+            // As for any kind that has a status subresource, the status stays.
+            Verb::Update => {
+                let mut object = call.body.clone();
+                if let Some(status) = self.store.get(&id)?.get("status") {
+                    object["status"] = status.clone();
+                }
+                self.store.save(&id, object)
+            }
             // Elasti applies only whole objects of its own, so an apply is a replacement.
             Verb::Patch if call.content_type.contains("apply") => {
                 self.store.save(&id, call.body.clone())

@@ -1,5 +1,7 @@
 //! What is known of a group's namespace: facts only, and no decisions.
 
+use crate::data::DataRisk;
+
 /// What [`lay_out`](super::lay_out) is given.
 #[derive(Clone, Debug, Default)]
 pub struct GroupFacts<'a> {
@@ -7,6 +9,10 @@ pub struct GroupFacts<'a> {
     pub entrances: Vec<String>,
     /// `spec.startFirst`.
     pub start_first: Vec<String>,
+    /// `spec.sleep.discardData`.
+    pub discards_data: bool,
+    /// The group would put its members to sleep, but it names no trigger and there is no node agent.
+    pub lacks_trigger: bool,
     /// Every workload in the namespace, in a stable order.
     pub workloads: Vec<Candidate<'a>>,
     /// Every Service in it that is not ours.
@@ -26,7 +32,7 @@ pub struct Candidate<'a> {
     pub is_selected: bool,
     /// An older group whose selector does too.
     pub older_group: Option<&'a str>,
-    /// Its `exclude` label.
+    /// What its `exclude` label or annotation says.
     pub exclude: Option<bool>,
     /// Why a sleep may lose its data.
     pub data_risk: Option<DataRisk>,
@@ -64,15 +70,6 @@ pub enum Nature {
     Stateful,
     /// A CronJob.
     Scheduled,
-}
-
-/// Why a sleep may lose a StatefulSet's data.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum DataRisk {
-    /// Its `persistentVolumeClaimRetentionPolicy` has `whenScaled: Delete`.
-    ClaimsDeleted,
-    /// It has no persistent volume.
-    NoVolume,
 }
 
 /// Who has an ElastiService for a workload.

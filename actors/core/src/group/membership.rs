@@ -4,7 +4,7 @@ use super::{
     facts::{Candidate, GroupFacts, Manager, Nature},
     problem::{GroupProblem, LeftOut},
 };
-use crate::needs::Tier;
+use crate::{data::Consent, needs::Tier};
 use petgraph::unionfind::UnionFind;
 use std::collections::BTreeMap;
 
@@ -39,6 +39,8 @@ pub struct Member {
     pub partner: Option<usize>,
     /// The workloads that must be ready before it starts.
     pub starts_after: Vec<usize>,
+    /// Its owner accepts that a sleep loses its data.
+    pub discards_data: bool,
 }
 
 /// Decides which workloads are a group's members. With no entrance it has none.
@@ -80,6 +82,13 @@ pub fn lay_out<'a>(facts: &GroupFacts<'a>) -> Layout<'a> {
         layout
             .left_out
             .extend(members.map(|member| (member.workload, LeftOut::NoEntrance)));
+    }
+    // An entrance that someone has written an ElastiService for has its own triggers.
+    let mut entrances = layout.members.iter().filter(|member| member.is_entrance);
+    if facts.lacks_trigger
+        && entrances.any(|member| facts.workloads[member.workload].manager != Manager::User)
+    {
+        layout.problem.get_or_insert(GroupProblem::NoTrigger);
     }
     layout
         .members
@@ -187,7 +196,9 @@ fn why_left_out<'a>(index: usize, facts: &GroupFacts<'a>) -> Option<LeftOut<'a>>
             why: service.unsupported?,
         })
     });
-    let data_risk = workload.data_risk.filter(|_| workload.exclude.is_none());
+    let data_risk = workload
+        .data_risk
+        .filter(|risk| !consent(workload, facts).covers(*risk));
     let is_stopped = workload.is_stopped && workload.manager != Manager::Group;
     (workload.controller.map(LeftOut::Controlled))
         .or(workload.is_too_large.then_some(LeftOut::TooLarge))
@@ -195,6 +206,13 @@ fn why_left_out<'a>(index: usize, facts: &GroupFacts<'a>) -> Option<LeftOut<'a>>
         .or(is_stopped.then_some(LeftOut::Stopped))
         .or((workload.manager == Manager::NameUnusable).then_some(LeftOut::NameUnusable))
         .or(unsupported)
+}
+
+fn consent(workload: &Candidate, facts: &GroupFacts) -> Consent {
+    match facts.discards_data || workload.exclude == Some(false) {
+        true => Consent::Given,
+        false => Consent::Withheld,
+    }
 }
 
 /// A Service goes to the first workload that it selects, since only one ElastiService may name it.
@@ -213,6 +231,7 @@ fn members_of(unit: &[usize], starts_first: bool, facts: &GroupFacts) -> Vec<Mem
             tier: Tier::Worker,
             partner: (unit.len() > 1).then(|| unit[(position + 1) % unit.len()]),
             starts_after: Vec::new(),
+            discards_data: consent(&facts.workloads[workload], facts) == Consent::Given,
         });
     }
 

@@ -1,6 +1,6 @@
 //! Why a group leaves a workload out, and why it is not Ready. Scripts read the names: change none.
 
-use super::facts::DataRisk;
+use crate::data::DataRisk;
 use std::fmt;
 
 /// Why a workload that a group selects is no member of it.
@@ -27,20 +27,13 @@ impl fmt::Display for LeftOut<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         const LABEL: &str = "elasti.truefoundry.com/exclude";
         match *self {
-            Self::Excluded => write!(out, "it has the label {LABEL}"),
+            Self::Excluded => write!(out, "it has the label or annotation {LABEL}"),
             Self::OlderGroup(name) => write!(out, "the older ElastiGroup {name} selects it too"),
             Self::Controlled(controller) => write!(
                 out,
                 "it is controlled by {controller}, which would undo each sleep"
             ),
-            Self::MayLoseData(risk) => write!(
-                out,
-                "{}, so a sleep may lose its data; if that is fine, label it {LABEL}=false",
-                match risk {
-                    DataRisk::ClaimsDeleted => "it has whenScaled: Delete",
-                    DataRisk::NoVolume => "it has no persistent volume",
-                }
-            ),
+            Self::MayLoseData(risk) => write!(out, "it {risk}; if that is fine, label it {LABEL}=false"),
             Self::Stopped => {
                 out.write_str("someone else has scaled it to zero or suspended it; start it to have it join")
             }
@@ -75,6 +68,16 @@ pub enum GroupProblem {
     OverLimit(String),
     WriteFailed(String),
     NoEntrance,
+    NoTrigger,
+    /// The operator may not list this kind, so it cannot tell what the namespace has.
+    Forbidden {
+        kind: String,
+    },
+    /// A member is not awake, and the operator is no longer set up to wake its kind.
+    MemberStranded {
+        kind: String,
+        name: String,
+    },
     EntranceNotFound(String),
     StartFirstNotFound(String),
 }
@@ -88,6 +91,8 @@ impl GroupProblem {
             Self::OverLimit(_) => "OverLimit",
             Self::WriteFailed(_) => "WriteFailed",
             Self::NoEntrance => "NoEntrance",
+            Self::NoTrigger => "NoTrigger",
+            Self::Forbidden { .. } | Self::MemberStranded { .. } => "TargetForbidden",
             Self::EntranceNotFound(_) => "EntranceNotFound",
             Self::StartFirstNotFound(_) => "DependencyNotFound",
         }
@@ -109,7 +114,18 @@ impl fmt::Display for GroupProblem {
                 "no Ingress, route, LoadBalancer or NodePort leads to a member, so everything \
                  stays awake; name the Service that people call in spec.entrances",
             ),
-            Self::EntranceNotFound(name) => write!(
+            Self::NoTrigger => out.write_str(
+                "it names no trigger and no node agent runs, so nothing can tell that it is idle, and it \
+                 stays awake; set the Helm value agent.enabled, or accept that long requests and quiet sessions \
+                 are cut, and put {type: traffic} in spec.triggers or in the Helm value groups.defaults.triggers",
+            ),
+            Self::Forbidden { kind } => write!(out,
+                "the operator may not list the kind {kind}, so its members stay as they are; \
+                 upgrade the Helm release to put its roles back"),
+            Self::MemberStranded { kind, name } => write!(out,
+                "{kind} {name} is not awake, and the operator can no longer wake that kind; turn the Helm \
+                 value cronJobs.enabled or its entry in sleepRecipes back on, and then off with Helm's hooks"),
+ Self::EntranceNotFound(name) => write!(
                 out,
                 "spec.entrances names {name}, which is no Service of a member; \
                  correct it, or see status.members for why its workload is left out"

@@ -52,6 +52,8 @@ pub(super) fn advance(
     let mut outcome = Outcome::new(Reason::Down);
     if replicas == 0 {
         outcome.steps.extend(keda::pin(facts));
+    } else if facts.workload.unaccepted_risk(facts.spec.consent).is_some() {
+        outcome.reason = Reason::DataAtRisk;
     } else if matches!(facts.workload.keda, Keda::Unknown | Keda::PinnedByUser) {
         outcome.reason = Reason::KedaNotPausable;
     } else if may_scale_down(facts, state, timer) {

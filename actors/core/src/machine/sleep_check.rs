@@ -38,6 +38,12 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
         return SleepCheck::blocked_by(Reason::NoService);
     }
 
+    if facts.workload.unaccepted_risk(facts.spec.consent).is_some() {
+        return SleepCheck::blocked_by(Reason::DataAtRisk);
+    }
+    if facts.workload.unlisted_service.is_some() {
+        return SleepCheck::blocked_by(Reason::UnlistedService);
+    }
     // A wake would start only the new revision, which may be the broken one.
     if facts.workload.rollout == Rollout::Unfinished {
         return SleepCheck::blocked_by(Reason::RolloutUnfinished);

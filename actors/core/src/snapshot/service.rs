@@ -87,8 +87,8 @@ pub struct Slice<'a> {
     pub family: Option<Family>,
     /// Its reference to an ElastiService.
     pub owner: SliceOwner,
-    /// Whether the Service owns it too.
-    pub owned_by_service: bool,
+    /// Whether the Service owns it too, and it has all of our labels.
+    pub has_current_metadata: bool,
     /// Its ports.
     pub ports: Vec<PortGrant<'a>>,
     /// Its endpoints.

@@ -1,6 +1,6 @@
 //! An ElastiService's spec, after its values have been parsed.
 
-use crate::window::Window;
+use crate::{data::Consent, window::Window};
 use std::time::Duration;
 
 /// What the user asked for.
@@ -18,6 +18,8 @@ pub struct Spec<'a> {
     pub wake_timeout: Duration,
     /// Whether a wake asks for the replicas from before the sleep, if those are more.
     pub restores_replicas: bool,
+    /// Whether a sleep may lose the workload's data.
+    pub consent: Consent,
     /// Whether it has any trigger that is polled.
     pub has_triggers: bool,
     /// Whether it has the `dependents` trigger. With neither, the workload is only ever woken.

@@ -22,6 +22,11 @@ pub struct Template<'a> {
 pub enum TemplateResult<'a> {
     /// The objects are as it says.
     Applied,
+    /// The spec names new objects, and the former ones have not been deleted yet.
+    Replacing {
+        /// Callers still depend on the former pods, since the new ones are not ready.
+        awaits_pods: bool,
+    },
     /// It is not yet known whether the admission policy has admitted it.
     Waiting,
     /// An object has the name of one of them, and was not made by this ElastiService.

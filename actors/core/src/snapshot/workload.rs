@@ -1,6 +1,9 @@
 //! The managed workload, its pods and its autoscaler.
 
-use crate::latency::Bounds;
+use crate::{
+    data::{Consent, DataRisk},
+    latency::Bounds,
+};
 use std::net::IpAddr;
 
 /// A workload, of whatever kind.
@@ -28,6 +31,10 @@ pub struct Workload<'a> {
     pub start_failure: Option<&'a str>,
     /// The same for the last start that failed, as the status has it.
     pub earlier_start_failure: Option<&'a str>,
+    /// What a sleep would lose.
+    pub data_risk: Option<DataRisk>,
+    /// A Service that leads only to its pods, and that the spec does not name.
+    pub unlisted_service: Option<&'a str>,
     /// How far its latest pod template has been rolled out.
     pub rollout: Rollout,
     /// The fewest replicas that its HPA or ScaledObject allows.
@@ -43,6 +50,11 @@ pub struct Workload<'a> {
 }
 
 impl Workload<'_> {
+    /// The risk to its data that keeps it up, unless `consent` covers that.
+    pub(crate) fn unaccepted_risk(&self, consent: Consent) -> Option<DataRisk> {
+        self.data_risk.filter(|risk| !consent.covers(*risk))
+    }
+
     /// Whether KEDA, once it runs, takes the workload to zero while its own triggers are inactive.
     pub(crate) fn keda_scales_to_zero(&self) -> bool {
         self.autoscaler_minimum

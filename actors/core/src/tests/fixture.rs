@@ -89,7 +89,7 @@ pub fn slice(resolvers: &[Resolver<'static>]) -> Slice<'static> {
     Slice {
         name: "web-elasti-ipv4",
         family: Some(Family::V4),
-        owned_by_service: true,
+        has_current_metadata: true,
         owner: SliceOwner::This,
         ports: vec![PORT],
         endpoints: resolvers.iter().map(endpoint).collect(),

@@ -2,10 +2,8 @@
 
 use crate::{
     Time,
-    group::{
-        Candidate, DataRisk, GroupFacts, GroupProblem, LeftOut, Manager, Nature, ServiceFacts,
-        lay_out,
-    },
+    data::DataRisk,
+    group::{Candidate, GroupFacts, GroupProblem, LeftOut, Manager, Nature, ServiceFacts, lay_out},
     needs::{Graph, Group, GroupMember, Need, PodPresence, Tier, Usage},
     seeded,
 };

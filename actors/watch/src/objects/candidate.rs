@@ -1,13 +1,18 @@
 //! A workload, as far as a group has to know it to take it or leave it out.
 
-use super::{label, pod_template::wake_probe, switch::Switch};
+use super::{
+    label,
+    pod_template::wake_probe,
+    storage::{CLAIM_POLICY, CLAIM_TEMPLATES, storage_of},
+    switch::Switch,
+};
 use crate::{
     partial::{ALL_LABELS, OWNERS, PartialObject},
     read::{Field, fields, whole},
     text::brief,
 };
-use elasti_core::group::DataRisk;
-use elasti_crds::{WakeProbe, names};
+use elasti_core::data::Storage;
+use elasti_crds::{EXCLUDE, WakeProbe, names};
 use kube::ResourceExt;
 use serde_json::Value;
 
@@ -22,8 +27,10 @@ pub struct Candidate {
     pub revision: Option<Box<str>>,
     /// Its `spec.replicas` is 0.
     pub is_at_zero: bool,
-    /// Why a sleep may lose its data, if it is a StatefulSet.
-    pub data_risk: Option<DataRisk>,
+    /// Whether a sleep would lose its data.
+    pub storage: Storage,
+    /// What its `exclude` label or annotation says.
+    pub exclude: Option<bool>,
     /// The kind and name of the object that controls it.
     pub controller: Option<Box<str>>,
     /// For a Rollout: the Deployment whose template it borrows.
@@ -46,6 +53,7 @@ impl Candidate {
                 whole("namespace"),
                 whole("resourceVersion"),
                 whole("deletionTimestamp"),
+                fields("annotations", &[whole(EXCLUDE)]).at_most(4, 4),
                 ALL_LABELS,
                 OWNERS,
             ],
@@ -55,9 +63,9 @@ impl Candidate {
             &[
                 whole("replicas"),
                 whole("template"),
-                whole("persistentVolumeClaimRetentionPolicy"),
+                CLAIM_POLICY,
                 fields("workloadRef", &[whole("name")]),
-                fields("volumeClaimTemplates", &[whole("kind")]),
+                CLAIM_TEMPLATES,
             ],
         )
         .at_most(128, 8192),
@@ -79,7 +87,8 @@ impl Candidate {
             pod_label_hashes: pod_labels.into_iter().flatten().map(hash).collect(),
             revision: (!template.is_null()).then(|| names::hash(&template.to_string()).into()),
             is_at_zero: spec["replicas"] == 0,
-            data_risk: data_risk(spec),
+            storage: storage_of(spec),
+            exclude: exclude(object, spec),
             controller: object.controller(),
             template_from: spec["workloadRef"]["name"]
                 .as_str()
@@ -112,19 +121,24 @@ impl Candidate {
     }
 }
 
-fn data_risk(spec: &Value) -> Option<DataRisk> {
-    let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let has_claims = !list(&spec["volumeClaimTemplates"]).is_empty();
-    let is_claim = |volume: &Value| volume["persistentVolumeClaim"].is_object();
-    if has_claims && spec["persistentVolumeClaimRetentionPolicy"]["whenScaled"] == "Delete" {
-        Some(DataRisk::ClaimsDeleted)
-    } else if has_claims
-        || list(&spec["template"]["spec"]["volumes"])
+/// People write `exclude` as a label or an annotation, on the workload or on its pod template. Any
+/// value but false excludes the workload, which is the safe way to misread one, and so that wins.
+fn exclude(object: &PartialObject<Value, Value>, spec: &Value) -> Option<bool> {
+    let job = &spec["jobTemplate"];
+    let templates = [&spec["template"], job, &job["spec"]["template"]];
+    let in_templates = templates.into_iter().flat_map(|template| {
+        ["labels", "annotations"].map(|map| template["metadata"][map][EXCLUDE].as_str())
+    });
+    let on_workload =
+        [object.labels(), object.annotations()].map(|map| map.get(EXCLUDE).map(String::as_str));
+    let is_false = |value: &str| {
+        ["false", "no"]
             .iter()
-            .any(is_claim)
-    {
-        None
-    } else {
-        Some(DataRisk::NoVolume)
-    }
+            .any(|word| value.trim().eq_ignore_ascii_case(word))
+    };
+    in_templates
+        .chain(on_workload)
+        .flatten()
+        .map(|value| !is_false(value))
+        .max()
 }

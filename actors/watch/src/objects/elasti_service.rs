@@ -38,6 +38,7 @@ const SPEC: &[Field] = &[
     whole("autoscaler"),
     whole("enabledPeriod"),
     whole("probeResponse"),
+    whole("sleep"),
     whole("wake"),
     whole("mode"),
 ];

@@ -5,19 +5,20 @@ use crate::{
     partial::PartialObject,
     read::{Field, fields, whole},
 };
-use elasti_crds::ledger::{Entry, LEADER_TOKEN, NEXT_PORT};
+use elasti_crds::ledger::{Entry, LEADER_TOKEN, NEXT_PORT, token_digest};
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{ResourceExt, core::ApiResource};
+use std::rc::Rc;
 
 /// One Lease of the ledger: a page with entries, or the head.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LedgerPage {
     /// Each granted resolver port on the page, in order.
-    pub entries: Box<[(u16, Entry)]>,
+    pub entries: Rc<[(u16, Entry)]>,
     /// The port cursor, if this is the head.
     pub next_port: Option<u16>,
     /// The digest of the leader's token, if this is the head.
-    pub leader_token: Option<String>,
+    leader_token: Option<String>,
 }
 
 impl Item for LedgerPage {}
@@ -47,12 +48,17 @@ impl LedgerPage {
         let mut entries: Box<[_]> = annotations.iter().filter_map(entry).collect();
         entries.sort_by_key(|(port, _)| *port);
         Self {
-            entries,
+            entries: entries.into(),
             next_port: annotations
                 .get(NEXT_PORT)
                 .and_then(|port| port.parse().ok()),
             leader_token: annotations.get(LEADER_TOKEN).cloned(),
         }
+    }
+
+    /// Whether this is the head, and has the digest of this token.
+    pub fn has_token(&self, token: &str) -> bool {
+        self.leader_token == Some(token_digest(token))
     }
 
     /// Whom a port on this page is granted to.

@@ -12,7 +12,7 @@ use kube::{ResourceExt, core::ApiResource};
 /// What a field or list item takes once it is decoded. A map of labels is the worst.
 const BYTES_PER_VALUE: usize = 200;
 
-/// A NetworkPolicy, without its egress rules.
+/// A NetworkPolicy.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NetworkPolicy {
     /// Its name.
@@ -42,7 +42,12 @@ impl NetworkPolicy {
         METADATA,
         fields(
             "spec",
-            &[whole("podSelector"), whole("policyTypes"), whole("ingress")],
+            &[
+                whole("podSelector"),
+                whole("policyTypes"),
+                whole("ingress"),
+                whole("egress"),
+            ],
         )
         .at_most(256, 16_384),
     ];

@@ -6,9 +6,12 @@ use crate::{
     partial::{METADATA, PartialObject, resource_version},
     read::{Field, whole},
 };
-use elasti_crds::names::ROLLOUT_REVISION_LABEL;
+use elasti_crds::{
+    names::{NO_BACKUP_LABEL, ROLLOUT_REVISION_LABEL},
+    protocol::is_metrics_port,
+};
 use k8s_openapi::{api::core::v1, apimachinery::pkg::util::intstr::IntOrString};
-use kube::core::ApiResource;
+use kube::{ResourceExt, core::ApiResource};
 use std::net::IpAddr;
 
 /// Bounds the resolver ports and slices that one Service can take.
@@ -41,6 +44,8 @@ pub struct Service {
     pub has_client_affinity: bool,
     /// Whether its type is ClusterIP.
     pub is_cluster_ip: bool,
+    /// Whether it has the label that keeps it out of backups.
+    pub is_kept_from_backups: bool,
     /// The UID of the ElastiService that owns it. Only a private Service or a stand-in has one.
     pub owner_uid: Option<Box<str>>,
     /// The UID of the ElastiService that has made it from a template.
@@ -110,6 +115,7 @@ impl Service {
 
     pub(crate) fn reduce(object: PartialObject<v1::ServiceSpec>) -> Self {
         let (owner_uid, template_of) = (object.owner_uid(), object.template_of());
+        let is_kept_from_backups = object.labels().contains_key(NO_BACKUP_LABEL);
         let spec = object.spec.unwrap_or_default();
         let unsupported = if object.oversized.iter().any(|field| field.name == "spec") {
             Some("its spec is over the limit of 128 KiB or 4096 fields and list items; split it")
@@ -150,6 +156,7 @@ impl Service {
                 .collect(),
             unsupported,
             is_cluster_ip: spec.type_.is_none_or(|type_| type_ == "ClusterIP"),
+            is_kept_from_backups,
             owner_uid,
             template_of,
         }
@@ -167,6 +174,18 @@ impl Service {
     /// The port that has this name.
     pub fn port(&self, name: &str) -> Option<&ServicePort> {
         self.ports.iter().find(|port| *port.name == *name)
+    }
+
+    /// The numbers of its ports, and of those that they lead to.
+    pub fn port_numbers(&self) -> impl Iterator<Item = u16> {
+        self.ports
+            .iter()
+            .flat_map(|port| [port.port, port.number_on_pod()])
+    }
+
+    /// Whether only scrapers call it, to judge by the names of its ports.
+    pub fn is_for_metrics(&self) -> bool {
+        !self.ports.is_empty() && self.ports.iter().all(|port| is_metrics_port(&port.name))
     }
 
     /// Whether its first address family is IPv6. A dual-stack pod surely listens on the first.
@@ -200,6 +219,13 @@ impl Service {
 }
 
 impl ServicePort {
+    /// Its `targetPort`, or the default for that.
+    pub fn target_port(&self) -> IntOrString {
+        self.target
+            .clone()
+            .unwrap_or(IntOrString::Int(self.port.into()))
+    }
+
     /// The number that the callers of a headless Service dial, since nothing translates it.
     pub fn number_on_pod(&self) -> u16 {
         match self.target {

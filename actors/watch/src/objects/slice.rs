@@ -1,5 +1,6 @@
 //! EndpointSlices, grouped by Service.
 
+use super::service::Service;
 use crate::{
     feed::Item,
     key::Key,
@@ -38,9 +39,22 @@ pub enum SliceAuthor {
         owner_uid: Option<Box<str>>,
         /// The UID of the Service that owns it too.
         service_uid: Option<Box<str>>,
+        /// What its label says of where we wrote it.
+        origin: Origin,
     },
     /// KubeElasti, before Elasti replaced it.
     KubeElasti,
+}
+
+/// The namespace that one of our slices was written for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Origin {
+    /// The one that it is in.
+    Here,
+    /// Another.
+    Elsewhere,
+    /// It has no such label, as those that 0.3.0 and 0.2.0 wrote have not.
+    Unlabelled,
 }
 
 /// A TCP port of a slice.
@@ -96,6 +110,7 @@ impl Item for Slice {
             SliceAuthor::Elasti {
                 owner_uid,
                 service_uid,
+                ..
             } => owner_uid
                 .iter()
                 .chain(service_uid)
@@ -147,6 +162,11 @@ impl Slice {
             Some(names::MANAGED_BY) => SliceAuthor::Elasti {
                 owner_uid: slice.owner_uid(),
                 service_uid: slice.uid_of_owner("Service"),
+                origin: match slice.labels().get(names::NAMESPACE_LABEL) {
+                    None => Origin::Unlabelled,
+                    label if label == slice.metadata.namespace.as_ref() => Origin::Here,
+                    Some(_) => Origin::Elsewhere,
+                },
             },
             None if names::is_kubeelasti_slice(&name, service) => SliceAuthor::KubeElasti,
             _ => return None,
@@ -179,6 +199,23 @@ impl Slice {
     /// The Service that it is for.
     pub fn service(&self) -> &Key {
         &self.service
+    }
+
+    /// Whether it looks like one of ours, but was written for another Service, as one from a backup
+    /// is. Its callers would reach that Service's pods. `exists` tells whether an ElastiService of
+    /// its namespace has a UID.
+    pub fn is_copy(&self, service: Option<&Service>, exists: impl FnOnce(&str) -> bool) -> bool {
+        let SliceAuthor::Elasti {
+            owner_uid,
+            service_uid,
+            origin,
+        } = &self.author
+        else {
+            return false;
+        };
+        let is_of_service =
+            service.is_some_and(|service| service_uid.as_ref() == Some(&service.uid));
+        *origin == Origin::Elsewhere || !(is_of_service || owner_uid.as_deref().is_some_and(exists))
     }
 
     /// Whether it lists the Service's own pods.

@@ -4,7 +4,7 @@ use crate::{
     partial::{ALL_LABELS, OWNERS, PartialObject},
     read::{Field, fields, whole},
 };
-use elasti_crds::SUSPENDED_BY_US;
+use elasti_crds::{EXCLUDE, SUSPENDED_BY_US};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -32,19 +32,32 @@ impl Switch {
     /// for the administrator's recipes alone, once each.
     pub fn shape(sleep_patch: &Value) -> &'static [Field] {
         let labels = fields_of(&sleep_patch["metadata"]["labels"]);
-        Self::shape_with(sleep_patch, &[fields("labels", labels.leak())])
+        Self::shape_with(sleep_patch, &[fields("labels", labels.leak())], &[])
     }
 
-    /// The same with all of its labels and its owners, which a group has to know.
+    /// The same with all of its labels, its owners and any `exclude`, which a group has to know.
     pub fn shape_for_groups(sleep_patch: &Value) -> &'static [Field] {
-        Self::shape_with(sleep_patch, &[ALL_LABELS, OWNERS])
+        const MAP: &[Field] = &[whole(EXCLUDE)];
+        const METADATA: Field = fields(
+            "metadata",
+            &[fields("labels", MAP), fields("annotations", MAP)],
+        );
+        const JOB_TEMPLATE: Field = fields(
+            "jobTemplate",
+            &[METADATA, fields("spec", &[fields("template", &[METADATA])])],
+        );
+        Self::shape_with(sleep_patch, &[ALL_LABELS, OWNERS], &[JOB_TEMPLATE])
     }
 
-    fn shape_with(sleep_patch: &Value, more_metadata: &[Field]) -> &'static [Field] {
+    fn shape_with(
+        sleep_patch: &Value,
+        more_metadata: &[Field],
+        more_spec: &[Field],
+    ) -> &'static [Field] {
         const ACTIVE_JOBS: Field = fields("status", &[fields("active", &[whole("name")])]);
         let metadata = &sleep_patch["metadata"];
         let mut annotations = fields_of(&metadata["annotations"]);
-        annotations.push(whole(SUSPENDED_BY_US));
+        annotations.extend([whole(SUSPENDED_BY_US), whole(EXCLUDE)]);
         let mut metadata = vec![
             whole("name"),
             whole("namespace"),
@@ -53,9 +66,11 @@ impl Switch {
             fields("annotations", annotations.leak()).at_most(4, 64),
         ];
         metadata.extend(more_metadata);
+        let mut spec = fields_of(&sleep_patch["spec"]);
+        spec.extend(more_spec);
         let shape = vec![
             fields("metadata", metadata.leak()),
-            fields("spec", fields_of(&sleep_patch["spec"]).leak()).at_most(4, 256),
+            fields("spec", spec.leak()).at_most(4, 256),
             ACTIVE_JOBS.at_most(64, 2048),
         ];
         shape.leak()

@@ -2,6 +2,7 @@
 
 use super::{
     pod_template::{PodIdentity, Requests, Template},
+    storage::{CLAIM_POLICY, CLAIM_TEMPLATES, VOLUMES, storage_of},
     switch::Switch,
 };
 use crate::{
@@ -10,6 +11,7 @@ use crate::{
     read::{Field, fields, whole},
     text::brief,
 };
+use elasti_core::data::Storage;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde::Deserialize;
@@ -34,7 +36,9 @@ pub struct Workload {
     pub requests: Requests,
     /// Why it cannot create pods, such as an exhausted quota.
     pub creation_failure: Option<Box<str>>,
-    /// Its pods' labels and ports, if they are asked for and it has a pod template.
+    /// Whether a sleep would lose its data.
+    pub storage: Storage,
+    /// Its pods' labels and ports, if it has a pod template.
     pub pods: Option<Box<PodIdentity>>,
     /// The hashes of its pods' labels.
     pub label_hashes: Box<[u64]>,
@@ -90,76 +94,63 @@ impl Item for Workload {
     }
 }
 
-/// How much of a workload to keep.
-#[derive(Clone, Copy)]
-pub enum WorkloadDetail {
-    /// What scaling it needs.
-    Scale,
-    /// Its [`PodIdentity`] too.
-    PodIdentity,
-}
+const STATUS: Field = fields(
+    "status",
+    &[
+        fields(
+            "conditions",
+            &[whole("type"), whole("status"), whole("message")],
+        ),
+        whole("observedGeneration"),
+        whole("replicas"),
+        whole("updatedReplicas"),
+        whole("stableRS"),
+        whole("currentPodHash"),
+    ],
+)
+.at_most(64, 512);
 
-impl WorkloadDetail {
-    pub(crate) fn shape(self) -> &'static [Field] {
-        const REPLICAS: Field = whole("replicas").at_most(1, 1);
-        const STATUS: Field = fields(
-            "status",
-            &[
-                fields(
-                    "conditions",
-                    &[whole("type"), whole("status"), whole("message")],
-                ),
-                whole("observedGeneration"),
-                whole("replicas"),
-                whole("updatedReplicas"),
-                whole("stableRS"),
-                whole("currentPodHash"),
-            ],
-        )
-        .at_most(64, 512);
-        const RESOURCES: Field = whole("resources");
-        const PRE_STOP: Field = fields("lifecycle", &[fields("preStop", &[whole("sleep")])]);
-        const REQUESTS: Field = fields("spec", &[fields("containers", &[RESOURCES, PRE_STOP])]);
-        const PORTS: Field = fields(
-            "spec",
-            &[
-                fields("containers", &[RESOURCES, PRE_STOP, whole("ports")]),
-                fields("initContainers", &[whole("ports")]),
-            ],
-        );
-        const LABELS: Field = fields("metadata", &[whole("labels")]);
-        const SELECTOR: Field = whole("selector").at_most(4, 64);
-        const SERVICE: Field = whole("serviceName").at_most(1, 1);
-        const ORDINALS: Field = whole("ordinals").at_most(1, 2);
+const CONTAINER: &[Field] = &[
+    whole("image"),
+    // A long script is left out, and spoils nothing else.
+    whole("command").at_most(8, 128),
+    whole("args").at_most(8, 128),
+    whole("ports"),
+    whole("resources"),
+    whole("restartPolicy"),
+    fields("lifecycle", &[fields("preStop", &[whole("sleep")])]),
+    fields(
+        "volumeMounts",
+        &[whole("name"), whole("mountPath"), whole("readOnly")],
+    ),
+];
 
-        const SHORT: Field = fields("template", &[LABELS, REQUESTS]).at_most(64, 2048);
-        const SCALE: Field = fields("spec", &[REPLICAS, SELECTOR, SERVICE, ORDINALS, SHORT]);
-        const LONG: Field = fields("template", &[LABELS, PORTS]).at_most(64, 2048);
-        const IDENTITY: Field = fields("spec", &[REPLICAS, SELECTOR, SERVICE, ORDINALS, LONG]);
-        match self {
-            Self::Scale => const { &[METADATA, SCALE.at_most(72, 2200), STATUS] },
-            Self::PodIdentity => const { &[METADATA, IDENTITY.at_most(72, 2200), STATUS] },
-        }
-    }
+const TEMPLATE: &[Field] = &[
+    fields("metadata", &[whole("labels")]),
+    fields(
+        "spec",
+        &[
+            fields("containers", CONTAINER),
+            fields("initContainers", CONTAINER),
+            VOLUMES,
+        ],
+    ),
+];
 
-    pub(crate) fn reducer(self) -> fn(PartialObject<Spec, Status>) -> Option<Workload> {
-        match self {
-            Self::Scale => |object| {
-                let workload = Workload::reduce(object)?;
-                Some(Workload {
-                    pods: None,
-                    ..workload
-                })
-            },
-            Self::PodIdentity => Workload::reduce,
-        }
-    }
-}
+const SPEC: &[Field] = &[
+    whole("replicas").at_most(1, 1),
+    whole("selector").at_most(4, 64),
+    whole("serviceName").at_most(1, 1),
+    whole("ordinals").at_most(1, 2),
+    CLAIM_POLICY,
+    CLAIM_TEMPLATES,
+    fields("template", TEMPLATE).at_most(128, 4096),
+];
 
 // A custom kind may have any type of value under these names, and must still decode.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(crate) struct Spec {
+struct Spec {
     replicas: Value,
     selector: Value,
     service_name: Value,
@@ -216,6 +207,9 @@ impl Status {
 }
 
 impl Workload {
+    /// The fields that are kept of a kind that is scaled.
+    pub(crate) const SHAPE: &[Field] = &[METADATA, fields("spec", SPEC).at_most(144, 4608), STATUS];
+
     /// Reduces an object of a kind that sleeps by a patch.
     pub fn reduce_switched(object: PartialObject<Value, Value>) -> Option<Self> {
         object.metadata.deletion_timestamp.is_none().then(|| Self {
@@ -225,12 +219,13 @@ impl Workload {
         })
     }
 
-    fn reduce(object: PartialObject<Spec, Status>) -> Option<Self> {
+    pub(crate) fn reduce(object: PartialObject<Value, Status>) -> Option<Self> {
         if object.metadata.deletion_timestamp.is_some() {
             return None;
         }
         let (controller, template_of) = (object.controller(), object.template_of());
-        let spec = object.spec.unwrap_or_default();
+        let whole_spec = object.spec.unwrap_or_default();
+        let spec = Spec::deserialize(&whole_spec).unwrap_or_default();
         let status = object.status.unwrap_or_default();
         let mut conditions = status.conditions.as_array().into_iter().flatten();
         let failure = conditions.find(|condition| {
@@ -252,6 +247,7 @@ impl Workload {
             generation: object.metadata.generation.unwrap_or_default(),
             pod_names: spec.pod_names().map(Box::new),
             switch: None,
+            storage: storage_of(&whole_spec),
             is_observed: status
                 .observed_generation()
                 .is_none_or(|observed| Some(observed) >= object.metadata.generation),

@@ -21,6 +21,7 @@ async fn second_service(
     ]);
     web.patch(json!({"status": status})).await;
     web.patch(json!({"status": {"ports": ports}})).await;
+    rig.grant_ports_of(&web.name);
     web.reports(|report| report.ports.len() == 2).await;
     second
 }

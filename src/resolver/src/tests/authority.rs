@@ -1,110 +1,97 @@
 //! Nothing that a tenant can write is taken for the operator's word, or Kubernetes'.
 
 use super::{
-    rig::{LOOPBACK, Rig, unused_port},
-    wire::{GET, OK, Pod, settle, skip},
+    rig::{LOOPBACK, Rig, TOKEN, unused_port, write_ledger, write_ledger_head},
+    wire::{GET, OK, Pod, settle, skip, until},
 };
-use elasti_crds::ledger::{self, Entry};
+use elasti_crds::ledger;
 use elasti_fake_api::{Outcome, Verb};
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::net::TcpStream;
 
-fn put_lease(rig: &Rig, name: &str, annotations: Value) {
-    let metadata = json!({"labels": {ledger::LABEL: "true"}, "annotations": annotations});
-    rig.api
-        .within("elasti")
-        .put("leases", name, json!({"metadata": metadata}));
-}
-
-fn grant(rig: &Rig, name: &str, resolver_port: u16) {
-    let uid = rig.api.get("elastiservices", name)["metadata"]["uid"].take();
-    let entry = Entry {
-        namespace: "shop".into(),
-        name: name.into(),
-        uid: uid.as_str().unwrap().into(),
-        service: name.into(),
-        port_name: "http".into(),
-        port: 80,
-    };
-    let (annotation, value) = entry.to_annotation(resolver_port);
-    put_lease(
-        rig,
-        &ledger::page_of(resolver_port),
-        json!({annotation: value}),
-    );
+async fn is_closed(port: u16) -> bool {
+    settle().await;
+    TcpStream::connect((LOOPBACK, port)).await.is_err()
 }
 
 #[tokio::test]
 async fn a_port_in_a_status_is_listened_on_only_while_the_ledger_grants_it_to_that_object() {
     Rig::run(async |rig| {
-        put_lease(&rig, ledger::HEAD, json!({}));
-        settle().await;
         let port = unused_port();
         let (thief, web) = (
-            rig.record("thief", "http", port),
-            rig.record("web", "http", port),
+            rig.claim("thief", "http", port),
+            rig.claim("web", "http", port),
         );
-        settle().await;
-        assert!(TcpStream::connect((LOOPBACK, port)).await.is_err());
+        assert!(is_closed(port).await);
 
-        grant(&rig, "web", port);
+        rig.grant_ports_of("web");
         web.reports(|report| report.ports == [port]).await;
         assert!(thief.report().ports.is_empty());
 
-        put_lease(&rig, &ledger::page_of(port), json!({}));
+        let revoked = json!({format!("elasti.truefoundry.com/port-{port}"): null});
+        write_ledger(&rig.api, &ledger::page_of(port), revoked);
         web.reports(|report| report.ports.is_empty()).await;
     })
     .await;
 }
 
 #[tokio::test]
-async fn under_an_operator_of_0_2_0_statuses_are_believed_and_its_successor_loses_no_caller() {
+async fn a_deleted_ledger_opens_nothing_and_costs_no_caller() {
     Rig::run(async |rig| {
-        let (web, forged) = (
-            rig.asleep("web", "http").await,
-            rig.asleep("forged", "http").await,
-        );
+        let web = rig.asleep("web", "http").await;
+        for lease in [ledger::HEAD, &ledger::page_of(web.resolver_port)] {
+            rig.api.within("elasti").delete("leases", lease);
+        }
+        let forged = rig.claim("forged", "http", unused_port());
+        assert!(is_closed(forged.resolver_port).await);
+        assert!(rig.reporter.is_leader(TOKEN) && !rig.reporter.is_leader("guess"));
+
+        skip(60).await;
         let mut caller = web.call(GET).await;
-        grant(&rig, "web", web.resolver_port);
-        put_lease(&rig, ledger::HEAD, json!({}));
-        forged.reports(|report| report.ports.is_empty()).await;
-        assert_eq!(web.report().ports, [web.resolver_port]);
         web.start_pod().await.answer_get().await;
         caller.expect(OK).await;
-
-        // This is how the cursor looks once 0.2.0 has led again, and granted a port.
-        rig.api
-            .within("elasti")
-            .put("leases", ledger::HEAD, json!({}));
-        rig.asleep("later", "http").await;
     })
     .await;
 }
 
 #[tokio::test]
-async fn the_state_stream_is_for_the_leaders_token_and_for_the_operators_pods() {
-    Rig::run(async |rig| {
-        let (operator, stranger) = ([10, 0, 0, 1].into(), [10, 0, 0, 2].into());
-        let labels = json!({
-            "kubernetes.io/service-name": "operators",
-            "endpointslice.kubernetes.io/managed-by": "endpointslice-controller.k8s.io",
-        });
-        for (namespace, address) in [("elasti", operator), ("shop", stranger)] {
-            let slice =
-                json!({"metadata": {"labels": labels}, "endpoints": [{"addresses": [address]}]});
-            rig.api
-                .within(namespace)
-                .put("endpointslices", "operators", slice);
-        }
-        let digest = ledger::token_digest("secret");
-        put_lease(&rig, ledger::HEAD, json!({ledger::LEADER_TOKEN: digest}));
-        settle().await;
+async fn without_a_ledger_a_resolver_is_not_ready_and_believes_nobody() {
+    let no_head = |_: &mut _, api: &elasti_fake_api::FakeApi| {
+        api.within("elasti").delete("leases", ledger::HEAD)
+    };
+    Rig::run_with(no_head, async |rig| {
+        let web = rig.claim("web", "http", unused_port());
+        assert!(is_closed(web.resolver_port).await);
+        assert!(
+            rig.reporter
+                .why_unready()
+                .is_some_and(|why| why.contains("ledger"))
+        );
+        assert!(!rig.reporter.is_leader(TOKEN));
 
-        assert!(rig.reporter.is_operator(operator, None));
-        assert!(rig.reporter.is_operator(stranger, Some("secret")));
-        for token in [None, Some(""), Some(digest.as_str())] {
-            assert!(!rig.reporter.is_operator(stranger, token), "{token:?}");
+        write_ledger_head(&rig.api);
+        until("it to be ready", || rig.reporter.why_unready().is_none()).await;
+        assert!(rig.reporter.is_leader(TOKEN));
+        for token in ["", &ledger::token_digest(TOKEN)] {
+            assert!(!rig.reporter.is_leader(token), "{token:?}");
         }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn while_pods_cannot_be_read_a_slice_is_not_believed_and_its_callers_stay_held() {
+    Rig::run(async |rig| {
+        let web = rig.asleep("web", "http").await;
+        let forbidden = rig.api.intercept(Verb::Get, "pods", Outcome::Refuse(403));
+        let mut caller = web.call(GET).await;
+        let pod = web.start_pod().await;
+        pod.expect_no_connection().await;
+
+        drop(forbidden);
+        skip(2).await;
+        pod.answer_get().await;
+        caller.expect(OK).await;
     })
     .await;
 }

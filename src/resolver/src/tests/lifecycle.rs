@@ -155,7 +155,7 @@ async fn it_is_not_ready_while_kubeelastis_resolvers_are_listed() {
     let test = async |rig: Rig| {
         assert_eq!(
             rig.reporter.why_unready(),
-            Some("the watches have not synced")
+            Some("the watches have not synced, or no operator has written the ledger yet")
         );
         until("a whole report", || rig.heard.borrow().beat.complete).await;
         skip(30).await;
@@ -211,6 +211,21 @@ async fn a_services_series_outlast_an_elasti_service_that_another_replaces() {
         rig.api.delete("elastiservices", "successor");
         skip(60).await;
         until("the series to go", || !series_exists()).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_port_whose_accept_task_has_panicked_loses_no_caller() {
+    Rig::run(async |rig| {
+        let web = rig.asleep("web", "http").await;
+        super::rig::PANICS_ONCE.set(true);
+        let _first = web.call(GET).await;
+        web.holds(1).await;
+        assert!(!super::rig::PANICS_ONCE.get());
+
+        let _second = web.call(GET).await;
+        web.holds(2).await;
     })
     .await;
 }

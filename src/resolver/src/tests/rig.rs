@@ -2,12 +2,16 @@
 
 use super::wire::{Pod, Wire, until};
 use crate::{Config, Reporter, Resolver};
-use elasti_crds::report::{Beat, Report};
+use elasti_crds::{
+    ledger::{self, Entry},
+    report::{Beat, Report},
+};
 use elasti_fake_api::{FakeApi, local, seconds};
-use elasti_watch::{Key, Scope, task::Task};
+use elasti_watch::{Scope, task::Task};
 use futures_util::StreamExt;
 use serde_json::{Value, json};
 use std::{
+    cell::Cell,
     collections::HashMap,
     net::{IpAddr, Ipv4Addr},
     pin::pin,
@@ -21,6 +25,43 @@ use tokio::{
 };
 
 pub const LOOPBACK: IpAddr = IpAddr::V4(Ipv4Addr::LOCALHOST);
+
+/// The leader's token.
+pub const TOKEN: &str = "secret";
+
+thread_local! {
+    /// Makes the next accept task to go round its loop panic.
+    pub static PANICS_ONCE: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn may_panic() {
+    if PANICS_ONCE.take() {
+        // Unlike `panic!`, this prints nothing.
+        std::panic::resume_unwind(Box::new(()));
+    }
+}
+
+/// Adds annotations to a Lease of the ledger, or removes those that are null.
+pub fn write_ledger(api: &FakeApi, lease: &str, annotations: Value) {
+    let home = api.within("elasti");
+    if home.get("leases", lease).is_null() {
+        home.put(
+            "leases",
+            lease,
+            json!({"metadata": {"labels": {ledger::LABEL: "true"}}}),
+        );
+    }
+    home.patch(
+        "leases",
+        lease,
+        json!({"metadata": {"annotations": annotations}}),
+    );
+}
+
+pub fn write_ledger_head(api: &FakeApi) {
+    let digest = ledger::token_digest(TOKEN);
+    write_ledger(api, ledger::HEAD, json!({ledger::LEADER_TOKEN: digest}));
+}
 
 /// A port that nothing listens on. It is below the range that the kernel hands out by itself, and
 /// apart from those of other test processes.
@@ -47,7 +88,7 @@ pub fn config() -> Config {
         hold_timeout: seconds(600),
         max_held: 1000,
         held_share: 128,
-        operator_service: Key::new("elasti", "operators"),
+        operator_namespace: "elasti".into(),
         memory_limit: 80 << 20,
         file_limit: 20_000,
         private_services: false,
@@ -77,6 +118,7 @@ impl Rig {
         #[expect(deprecated, reason = "it is the provider that the program uses")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let api = FakeApi::new("shop");
+        write_ledger_head(&api);
         let mut config = config();
         prepare(&mut config, &api);
 
@@ -123,6 +165,39 @@ impl Rig {
 
     /// The same on a given resolver port, without waiting.
     pub fn record(&self, name: &str, port_name: &'static str, resolver_port: u16) -> Service {
+        let service = self.claim(name, port_name, resolver_port);
+        self.grant_ports_of(name);
+        service
+    }
+
+    /// Has the ledger grant an ElastiService the ports that its status lists.
+    pub fn grant_ports_of(&self, name: &str) {
+        let object = self.api.get("elastiservices", name);
+        let text = |value: &Value| Box::from(value.as_str().unwrap());
+        for port in object["status"]["ports"].as_array().unwrap() {
+            let entry = Entry {
+                namespace: text(&object["metadata"]["namespace"]),
+                name: name.into(),
+                uid: text(&object["metadata"]["uid"]),
+                service: text(
+                    port.get("service")
+                        .unwrap_or(&object["status"]["managed"]["service"]),
+                ),
+                port_name: text(&port["name"]),
+                port: 80,
+            };
+            let resolver_port = port["resolverPort"].as_u64().unwrap() as u16;
+            let (annotation, value) = entry.to_annotation(resolver_port);
+            write_ledger(
+                &self.api,
+                &ledger::page_of(resolver_port),
+                json!({annotation: value}),
+            );
+        }
+    }
+
+    /// Writes a sleeping Service's status, as a tenant could, and leaves the ledger as it is.
+    pub fn claim(&self, name: &str, port_name: &'static str, resolver_port: u16) -> Service {
         let ports = json!([{"name": port_name, "port": 80}]);
         self.api.put(
             "services",
@@ -165,7 +240,7 @@ async fn listen(reporter: Reporter, heard: watch::Sender<Heard>) {
 pub struct Service {
     api: FakeApi,
     heard: watch::Receiver<Heard>,
-    name: String,
+    pub name: String,
     port_name: &'static str,
     pub resolver_port: u16,
 }

@@ -200,13 +200,13 @@ fn slices() {
         },
     );
     plans.add("The Service has been replaced", Case::asleep(), |case| {
-        case.service().slices[0].owned_by_service = false;
+        case.service().slices[0].has_current_metadata = false;
     });
 
     let of_0_2_0 = Slice {
         name: "web-elasti-10000-ipv4",
         family: None,
-        owned_by_service: false,
+        has_current_metadata: false,
         ..fixture::slice(&[RESOLVER])
     };
     plans.add("Release 0.2.0 wrote the slice", Case::asleep(), |case| {

@@ -1,6 +1,8 @@
-//! Has the running operator wake the workloads of the namespaces that it is about to stop serving.
+//! Has the running operator wake the workloads that an upgrade is about to drop.
 
+use super::{is_managed, kept::Kept};
 use crate::{connect, fatal::Fatal, installation::Installation};
+use elasti_actors::Recipe;
 use elasti_crds::{AWAKE_UNTIL, ElastiService, Phase};
 use elasti_watch::{CacheBudget, Key, Watches, text::root_cause};
 use k8s_openapi::jiff::Timestamp;
@@ -18,12 +20,13 @@ const HOLD: Duration = Duration::from_mins(10);
 const WAKE_TIME: Duration = Duration::from_secs(90);
 const POLL: Duration = Duration::from_millis(250);
 
-/// Returns the namespaces that are `served`, are not `kept`, and have a managed workload.
+/// Returns the ElastiServices that are `served`, manage a workload, and are not `kept`.
 pub(super) async fn wake(
     installation: &Installation,
     served: &str,
-    kept: &[String],
-) -> Result<Vec<String>, Fatal> {
+    recipes: &[Recipe],
+    kept: &Kept,
+) -> Result<BTreeSet<Key>, Fatal> {
     let Installation {
         client, namespace, ..
     } = installation;
@@ -39,14 +42,30 @@ pub(super) async fn wake(
         sleep(POLL).await;
     }
 
-    let mut dropped = objects.all();
-    dropped.retain(|(key, object)| {
-        let is_managed = object.our_finalizer.is_some() || object.status.managed.is_some();
-        let is_kept =
-            key.namespace() == namespace || kept.iter().any(|kept| kept.trim() == key.namespace());
-        is_managed && !is_kept
-    });
-    for (key, _) in &dropped {
+    let mut dropped = BTreeSet::new();
+    for (key, object) in objects
+        .all()
+        .into_iter()
+        .filter(|(_, object)| is_managed(object))
+    {
+        // Without our finalizer nothing has been changed, as for a kind that is forbidden already.
+        let changed = object
+            .status
+            .managed
+            .as_ref()
+            .filter(|_| object.our_finalizer.is_some());
+        let is_kind_kept = match changed {
+            Some(managed) => {
+                kept.has_kind(installation, recipes, &managed.scale_target_ref)
+                    .await
+            }
+            None => true,
+        };
+        if !is_kind_kept || !kept.has_namespace(installation, key.namespace()) {
+            dropped.insert(key);
+        }
+    }
+    for key in &dropped {
         hold_awake(installation, key).await?;
     }
 
@@ -55,11 +74,10 @@ pub(super) async fn wake(
         let phase = objects.get(key).and_then(|object| object.status.phase);
         phase.is_some_and(Phase::is_proxied)
     };
-    while dropped.iter().any(|(key, _)| is_down(key)) && Instant::now() < give_up_at {
+    while dropped.iter().any(is_down) && Instant::now() < give_up_at {
         sleep(POLL).await;
     }
-    let namespaces: BTreeSet<_> = dropped.iter().map(|(key, _)| key.namespace()).collect();
-    Ok(namespaces.into_iter().map(Into::into).collect())
+    Ok(dropped)
 }
 
 async fn hold_awake(installation: &Installation, key: &Key) -> Result<(), Fatal> {
