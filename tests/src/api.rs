@@ -7,7 +7,10 @@ use hyper::Request;
 const GROUPS: [(&str, &[&str]); 14] = [
     (
         "admissionregistration.k8s.io/v1",
-        &["ValidatingWebhookConfiguration"],
+        &[
+            "ValidatingWebhookConfiguration",
+            "ValidatingAdmissionPolicyBinding",
+        ],
     ),
     (
         "apps/v1",

@@ -1,6 +1,7 @@
 //! A namespace for one test, on an installation made through the chart.
 
 use crate::{api::Api, node::*, *};
+use k8s_openapi::jiff::Timestamp;
 use std::{
     ops::Deref,
     process::Command,
@@ -223,7 +224,20 @@ async fn install(api: &Api, changes: Value) {
     let query = format!("{PROMETHEUS}/api/v1/query?query=up{{container='prometheus'}}");
     let up = async || net::get(&query).await.1.contains("\"1\"");
     until("Prometheus", up).await;
+    await_template_policy(api).await;
     UNDER_WAY.store(false, Ordering::Relaxed);
+}
+
+/// A template that is about as old as the admission policy may not have passed through it, and is not run.
+async fn await_template_policy(api: &Api) {
+    let name = format!("elasti-{HOME}-templates");
+    let binding = api
+        .within("")
+        .get("ValidatingAdmissionPolicyBinding", &name)
+        .await;
+    if let Ok(created) = text(&binding["metadata"]["creationTimestamp"]).parse::<Timestamp>() {
+        until("the policy to age", async || now() > created + seconds(7)).await;
+    }
 }
 
 /// Waits until all of a Deployment's pods are up to date and ready, and returns their number.
