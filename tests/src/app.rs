@@ -137,13 +137,9 @@ impl App {
         self.pod(json!({"spec": {"nodeSelector": {gate: "open"}}}))
     }
 
+    /// The label that the node needs. [`Lab::fresh_namespace`](crate::Lab::fresh_namespace) removes it.
     fn gate(&self) -> String {
-        format!(
-            "{}.{}.test/{}",
-            self.api.namespace,
-            std::process::id(),
-            self.name
-        )
+        format!("{}.test/{}", self.api.namespace, self.name)
     }
 
     pub async fn unblock(&self) {

@@ -130,6 +130,7 @@ impl Lab {
     pub async fn fresh_namespace(&self, name: &str) -> Api {
         self.within("").delete("Namespace", name).await;
         self.within("").gone("Namespace", name).await;
+        self.close_gates(name).await;
         self.within("").apply("Namespace", name, json!({})).await;
         until("a service account", async || {
             self.within(name)
@@ -139,6 +140,17 @@ impl Lab {
         })
         .await;
         self.within(name)
+    }
+
+    /// Undoes each [`App::unblock`] of an earlier test that had the same namespace.
+    async fn close_gates(&self, namespace: &str) {
+        let cluster = self.within("");
+        let node = cluster.get("Node", "node").await;
+        let labels = node["metadata"]["labels"].as_object().unwrap().keys();
+        for gate in labels.filter(|label| label.starts_with(&format!("{namespace}.test/"))) {
+            let closed = json!({"metadata": {"labels": {gate: null}}});
+            cluster.patch("Node", "node", closed).await;
+        }
     }
 
     pub fn app(&self, name: &str) -> App {

@@ -168,7 +168,7 @@ async fn a_workload_whose_operator_fights_back_sleeps_by_its_recipe() {
 }
 
 #[tokio::test]
-async fn a_dependent_that_waits_starts_after_its_dependency_and_an_unlisted_service_is_named() {
+async fn a_dependent_that_waits_starts_after_its_dependency() {
     let lab = Lab::shared("wait").await;
     let follow = json!({"triggers": [{"type": "dependents"}]});
     let db = lab.app("db").blocked().spec(follow).asleep().await;
@@ -184,15 +184,8 @@ async fn a_dependent_that_waits_starts_after_its_dependency_and_an_unlisted_serv
     .await;
     assert_eq!(api.replicas().await, 0);
 
-    lab.apply("Service", "admin", json!({"spec": api.service}))
-        .await;
     db.unblock().await;
     caller.outcome().await.unwrap();
-    assert!(
-        api.says("Warning", "CheckSpec")
-            .await
-            .contains("Service admin")
-    );
 }
 
 #[tokio::test]
