@@ -242,6 +242,9 @@ async fn from_0_3_0_nothing_is_lost_and_network_policies_come_to_hold() {
         "0.3.0 lets anyone in"
     );
 
+    let name_of_peers =
+        async || lab.get("EndpointSlice", "peers-elasti-ipv4").await["endpoints"].take();
+    let stand_in_before = name_of_peers().await;
     let open_sleeper = phases.asleep.clone();
     let change = async {
         upgrade(json!({})).await;
@@ -259,6 +262,8 @@ async fn from_0_3_0_nothing_is_lost_and_network_policies_come_to_hold() {
         ],
         [0; 3]
     );
+    assert!(stand_in_before.is_array());
+    assert_eq!(name_of_peers().await, stand_in_before);
     friend.get(&db.url("/")).await.unwrap();
     tokio::join!(site.ask(), made.ask());
     lab.app("peers").has_replicas(2).await;

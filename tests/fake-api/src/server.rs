@@ -116,11 +116,17 @@ impl Server {
                     Err(_) => self.store.save(&id, call.body.clone()),
                 }
             }
-            // As for any kind that has a status subresource, the status stays.
+            // The status stays, as for any kind that has that subresource, and so does a Service's address.
             Verb::Update => {
                 let mut object = call.body.clone();
-                if let Some(status) = self.store.get(&id)?.get("status") {
+                let stored = self.store.get(&id)?;
+                if let Some(status) = stored.get("status") {
                     object["status"] = status.clone();
+                }
+                for field in ["clusterIP", "clusterIPs"] {
+                    if let Some(address) = stored["spec"].get(field) {
+                        object["spec"][field] = address.clone();
+                    }
                 }
                 self.store.save(&id, object)
             }
