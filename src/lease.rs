@@ -214,12 +214,19 @@ mod tests {
     use super::*;
     use elasti_fake_api::{FakeApi, seconds};
 
+    /// On a paused clock, a wait that never ends would spin for ever.
+    async fn within_deadline<T>(wait: impl Future<Output = T>) -> T {
+        tokio::time::timeout(seconds(600), wait)
+            .await
+            .expect("the wait ends")
+    }
+
     /// A server, and two elections of which the first has been won.
     async fn leader_and_standby() -> (FakeApi, Election, Election) {
         let api = FakeApi::new("elasti");
         let election = |pod: &str| Election::new(api.client(), "elasti", Some(pod.into()));
         let (mut leader, standby) = (election("first"), election("second"));
-        leader.win().await;
+        within_deadline(leader.win()).await;
         (api, leader, standby)
     }
 
@@ -227,10 +234,10 @@ mod tests {
     async fn a_standby_waits_until_the_term_of_a_silent_leader_is_over() {
         let (_api, mut leader, mut standby) = leader_and_standby().await;
         let began = Instant::now();
-        standby.win().await;
+        within_deadline(standby.win()).await;
         assert_eq!(began.elapsed(), LEASE_DURATION);
         assert_eq!(
-            leader.hold(|_| panic!("its term was extended")).await,
+            within_deadline(leader.hold(|_| panic!("its term was extended"))).await,
             "second"
         );
     }
@@ -251,7 +258,7 @@ mod tests {
 
         leader.resign().await;
         let began = Instant::now();
-        standby.win().await;
+        within_deadline(standby.win()).await;
         assert_eq!(began.elapsed(), Duration::ZERO);
     }
 }

@@ -3,7 +3,7 @@
 
 REGISTRY=localhost:5000
 
-say() { printf '\n==> %s\n' "$*"; }
+source tests/stages.sh
 
 # Builds the real image around a program, and pushes it to the cluster's registry with this tag.
 push_elasti() {
@@ -22,7 +22,7 @@ start_cluster() {
   say "Building"
   cargo build --locked "$@"
   say "Starting the cluster"
-  [[ -n ${KEEP_CLUSTER:-} ]] || trap 'tests/cluster down' EXIT
+  [[ -n ${KEEP_CLUSTER:-} ]] || trap 'abandon_stages; tests/cluster down' EXIT
   tests/cluster up
   export BUILD_DIR=${CARGO_TARGET_DIR:-$PWD/target}/$profile
   # A tag for each build makes Helm replace the pods of a cluster that was kept.
@@ -43,7 +43,6 @@ load_test_images() {
 
 # Runs the cluster's tests with these arguments. They mostly wait, so more run at once than there are cores.
 test_on_cluster() {
-  say "Tests on the cluster"
   RUST_TEST_THREADS=${RUST_TEST_THREADS:-6} RUST_BACKTRACE=0 \
-    cargo --config "target.'cfg(unix)'.runner = ['$PWD/tests/cluster', 'exec']" test --locked --test e2e -- "$@"
+    stage "Tests on the cluster" cargo --config "target.'cfg(unix)'.runner = ['$PWD/tests/cluster', 'exec']" test --locked --test e2e -- "$@"
 }

@@ -7,7 +7,7 @@ use std::{
     process::Command,
     sync::atomic::{AtomicBool, Ordering},
 };
-use tokio::sync::{RwLock, RwLockReadGuard, RwLockWriteGuard};
+use tokio::sync::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 /// Where the chart is installed. It is not `elasti`, so that nothing can come to rely on that name.
 pub const HOME: &str = "platform";
@@ -21,9 +21,10 @@ pub const PROMETHEUS: &str = "http://prometheus.monitoring.svc.cluster.local:909
 /// The Authorization header that the operator is given.
 pub const CREDENTIAL: &str = "Bearer test-credential";
 
-/// Whether the standard installation is in place. Tests that share it take this lock to read, and a
-/// test that needs the cluster to itself takes it to write.
-static STANDARD: RwLock<bool> = RwLock::const_new(false);
+/// Tests that share the cluster take this lock to read, and a test that needs it alone takes it to write.
+static CLUSTER: RwLock<()> = RwLock::const_new(());
+/// Whether the standard installation is in place.
+static IS_STANDARD: Mutex<bool> = Mutex::const_new(false);
 
 pub struct Lab {
     api: Api,
@@ -32,8 +33,8 @@ pub struct Lab {
 
 #[expect(dead_code, reason = "the guards are only held")]
 enum Lock {
-    Shared(RwLockReadGuard<'static, bool>),
-    Exclusive(RwLockWriteGuard<'static, bool>),
+    Shared(RwLockReadGuard<'static, ()>),
+    Exclusive(RwLockWriteGuard<'static, ()>),
 }
 
 impl Deref for Lab {
@@ -72,19 +73,14 @@ impl Lab {
     /// Shares the standard installation with other tests.
     pub async fn shared(name: &str) -> Self {
         let api = Api::new(name).await;
-        loop {
-            let is_standard = STANDARD.read().await;
-            if *is_standard {
-                return Self::new(api, Lock::Shared(is_standard)).await;
-            }
-            drop(is_standard);
-
-            let mut is_standard = STANDARD.write().await;
-            if !*is_standard {
-                install(&api, json!({})).await;
-                *is_standard = true;
-            }
+        let lock = CLUSTER.read().await;
+        let mut is_standard = IS_STANDARD.lock().await;
+        if !*is_standard {
+            install(&api, json!({})).await;
+            *is_standard = true;
         }
+        drop(is_standard);
+        Self::new(api, Lock::Shared(lock)).await
     }
 
     /// Has the cluster to itself, with these changes to the standard values.
@@ -106,8 +102,8 @@ impl Lab {
 
     async fn exclusive(name: &str) -> Self {
         let api = Api::new(name).await;
-        let mut is_standard = STANDARD.write().await;
-        *is_standard = false;
+        let lock = CLUSTER.write().await;
+        *IS_STANDARD.lock().await = false;
 
         let cluster = api.within("");
         let is_terminating = |namespace: &Value| namespace["status"]["phase"] == "Terminating";
@@ -118,7 +114,7 @@ impl Lab {
         })
         .await;
 
-        Self::new(api, Lock::Exclusive(is_standard)).await
+        Self::new(api, Lock::Exclusive(lock)).await
     }
 
     async fn new(api: Api, lock: Lock) -> Self {
