@@ -84,8 +84,8 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
 
     let reporter = resolver.reporter();
     let listener = admin::bind(&format!(":{}", flags.port)).await?;
-    let mut servers = vec![admin::serve(listener, async move |request, peer| {
-        answer(&reporter, &request, peer.ip())
+    let mut servers = vec![admin::serve(listener, async move |request, _| {
+        answer(&reporter, &request)
     })];
     if let Some(port) = flags.health_port {
         let reporter = resolver.reporter();
@@ -100,12 +100,12 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
     Ok(())
 }
 
-fn answer(reporter: &Reporter, request: &Request<Incoming>, peer: IpAddr) -> Response {
+fn answer(reporter: &Reporter, request: &Request<Incoming>) -> Response {
     let uri = request.uri();
     let token = admin::bearer_token(request);
     match uri.path() {
         "/state" if token.is_some_and(|token| reporter.is_leader(token)) => {
-            let mut response = admin::streamed("application/x-ndjson", reporter.state_stream(peer));
+            let mut response = admin::streamed("application/x-ndjson", reporter.state_stream());
             response.extensions_mut().insert(admin::Protected);
             response
         }

@@ -1,23 +1,17 @@
-//! The mailboxes of the state streams. Each holds the ElastiServices that an operator has yet to be
-//! told about.
+//! The mailbox of the state stream. It holds the ElastiServices that the operator has yet to be told about.
+//!
+//! Only the leading operator may open a stream, so there is one at a time.
 
 use elasti_crds::report::SERVICES_PER_BEAT;
 use elasti_watch::Key;
 use std::{
     cell::{Cell, RefCell},
     collections::VecDeque,
-    net::IpAddr,
     rc::{Rc, Weak},
 };
-use tokio::{sync::Notify, time::Instant};
+use tokio::sync::Notify;
 
-/// One for each bit of a [`SlotSet`].
-const MAX_STREAMS: usize = 8;
-
-/// Some of the streams' slots, as bits.
-type SlotSet = u8;
-
-/// How soon an operator should hear of a change.
+/// How soon the operator should hear of a change.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Urgency {
     /// With the next regular line.
@@ -28,85 +22,55 @@ pub(crate) enum Urgency {
     AheadOfBacklog,
 }
 
+/// The outbox of the newest stream, while that is open.
 #[derive(Default)]
-pub(crate) struct Outboxes {
-    slots: RefCell<[Weak<Outbox>; MAX_STREAMS]>,
-    ever_used: Cell<SlotSet>,
-}
+pub(crate) struct CurrentOutbox(RefCell<Weak<Outbox>>);
 
-/// The receiving end for one stream.
+/// The receiving end, for one stream.
+#[derive(Default)]
 pub(crate) struct Outbox {
-    slot: usize,
-    peer: IpAddr,
-    opened: Instant,
     keys: RefCell<VecDeque<Key>>,
     send_now: Notify,
 }
 
-/// The sending end for one Service. It remembers which outboxes have its key already, so that
-/// a busy Service costs a comparison for each request and no more.
+/// The sending end, for one Service.
 pub(crate) struct Sender {
-    outboxes: Rc<Outboxes>,
+    outbox: Rc<CurrentOutbox>,
     key: Key,
-    queued_in: Cell<SlotSet>,
+    /// The outbox has the key already, so a busy Service costs one comparison for each request.
+    is_queued: Cell<bool>,
 }
 
-impl Outboxes {
-    /// Takes a free slot. With none free, the peer that has most loses its oldest, so that nobody
-    /// can shut the operator out.
-    pub(crate) fn open(&self, peer: IpAddr) -> Rc<Outbox> {
-        let open = self.open_outboxes();
-        let streams_of = |peer| open.iter().filter(|other| other.peer == peer).count();
-        let free = (0..MAX_STREAMS).find(|slot| open.iter().all(|outbox| outbox.slot != *slot));
-        let evicted = open
-            .iter()
-            .min_by_key(|outbox| (MAX_STREAMS - streams_of(outbox.peer), outbox.opened));
-        let slot = free
-            .or(evicted.map(|outbox| outbox.slot))
-            .unwrap_or_default();
-
-        let outbox = Rc::new(Outbox {
-            slot,
-            peer,
-            opened: Instant::now(),
-            keys: RefCell::default(),
-            send_now: Notify::new(),
-        });
+impl CurrentOutbox {
+    /// Makes the outbox of a new stream, which ends the one before.
+    pub(crate) fn open(&self) -> Rc<Outbox> {
+        let outbox = Rc::<Outbox>::default();
         outbox.send_now.notify_one();
-        self.slots.borrow_mut()[slot] = Rc::downgrade(&outbox);
-        self.ever_used.update(|slots| slots | outbox.bit());
+        self.0.replace(Rc::downgrade(&outbox));
         outbox
     }
 
-    /// Whether an outbox has not lost its slot to a newer one.
-    pub(crate) fn has(&self, outbox: &Rc<Outbox>) -> bool {
-        self.slots.borrow()[outbox.slot].ptr_eq(&Rc::downgrade(outbox))
+    /// Whether no newer stream has taken this outbox's place.
+    pub(crate) fn is(&self, outbox: &Rc<Outbox>) -> bool {
+        self.0.borrow().ptr_eq(&Rc::downgrade(outbox))
     }
 
-    /// Makes every stream send a line now.
+    /// Makes the stream send a line now.
     pub(crate) fn flush(&self) {
-        for outbox in self.open_outboxes() {
+        if let Some(outbox) = self.get() {
             outbox.send_now.notify_one();
         }
     }
 
-    fn open_outboxes(&self) -> Vec<Rc<Outbox>> {
-        self.slots
-            .borrow()
-            .iter()
-            .filter_map(Weak::upgrade)
-            .collect()
+    fn get(&self) -> Option<Rc<Outbox>> {
+        self.0.borrow().upgrade()
     }
 }
 
 impl Outbox {
-    fn bit(&self) -> SlotSet {
-        1 << self.slot
-    }
-
-    /// Adds an ElastiService to this outbox alone.
+    /// Adds an ElastiService, whether or not an earlier outbox had it.
     pub(crate) fn push(&self, sender: &Sender) {
-        sender.queued_in.update(|slots| slots | self.bit());
+        sender.is_queued.set(true);
         self.keys.borrow_mut().push_back(sender.key.clone());
     }
 
@@ -125,44 +89,43 @@ impl Outbox {
         keys.drain(..count).collect()
     }
 
-    /// Lets an ElastiService whose key has been taken be sent again.
-    pub(crate) fn acknowledge(&self, sender: &Sender) {
-        sender.queued_in.update(|slots| slots & !self.bit());
-    }
-
     pub(crate) fn is_empty(&self) -> bool {
         self.keys.borrow().is_empty()
     }
 }
 
 impl Sender {
-    pub(crate) fn new(outboxes: Rc<Outboxes>, key: Key) -> Self {
+    pub(crate) fn new(outbox: Rc<CurrentOutbox>, key: Key) -> Self {
         Self {
-            outboxes,
+            outbox,
             key,
-            queued_in: Cell::new(0),
+            is_queued: Cell::new(false),
         }
     }
 
-    /// Tells every stream that this ElastiService has changed.
+    /// Tells the stream that this ElastiService has changed. A stream that opens later reports on all.
     pub(crate) fn send(&self, urgency: Urgency) {
-        let all = self.outboxes.ever_used.get();
-        let queued_in = self.queued_in.replace(all);
-        if queued_in == all && urgency == Urgency::NextBeat {
+        if self.is_queued.get() && urgency == Urgency::NextBeat {
             return;
         }
-
-        for outbox in self.outboxes.open_outboxes() {
-            let mut keys = outbox.keys.borrow_mut();
-            if urgency == Urgency::AheadOfBacklog && keys.len() > SERVICES_PER_BEAT {
-                keys.retain(|key| *key != self.key);
-                keys.push_front(self.key.clone());
-            } else if queued_in & outbox.bit() == 0 {
-                keys.push_back(self.key.clone());
-            }
-            if urgency != Urgency::NextBeat {
-                outbox.send_now.notify_one();
-            }
+        let Some(outbox) = self.outbox.get() else {
+            return;
+        };
+        let was_queued = self.is_queued.replace(true);
+        let mut keys = outbox.keys.borrow_mut();
+        if urgency == Urgency::AheadOfBacklog && keys.len() > SERVICES_PER_BEAT {
+            keys.retain(|key| *key != self.key);
+            keys.push_front(self.key.clone());
+        } else if !was_queued {
+            keys.push_back(self.key.clone());
         }
+        if urgency != Urgency::NextBeat {
+            outbox.send_now.notify_one();
+        }
+    }
+
+    /// Lets the ElastiService be queued again, now that it has been reported.
+    pub(crate) fn acknowledge(&self) {
+        self.is_queued.set(false);
     }
 }

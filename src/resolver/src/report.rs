@@ -4,14 +4,14 @@ use crate::{
     admission::{Account, Budget},
     ledger::Ledger,
     lifecycle::Lifecycle,
-    outbox::{Outbox, Outboxes},
+    outbox::{CurrentOutbox, Outbox},
     published::Published,
 };
 use bytes::Bytes;
 use elasti_crds::report::{BEAT, Beat, Report};
 use elasti_watch::{Feed, Item, Key};
 use futures_util::{Stream, stream};
-use std::{net::IpAddr, rc::Rc};
+use std::rc::Rc;
 use tokio::time::timeout;
 
 /// What the table publishes of one ElastiService's routes.
@@ -48,7 +48,7 @@ pub struct Reporter {
     pub(crate) routes: Rc<Feed<RouteStatus>>,
     pub(crate) ledger: Ledger,
     pub(crate) budget: Rc<Budget>,
-    pub(crate) outboxes: Rc<Outboxes>,
+    pub(crate) outbox: Rc<CurrentOutbox>,
     pub(crate) lifecycle: Rc<Published<Lifecycle>>,
 }
 
@@ -83,9 +83,9 @@ impl Reporter {
     }
 
     /// The lines of `GET /state`. The first ones cover every ElastiService, and the later ones
-    /// those that have changed.
-    pub fn state_stream(&self, peer: IpAddr) -> impl Stream<Item = Bytes> + use<> {
-        let outbox = self.outboxes.open(peer);
+    /// those that have changed. It ends any earlier stream.
+    pub fn state_stream(&self) -> impl Stream<Item = Bytes> + use<> {
+        let outbox = self.outbox.open();
         let mut routes = self.routes.all();
         routes.sort_by_key(|(_, route)| !route.has_callers());
         for (_, route) in routes {
@@ -117,7 +117,7 @@ impl StateStream {
     /// There is none once a newer stream has taken this one's place.
     async fn next_line(&mut self) -> Option<Bytes> {
         let _ = timeout(BEAT, self.outbox.is_due()).await;
-        if !self.reporter.outboxes.has(&self.outbox) {
+        if !self.reporter.outbox.is(&self.outbox) {
             return None;
         }
 
@@ -161,7 +161,7 @@ impl StateStream {
             ..gone
         };
         for account in &route.accounts {
-            self.outbox.acknowledge(&account.outbox);
+            account.outbox.acknowledge();
             account.add_to(&mut report);
         }
         report

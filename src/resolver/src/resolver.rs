@@ -2,7 +2,7 @@
 
 use crate::{
     admission::Budget, config::Config, kubeelasti, ledger::LedgerFollower, lifecycle::Lifecycle,
-    metrics, outbox::Outboxes, probes::ProbeClient, published::Publisher, report::Reporter,
+    metrics, outbox::CurrentOutbox, probes::ProbeClient, published::Publisher, report::Reporter,
     route::RouteParts, shutdown, table::Table,
 };
 use elasti_watch::{FeedWriter, PodLookups, Scope, Watches};
@@ -40,7 +40,7 @@ impl Resolver {
             routes: statuses.feed().clone(),
             ledger: ledger.clone(),
             budget: budget.clone(),
-            outboxes: Rc::<Outboxes>::default(),
+            outbox: Rc::<CurrentOutbox>::default(),
             lifecycle: lifecycle.reader().clone(),
         };
 
@@ -51,7 +51,7 @@ impl Resolver {
             pod_lookups: PodLookups::new(scope.client.clone(), watches.services.clone()),
             watches: watches.clone(),
             budget: budget.clone(),
-            outboxes: reporter.outboxes.clone(),
+            outbox: reporter.outbox.clone(),
             lifecycle: lifecycle.reader().clone(),
             probe_client: ProbeClient::new(),
         };
@@ -85,7 +85,7 @@ impl Resolver {
         } = self;
         let announce = |change: fn(&mut Lifecycle)| {
             lifecycle.update(change);
-            reporter.outboxes.flush();
+            reporter.outbox.flush();
         };
 
         let serve = async {

@@ -8,7 +8,7 @@ use crate::{
     lifecycle::Lifecycle,
     listener::PortListener,
     metrics::ServiceMetrics,
-    outbox::{Outboxes, Sender},
+    outbox::{CurrentOutbox, Sender},
     probes::{EarlyRelease, ProbeClient, Reachability},
     published::Published,
     report::RouteStatus,
@@ -31,7 +31,7 @@ pub(crate) struct RouteParts {
     pub(crate) ledger: Ledger,
     pub(crate) pod_lookups: Rc<PodLookups>,
     pub(crate) budget: Rc<Budget>,
-    pub(crate) outboxes: Rc<Outboxes>,
+    pub(crate) outbox: Rc<CurrentOutbox>,
     pub(crate) lifecycle: Rc<Published<Lifecycle>>,
     pub(crate) probe_client: ProbeClient,
 }
@@ -60,7 +60,7 @@ impl Route {
         parts: &RouteParts,
         listener: Rc<dyn Listener>,
     ) -> Self {
-        let outbox = Sender::new(parts.outboxes.clone(), elasti_service.clone());
+        let outbox = Sender::new(parts.outbox.clone(), elasti_service.clone());
         let account = Account::new(
             parts.budget.clone(),
             ServiceMetrics::of(service.clone()),

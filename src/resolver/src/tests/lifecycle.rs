@@ -75,22 +75,17 @@ async fn with_private_services_it_dials_the_twin_once_that_has_a_ready_pod() {
 }
 
 #[tokio::test]
-async fn a_new_operator_hears_of_held_callers_and_other_peers_cannot_crowd_it_out() {
+async fn a_new_operator_hears_of_held_callers_and_ends_the_former_ones_stream() {
     Rig::run(async |rig| {
         let web = rig.asleep("web", "http").await;
         let _caller = web.call(GET).await;
         web.holds(1).await;
 
-        let mut operator = Box::pin(rig.reporter.state_stream([10, 0, 0, 1].into()));
-        let mut crowd: Vec<_> = (0..20)
-            .map(|_| Box::pin(rig.reporter.state_stream([10, 0, 0, 2].into())))
-            .collect();
+        let mut former = Box::pin(rig.reporter.state_stream());
+        let mut operator = Box::pin(rig.reporter.state_stream());
         let beat: Beat = serde_json::from_slice(&operator.next().await.unwrap()).unwrap();
         assert!(beat.complete && beat.services[0].held == 1, "{beat:?}");
-        assert!(
-            crowd[0].next().await.is_none(),
-            "the crowd's oldest stream has lost its place"
-        );
+        assert!(former.next().await.is_none());
     })
     .await;
 }

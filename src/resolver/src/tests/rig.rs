@@ -224,7 +224,7 @@ impl Rig {
 }
 
 async fn listen(reporter: Reporter, heard: watch::Sender<Heard>) {
-    let mut lines = pin!(reporter.state_stream(LOOPBACK));
+    let mut lines = pin!(reporter.state_stream());
     while let Some(line) = lines.next().await {
         heard.send_modify(|heard| {
             heard.beat = serde_json::from_slice(&line).unwrap();
