@@ -15,8 +15,9 @@ use crate::{
 };
 use clap::Args;
 use elasti_actors::{Config, Operator, Recipe, Term};
+use elasti_core::interception::ResolverPlacement;
 use elasti_crds::duration;
-use elasti_watch::{CacheBudget, ElastiService, Key, ResolverPlacement, Watches};
+use elasti_watch::{CacheBudget, ElastiService, Key, Watches};
 use kept::Kept;
 use std::{collections::BTreeSet, rc::Rc, time::Duration};
 use tokio::time::{Instant, sleep, timeout};

@@ -33,6 +33,10 @@ impl Clock {
         instant.saturating_duration_since(self.epoch)
     }
 
+    pub(crate) fn now(&self) -> Time {
+        self.time(Instant::now())
+    }
+
     pub(crate) fn instant(&self, time: Time) -> Instant {
         self.epoch + time
     }
@@ -52,6 +56,11 @@ impl Clock {
 
 /// A time without its fraction, which would not survive being written to the API server.
 pub(crate) fn whole_seconds(time: Timestamp) -> v1::Time {
+    v1::Time(Timestamp::from_second(time.as_second()).unwrap_or_default())
+}
+
+/// A time from the core, as a status stores it.
+pub(crate) fn for_status(time: jiff::Timestamp) -> v1::Time {
     v1::Time(Timestamp::from_second(time.as_second()).unwrap_or_default())
 }
 

@@ -1,9 +1,10 @@
 //! The administrator's settings.
 
 use crate::recipe::Recipe;
+use elasti_core::interception::ResolverPlacement;
 use elasti_core::share::Pool;
 use elasti_crds::ElastiGroupSpec;
-use elasti_watch::{CacheBudget, Key, Overhead, ResolverPlacement};
+use elasti_watch::{CacheBudget, Key, Overhead};
 use std::{
     collections::BTreeSet, net::IpAddr, ops::RangeInclusive, path::PathBuf, rc::Rc, time::Duration,
 };

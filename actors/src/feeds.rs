@@ -3,15 +3,14 @@
 use crate::{
     application::Membership, assignment::Assignment, mirror::MirrorState, roster::Resolvers,
 };
-use elasti_watch::{ElastiGroup, Feed, Watches};
+use elasti_watch::{Feed, Watches};
 use std::rc::Rc;
 
 /// Each has one writer, which is never a service actor.
 pub(crate) struct Feeds {
     /// Written by the watches on the API server.
     pub(crate) watches: Watches,
-    /// Written by the watch on ElastiGroups. Only the registry and the groups read it.
-    pub(crate) groups: Rc<Feed<ElastiGroup>>,
+
     /// Written by the registry.
     pub(crate) assignments: Rc<Feed<Assignment>>,
     /// Also written by the registry, for those that need another or are needed.

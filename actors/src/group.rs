@@ -23,26 +23,33 @@ mod writes;
 
 pub use preview::{Preview, preview};
 
-use crate::service::Dependencies;
-use elasti_watch::{Scope, task::Task};
+use crate::{clock::Clock, cluster::Api, config::Config};
+use elasti_watch::{ElastiGroup, Feed, Scope, Watches, task::Task};
 use kinds::Kinds;
 use registry::GroupRegistry;
 use std::rc::Rc;
 
+/// What groups read, and where they write. They can reach no service actor.
+pub(crate) struct Inputs {
+    pub(crate) config: Rc<Config>,
+    pub(crate) clock: Clock,
+    pub(crate) api: Rc<Api>,
+    pub(crate) watches: Watches,
+    pub(crate) groups: Rc<Feed<ElastiGroup>>,
+}
+
 /// Starts all that groups need, under supervision. It runs until the result is dropped.
-pub(crate) fn start(dependencies: &Rc<Dependencies>, scope: Scope) -> Vec<Task> {
-    let mut tasks = vec![orphans::start(dependencies.clone())];
+pub(crate) fn start(inputs: Inputs, scope: Scope) -> Vec<Task> {
+    let inputs = Rc::new(inputs);
+    let mut tasks = vec![orphans::start(inputs.clone())];
     // A Role cannot allow listing namespaces.
     if scope.namespaces.is_empty() {
-        tasks.push(enrolment::start(dependencies.clone(), &scope));
+        tasks.push(enrolment::start(inputs.clone(), &scope));
     }
-    let kinds = Rc::new(Kinds::new(
-        &dependencies.config.recipes,
-        dependencies.config.cron_jobs,
-    ));
-    let dependencies = dependencies.clone();
+    let kinds = Rc::new(Kinds::new(&inputs.config.recipes, inputs.config.cron_jobs));
+
     tasks.push(Task::supervised("groups", move |_| {
-        GroupRegistry::run(dependencies.clone(), scope.clone(), kinds.clone())
+        GroupRegistry::run(inputs.clone(), scope.clone(), kinds.clone())
     }));
     tasks
 }

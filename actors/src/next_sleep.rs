@@ -1,6 +1,6 @@
 //! Asks the core when a workload will sleep, from its stored ElastiService alone.
 
-use crate::{clock, phase};
+use crate::clock;
 use elasti_core::{
     Verdict,
     next_sleep::{Evidence, StoredVerdict, earliest},
@@ -18,7 +18,7 @@ pub fn next_sleep(object: &ElastiService) -> Option<Timestamp> {
     };
 
     let next = earliest(&Evidence {
-        phase: status.phase.map(phase::from_stored),
+        phase: status.phase,
         phase_since: time(&status.phase_since),
         reason: status
             .condition(ASLEEP)

@@ -14,7 +14,7 @@ use crate::{
     registry::{Registry, RegistryParts},
     roster::{self, Dialer},
     scale_target::{KindWatches, TargetWatches},
-    service::{Dependencies, LatencyClient},
+    service::{LatencyClient, Spawner},
     template::Admission,
     term::Term,
     trigger::{Reach, TriggerClients},
@@ -171,6 +171,7 @@ impl Operator {
             watches.slices.clone(),
             config.resolver_service.clone(),
             dialer,
+            clock,
         );
         let _deletion_costs = roster::deletion_cost::start(
             resolvers.reports.clone(),
@@ -197,14 +198,26 @@ impl Operator {
             let (client, home) = (api.client.clone(), &config.namespace);
             Rc::new(Admission::start(client, policy, home, &scope.namespaces))
         });
-        let dependencies = Rc::new(Dependencies {
+        let (config, api) = (Rc::new(config), Rc::new(api));
+        let ledger = KindWatch::ledger(scope.client.clone(), &config.namespace);
+        let _groups = (!config.releasing).then(|| {
+            let inputs = group::Inputs {
+                config: config.clone(),
+                clock,
+                api: api.clone(),
+                watches: watches.clone(),
+                groups: groups.feed().clone(),
+            };
+            group::start(inputs, scope)
+        });
+        let assignments = parts.assignments.feed().clone();
+        let spawner = Spawner {
             admission,
-            config,
+            config: config.clone(),
             clock,
             feeds: Feeds {
                 watches,
-                groups: groups.feed().clone(),
-                assignments: parts.assignments.feed().clone(),
+                assignments: assignments.clone(),
                 memberships: parts.memberships.feed().clone(),
                 resolvers,
                 mirror,
@@ -212,13 +225,12 @@ impl Operator {
             api,
             registry: parts.context.address().recipient(),
             triggers,
-            latency_client: LatencyClient::new(network, pod_lookups),
-        });
-
-        let ledger = KindWatch::ledger(scope.client.clone(), &dependencies.config.namespace);
-        let _groups = (!dependencies.config.releasing).then(|| group::start(&dependencies, scope));
+            latency_client: Rc::new(LatencyClient::new(network, pod_lookups)),
+        };
+        let groups_feed = groups.feed().clone();
         let registry = Registry::run(
-            dependencies.clone(),
+            spawner,
+            groups_feed,
             parts,
             kinds,
             namespaces,
@@ -230,8 +242,8 @@ impl Operator {
             sleep(Duration::from_secs(10)).await;
             drop(warm);
             loop {
-                sleep(dependencies.config.resync).await;
-                dependencies.feeds.assignments.notify_all_gradually().await;
+                sleep(config.resync).await;
+                assignments.notify_all_gradually().await;
             }
         };
         tokio::select! {

@@ -7,17 +7,19 @@ mod claim;
 mod janitor;
 mod ledger;
 mod ports;
-mod supervisor;
 
 use crate::{
     application::{Membership, UsageReport},
     assignment::{Assignment, ClaimedObject},
     clock::Clock,
-    kubeelasti,
+    cluster::Identity,
     mailbox::{Changed, notifier},
+    metrics::ServiceMetrics,
     names::named_by,
+    recovery,
     scale_target::{KindWatches, TargetWatches},
-    service::Dependencies,
+    service::Spawner,
+    supervisor::Supervisor,
 };
 use actix::{Actor, AsyncContext, Context, Handler, SpawnHandle};
 use applications::{Applications, MAX_NEEDS_IN_NAMESPACE};
@@ -32,11 +34,15 @@ use janitor::Janitor;
 use ledger::Ledger;
 use ports::Ports;
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     rc::Rc,
+    time::Duration,
 };
-use supervisor::{Supervisor, SupervisorEvent};
+
 use tokio::time::Instant;
+
+/// The longest wait before a service actor that has failed is started again.
+const LONGEST_RESTART_PAUSE: Duration = Duration::from_secs(30);
 
 pub(crate) struct Registry {
     watches: Watches,
@@ -51,7 +57,10 @@ pub(crate) struct Registry {
     no_room: Rc<str>,
     ports: Ports,
     kinds: KindWatches,
+    spawner: Rc<Spawner>,
     supervisor: Supervisor,
+    /// Each ElastiService's series. They outlive the restarts of its actor.
+    metrics: HashMap<Key, Rc<ServiceMetrics>>,
     janitor: Janitor,
     /// The only ElastiServices to act on, if not all.
     only: Option<Rc<BTreeSet<Key>>>,
@@ -89,9 +98,10 @@ struct Mailboxes {
 }
 
 impl Registry {
-    /// The actor, as a future that ends only if it fails. `dependencies` is for the service actors.
+    /// The actor, as a future that ends only if it fails.
     pub(crate) fn run(
-        dependencies: Rc<Dependencies>,
+        spawner: Spawner,
+        groups: Rc<Feed<ElastiGroup>>,
         parts: RegistryParts,
         kinds: KindWatches,
         namespaces: TerminatingNamespaces,
@@ -110,18 +120,18 @@ impl Registry {
             groups: ChangedKeys::new(listener.clone()),
             namespaces: ChangedKeys::new(listener.clone()),
         };
-        let watches = dependencies.feeds.watches.clone();
+        let watches = spawner.feeds.watches.clone();
         watches
             .elasti_services
             .subscribe_to_all(&mailboxes.elasti_services);
         watches.services.subscribe_to_all(&mailboxes.services);
-        let groups = dependencies.feeds.groups.clone();
+
         groups.subscribe_to_all(&mailboxes.groups);
         namespaces.subscribe(&mailboxes.namespaces);
 
-        let config = &dependencies.config;
+        let config = &spawner.config;
         let ledger = Ledger::new(
-            dependencies.api.client.clone(),
+            spawner.api.client.clone(),
             config,
             token,
             ledger_watch,
@@ -136,9 +146,9 @@ impl Registry {
         let registry = Self {
             places: Places::new(places),
             no_room: no_room.into(),
-            janitor: Janitor::start(watches.clone(), dependencies.api.client.clone()),
+            janitor: Janitor::start(watches.clone(), spawner.api.client.clone()),
             only: config.only.clone(),
-            clock: dependencies.clock,
+            clock: spawner.clock,
             listener,
             alarm: None,
             watches,
@@ -150,7 +160,9 @@ impl Registry {
             claims: Claims::default(),
             ports: Ports::new(config, ledger),
             kinds,
-            supervisor: Supervisor::new(dependencies, context.address().recipient()),
+            spawner: Rc::new(spawner),
+            supervisor: Supervisor::new("ElastiService", LONGEST_RESTART_PAUSE),
+            metrics: HashMap::new(),
         };
         context.into_future(registry)
     }
@@ -210,6 +222,30 @@ impl Registry {
         }));
     }
 
+    /// Keeps one actor for the object that now has this name, or none if none has.
+    fn supervise(&mut self, key: &Key, object: Option<&ElastiService>) {
+        let identity = object.map(|object| Identity {
+            key: key.clone(),
+            uid: object.uid.clone(),
+        });
+        if identity
+            .as_ref()
+            .is_some_and(|identity| self.supervisor.runs(identity))
+        {
+            return;
+        }
+        self.supervisor.stop(key);
+        self.metrics.remove(key);
+        if let Some(identity) = identity {
+            let (spawner, metrics) = (self.spawner.clone(), ServiceMetrics::new(key.clone()));
+            let series = Rc::downgrade(&metrics);
+            self.metrics.insert(key.clone(), metrics);
+            self.supervisor.start(identity, move |identity| {
+                spawner.run(identity, series.clone())
+            });
+        }
+    }
+
     fn assignment(&mut self, key: &Key, object: &ElastiService) -> Assignment {
         let conflict = self.claims.conflict(key);
         let has_place = self.places.has(key);
@@ -237,7 +273,7 @@ impl Registry {
             .grant(key, object, &services, &self.watches.services);
 
         let mut watches = TargetWatches::default();
-        for managed in kubeelasti::managed_before(object).iter().chain(&named) {
+        for managed in recovery::managed_before(object).iter().chain(&named) {
             self.kinds
                 .add_managed(&mut watches, key.namespace(), managed);
         }
@@ -292,7 +328,7 @@ impl Handler<Changed> for Registry {
             return self.ports.advance_ledger();
         }
 
-        self.ports.advance_to(self.clock.time(Instant::now()));
+        self.ports.advance_to(self.clock.now());
         let changed = self.take_changed();
         for key in &changed {
             let object = self.watches.elasti_services.get(key);
@@ -329,15 +365,14 @@ impl Handler<Changed> for Registry {
             .follow_groups(self.mailboxes.groups.take(), &self.groups);
 
         // A member's standing comes before its assignment, so that it never decides without one.
-        let now = self.clock.time(Instant::now());
+        let now = self.clock.now();
         self.applications
             .publish(&self.watches.elasti_services, now);
         for key in changed.iter().chain(&rivals) {
             let object = self.watches.elasti_services.get(key);
             let assignment = object.as_ref().map(|object| self.assignment(key, object));
             self.assignments.set(key.clone(), assignment);
-            self.supervisor
-                .reconcile(key, object.map(|object| object.uid.clone()));
+            self.supervise(key, object.as_deref());
         }
 
         for key in self.ports.take_retries() {
@@ -355,17 +390,5 @@ impl Handler<UsageReport> for Registry {
     fn handle(&mut self, report: UsageReport, _: &mut Context<Self>) {
         self.applications.report(report);
         self.listener.changed();
-    }
-}
-
-impl Handler<SupervisorEvent> for Registry {
-    type Result = ();
-
-    fn handle(&mut self, event: SupervisorEvent, _: &mut Context<Self>) {
-        let key = event.actor.key.clone();
-        self.supervisor.handle(event);
-        let object = self.watches.elasti_services.get(&key);
-        self.supervisor
-            .reconcile(&key, object.map(|object| object.uid.clone()));
     }
 }

@@ -9,7 +9,7 @@ mod watches;
 pub(crate) use interface::{PodSource, Target, TargetChange, TargetClients, TargetState};
 pub(crate) use watches::{KindWatches, TargetWatches};
 
-use crate::kubeelasti::InheritedPause;
+use elasti_core::keda::InheritedPause;
 use elasti_crds::Managed;
 use elasti_watch::{Key, Listener};
 use std::rc::Rc;

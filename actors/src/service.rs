@@ -12,7 +12,7 @@
 mod actor;
 mod called_pods;
 mod calls;
-mod dependencies;
+
 mod executor;
 mod latency_prober;
 mod managed;
@@ -28,16 +28,16 @@ mod service_state;
 mod settings;
 mod snapshot;
 mod snapshot_services;
+mod spawner;
 mod stand_ins;
 mod status;
 mod subscriptions;
-mod template_tracker;
+
 mod trigger_poller;
 mod usage_reporter;
 mod wake_log;
 mod warnings;
 mod written_slices;
 
-pub(crate) use actor::{ServiceActor, Stop};
-pub(crate) use dependencies::Dependencies;
 pub(crate) use latency_prober::LatencyClient;
+pub(crate) use spawner::Spawner;

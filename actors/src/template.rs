@@ -10,4 +10,4 @@ mod source;
 mod writer;
 
 pub(crate) use admission::Admission;
-pub(crate) use writer::{Fingerprint, FormerObjects, Outcome, Writer, Written};
+pub(crate) use writer::{Writer, Written};

@@ -3,30 +3,31 @@
 mod address;
 mod agents;
 mod connections;
-pub(crate) mod dependents;
+
 mod kubelet;
 mod kubelet_summary;
 mod metadata;
 mod prometheus;
 mod prometheus_reply;
 mod reach;
-mod reading;
+
 mod shared_calls;
 mod traffic;
 
 pub(crate) use connections::{CalledPod, CalledPods, Insiders, SeenCaller};
 pub(crate) use reach::Reach;
-pub(crate) use reading::{MEASURING, Reading};
+
 pub(crate) use traffic::{MeasuredPods, http_probe};
 
 use crate::{
+    clock::Clock,
     cluster::{Api, ApiClient},
     config::{Config, SetupError},
     http::Network,
     metrics::METRICS,
 };
 use agents::Agents;
-use elasti_core::connections::Rules;
+use elasti_core::{connections::Rules, triggers::Reading};
 use elasti_crds::TriggerType;
 use elasti_watch::{Feed, Slice};
 use futures_util::{
@@ -65,14 +66,15 @@ impl Trigger {
         }
     }
 
-    /// What it reads while the workload is at zero replicas, if that needs no poll.
-    pub(crate) fn reading_at_zero(&self) -> Option<Reading> {
+    /// What it reads while the workload is stopped, if that needs no poll.
+    pub(crate) fn reading_when_stopped(&self) -> Option<Reading> {
         matches!(self, Self::Traffic { .. } | Self::Connections(_)).then(Reading::no_pods)
     }
 }
 
 /// What one poll needs to know of an ElastiService.
-pub(crate) struct Poll<'a> {
+pub(crate) struct PollRequest<'a> {
+    pub(crate) clock: Clock,
     pub(crate) triggers: &'a [Trigger],
     pub(crate) namespace: &'a str,
     pub(crate) cooldown: Duration,
@@ -170,15 +172,16 @@ impl TriggerClients {
     }
 
     /// Reads all of an ElastiService's triggers at once.
-    pub(crate) async fn read(&self, poll: Poll<'_>) -> Readings {
-        let Poll {
+    pub(crate) async fn read(&self, request: PollRequest<'_>) -> Readings {
+        let PollRequest {
+            clock,
             triggers,
             namespace,
             cooldown,
             interval,
             pods,
             memory,
-        } = poll;
+        } = request;
         let began = Instant::now();
         // Several traffic triggers judge one measurement, which is made only if there is one.
         let measure = async {
@@ -189,6 +192,7 @@ impl TriggerClients {
         let ask_agents = async {
             let earlier = memory.connections.take();
             let question = connections::Question {
+                clock,
                 namespace,
                 rules: triggers.iter().find_map(Trigger::connection_rules)?,
                 pods: pods.called.as_ref()?,

@@ -1,10 +1,9 @@
 //! ElastiGroup: the workloads of a namespace that sleep and wake as one application.
 
 use crate::{
-    mode::Mode,
+    Mode, Phase,
     rules::ProbeRule,
     spec::{EnabledPeriod, Sleep, Trigger, Wake, cooldown_schema},
-    status::Phase,
 };
 use k8s_openapi::apimachinery::pkg::{
     apis::meta::v1::{Condition, LabelSelector, Time},

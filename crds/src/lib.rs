@@ -18,6 +18,7 @@ mod status;
 
 pub use callers::*;
 pub use common::*;
+pub use elasti_core::{Mode, Phase, headless::MAX_STAND_INS};
 pub use group::*;
 pub use metadata::*;
 pub use mode::*;

@@ -1,23 +1,8 @@
-//! `spec.mode`, and the annotation that overrides it.
+//! The annotation that overrides `spec.mode`.
 
 use crate::metadata::MODE;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use elasti_core::Mode;
 use std::collections::BTreeMap;
-
-/// What Elasti may do with a workload.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[expect(
-    missing_docs,
-    reason = "comments on variants would turn the schema's enum into a oneOf"
-)]
-pub enum Mode {
-    #[default]
-    Enforce,
-    DryRun,
-    Paused,
-    Down,
-}
 
 /// The annotation names no mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -26,29 +11,27 @@ pub enum Mode {
 )]
 pub struct UnknownMode;
 
-impl Mode {
-    /// The mode that an object's annotations ask for, if they ask for any.
-    pub fn annotated(annotations: &BTreeMap<String, String>) -> Result<Option<Self>, UnknownMode> {
-        let Some(text) = annotations.get(MODE) else {
-            return Ok(None);
-        };
-        match text.trim().replace('-', "").to_lowercase().as_str() {
-            "" => Ok(None),
-            "enforce" => Ok(Some(Self::Enforce)),
-            "dryrun" => Ok(Some(Self::DryRun)),
-            "paused" => Ok(Some(Self::Paused)),
-            "down" => Ok(Some(Self::Down)),
-            _ => Err(UnknownMode),
-        }
+/// The mode that an object's annotations ask for, if they ask for any.
+pub fn annotated_mode(annotations: &BTreeMap<String, String>) -> Result<Option<Mode>, UnknownMode> {
+    let Some(text) = annotations.get(MODE) else {
+        return Ok(None);
+    };
+    match text.trim().replace('-', "").to_lowercase().as_str() {
+        "" => Ok(None),
+        "enforce" => Ok(Some(Mode::Enforce)),
+        "dryrun" => Ok(Some(Mode::DryRun)),
+        "paused" => Ok(Some(Mode::Paused)),
+        "down" => Ok(Some(Mode::Down)),
+        _ => Err(UnknownMode),
     }
+}
 
-    /// The mode in force, given the annotation and `spec.mode`.
-    pub fn in_force(annotated: Result<Option<Self>, UnknownMode>, in_spec: Option<Self>) -> Self {
-        annotated
-            .unwrap_or_default()
-            .or(in_spec)
-            .unwrap_or_default()
-    }
+/// The mode in force, given the annotation and `spec.mode`.
+pub fn mode_in_force(annotated: Result<Option<Mode>, UnknownMode>, in_spec: Option<Mode>) -> Mode {
+    annotated
+        .unwrap_or_default()
+        .or(in_spec)
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -64,9 +47,9 @@ mod tests {
             ("", Mode::Down),
             ("off", Mode::Down),
         ] {
-            let annotated = Mode::annotated(&[(MODE.into(), text.into())].into());
+            let annotated = annotated_mode(&[(MODE.into(), text.into())].into());
             assert_eq!(annotated.is_err(), text == "off");
-            assert_eq!(Mode::in_force(annotated, Some(Mode::Down)), mode);
+            assert_eq!(mode_in_force(annotated, Some(Mode::Down)), mode);
         }
     }
 }

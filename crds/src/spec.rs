@@ -1,10 +1,10 @@
 //! What users write. The schema accepts everything that KubeElasti's does; the operator checks the rest.
 
 use crate::{
+    Mode,
     common::{MAX_OTHER_SERVICES, ScaleTargetRef, TriggerType},
     duration,
     metadata::{AWAKE_UNTIL, annotated_time},
-    mode::Mode,
     rules::ProbeRule,
     status::ElastiServiceStatus,
 };

@@ -5,6 +5,7 @@ use crate::{
     common::{MAX_OTHER_SERVICES, ScaleTargetRef, TriggerType},
     savings::Savings,
 };
+use elasti_core::{Phase, headless::MAX_STAND_INS};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -119,8 +120,6 @@ impl ElastiServiceStatus {
     }
 }
 
-/// The most stand-ins that one ElastiService may have.
-pub const MAX_STAND_INS: usize = 64;
 /// The most resolver ports that one ElastiService may have, for all its Services and stand-ins.
 pub const MAX_PORTS: usize = 256;
 
@@ -131,26 +130,6 @@ pub struct StandIn {
     pub name: String,
     /// The headless Service.
     pub service: String,
-}
-
-/// Where a workload is in its cycle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[expect(
-    missing_docs,
-    reason = "comments on variants would turn the schema's enum into a oneOf"
-)]
-pub enum Phase {
-    Awake,
-    Settling,
-    Asleep,
-    Waking,
-}
-
-impl Phase {
-    /// Whether the resolvers get all of the traffic.
-    pub fn is_proxied(self) -> bool {
-        matches!(self, Self::Asleep | Self::Waking)
-    }
 }
 
 /// One trigger's verdict.

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::connect::ClusterFlags;
 use clap::Args;
+use elasti_core::interception::ResolverPlacement;
 use elasti_crds::{DEFAULT_GROUP, TEMPLATE_OF};
 use elasti_watch::{storage_of, wake_probe};
 use k8s_openapi::api::core::v1::{Service, ServiceSpec};
@@ -296,10 +297,11 @@ impl Search {
     /// Warns of what would go wrong, and works out whether a NetworkPolicy is needed.
     async fn review(&mut self, workload: &Found, services: &[Selecting]) {
         for Selecting { name, spec } in services {
-            let unsupported = elasti_watch::why_unsupported(spec);
+            let routing = elasti_watch::routing_of(spec);
+            let unsupported = routing.why_unsupported(ResolverPlacement::EveryNode);
             self.warnings
                 .extend(unsupported.map(|why| format!("Service {name} will never sleep: {why}")));
-            if elasti_watch::has_local_policy(spec) {
+            if routing.has_local_policy() {
                 self.warnings.push(format!(
                     "Service {name} has a Local traffic policy, so it sleeps only if the Helm value \
                      elastiResolver.daemonSet.enabled is set"

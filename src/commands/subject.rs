@@ -160,7 +160,10 @@ impl Subject {
             Self::Service(service) => service.annotations(),
             Self::Group(group) => group.annotations(),
         };
-        Mode::in_force(Mode::annotated(annotations), self.mode_in_spec())
+        elasti_crds::mode_in_force(
+            elasti_crds::annotated_mode(annotations),
+            self.mode_in_spec(),
+        )
     }
 
     /// The names of its ElastiServices. Of a group's, only those of the members that pass a test.

@@ -96,7 +96,10 @@ impl Summary {
             ready_pods: status.pods.len(),
             next_sleep: elasti_actors::next_sleep(object),
             asleep_share: asleep_share(&status),
-            mode: Mode::in_force(Mode::annotated(object.annotations()), object.spec.mode),
+            mode: elasti_crds::mode_in_force(
+                elasti_crds::annotated_mode(object.annotations()),
+                object.spec.mode,
+            ),
             saving: savings.and_then(|own| Some(own.sleep.as_ref()?.requests)),
             group: object.labels().get(GROUP).cloned(),
             ..Self::of_conditions(&status.conditions)
@@ -126,7 +129,10 @@ impl Summary {
                     .all(|own| !own.has_reason(Reason::TriggerBusy))
             }),
             asleep_share: shares.reduce(f64::min),
-            mode: Mode::in_force(Mode::annotated(group.annotations()), group.spec.mode),
+            mode: elasti_crds::mode_in_force(
+                elasti_crds::annotated_mode(group.annotations()),
+                group.spec.mode,
+            ),
             saving: savings.reduce(|total, own| total.plus(own, 1.0)),
             members: Some(status.members),
             ..summary

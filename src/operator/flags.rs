@@ -3,8 +3,9 @@
 use crate::logging::LogFlags;
 use clap::{ArgAction, Args, builder::BoolishValueParser};
 use elasti_actors::{AgentConfig, Config, PrometheusConfig, Recipe, Shares};
+use elasti_core::interception::ResolverPlacement;
 use elasti_crds::{ElastiGroupSpec, duration};
-use elasti_watch::{Key, ResolverPlacement};
+use elasti_watch::Key;
 use std::{collections::BTreeSet, net::IpAddr, ops::RangeInclusive, path::PathBuf, time::Duration};
 
 #[derive(Args)]

@@ -3,7 +3,7 @@
 use crate::{
     phase::Phase,
     problem::Problem,
-    snapshot::{Replicas, Workload},
+    snapshot::{RunState, Workload},
     state::State,
     time::Time,
 };
@@ -56,9 +56,9 @@ pub(crate) fn advance<'a>(
         };
     }
 
-    let is_up = matches!(state.phase, Some(Phase::Awake | Phase::Settling));
-    let replicas = match workload.replicas {
-        Replicas::Count(replicas) if is_up && latency.hpas_synced => replicas,
+    let is_up = matches!(state.phase(), Some(Phase::Awake | Phase::Settling));
+    let replicas = match workload.state {
+        RunState::Running(replicas) if is_up && latency.hpas_synced => replicas,
         _ => {
             return Autoscaling {
                 mode: AutoscalerMode::Standby,
@@ -83,6 +83,6 @@ pub(crate) fn advance<'a>(
             cause: failure.cause,
         }),
         // A resize would make the scale-down of a Settling workload fail its precondition.
-        resize_to: resize_to.filter(|_| state.phase == Some(Phase::Awake)),
+        resize_to: resize_to.filter(|_| state.phase() == Some(Phase::Awake)),
     }
 }

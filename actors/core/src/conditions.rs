@@ -6,7 +6,7 @@ use crate::{
     problem::{Problem, ResolverService, TriggerMessage},
     reason::{KeepAwake, Reason},
     snapshot::{
-        Caller, HeadlessService, Keda, Managed, Mode, Replicas, Service, Snapshot, TriggerEntry,
+        Caller, HeadlessService, Keda, Managed, Mode, RunState, Service, Snapshot, TriggerEntry,
         WatchFailure,
     },
     step::Step,
@@ -208,11 +208,11 @@ fn first_problem<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Op
     let wanted = snapshot.spec.min_replicas;
     let minimum = managed.workload.autoscaler_minimum;
     let low_minimum = minimum.filter(|minimum| minimum.replicas < wanted);
-    let needs_fixing = |entry: &TriggerEntry| entry.verdict == Verdict::Unknown && !entry.measuring;
+
     invalid_spec
         .or(failed_write)
         .or(template)
-        .or(creating.filter(|_| managed.workload.replicas == Replicas::Missing))
+        .or(creating.filter(|_| managed.workload.state == RunState::Missing))
         .or_else(|| target_problem(managed))
         .or_else(|| managed.headless.iter().find_map(headless_problem))
         .or_else(|| managed.services.iter().find_map(service_problem))
@@ -233,7 +233,7 @@ fn first_problem<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Op
             standing?.broken_need.as_ref().map(Problem::BrokenNeed)
         })
         .or_else(|| {
-            let trigger = first_trigger(snapshot, needs_fixing);
+            let trigger = first_trigger(snapshot, |entry| entry.needs_fixing());
             let trigger = trigger.filter(|_| snapshot.spec.mode != Mode::Down);
             trigger.map(Problem::TriggerUnknown)
         })
@@ -254,13 +254,13 @@ fn failed_write<'a>(snapshot: &Snapshot<'a>, steps: &[Step]) -> Option<Problem<'
 
 fn target_problem<'a>(managed: &Managed<'a>) -> Option<Problem<'a>> {
     let target = managed.names.target;
-    match (managed.workload.replicas, managed.workload.watch_failure) {
-        (Replicas::Count(_), _) => {
+    match (managed.workload.state, managed.workload.watch_failure) {
+        (state, _) if state.is_known() => {
             let why = managed.workload.pods_unknown?;
             Some(Problem::PodsUnknown { target, why })
         }
         (_, Some(WatchFailure::UnknownKind)) => Some(Problem::TargetKindUnknown(target)),
-        (Replicas::Missing, _) => Some(Problem::TargetNotFound(target)),
+        (RunState::Missing, _) => Some(Problem::TargetNotFound(target)),
         (_, Some(WatchFailure::Forbidden)) => Some(Problem::TargetForbidden(target)),
         (_, Some(WatchFailure::Other(error))) => Some(Problem::TargetUnreadable { target, error }),
         (_, None) => Some(Problem::ReadingTarget(target)),

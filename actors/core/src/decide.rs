@@ -2,24 +2,21 @@
 
 use crate::{
     autoscaler::{self, AutoscalerMode},
-    callers::CountedCallers,
     conditions::{self, Findings},
-    coverage::{Coverage, Reachability},
-    custody::{Custody, Duty, custody, services_stay},
-    headless, holds, kubeelasti,
+    coverage::Coverage,
+    custody::{Custody, Duty, custody},
+    headless, kubeelasti,
     machine::{self, Facts},
     phase::Phase,
     plan::{Decision, Plan, Polling, TriggerPolling},
     private_service,
     reason::Reason,
-    slices,
-    snapshot::{Managed, Mode, Replicas, Snapshot, TriggerEntry},
+    snapshot::{Managed, Mode, Snapshot},
     state::{DryRun, State},
     step::{Step, TargetStep},
     template,
     time::Timer,
     usage::{self, Decided},
-    verdict::Verdict,
     withdrawal,
 };
 
@@ -36,8 +33,12 @@ pub fn decide<'a>(snapshot: &Snapshot<'a>, state: &mut State) -> Decision<'a> {
         Custody::Abandon => return Decision::ReleaseCustody,
         Custody::Keep(duty) => duty,
     };
-    if state.phase == Some(Phase::Asleep) {
+    if state.phase() == Some(Phase::Asleep) {
         state.fulfilled_sleep_request = snapshot.metadata.sleep_asked;
+    }
+
+    if let Some(phase) = state.phase() {
+        state.was_asleep = phase == Phase::Asleep;
     }
 
     match &snapshot.managed {
@@ -50,7 +51,8 @@ pub fn decide<'a>(snapshot: &Snapshot<'a>, state: &mut State) -> Decision<'a> {
 fn plan_without_workload<'a>(snapshot: &Snapshot<'a>, state: &mut State) -> Decision<'a> {
     state.reset(snapshot.now);
 
-    let mut steps = Vec::from_iter(template::step(snapshot));
+    let mut timer = Timer::new(snapshot.now);
+    let mut steps = Vec::from_iter(template::step(snapshot, &mut timer));
     // Objects that are to be let go must not be collected with the ElastiService meanwhile.
     let may_remove_finalizer = snapshot.metadata.has_finalizer && steps != [Step::DisownObjects];
     steps.extend(match (may_remove_finalizer, snapshot.metadata.deleting) {
@@ -86,12 +88,13 @@ fn plan_without_workload<'a>(snapshot: &Snapshot<'a>, state: &mut State) -> Deci
         steps,
         slice_write: None,
         dns_write: None,
+        template_write: template::write(snapshot, state),
         polling: Polling {
             triggers: TriggerPolling::Off,
             starting_pods: false,
             autoscaler: AutoscalerMode::Off,
         },
-        look_again: None,
+        look_again: timer.next_deadline(),
         lasting_connections: 0,
         caller_waiting: snapshot.resolvers.callers.held,
         publishing_can_wait: false,
@@ -106,38 +109,8 @@ fn plan_for_workload<'a>(
 ) -> Decision<'a> {
     let mut timer = Timer::new(snapshot.now);
     let workload = &managed.workload;
-    let slices = slices::diff(snapshot, managed, duty);
-    let is_unreadable =
-        |entry: &TriggerEntry| entry.verdict == Verdict::Unknown && !entry.measuring;
-    let facts = Facts {
-        installation: &snapshot.installation,
-        spec: &snapshot.spec,
-        workload,
-        services: &managed.services,
-        headless: &managed.headless,
-        standing: snapshot.standing,
-        has_finalizer: snapshot.metadata.has_finalizer,
-        services_stay: services_stay(snapshot, &managed.names),
-        workload_will_come: template::will_create(snapshot),
-        workload_goes_too: template::workload_goes_too(snapshot),
-        has_slices: slices.exists,
-        published: slices.published,
-        slices_differ: slices.next_write.is_some(),
-        dns_lists_stand_ins: headless::dns_lists_all(snapshot, managed, state),
-        proxies_may_lag: managed.proxies_may_lag,
-        coverage: match duty {
-            // A dry run makes no stand-ins, so there is no telling.
-            Duty::Observe => Coverage::Listening(Reachability::Reachable),
-            _ => Coverage::of(snapshot, managed),
-        },
-        callers: CountedCallers::of(snapshot),
-        forwarded: snapshot.resolvers.callers.open,
-        trigger_is_unreadable: snapshot.triggers.entries.iter().any(is_unreadable),
-        reading: snapshot.triggers.reading,
-        keep_awake: holds::keep_awake(snapshot, &mut timer),
-        sleep_asked: holds::sleep_is_asked(snapshot, state.fulfilled_sleep_request),
-        sleep_forced: snapshot.metadata.sleep_forced,
-    };
+    let facts = Facts::of(snapshot, managed, duty, state, &mut timer);
+    let slices = &facts.slices;
     let outcome = machine::advance(duty, &facts, state, &mut timer);
     let managing = duty == Duty::Manage && snapshot.spec.mode != Mode::Down;
     let autoscaling = autoscaler::advance(managing.then_some(workload), state, snapshot.now);
@@ -165,10 +138,10 @@ fn plan_for_workload<'a>(
         steps.push(TargetStep::Resize(replicas).into());
     }
     if duty != Duty::Observe {
-        steps.extend(kubeelasti::steps(managed, duty, state.phase, &outcome));
+        steps.extend(kubeelasti::steps(managed, duty, state.phase(), &outcome));
         steps.extend(private_service::steps(snapshot, managed, &outcome));
     }
-    steps.extend(template::step(snapshot));
+    steps.extend(template::step(snapshot, &mut timer));
 
     // A call in flight could still create something, which nobody would then remove.
     let is_idle = steps.is_empty() && !snapshot.writes.in_flight;
@@ -186,8 +159,7 @@ fn plan_for_workload<'a>(
         steps.push(Step::WriteStatus);
     }
 
-    let starting_pods =
-        state.phase == Some(Phase::Waking) && matches!(workload.replicas, Replicas::Count(1..));
+    let starting_pods = state.phase() == Some(Phase::Waking) && workload.state.is_running();
     let findings = Findings {
         duty,
         reason: outcome.reason,
@@ -196,14 +168,16 @@ fn plan_for_workload<'a>(
         sleep_asked: facts.sleep_asked,
         starting_pods,
         start_failed: state.start_failed,
-        awaits_need: state.awaiting_need_since.is_some(),
+        awaits_need: state
+            .wake()
+            .is_some_and(|wake| wake.awaiting_need_since.is_some()),
         open_caller: facts.callers.outside.example,
         autoscaler_problem: autoscaling.problem,
     };
     let conditions = conditions::choose(snapshot, &findings);
     let decided = Decided {
         duty,
-        phase: state.phase,
+        phase: state.phase(),
         outcome: &outcome,
         problem: conditions.problem,
         published: slices.published,
@@ -216,7 +190,10 @@ fn plan_for_workload<'a>(
     } else {
         TriggerPolling::Regular
     };
-    let publishing_write = slices.next_write.filter(|_| steps.contains(&Step::Publish));
+    let publishing_write = slices
+        .next_write
+        .clone()
+        .filter(|_| steps.contains(&Step::Publish));
 
     Decision::Run(Box::new(Plan {
         duty,
@@ -228,6 +205,7 @@ fn plan_for_workload<'a>(
         steps,
         slice_write: withdrawing_write.or(publishing_write),
         dns_write: headless.dns_write,
+        template_write: template::write(snapshot, state),
         polling: Polling {
             triggers,
             starting_pods,
@@ -239,6 +217,6 @@ fn plan_for_workload<'a>(
             || snapshot
                 .standing
                 .is_some_and(|standing| standing.caller_waiting),
-        publishing_can_wait: state.phase == Some(Phase::Asleep) && slices.still_serving,
+        publishing_can_wait: state.phase() == Some(Phase::Asleep) && slices.still_serving,
     }))
 }

@@ -7,6 +7,7 @@
 //! Clients cache answers. So a stand-in outlives the sleep, and leads to the pods in between.
 
 use crate::{
+    interception::{ResolverPlacement, Routing},
     machine::Outcome,
     phase::Phase,
     slices::{SliceWrite, WantedPort, WantedSlice},
@@ -16,18 +17,77 @@ use crate::{
     },
     state::State,
     step::Step,
-    time::Timer,
+    time::{Time, Timer},
 };
 use std::time::Duration;
 
 /// How long a client may go on using an answer: CoreDNS and the JVM each keep one for up to 30 s.
 pub const DNS_CACHE_TIME: Duration = Duration::from_secs(30);
 
-/// How many of a StatefulSet's pods get a stand-in: those that a wake starts.
-///
-/// `restorable` is the present or former replicas, if the spec restores them.
-pub fn named_pods(min_replicas: i32, restorable: Option<i32>) -> u32 {
-    min_replicas.max(restorable.unwrap_or(0)).unsigned_abs()
+/// The most stand-ins that one ElastiService may have.
+pub const MAX_STAND_INS: usize = 64;
+
+/// How the pods of a StatefulSet are named in DNS.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodNames {
+    /// The headless Service under which they are.
+    pub service: Box<str>,
+    /// The ordinal of the first.
+    pub first_ordinal: u32,
+}
+
+/// Works out the stand-ins that a workload's headless Services should have, one Service at a time.
+pub struct StandInPlanner<'a> {
+    /// Present for a StatefulSet.
+    pod_names: Option<&'a PodNames>,
+    /// How many pods a wake starts. Each gets a stand-in.
+    named_pods: u32,
+    room: usize,
+}
+
+impl<'a> StandInPlanner<'a> {
+    /// `restorable` is the workload's present replicas, if the spec restores them.
+    pub fn new(
+        pod_names: Option<&'a PodNames>,
+        wake_replicas: i32,
+        restorable: Option<i32>,
+    ) -> Self {
+        Self {
+            pod_names,
+            named_pods: wake_replicas.max(restorable.unwrap_or(0)).unsigned_abs(),
+            room: MAX_STAND_INS,
+        }
+    }
+
+    /// A Service's stand-ins, each with the ordinal of its pod if it is for one pod. The error says
+    /// why the Service cannot be intercepted, and the fix.
+    pub fn plan(
+        &mut self,
+        service: &str,
+        routing: &Routing,
+    ) -> Result<Vec<Option<u32>>, &'static str> {
+        const TOO_MANY: &str = "the workload's headless Services would need over 64 stand-ins, one for \
+            each pod that a wake starts; lower spec.minTargetReplicas, or unset spec.wake.restoreReplicas";
+
+        // A headless Service has no traffic policy, so where the resolvers run makes no difference.
+        if let Some(why) = routing.why_unsupported(ResolverPlacement::SomeNodes) {
+            return Err(why);
+        }
+        let names = self.pod_names.filter(|names| *names.service == *service);
+        let count = names.map_or(1, |_| self.named_pods);
+        self.room = self.room.checked_sub(count as usize).ok_or(TOO_MANY)?;
+        let ordinal = |index| names.map(|names| names.first_ordinal.saturating_add(index));
+        Ok((0..count).map(ordinal).collect())
+    }
+}
+
+/// What clients may still have cached of our stand-ins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct DnsCaches {
+    /// DNS listed a stand-in at the last decision.
+    was_listed: bool,
+    /// Until when clients may still dial one.
+    stale_until: Option<Time>,
 }
 
 /// What the headless Services need now.
@@ -59,7 +119,7 @@ pub(crate) fn advance<'a>(
     state: &mut State,
     timer: &mut Timer,
 ) -> HeadlessWork<'a> {
-    let listing = match state.phase {
+    let listing = match state.phase() {
         _ if outcome.withdrawal.is_some() => Listing::None,
         Some(Phase::Settling | Phase::Asleep) => Listing::All,
         Some(Phase::Waking) => Listing::WithoutPods,
@@ -71,10 +131,10 @@ pub(crate) fn advance<'a>(
     let mut steps = Vec::from_iter(dns_write.is_some().then_some(Step::WriteDnsSlice));
 
     let is_listed = managed.headless.iter().any(|own| !own.slices.is_empty());
-    if is_listed || state.dns_was_listed {
-        state.dns_cached_until = Some(timer.now() + DNS_CACHE_TIME);
+    if is_listed || state.dns_caches.was_listed {
+        state.dns_caches.stale_until = Some(timer.now() + DNS_CACHE_TIME);
     }
-    state.dns_was_listed = is_listed;
+    state.dns_caches.was_listed = is_listed;
 
     for (service, headless) in managed.headless.iter().enumerate() {
         let mut stand_ins = headless.stand_ins.iter();
@@ -87,7 +147,7 @@ pub(crate) fn advance<'a>(
         is_over && service.slices.is_empty() && service.private == PrivateService::Absent
     });
     if let Some(service) = unwanted {
-        let cached_until = state.dns_cached_until.filter(|_| outcome.handed_back);
+        let cached_until = state.dns_caches.stale_until.filter(|_| outcome.handed_back);
         if cached_until.is_none_or(|until| timer.has_passed(until)) {
             steps.push(Step::DeleteStandIn { service });
         }

@@ -19,9 +19,10 @@ use crate::{
     custody::Duty,
     phase::Phase,
     reason::Reason,
-    snapshot::{Mode, Replicas, Suspension},
+    snapshot::{Mode, RunState, Suspension},
     state::State,
     step::Step,
+    template,
     time::Timer,
     withdrawal::Withdrawal,
 };
@@ -29,7 +30,7 @@ use facts::{POD_WAIT, Pods, UNTIL_UNUSED};
 
 /// Moves `state` on, for an ElastiService that manages a workload.
 pub(crate) fn advance(duty: Duty, facts: &Facts, state: &mut State, timer: &mut Timer) -> Outcome {
-    let has_pod = state.outgoing_pods.has_lasting_pod(facts.workload, timer);
+    let has_pod = state.outgoing_pods.has_lasting_pod(facts.workload(), timer);
     let pods = if has_pod && !awaits_named_pods(facts, state, timer) {
         Pods::Ready
     } else {
@@ -45,44 +46,45 @@ pub(crate) fn advance(duty: Duty, facts: &Facts, state: &mut State, timer: &mut 
         return hand_back::advance(facts, pods, state, timer);
     }
 
-    if facts.workload.suspension == Suspension::ByOwner {
+    if facts.workload().suspension == Suspension::ByOwner {
         state.reset(timer.now());
         let mut outcome = Outcome::new(Reason::Suspended);
         outcome.withdrawal = Some(Withdrawal::AtOnce);
         return outcome;
     }
 
-    match facts.workload.replicas {
-        Replicas::Count(replicas) if facts.spec.mode == Mode::Down => {
-            down::advance(facts, replicas, state, timer)
-        }
-        Replicas::Count(replicas) => manage::advance(facts, replicas, pods, state, timer),
-        Replicas::Unknown => {
+    match facts.workload().state {
+        RunState::Running(_) | RunState::Stopping | RunState::Stopped => match facts.spec().mode {
+            Mode::Down => down::advance(facts, state, timer),
+            _ => manage::advance(facts, pods, state, timer),
+        },
+        RunState::Unknown => {
             // Nothing is changed on a guess, and the waits before a sleep start again.
-            state.quiet_since = timer.now();
+            state.cooldown.quiet_since = timer.now();
             state.published_since = None;
             Outcome::new(Reason::NoTarget)
         }
-        Replicas::Missing => without_workload(facts, pods, state, timer),
+        RunState::Missing => without_workload(facts, pods, state, timer),
     }
 }
 
 /// A caller may have named any pod of a StatefulSet. So a wake from sleep lasts until all are ready,
 /// or until those callers have timed out.
 fn awaits_named_pods(facts: &Facts, state: &State, timer: &mut Timer) -> bool {
-    let is_wake = state.phase.is_some_and(Phase::is_proxied) && !state.outage;
-    is_wake
+    let wake = state.wake().unwrap_or_default();
+    state.phase().is_some_and(Phase::is_proxied)
+        && !wake.is_outage
         && !facts.named_pods_are_ready()
-        && state
+        && wake
             .starting_since
-            .is_none_or(|since| !timer.has_passed(since + facts.spec.wake_timeout))
+            .is_none_or(|since| !timer.has_passed(since + facts.spec().wake_timeout))
 }
 
 /// With nothing to wake, a refusal serves callers better than a long wait. But if the spec has just
 /// been changed, the workload that it named before has been woken, and may yet answer them. And one
 /// that has a template is about to be made again.
 fn without_workload(facts: &Facts, pods: Pods, state: &mut State, timer: &mut Timer) -> Outcome {
-    let replaced_at = match state.phase.is_some() && facts.workload_will_come {
+    let replaced_at = match state.phase().is_some() && template::will_create(facts.snapshot) {
         true => Some(timer.now()),
         false => state.replaced_at,
     };
@@ -96,7 +98,7 @@ fn without_workload(facts: &Facts, pods: Pods, state: &mut State, timer: &mut Ti
             // Proxies fall back on terminating endpoints when no other is ready.
             Pods::NoneReady => Withdrawal::AtOnce,
         });
-    } else if facts.published && facts.slices_differ && facts.can_hold_callers() {
+    } else if facts.slices.published && facts.slices_differ() && facts.can_hold_callers() {
         outcome.steps.push(Step::Publish);
     }
     outcome

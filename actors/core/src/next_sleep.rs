@@ -3,7 +3,7 @@
 use crate::{
     phase::Phase,
     reason::{KeepAwake, Reason},
-    snapshot::Reading,
+    snapshot::JointReading,
     time::Time,
     verdict::Verdict,
 };
@@ -15,7 +15,7 @@ use std::time::Duration;
 pub(crate) struct IdleRun {
     first: Time,
     latest: Time,
-    /// See [`Reading::vouches_until`].
+    /// See [`JointReading::vouches_until`].
     vouches_until: Option<Time>,
     /// One of the triggers sees each caller, as of the moment that it is read.
     sees_each_caller: bool,
@@ -25,7 +25,7 @@ impl IdleRun {
     /// The run after a reading. Any other verdict ends a run, and so does a gap in the readings.
     pub(crate) fn after(
         run: Option<Self>,
-        reading: Reading,
+        reading: JointReading,
         longest_gap: Duration,
     ) -> Option<Self> {
         let continued = run.filter(|run| reading.at <= run.latest + longest_gap);

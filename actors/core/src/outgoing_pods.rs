@@ -5,7 +5,7 @@
 //! withdrawn just as it goes.
 
 use crate::{
-    snapshot::{PodId, Replicas, Workload},
+    snapshot::{PodId, Workload},
     time::{Time, Timer},
 };
 use std::{collections::BTreeSet, time::Duration};
@@ -29,7 +29,7 @@ impl OutgoingPods {
     /// Takes in the workload's pods, and returns whether one is ready and here to stay.
     pub(crate) fn has_lasting_pod(&mut self, workload: &Workload, timer: &mut Timer) -> bool {
         let ready = &workload.ready_pods;
-        if workload.replicas == Replicas::Count(0) {
+        if workload.state.is_off() {
             *self = Self {
                 pods: ready.iter().copied().collect(),
                 trusted_from: None,

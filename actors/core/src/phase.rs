@@ -1,15 +1,23 @@
 //! The four phases of a managed workload.
+//!
+//! - Awake: it has a ready pod, and traffic goes straight there.
+//! - Settling: it is idle, and the resolvers are being published beside its pods.
+//! - Asleep: it is stopped.
+//! - Waking: it is wanted, and has no ready pod yet.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 /// Where a workload is in its cycle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[expect(
+    missing_docs,
+    reason = "comments on variants would turn the schema's enum into a oneOf"
+)]
 pub enum Phase {
-    /// It has a ready pod, and traffic goes straight there.
     Awake,
-    /// It is idle, and the resolvers are being published beside its pods.
     Settling,
-    /// It is at zero replicas.
     Asleep,
-    /// It is wanted, and has no ready pod yet.
     Waking,
 }
 

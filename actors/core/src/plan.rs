@@ -8,6 +8,7 @@ use crate::{
     reason::Reason,
     slices::SliceWrite,
     step::{Step, TargetStep},
+    template::TemplateWrite,
     time::Time,
 };
 
@@ -35,6 +36,8 @@ pub struct Plan<'a> {
     pub slice_write: Option<SliceWrite<'a>>,
     /// What its [`Step::WriteDnsSlice`] writes.
     pub dns_write: Option<SliceWrite<'a>>,
+    /// How its [`Step::ApplyTemplate`] is made.
+    pub template_write: TemplateWrite,
     /// What to report, if it is part of an application.
     pub usage: Option<Usage>,
     /// Why the workload is in its phase. It is also the cause of any scaling.

@@ -7,9 +7,15 @@ mod headless;
 mod resolver;
 mod service;
 mod spec;
-mod template;
+
 mod workload;
 
+pub use crate::{
+    keda::Keda,
+    mode::Mode,
+    template::Template,
+    triggers::{JointReading, LastUse, TriggerEntry, Triggers},
+};
 pub use endpoint::{Endpoint, EndpointState, Family, PodRef};
 pub use headless::{HeadlessPort, HeadlessService, StandIn};
 pub use resolver::{Caller, Callers, Resolver, ResolverReport, ResolverUsage, Resolvers, Source};
@@ -17,14 +23,14 @@ pub use service::{
     LocalPolicy, PortGrant, PrivateService, Service, ServicePort, ServiceSpec, Slice, SliceOwner,
     Unsupported,
 };
-pub use spec::{Mode, Names, Spec, TargetRef};
-pub use template::{Template, TemplateResult};
+pub use spec::{Names, Spec, TargetRef};
+
 pub use workload::{
-    AutoscalerMinimum, Keda, LatencyAutoscaler, MinimumSetting, PodId, ProbeFailure, Replicas,
-    Rollout, Suspension, WatchFailure, Workload,
+    AutoscalerMinimum, LatencyAutoscaler, MinimumSetting, PodId, ProbeFailure, Rollout, RunState,
+    Suspension, WatchFailure, Workload,
 };
 
-use crate::{needs::Standing, step::Step, time::Time, verdict::Verdict};
+use crate::{needs::Standing, step::Step, time::Time};
 use jiff::Timestamp;
 use std::time::Duration;
 
@@ -145,56 +151,6 @@ impl Managed<'_> {
         let mut stand_ins = self.headless.iter().flat_map(|own| &own.stand_ins);
         stand_ins.all(|stand_in| stand_in.is_current)
     }
-}
-
-/// What the triggers have said.
-#[derive(Clone, Debug, Default)]
-pub struct Triggers<'a> {
-    /// The latest poll by this actor.
-    pub reading: Option<Reading>,
-    /// Each trigger's entry in the status. After a restart these come from the stored status.
-    pub entries: Vec<TriggerEntry<'a>>,
-}
-
-/// One poll of all the triggers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Reading {
-    /// Their joint verdict.
-    pub verdict: Verdict,
-    /// When the poll began.
-    pub at: Time,
-    /// The time up to which it shows that no use was missed. That is before `at` if a sample was
-    /// old, and there is none while Prometheus has been up for less than the cooldown.
-    pub vouches_until: Option<Time>,
-    /// Present if one of the triggers sees each caller.
-    pub last_use: Option<LastUse>,
-}
-
-/// When a workload was last used, from a trigger that can tell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct LastUse {
-    /// The last use, or the last time at which one could have been missed.
-    pub at: Time,
-    /// There is no other kind of trigger. So the cooldown runs from then, whenever the polls were.
-    pub is_exact: bool,
-}
-
-impl Reading {
-    /// See [`LastUse::is_exact`].
-    pub(crate) fn is_exact(self) -> bool {
-        self.last_use.is_some_and(|last_use| last_use.is_exact)
-    }
-}
-
-/// One trigger's entry in the status.
-#[derive(Clone, Copy, Debug)]
-pub struct TriggerEntry<'a> {
-    /// Its verdict.
-    pub verdict: Verdict,
-    /// It is unknown only because it needs more samples, which is nothing to fix.
-    pub measuring: bool,
-    /// The reading or error behind the verdict.
-    pub message: &'a str,
 }
 
 /// The state of an actor's calls to the API server.

@@ -1,8 +1,14 @@
 //! What one ElastiService's decisions remember from one to the next.
 
 use crate::{
-    fight::FightDetector, latency::Scaler, next_sleep::IdleRun, outgoing_pods::OutgoingPods,
-    phase::Phase, reason::Reason, time::Time,
+    fight::FightDetector,
+    headless::DnsCaches,
+    latency::Scaler,
+    next_sleep::IdleRun,
+    outgoing_pods::OutgoingPods,
+    phase::Phase,
+    stage::{Stage, Wake},
+    time::Time,
 };
 use jiff::Timestamp;
 use std::time::Duration;
@@ -36,39 +42,25 @@ pub enum DryRun {
 /// The state machine's memory. It is safe to lose at any moment: the waits then start again.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct State {
-    pub(crate) phase: Option<Phase>,
-    /// While Waking: why the wake began.
-    pub(crate) wake_reason: Option<Reason>,
-    /// See [`Recorded::outage`].
-    pub(crate) outage: bool,
+    /// There is none while nothing is managed.
+    pub(crate) stage: Option<Stage>,
+    pub(crate) cooldown: Cooldown,
     /// See [`Recorded::start_failed`].
     pub(crate) start_failed: bool,
     /// See [`Recorded::overrules_triggers`].
     pub(crate) overrules_triggers: bool,
     /// See [`Recorded::dry_run`].
     pub(crate) dry_run: Option<DryRun>,
-    /// While Waking: since when the workload has had replicas and no ready pod.
-    pub(crate) starting_since: Option<Time>,
+
     /// Since when the resolvers have been forwarding something without a break.
     pub(crate) forwarding_since: Option<Time>,
-    /// When something other than a trigger last restarted the cooldown.
-    pub(crate) quiet_since: Time,
-    pub(crate) idle_run: Option<IdleRun>,
-    /// The workload is up only for the rest of its application, so `quiet_since` does not hold it.
-    pub(crate) cooldown_waived: bool,
-    /// It has had a caller that may yet turn out to be a pod of its application. Until then that is use.
-    pub(crate) has_doubtful_caller: bool,
+
     /// If the spec restores replicas: how many the workload last ran with.
     pub(crate) former_replicas: Option<i32>,
-    /// Since when a wake has been waiting for a dependency, with no replicas yet.
-    pub(crate) awaiting_need_since: Option<Time>,
-    /// Whether DNS listed a stand-in at the last decision, and until when clients may still dial one.
-    pub(crate) dns_was_listed: bool,
-    pub(crate) dns_cached_until: Option<Time>,
+    pub(crate) dns_caches: DnsCaches,
     /// Since when our slices have been complete, and have listed a listening resolver.
     pub(crate) published_since: Option<Time>,
-    /// After a wake: until when our slices stay beside the new pods' endpoints.
-    pub(crate) overlap_until: Option<Time>,
+
     /// During a withdrawal: since when all of our endpoints have been terminating.
     pub(crate) terminating_since: Option<Time>,
     /// When the Services passed from another workload to this one, until this one has been seen.
@@ -83,21 +75,52 @@ pub struct State {
     /// The value of the `sleep-asked` annotation that has had its sleep.
     pub(crate) fulfilled_sleep_request: Option<Timestamp>,
     /// While the latency autoscaler is probing: its memory.
-    pub(crate) scaler: Option<Box<Scaler>>,
+    pub(crate) scaler: Option<Scaler>,
+    /// The last phase that the workload had was Asleep. It has none while it is missing.
+    pub(crate) was_asleep: bool,
+}
+
+/// What the cooldown runs from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Cooldown {
+    /// When something other than a trigger last restarted the cooldown.
+    pub(crate) quiet_since: Time,
+    pub(crate) idle_run: Option<IdleRun>,
+    /// The workload is up only for the rest of its application, so `quiet_since` does not hold it.
+    pub(crate) is_waived: bool,
+    /// A caller has come who may yet turn out to be a pod of the application. Until then that is use.
+    pub(crate) has_doubtful_caller: bool,
+}
+
+impl Cooldown {
+    /// Whether `quiet_since` keeps the workload awake.
+    pub(crate) fn applies(&self) -> bool {
+        !self.is_waived || self.has_doubtful_caller
+    }
 }
 
 impl State {
     /// The state of an actor that has just started.
     pub fn new(recorded: Recorded, now: Time) -> Self {
         Self {
-            phase: recorded.phase,
-            outage: recorded.outage,
+            stage: recorded.phase.map(|phase| match phase {
+                Phase::Awake => Stage::AWAKE,
+                Phase::Settling => Stage::Settling,
+                Phase::Asleep => Stage::Asleep,
+                Phase::Waking => Stage::Waking(Wake {
+                    is_outage: recorded.outage,
+                    ..Wake::default()
+                }),
+            }),
             start_failed: recorded.start_failed,
             former_replicas: recorded.former_replicas,
             overrules_triggers: recorded.overrules_triggers,
             dry_run: recorded.dry_run,
-            cooldown_waived: recorded.phase == Some(Phase::Asleep),
-            quiet_since: now,
+            cooldown: Cooldown {
+                quiet_since: now,
+                is_waived: recorded.phase == Some(Phase::Asleep),
+                ..Cooldown::default()
+            },
             replaced_at: Some(now),
             ..Self::default()
         }
@@ -106,20 +129,36 @@ impl State {
     /// What the status should record.
     pub fn recorded(&self) -> Recorded {
         Recorded {
-            phase: self.phase,
-            outage: self.outage,
+            phase: self.phase(),
+            outage: self.wake().is_some_and(|wake| wake.is_outage),
             start_failed: self.start_failed,
             overrules_triggers: self.overrules_triggers,
             dry_run: self.dry_run,
             former_replicas: self
                 .former_replicas
-                .filter(|_| self.phase != Some(Phase::Awake)),
+                .filter(|_| self.phase() != Some(Phase::Awake)),
         }
     }
 
     /// The phase, unless nothing is managed.
     pub fn phase(&self) -> Option<Phase> {
-        self.phase
+        self.stage.map(Stage::phase)
+    }
+
+    /// The wake in progress.
+    pub(crate) fn wake(&self) -> Option<Wake> {
+        match self.stage? {
+            Stage::Waking(wake) => Some(wake),
+            _ => None,
+        }
+    }
+
+    /// Just after a wake: until when our slices stay beside the new pods' endpoints.
+    pub(crate) fn overlap_until(&self) -> Option<Time> {
+        match self.stage? {
+            Stage::Awake { overlap_until } => overlap_until,
+            _ => None,
+        }
     }
 
     /// Takes in one round of the latency autoscaler's probes: their median, if they have one.
@@ -139,18 +178,13 @@ impl State {
         min_replicas.max(self.former_replicas.unwrap_or(0))
     }
 
-    /// Whether `quiet_since` keeps the workload awake for a cooldown.
-    pub(crate) fn has_own_cooldown(&self) -> bool {
-        !self.cooldown_waived || self.has_doubtful_caller
-    }
-
     /// Forgets the workload.
     pub(crate) fn reset(&mut self, now: Time) {
         *self = Self {
             fulfilled_sleep_request: self.fulfilled_sleep_request,
             terminating_since: self.terminating_since,
-            dns_was_listed: self.dns_was_listed,
-            dns_cached_until: self.dns_cached_until,
+            dns_caches: self.dns_caches,
+            was_asleep: self.was_asleep,
             replaced_at: None,
             ..Self::new(Recorded::default(), now)
         };
@@ -164,7 +198,7 @@ mod tests {
     #[test]
     fn the_latency_is_known_only_while_the_autoscaler_runs() {
         let latency = Some(Duration::from_millis(40));
-        for (scaler, expected) in [(None, None), (Some(Box::default()), latency)] {
+        for (scaler, expected) in [(None, None), (Some(Scaler::default()), latency)] {
             let mut state = State {
                 scaler,
                 ..State::new(Recorded::default(), Time::from_secs(0))

@@ -7,7 +7,7 @@ use crate::{
     phase::Phase,
     problem::Problem,
     reason::Reason,
-    snapshot::{Mode, Replicas, Snapshot, Workload},
+    snapshot::{Mode, RunState, Snapshot, Workload},
 };
 
 /// The report of an ElastiService that manages nothing.
@@ -57,10 +57,11 @@ pub(crate) fn of(snapshot: &Snapshot, workload: &Workload, decided: &Decided) ->
         in_use: decided.outcome.in_use || decided.duty != Duty::Manage,
         is_idle_dry_run: decided.duty == Duty::Observe && !decided.outcome.in_use,
         caller_waiting: decided.caller_waiting,
-        pods: match workload.replicas {
-            Replicas::Count(1..) | Replicas::Unknown => PodPresence::Running,
-            _ if workload.has_pods => PodPresence::Draining,
-            _ => PodPresence::Gone,
+        pods: match workload.state {
+            RunState::Running(_) | RunState::Unknown => PodPresence::Running,
+            RunState::Stopping => PodPresence::Draining,
+            RunState::Missing if !workload.pod_addresses.is_empty() => PodPresence::Draining,
+            RunState::Missing | RunState::Stopped => PodPresence::Gone,
         },
         is_up: matches!(decided.phase, Some(Phase::Awake | Phase::Settling)),
         is_direct: decided.phase == Some(Phase::Awake) && !decided.published,

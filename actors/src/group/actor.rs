@@ -8,9 +8,10 @@ use super::{
 };
 use crate::{
     cluster::Identity,
+    group::Inputs,
     job::Job,
+    last_write::LastWrite,
     mailbox::{Changed, notifier},
-    service::Dependencies,
 };
 use actix::{Actor, AsyncContext, Context, Handler};
 use elasti_core::Problem;
@@ -27,7 +28,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
 /// What the group registry gives each actor.
 #[derive(Clone)]
 pub(super) struct Parts {
-    pub(super) dependencies: Rc<Dependencies>,
+    pub(super) inputs: Rc<Inputs>,
     pub(super) survey: Rc<Survey>,
     pub(super) kinds: Rc<Kinds>,
     /// A namespace's key there has an empty name.
@@ -39,8 +40,7 @@ pub(super) struct GroupActor {
     identity: Identity,
     listener: Rc<dyn Listener>,
     index: Subscription<NamespaceIndex>,
-    /// The group as our last write left it, until the watch catches up.
-    written: Option<Rc<ElastiGroup>>,
+    last_write: LastWrite<Rc<ElastiGroup>>,
     writing: Option<Job<Written>>,
     /// Why the last writes failed, if they did.
     failure: Option<String>,
@@ -62,7 +62,7 @@ impl GroupActor {
             parts,
             identity,
             listener,
-            written: None,
+            last_write: LastWrite::default(),
             writing: None,
             failure: None,
             backoff: Backoff::new(PAUSE, LONGEST_BACKOFF),
@@ -72,11 +72,9 @@ impl GroupActor {
     }
 
     fn group(&mut self) -> Option<Rc<ElastiGroup>> {
-        let watched = self.parts.dependencies.feeds.groups.get(&self.identity.key);
+        let watched = self.parts.inputs.groups.get(&self.identity.key);
         let watched = watched.filter(|group| group.uid == self.identity.uid)?;
-        self.written
-            .take_if(|written| written.version <= watched.version);
-        Some(self.written.clone().unwrap_or(watched))
+        Some(self.last_write.catch_up(watched))
     }
 
     fn take_in(&mut self, written: Written) {
@@ -91,31 +89,33 @@ impl GroupActor {
         // The first wording stays, so that the status does not change with each try.
         let earlier = self.failure.take();
         self.failure = written.failure.map(|failure| earlier.unwrap_or(failure));
-        self.written = written.group.or(self.written.take());
+        if let Some(group) = written.group {
+            self.last_write.remember(group);
+        }
     }
 
     /// Starts the writes that are needed. It does nothing until all of the namespace is in view.
     fn look(&mut self) -> Option<()> {
         let (group, index) = (self.group()?, self.index.get()?);
-        let (key, dependencies) = (&self.identity.key, &self.parts.dependencies);
+        let (key, inputs) = (&self.identity.key, &self.parts.inputs);
         let findings = self.parts.survey.findings(key.namespace())?;
         let view = NamespaceView::read(&Sources {
             namespace: key.namespace(),
             index: &index,
             findings: &findings,
-            watches: &dependencies.feeds.watches,
-            groups: &dependencies.feeds.groups,
+            watches: &inputs.watches,
+            groups: &inputs.groups,
             kinds: &self.parts.kinds,
         })?;
         let planner = Planner {
             key,
             group: &group,
             view: &view,
-            is_protected: dependencies.config.is_protected(key.namespace()),
-            has_agent: dependencies.config.agent.is_some(),
-            resolver_placement: dependencies.config.resolver_placement,
+            is_protected: inputs.config.is_protected(key.namespace()),
+            has_agent: inputs.config.agent.is_some(),
+            resolver_placement: inputs.config.resolver_placement,
             failure: self.failure.as_deref(),
-            now: dependencies.clock.status_time(),
+            now: inputs.clock.status_time(),
         };
         let plan = planner.plan();
 
@@ -129,11 +129,11 @@ impl GroupActor {
                 .condition(READY)
                 .is_none_or(|own| own.reason != ready.reason)
         {
-            let (events, kind) = (&dependencies.api.events, ElastiGroup::resource());
+            let (events, kind) = (&inputs.api.events, ElastiGroup::resource());
             events.warning_for(kind, &self.identity, &ready.reason, &ready.message);
         }
         if !plan.writes.is_empty() || self.failure.is_some() {
-            let writes = writes::make(plan.writes, self.identity.clone(), dependencies.clone());
+            let writes = writes::make(plan.writes, self.identity.clone(), inputs.clone());
             self.writing = Some(Job::spawn(Box::pin(writes), &self.listener));
         }
         Some(())

@@ -2,7 +2,7 @@
 
 use crate::{
     cluster::{Error, Identity, group},
-    service::Dependencies,
+    group::Inputs,
 };
 use elasti_core::Lane;
 use elasti_crds::{DEFAULT_GROUP, ElastiGroupSpec, SLEEP_AFTER, cooldown, duration, names};
@@ -26,11 +26,11 @@ const PAUSE: Duration = Duration::from_millis(500);
 /// How soon a namespace whose group could not be written is tried again.
 const RETRY: Duration = Duration::from_secs(15);
 
-pub(super) fn start(dependencies: Rc<Dependencies>, scope: &Scope) -> Task {
+pub(super) fn start(inputs: Rc<Inputs>, scope: &Scope) -> Task {
     let watch = KindWatch::labelled_namespaces(scope);
     Task::supervised("enrolment", move |_| {
         let enrolment = Enrolment {
-            dependencies: dependencies.clone(),
+            inputs: inputs.clone(),
             namespaces: watch.feed().clone(),
             warnings: HashMap::new(),
         };
@@ -39,7 +39,7 @@ pub(super) fn start(dependencies: Rc<Dependencies>, scope: &Scope) -> Task {
 }
 
 struct Enrolment {
-    dependencies: Rc<Dependencies>,
+    inputs: Rc<Inputs>,
     namespaces: Rc<Feed<LabelledNamespace>>,
     /// The warning that each namespace has been given an Event for, while that still applies.
     warnings: HashMap<String, String>,
@@ -47,7 +47,7 @@ struct Enrolment {
 
 impl Enrolment {
     async fn run(mut self) {
-        let groups = self.dependencies.feeds.groups.clone();
+        let groups = self.inputs.groups.clone();
         let has_changed = Rc::new(Notify::new());
         let changes = ChangedKeys::new(has_changed.clone());
         self.namespaces.subscribe_to_all(&changes);
@@ -104,7 +104,7 @@ impl Enrolment {
                     key: Key::new(namespace, namespace),
                     uid: labelled.uid.as_str().into(),
                 };
-                let events = &self.dependencies.api.events;
+                let events = &self.inputs.api.events;
                 events.warning_for(LabelledNamespace::resource(), &about, "NotEnrolled", &why);
             }
             self.warnings.insert(namespace.into(), why);
@@ -114,7 +114,7 @@ impl Enrolment {
 
     /// The spec that a label's value stands for, or why the namespace is to have no group.
     fn spec(&self, namespace: &str, value: &str) -> Result<ElastiGroupSpec, String> {
-        let config = &self.dependencies.config;
+        let config = &self.inputs.config;
         if config.is_protected(namespace) {
             return Err(format!(
                 "this namespace never sleeps; remove the label {SLEEP_AFTER}"
@@ -138,9 +138,9 @@ impl Enrolment {
     }
 
     async fn write(&self, key: &Key, wanted: Option<ElastiGroupSpec>) -> Result<(), Error> {
-        let api = &self.dependencies.api;
-        let mut stored = self.dependencies.feeds.groups.get(key);
-        // The first group in a cluster takes some seconds to come into view.
+        let api = &self.inputs.api;
+        let mut stored = self.inputs.groups.get(key);
+        // A group that someone has just written, and that the watch has yet to show, must not be overwritten.
         if stored.is_none() && wanted.is_some() {
             let _permit = api.lanes.acquire(Lane::Routine, key.namespace()).await;
             stored = match group::get(&api.client, key).await {

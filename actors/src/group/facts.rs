@@ -2,8 +2,9 @@
 
 use super::view::{NamespaceView, Workload};
 use elasti_core::group::{Candidate, GroupFacts, Manager, Nature, ServiceFacts};
+use elasti_core::interception::ResolverPlacement;
 use elasti_crds::ElastiGroupSpec;
-use elasti_watch::{ResolverPlacement, text::brief};
+use elasti_watch::text::brief;
 use kube::core::{Selector, SelectorExt};
 use std::collections::BTreeMap;
 
@@ -123,7 +124,7 @@ fn services_in<'a>(view: &'a NamespaceView, resolvers: ResolverPlacement) -> Vec
         is_exposed: view.routed.contains(name) || !service.is_cluster_ip,
         is_headless: service.headless.is_some(),
         is_for_metrics: service.is_for_metrics(),
-        unsupported: service.why_unsupported(resolvers),
+        unsupported: service.routing.why_unsupported(resolvers),
     });
     facts.collect()
 }

@@ -5,7 +5,7 @@
 
 use crate::{
     cluster::{Identity, group},
-    service::Dependencies,
+    group::Inputs,
 };
 use elasti_watch::{ChangedKeys, ElastiService, task::Task};
 use std::{rc::Rc, time::Duration};
@@ -18,27 +18,27 @@ const PAUSE: Duration = Duration::from_secs(2);
 /// A sweep is short, since a group of the same name may be made while it runs.
 const DELETIONS_PER_SWEEP: usize = 32;
 
-pub(super) fn start(dependencies: Rc<Dependencies>) -> Task {
-    Task::supervised("orphans", move |_| run(dependencies.clone()))
+pub(super) fn start(inputs: Rc<Inputs>) -> Task {
+    Task::supervised("orphans", move |_| run(inputs.clone()))
 }
 
-async fn run(dependencies: Rc<Dependencies>) {
+async fn run(inputs: Rc<Inputs>) {
     let has_changed = Rc::new(Notify::new());
     let changes = ChangedKeys::new(has_changed.clone());
-    dependencies.feeds.groups.subscribe_to_all(&changes);
+    inputs.groups.subscribe_to_all(&changes);
     loop {
         sleep(PAUSE).await;
         changes.take();
-        if !dependencies.feeds.watches.is_synced() {
+        if !inputs.watches.is_synced() {
             continue;
         }
-        let orphans = orphans(&dependencies);
+        let orphans = orphans(&inputs);
         if orphans.is_empty() {
             // Nothing announces that a failed watch works again.
-            let _ = timeout(dependencies.config.resync, has_changed.notified()).await;
+            let _ = timeout(inputs.config.resync, has_changed.notified()).await;
         }
         for orphan in orphans {
-            let client = &dependencies.api.client;
+            let client = &inputs.api.client;
             if let Err(error) = group::delete(client, ElastiService::resource(), &orphan).await {
                 tracing::warn!(elastiservice = %orphan.key, %error, "cannot delete a member of a group that has gone");
             }
@@ -46,9 +46,9 @@ async fn run(dependencies: Rc<Dependencies>) {
     }
 }
 
-fn orphans(dependencies: &Dependencies) -> Vec<Identity> {
-    let groups = &dependencies.feeds.groups;
-    let all = dependencies.feeds.watches.elasti_services.all().into_iter();
+fn orphans(inputs: &Inputs) -> Vec<Identity> {
+    let groups = &inputs.groups;
+    let all = inputs.watches.elasti_services.all().into_iter();
     let orphans = all.filter_map(|(key, object)| {
         let group = key.sibling(object.group.as_ref().filter(|_| !object.deleting)?);
         let health = groups

@@ -3,8 +3,9 @@
 use super::{facts, member_spec, status::StatusBuilder, view::NamespaceView, writes::Write};
 use crate::cluster::Identity;
 use elasti_core::group::{GroupProblem, Layout, MemberState, deployed_member, lay_out};
+use elasti_core::interception::ResolverPlacement;
 use elasti_crds::{ElastiGroupStatus, Mode, cooldown};
-use elasti_watch::{ElastiGroup, ElastiService, Key, ResolverPlacement};
+use elasti_watch::{ElastiGroup, ElastiService, Key};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use std::{collections::HashSet, time::Duration};
 
@@ -76,7 +77,7 @@ impl<'a> Planner<'a> {
         let facts = || {
             let spec = self.group.spec.as_ref().map_err(String::clone)?;
             cooldown(spec.cooldown_period.as_ref())?;
-            let mode = Mode::in_force(self.group.annotated_mode, spec.mode);
+            let mode = elasti_crds::mode_in_force(self.group.annotated_mode, spec.mode);
             let needs_named_trigger =
                 !self.has_agent && matches!(mode, Mode::Enforce | Mode::DryRun);
             facts::build(
@@ -153,7 +154,7 @@ impl<'a> Planner<'a> {
         layout.members.iter().filter_map(|member| {
             let name = self.view.workloads[member.workload].elasti_service();
             let group = self.group.spec.as_ref().ok()?;
-            let mode = Mode::in_force(self.group.annotated_mode, group.mode);
+            let mode = elasti_crds::mode_in_force(self.group.annotated_mode, group.mode);
             let spec = Box::new(member_spec::build(
                 member,
                 group,

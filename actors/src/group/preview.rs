@@ -7,8 +7,9 @@ use super::{
 };
 use crate::clock::Clock;
 use elasti_core::group::GroupProblem;
+use elasti_core::interception::ResolverPlacement;
 use elasti_crds::{ElastiGroupSpec, ElastiGroupStatus};
-use elasti_watch::{CacheBudget, ElastiGroup, Key, KindWatch, ResolverPlacement, Scope, Watches};
+use elasti_watch::{CacheBudget, ElastiGroup, Key, KindWatch, Scope, Watches};
 use kube::Client;
 use std::{collections::HashMap, time::Duration};
 use tokio::time::sleep;

@@ -8,29 +8,28 @@ use super::{
 };
 use crate::{
     cluster::Identity,
+    group::Inputs,
     mailbox::{Changed, notifier},
-    metrics::METRICS,
-    service::Dependencies,
+    supervisor::Supervisor,
 };
 use actix::{Actor, AsyncContext, Context, Handler};
 use elasti_watch::{
-    ChangedKeys, Feed, FeedWriter, Item, Key, Listener, Scope, survey::Survey, task::Task,
+    ChangedKeys, Feed, FeedWriter, Item, Key, Listener, Scope, survey::Survey, task::LONGEST_PAUSE,
 };
 use std::{
     collections::{BTreeSet, HashMap},
     rc::Rc,
-    sync::Arc,
 };
 
 pub(super) struct GroupRegistry {
-    dependencies: Rc<Dependencies>,
+    inputs: Rc<Inputs>,
     scope: Scope,
     kinds: Rc<Kinds>,
     group_changes: Rc<ChangedKeys>,
     /// It exists while any group does.
     survey: Option<RunningSurvey>,
     indices: FeedWriter<NamespaceIndex>,
-    children: HashMap<Key, Child>,
+    supervisor: Supervisor,
     listener: Rc<dyn Listener>,
 }
 
@@ -42,33 +41,28 @@ struct RunningSurvey {
     service_changes: Rc<ChangedKeys>,
 }
 
-struct Child {
-    uid: Arc<str>,
-    _actor: Task,
-}
-
 /// The indices that are being changed, by the key of each.
 type Edits = HashMap<Key, NamespaceIndex>;
 
 impl GroupRegistry {
     /// The actor, as a future that ends only if it fails.
     pub(super) fn run(
-        dependencies: Rc<Dependencies>,
+        inputs: Rc<Inputs>,
         scope: Scope,
         kinds: Rc<Kinds>,
     ) -> impl Future<Output = ()> {
         let context = Context::new();
         let listener = notifier(context.address(), "groups");
         let group_changes = ChangedKeys::new(listener.clone());
-        dependencies.feeds.groups.subscribe_to_all(&group_changes);
+        inputs.groups.subscribe_to_all(&group_changes);
         context.into_future(Self {
-            dependencies,
+            inputs,
             scope,
             kinds,
             group_changes,
             survey: None,
             indices: FeedWriter::new(&[]),
-            children: HashMap::new(),
+            supervisor: Supervisor::new("ElastiGroup", LONGEST_PAUSE),
             listener,
         })
     }
@@ -82,7 +76,7 @@ impl GroupRegistry {
                 elasti_service_changes: mailbox(),
                 service_changes: mailbox(),
             };
-            let main = &self.dependencies.feeds.watches;
+            let main = &self.inputs.watches;
             survey.watches.subscribe(&survey.changes);
             main.elasti_services
                 .subscribe_to_all(&survey.elasti_service_changes);
@@ -94,38 +88,25 @@ impl GroupRegistry {
 
     /// Works towards having one actor for the group that now has this name, or none if none has.
     fn reconcile(&mut self, key: &Key) {
-        let Some(group) = self.dependencies.feeds.groups.get(key) else {
-            self.children.remove(key);
-            return;
-        };
-        if self
-            .children
-            .get(key)
-            .is_some_and(|child| child.uid == group.uid)
-        {
-            return;
-        }
-        let parts = Parts {
-            survey: self.survey(),
-            dependencies: self.dependencies.clone(),
-            kinds: self.kinds.clone(),
-            indices: self.indices.feed().clone(),
+        let Some(group) = self.inputs.groups.get(key) else {
+            return self.supervisor.stop(key);
         };
         let identity = Identity {
             key: key.clone(),
             uid: group.uid.clone(),
         };
-        let actor = Task::supervised("group", move |previous| {
-            if let Some(exit) = previous {
-                METRICS.restarts.with_label_values(&[exit.name()]).inc();
-            }
-            GroupActor::run(parts.clone(), identity.clone())
-        });
-        let child = Child {
-            uid: group.uid.clone(),
-            _actor: actor,
+        if self.supervisor.runs(&identity) {
+            return;
+        }
+        let parts = Parts {
+            survey: self.survey(),
+            inputs: self.inputs.clone(),
+            kinds: self.kinds.clone(),
+            indices: self.indices.feed().clone(),
         };
-        self.children.insert(key.clone(), child);
+        self.supervisor.start(identity, move |identity| {
+            GroupActor::run(parts.clone(), identity)
+        });
     }
 
     /// The index of a key's namespace, to be changed. There is none if that has no group.
@@ -139,8 +120,8 @@ impl GroupRegistry {
     }
 
     fn follow_groups(&mut self, edits: &mut Edits) {
-        let dependencies = self.dependencies.clone();
-        let (groups, main) = (&dependencies.feeds.groups, &dependencies.feeds.watches);
+        let inputs = self.inputs.clone();
+        let (groups, main) = (&inputs.groups, &inputs.watches);
         let mut changes = self.group_changes.take();
         if changes.everything {
             changes
@@ -164,7 +145,7 @@ impl GroupRegistry {
     }
 
     fn follow_namespaces(&self, survey: &RunningSurvey, edits: &mut Edits) {
-        let main = &self.dependencies.feeds.watches;
+        let main = &self.inputs.watches;
         let changes = [
             &survey.elasti_service_changes,
             &survey.service_changes,
@@ -184,7 +165,7 @@ impl GroupRegistry {
 
         // The health of a feed concerns every group.
         let is_for_all = elasti_services.everything || services.everything || others.everything;
-        let all = is_for_all.then(|| self.children.keys());
+        let all = is_for_all.then(|| self.supervisor.keys());
         let all = all.into_iter().flatten();
         for key in others.keys.iter().chain(all) {
             self.edit(edits, key);
@@ -209,12 +190,12 @@ impl Handler<Changed> for GroupRegistry {
     fn handle(&mut self, message: Changed, _: &mut Context<Self>) {
         let _timer = message.acknowledge();
         // Which group is the older can be judged only with all of them in view.
-        if !self.dependencies.feeds.groups.is_synced() {
+        if !self.inputs.groups.is_synced() {
             return;
         }
         let mut edits = Edits::new();
         self.follow_groups(&mut edits);
-        self.survey.take_if(|_| self.children.is_empty());
+        self.survey.take_if(|_| self.supervisor.keys().len() == 0);
         if let Some(survey) = &self.survey {
             self.follow_namespaces(survey, &mut edits);
         }

@@ -1,7 +1,6 @@
 //! Builds a group's status. It keeps the stored times that are still true.
 
 use super::view::{NamespaceView, Workload};
-use crate::phase;
 use elasti_core::{
     Problem,
     group::{self, Layout, Member, MemberState},
@@ -40,9 +39,7 @@ impl<'a> StatusBuilder<'a> {
             let asleep = status.and_then(|status| status.condition(ASLEEP));
             MemberState {
                 is_entrance: member.is_entrance,
-                phase: status
-                    .and_then(|status| status.phase)
-                    .map(phase::from_stored),
+                phase: status.and_then(|status| status.phase),
                 reason: asleep.map_or("", |condition| &condition.reason),
                 revision: workload.template.revision.as_deref(),
                 recorded_revision: recorded.map(|own| own.revision.as_deref()),
@@ -53,7 +50,7 @@ impl<'a> StatusBuilder<'a> {
 
     pub(super) fn build(&self, states: &[MemberState]) -> ElastiGroupStatus {
         let stored = &self.group.status;
-        let phase = group::phase(states).map(phase::to_stored);
+        let phase = group::phase(states);
         let since = stored
             .phase_since
             .as_ref()
@@ -65,7 +62,7 @@ impl<'a> StatusBuilder<'a> {
         };
         let members = self.layout.members.iter().zip(states);
         let members = members.map(|(member, state)| GroupMember {
-            phase: state.phase.map(phase::to_stored),
+            phase: state.phase,
             elasti_service: Some(self.workload(member).elasti_service()),
             entrance: member.is_entrance,
             tier: Some(member.tier as i32),

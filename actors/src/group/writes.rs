@@ -2,7 +2,7 @@
 
 use crate::{
     cluster::{Error, Identity, group},
-    service::Dependencies,
+    group::Inputs,
 };
 use elasti_core::Lane;
 use elasti_crds::{ElastiGroupStatus, ElastiServiceSpec};
@@ -41,12 +41,8 @@ pub(super) struct Written {
 
 /// One that fails does not hold up the rest. But the status, which records a deploy as seen, is not
 /// written unless the wake for it has been.
-pub(super) async fn make(
-    writes: Vec<Write>,
-    identity: Identity,
-    dependencies: Rc<Dependencies>,
-) -> Written {
-    let (api, client) = (&dependencies.api, &dependencies.api.client);
+pub(super) async fn make(writes: Vec<Write>, identity: Identity, inputs: Rc<Inputs>) -> Written {
+    let (api, client) = (&inputs.api, &inputs.api.client);
     let mut written = Written::default();
     let mut owes_wake = false;
     for write in writes {

@@ -2,12 +2,13 @@
 
 use super::ledger::{Ledger, Progress};
 use crate::{cluster::ledger::Head, config::Config};
+use elasti_core::interception::ResolverPlacement;
 use elasti_core::{
     Time,
     ports::{Allocator, Grant, Request, Shortage},
 };
 use elasti_crds::{MAX_PORTS, ledger::Entry};
-use elasti_watch::{ElastiService, Feed, Key, ResolverPlacement, Service, ServicePort};
+use elasti_watch::{ElastiService, Feed, Key, Service, ServicePort};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use std::{
     collections::{BTreeSet, HashMap},
@@ -161,7 +162,13 @@ impl Ports {
         if !health.synced || health.is_partial {
             return None;
         }
-        let holdable = |name| Some((name, feed.get(name).filter(|service| service.can_hold)?));
+        let holdable = |name| {
+            Some((
+                name,
+                feed.get(name)
+                    .filter(|service| service.routing.can_hold())?,
+            ))
+        };
         let found: Vec<_> = services.iter().filter_map(holdable).collect();
         let is_ignored = |port: &ServicePort| {
             let spec = object.spec.as_ref();
@@ -181,7 +188,7 @@ impl Ports {
                     _ => None,
                 },
                 // Callers of the ports that it had may be held until its workload is up.
-                keep_only: service.why_unsupported(self.placement).is_some(),
+                keep_only: service.routing.why_unsupported(self.placement).is_some(),
             }));
         }
 

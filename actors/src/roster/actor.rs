@@ -1,10 +1,11 @@
 //! The roster's actor. It keeps a stream open to each resolver pod, and publishes what they say.
 
 use super::{
-    published::{CallerSource, Publisher, Resolver, Roster, ServiceReport, millis_ago},
+    published::{Publisher, Resolver, Roster, ServiceReport},
     stream::{Dialer, StreamEvent},
 };
 use crate::{
+    clock::Clock,
     job::Job,
     mailbox::{Changed, notifier},
     metrics::METRICS,
@@ -23,6 +24,7 @@ pub(super) struct RosterActor {
     /// The slices of the Service that selects the resolvers.
     slices: Subscription<Slice>,
     dialer: Dialer,
+    clock: Clock,
     listener: Rc<dyn Listener>,
     members: BTreeMap<PodRef, Member>,
     /// Tells every service actor, a few at a time, that the roster has changed.
@@ -66,11 +68,13 @@ impl RosterActor {
         slices: &Rc<Feed<Slice>>,
         service: Key,
         dialer: Dialer,
+        clock: Clock,
     ) -> impl Future<Output = ()> + use<> {
         let context = Context::new();
         let listener = notifier(context.address(), "roster");
         listener.changed();
         let actor = Self {
+            clock,
             publisher,
             slices: slices.subscribe(service, listener.clone()),
             dialer,
@@ -126,20 +130,8 @@ impl RosterActor {
         let elasti_service = Key::new(&report.namespace, &report.name);
         let key = Key::new(&member.pod.uid, elasti_service.as_str());
         let has_callers = report.held > 0 || report.open > 0;
-        let item = (has_callers || !report.ports.is_empty()).then(|| ServiceReport {
-            elasti_service,
-            sources: CallerSource::all_of(&report),
-            resolver: member.pod.clone(),
-            ports: report.ports.into(),
-            held: report.held > 0,
-            waker: report.waker,
-            open: report.open,
-            example: report.example,
-            has_connections: report.has_connections,
-            last_activity: report.idle_millis.and_then(millis_ago),
-            reachable: report.reachable,
-            rules_skipped: report.rules_skipped,
-        });
+        let item = (has_callers || !report.ports.is_empty())
+            .then(|| ServiceReport::new(member.pod.clone(), report, &self.clock));
 
         // A new stream starts by listing every ElastiService. Only those with callers cannot wait
         // for the announcement that follows.

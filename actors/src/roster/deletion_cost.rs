@@ -23,7 +23,7 @@ async fn run(reports: Rc<Feed<ServiceReport>>, client: ApiClient, service: Key) 
         let mut costs = HashMap::<Rc<PodRef>, u32>::new();
         for (_, report) in reports.all() {
             let cost = costs.entry(report.resolver.clone()).or_default();
-            *cost = cost.saturating_add(report.open);
+            *cost = cost.saturating_add(report.callers.open);
         }
 
         written.retain(|pod, _| costs.contains_key(pod));

@@ -1,9 +1,14 @@
 //! What the roster's actor publishes for the service actors to read.
 
-use elasti_crds::report::{Caller, MAX_SOURCES, Report, Waker};
+use crate::clock::Clock;
+use elasti_core::{
+    Time,
+    snapshot::{Caller, Callers, ResolverUsage, Source},
+};
+use elasti_crds::report::{MAX_SOURCES, Report, Waker};
 use elasti_watch::{Feed, FeedWriter, Item, Key, PodRef};
 use std::{net::IpAddr, rc::Rc, time::Duration};
-use tokio::{sync::watch, time::Instant};
+use tokio::sync::watch;
 
 /// The resolver pods that exist.
 #[derive(Debug, Default, PartialEq)]
@@ -31,60 +36,80 @@ pub(crate) struct ServiceReport {
     pub(super) elasti_service: Key,
     pub(crate) resolver: Rc<PodRef>,
     /// The resolver ports that it listens on.
-    pub(crate) ports: Box<[u16]>,
-    /// A caller is waiting for a pod.
-    pub(crate) held: bool,
-    /// The one who found it asleep.
+    pub(crate) ports: Vec<u16>,
+    pub(crate) callers: Callers,
+    /// The caller who found the workload asleep.
     pub(crate) waker: Option<Box<Waker>>,
-    /// How many requests and tunnels are being forwarded, and whose one of them is.
-    pub(crate) open: u32,
-    pub(crate) example: Option<Caller>,
     /// Some caller has a connection, perhaps an idle one.
-    pub(crate) has_connections: bool,
-    pub(crate) last_activity: Option<Instant>,
+    has_connections: bool,
     /// Whether it can connect to the ready pods, if it has checked.
     pub(crate) reachable: Option<bool>,
     /// It has no room for the probe rules.
     pub(crate) rules_skipped: bool,
-    /// If the ElastiService is part of an application: the same callers, by address.
-    pub(crate) sources: Box<[CallerSource]>,
+    /// The same callers, by address.
+    pub(crate) sources: Vec<Source>,
 }
 
-/// The callers that one resolver has from one address.
-#[derive(Debug, PartialEq)]
-pub(crate) struct CallerSource {
-    /// There is none for all those that the resolver has not told apart.
-    pub(crate) address: Option<IpAddr>,
-    pub(crate) held: bool,
-    pub(crate) open: u32,
-    pub(crate) last_activity: Option<Instant>,
-}
+impl ServiceReport {
+    pub(super) fn new(resolver: Rc<PodRef>, report: Report, clock: &Clock) -> Self {
+        Self {
+            elasti_service: Key::new(&report.namespace, &report.name),
+            sources: sources(&report, clock),
+            resolver,
+            ports: report.ports,
+            callers: Callers {
+                held: report.held > 0,
+                open: report.open,
+                example: report.example.map(|caller| Caller {
+                    address: caller.address,
+                    port: caller.port,
+                }),
+                last_activity: report.idle_millis.map(|millis| millis_ago(millis, clock)),
+            },
+            waker: report.waker,
+            has_connections: report.has_connections,
+            reachable: report.reachable,
+            rules_skipped: report.rules_skipped,
+        }
+    }
 
-impl CallerSource {
-    /// A report's sources, and one more for the callers whom those do not account for.
-    pub(super) fn all_of(report: &Report) -> Box<[Self]> {
-        let Some(sources) = &report.sources else {
-            return Box::default();
-        };
-        let listed = || sources.iter().take(MAX_SOURCES);
-        let others = Self {
-            address: None,
-            held: listed().fold(report.held, |rest, own| rest.saturating_sub(own.held)) > 0,
-            open: listed().fold(report.open, |rest, own| rest.saturating_sub(own.open)),
-            last_activity: report.others_idle_millis.and_then(millis_ago),
-        };
-        let sources = listed().map(|source| Self {
-            address: Some(source.address),
-            held: source.held > 0,
-            open: source.open,
-            last_activity: millis_ago(source.idle_millis),
-        });
-        sources.chain([others]).collect()
+    /// What runs through the resolver.
+    pub(crate) fn usage(&self) -> ResolverUsage {
+        if self.callers.held || self.callers.open > 0 {
+            ResolverUsage::Callers
+        } else if self.has_connections {
+            ResolverUsage::IdleConnections
+        } else {
+            ResolverUsage::Unused
+        }
     }
 }
 
-pub(super) fn millis_ago(millis: u64) -> Option<Instant> {
-    Instant::now().checked_sub(Duration::from_millis(millis))
+/// A report's sources, and one more for the callers whom those do not account for. A resolver
+/// lists none until the status has told it that the ElastiService is part of an application.
+fn sources(report: &Report, clock: &Clock) -> Vec<Source> {
+    let listed = || report.sources.iter().flatten().take(MAX_SOURCES);
+    let others_idle_millis = match report.sources {
+        Some(_) => report.others_idle_millis,
+        None => report.idle_millis,
+    };
+    let others = Source {
+        address: None,
+        held: listed().fold(report.held, |rest, source| rest.saturating_sub(source.held)) > 0,
+        open: listed().fold(report.open, |rest, source| rest.saturating_sub(source.open)),
+        last_activity: others_idle_millis.map(|millis| millis_ago(millis, clock)),
+    };
+    let sources = listed().map(|source| Source {
+        address: Some(source.address),
+        held: source.held > 0,
+        open: source.open,
+        last_activity: Some(millis_ago(source.idle_millis, clock)),
+    });
+    sources.chain([others]).collect()
+}
+
+fn millis_ago(millis: u64, clock: &Clock) -> Time {
+    clock.now().saturating_sub(Duration::from_millis(millis))
 }
 
 impl Item for ServiceReport {
@@ -94,6 +119,7 @@ impl Item for ServiceReport {
 }
 
 /// The reading side. A subscriber to `reports` is also told when the roster changes.
+#[derive(Clone)]
 pub(crate) struct Resolvers {
     pub(crate) reports: Rc<Feed<ServiceReport>>,
     roster: watch::Receiver<Rc<Roster>>,

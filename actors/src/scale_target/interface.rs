@@ -1,9 +1,12 @@
 //! What a service actor needs from a workload, whatever its kind.
 
-use crate::cluster::{ApiClient, Error};
+use crate::{
+    cluster::{ApiClient, Error},
+    last_write::Versioned,
+};
 use elasti_core::{
     TargetStep,
-    snapshot::{Keda, Replicas, Rollout, Suspension},
+    snapshot::{Keda, Rollout, RunState, Suspension},
 };
 use elasti_watch::{Fault, ScaledObject, Workload};
 use futures_util::future::LocalBoxFuture;
@@ -35,10 +38,10 @@ pub(crate) struct TargetClients<'a> {
 pub(crate) struct TargetState {
     /// Every watch that it needs has been listed, or has failed.
     pub(crate) synced: bool,
-    pub(crate) replicas: Replicas,
+    pub(crate) state: RunState,
     /// Some of the namespace's objects of its kind were dropped for want of room.
     pub(crate) is_partial: bool,
-    /// `replicas` is out of date until [`TargetStep::ReadScale`] has run.
+    /// `state` is out of date until [`TargetStep::ReadScale`] has run.
     pub(crate) scale_outdated: bool,
     pub(crate) watch_fault: Option<Fault>,
     pub(crate) object: Option<Rc<Workload>>,
@@ -87,4 +90,10 @@ pub(crate) enum TargetChange {
 pub(crate) struct Scale {
     pub(crate) version: u64,
     pub(crate) replicas: i32,
+}
+
+impl Versioned for Scale {
+    fn version(&self) -> u64 {
+        self.version
+    }
 }

@@ -3,9 +3,12 @@
 use super::interface::{Target, TargetCall, TargetChange, TargetClients, TargetState};
 use crate::{
     cluster::{ApiClient, patch_params},
-    kubeelasti::InheritedPause,
+    last_write::LastWrite,
 };
-use elasti_core::{TargetStep, snapshot::Keda};
+use elasti_core::{
+    TargetStep,
+    keda::{InheritedPause, Keda},
+};
 use elasti_watch::{
     Fault, Key, KindWatch, Listener, ScaledObject, Subscription, read::request_for,
 };
@@ -17,8 +20,7 @@ use std::rc::Rc;
 pub(super) struct WithKeda {
     workload: Box<dyn Target>,
     scaled_object: Subscription<ScaledObject>,
-    /// What our last write returned.
-    last_written: Option<Rc<ScaledObject>>,
+    last_write: LastWrite<Rc<ScaledObject>>,
     inherited_pause: InheritedPause,
     _watch: Rc<KindWatch<ScaledObject>>,
 }
@@ -45,19 +47,14 @@ impl WithKeda {
         Self {
             workload,
             scaled_object: watch.feed().subscribe(key, listener.clone()),
-            last_written: None,
+            last_write: LastWrite::default(),
             inherited_pause,
             _watch: watch,
         }
     }
 
     fn latest(&self) -> Option<Rc<ScaledObject>> {
-        let watched = self.scaled_object.get()?;
-        let newer = self
-            .last_written
-            .clone()
-            .filter(|written| written.version > watched.version);
-        Some(newer.unwrap_or(watched))
+        Some(self.last_write.or_watched(self.scaled_object.get()?))
     }
 
     fn annotate(&self, pause: Pause, client: &ApiClient) -> Option<TargetCall> {
@@ -103,19 +100,9 @@ impl Target for WithKeda {
             };
         };
 
-        state.keda_pause_inherited = self.inherited_pause.covers(&object);
-        let ours = object.paused_by_us || state.keda_pause_inherited;
-        state.keda = if ours && object.is_pinned_at_zero() {
-            Keda::Pinned
-        } else if object.paused_replicas.is_some() {
-            Keda::PinnedByUser
-        } else if ours {
-            Keda::Paused
-        } else if object.paused {
-            Keda::Inactive
-        } else {
-            Keda::Running
-        };
+        self.inherited_pause.follow(object.pause);
+        state.keda_pause_inherited = self.inherited_pause.is_possible();
+        state.keda = Keda::of(object.pause, self.inherited_pause);
         state.scaled_object = Some(object);
         state
     }
@@ -134,11 +121,7 @@ impl Target for WithKeda {
 
     fn remember(&mut self, change: &TargetChange) {
         match change {
-            // A wake may overtake another call.
-            TargetChange::Annotated(object) => {
-                let both = self.last_written.take().into_iter().chain([object.clone()]);
-                self.last_written = both.max_by_key(|written| written.version);
-            }
+            TargetChange::Annotated(object) => self.last_write.remember(object.clone()),
             other => self.workload.remember(other),
         }
     }

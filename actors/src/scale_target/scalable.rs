@@ -4,10 +4,13 @@ use super::{
     interface::{Scale, Target, TargetCall, TargetChange, TargetClients, TargetState},
     watches::WorkloadKind,
 };
-use crate::cluster::{ApiClient, Error, patch_params};
+use crate::{
+    cluster::{ApiClient, Error, patch_params},
+    last_write::LastWrite,
+};
 use elasti_core::{
     TargetStep,
-    snapshot::{Replicas, Rollout},
+    snapshot::{Rollout, RunState},
 };
 use elasti_watch::{
     Fault, Key, Listener, PartialObject, Subscription, Workload,
@@ -31,7 +34,7 @@ pub(super) struct Scalable {
     kind: Rc<WorkloadKind>,
     workload: Subscription<Workload>,
     /// What the scale subresource last returned.
-    last_scale: Option<Scale>,
+    last_scale: LastWrite<Scale>,
 }
 
 impl Scalable {
@@ -39,20 +42,20 @@ impl Scalable {
         Self {
             workload: kind.watch.feed().subscribe(key, listener.clone()),
             kind,
-            last_scale: None,
+            last_scale: LastWrite::default(),
         }
     }
 
     /// A custom kind may keep its count anywhere, so only its scale subresource is believed.
     fn scale(&self) -> Option<Scale> {
         let workload = self.workload.get()?;
-        match self.last_scale {
-            Some(last) if last.version > workload.version => Some(last),
-            _ if self.kind.is_builtin => Some(Scale {
-                version: workload.version,
-                replicas: workload.replicas,
-            }),
-            last => last,
+        let watched = Scale {
+            version: workload.version,
+            replicas: workload.replicas,
+        };
+        match self.kind.is_builtin {
+            true => Some(self.last_scale.or_watched(watched)),
+            false => self.last_scale.get().copied(),
         }
     }
 
@@ -71,15 +74,15 @@ impl Target for Scalable {
         let health = self.workload.health();
         let object = self.workload.get();
         let scale = self.scale();
-        let replicas = match scale {
-            _ if health.fault == Some(Fault::UnknownKind) => Replicas::Missing,
-            Some(scale) => Replicas::Count(scale.replicas),
-            None if health.synced && object.is_none() => Replicas::Missing,
-            None => Replicas::Unknown,
+        let state = match scale {
+            _ if health.fault == Some(Fault::UnknownKind) => RunState::Missing,
+            Some(scale) => RunState::of_replicas(scale.replicas),
+            None if health.synced && object.is_none() => RunState::Missing,
+            None => RunState::Unknown,
         };
         TargetState {
             synced: health.has_been_tried(),
-            replicas,
+            state,
             scale_outdated: object
                 .as_ref()
                 .is_some_and(|object| scale.is_none_or(|scale| scale.version < object.version)),
@@ -129,13 +132,8 @@ impl Target for Scalable {
     }
 
     fn remember(&mut self, change: &TargetChange) {
-        // A wake may overtake another call.
-        if let TargetChange::ScaleRead(scale) | TargetChange::Scaled { to: scale, .. } = change
-            && self
-                .last_scale
-                .is_none_or(|last| last.version <= scale.version)
-        {
-            self.last_scale = Some(*scale);
+        if let TargetChange::ScaleRead(scale) | TargetChange::Scaled { to: scale, .. } = change {
+            self.last_scale.remember(*scale);
         }
     }
 }

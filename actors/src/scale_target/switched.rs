@@ -6,10 +6,13 @@ use super::{
     interface::{PodSource, Scale, Target, TargetCall, TargetChange, TargetClients, TargetState},
     watches::{WatchedRecipe, WorkloadKind},
 };
-use crate::cluster::{ApiClient, Error, patch_params};
+use crate::{
+    cluster::{ApiClient, Error, patch_params},
+    last_write::{LastWrite, Versioned},
+};
 use elasti_core::{
     TargetStep,
-    snapshot::{Replicas, Suspension},
+    snapshot::{RunState, Suspension},
 };
 use elasti_crds::SUSPENDED_BY_US;
 use elasti_watch::{Fault, Key, Listener, Subscription, Workload, read::request_for};
@@ -22,8 +25,7 @@ pub(super) struct Switched {
     kind: Rc<WorkloadKind>,
     recipe: Rc<WatchedRecipe>,
     workload: Subscription<Workload>,
-    /// What our last write left. It is marked if, and only if, it is suspended.
-    last_written: Option<Scale>,
+    last_write: LastWrite<Position>,
 }
 
 /// The state of one version of the workload.
@@ -31,6 +33,12 @@ pub(super) struct Switched {
 struct Position {
     scale: Scale,
     is_marked: bool,
+}
+
+impl Versioned for Position {
+    fn version(&self) -> u64 {
+        self.scale.version
+    }
 }
 
 impl Position {
@@ -57,19 +65,13 @@ impl Switched {
             workload: kind.watch.feed().subscribe(key, listener.clone()),
             kind,
             recipe,
-            last_written: None,
+            last_write: LastWrite::default(),
         }
     }
 
     fn position(&self) -> Option<Position> {
-        let watched = self.workload.get()?;
-        match self.last_written {
-            Some(scale) if scale.version > watched.version => Some(Position {
-                scale,
-                is_marked: scale.replicas == 0,
-            }),
-            _ => Position::of(&watched, &self.recipe),
-        }
+        let watched = Position::of(&*self.workload.get()?, &self.recipe)?;
+        Some(self.last_write.or_watched(watched))
     }
 
     fn pods(&self) -> PodSource {
@@ -124,11 +126,11 @@ impl Target for Switched {
         let position = self.position();
         TargetState {
             synced: health.has_been_tried(),
-            replicas: match position {
-                _ if health.fault == Some(Fault::UnknownKind) => Replicas::Missing,
-                Some(position) => Replicas::Count(position.scale.replicas),
-                None if health.synced => Replicas::Missing,
-                None => Replicas::Unknown,
+            state: match position {
+                _ if health.fault == Some(Fault::UnknownKind) => RunState::Missing,
+                Some(position) => RunState::of_replicas(position.scale.replicas),
+                None if health.synced => RunState::Missing,
+                None => RunState::Unknown,
             },
             suspension: match position.map(|own| (own.scale.replicas, own.is_marked)) {
                 Some((0, false)) => Suspension::ByOwner,
@@ -158,10 +160,12 @@ impl Target for Switched {
     }
 
     fn remember(&mut self, change: &TargetChange) {
-        // A wake may overtake another call.
         if let TargetChange::ScaleRead(scale) | TargetChange::Scaled { to: scale, .. } = change {
-            let both = self.last_written.into_iter().chain([*scale]);
-            self.last_written = both.max_by_key(|written| written.version);
+            // A patch of ours leaves the marker if, and only if, it suspends the workload.
+            self.last_write.remember(Position {
+                scale: *scale,
+                is_marked: scale.replicas == 0,
+            });
         }
     }
 }

@@ -2,38 +2,52 @@
 
 use super::{
     calls::{Calls, Effect},
-    dependencies::Dependencies,
     executor::{Completion, Executor},
     managed::{ManagedObjects, Surroundings},
     observation::Observation,
-    pollers::{PollClients, Pollers},
+    pollers::Pollers,
     recorder::{Recorder, Subject},
     settings::Settings,
     snapshot,
     status::{StatusBuilder, StatusUpdate},
     subscriptions::{Assigned, Subscriptions},
-    template_tracker::TemplateTracker,
     usage_reporter::UsageReporter,
     wake_log::{Decided, WakeLog},
     warnings,
 };
 use crate::{
-    cluster::Identity,
-    kubeelasti::{self, InheritedPause},
-    mailbox::{Changed, MessageTimer, notifier},
-    metrics::ServiceMetrics,
-    scale_target,
+    clock::{self, Clock},
+    cluster::{Api, Identity},
+    config::Config,
+    kubeelasti,
+    mailbox::Changed,
+    recovery, scale_target,
+    template::Admission,
 };
-use actix::{Actor, ActorContext, Addr, AsyncContext, Context, Handler, Message, SpawnHandle};
-use elasti_core::{Decision, Plan, State, Step, decide};
+use actix::{Actor, AsyncContext, Context, Handler, SpawnHandle};
+use elasti_core::{
+    Decision, Plan, State, Step, decide, keda::InheritedPause, snapshot::Snapshot, template,
+};
 use elasti_crds::Managed;
 use elasti_watch::Listener;
 use std::rc::Rc;
 use tokio::time::Instant;
 
-pub(crate) struct ServiceActor {
-    dependencies: Rc<Dependencies>,
+/// The parts of an actor that are connected to something outside it.
+pub(super) struct Parts {
+    pub(super) subscriptions: Subscriptions,
+    pub(super) pollers: Pollers,
+    pub(super) recorder: Recorder,
+    pub(super) reporter: UsageReporter,
+    pub(super) admission: Option<Rc<Admission>>,
+}
+
+pub(super) struct ServiceActor {
     identity: Identity,
+    config: Rc<Config>,
+    clock: Clock,
+    api: Rc<Api>,
+    admission: Option<Rc<Admission>>,
     /// Puts a message in this actor's own mailbox.
     listener: Rc<dyn Listener>,
     subscriptions: Subscriptions,
@@ -45,7 +59,7 @@ pub(crate) struct ServiceActor {
     recorder: Recorder,
     reporter: UsageReporter,
     wake_log: WakeLog,
-    template: TemplateTracker,
+    template: template::History,
     alarm: Option<Alarm>,
 }
 
@@ -56,29 +70,33 @@ struct Alarm {
 }
 
 impl ServiceActor {
-    pub(crate) fn new(
-        dependencies: Rc<Dependencies>,
+    pub(super) fn new(
         identity: Identity,
-        metrics: Rc<ServiceMetrics>,
-        address: Addr<Self>,
+        config: Rc<Config>,
+        clock: Clock,
+        api: Rc<Api>,
+        parts: Parts,
+        listener: Rc<dyn Listener>,
     ) -> Self {
         #[cfg(test)]
         crate::test_hooks::started(identity.key.name());
-        let listener = notifier(address, "look");
         listener.changed();
         Self {
-            subscriptions: Subscriptions::new(&identity, &dependencies.feeds, &listener),
-            dependencies,
             identity,
+            config,
+            clock,
+            api,
+            admission: parts.admission,
             listener,
+            subscriptions: parts.subscriptions,
             settings: None,
             state: State::default(),
-            pollers: Pollers::default(),
+            pollers: parts.pollers,
             executor: Executor::default(),
-            recorder: Recorder::new(metrics),
-            reporter: UsageReporter::default(),
+            recorder: parts.recorder,
+            reporter: parts.reporter,
             wake_log: WakeLog::default(),
-            template: TemplateTracker::default(),
+            template: template::History::default(),
             alarm: None,
         }
     }
@@ -86,19 +104,19 @@ impl ServiceActor {
     /// Observes, decides and acts. Returns when to look again, if nothing changes before then.
     fn look(&mut self) -> Option<Instant> {
         while let Some(call) = self.executor.collect() {
-            self.take_in(*call);
+            self.finish_call(*call);
         }
         self.pollers.collect(&mut self.state);
         let assigned = self.subscriptions.assigned(&self.identity.uid)?;
         let settings = self.settings(&assigned)?;
-        let dependencies = self.dependencies.clone();
+        let config = self.config.clone();
 
         // It goes round at most three times: to release objects, to take others, and to plan.
         loop {
             let seen = self.observe(&assigned, &settings);
-            let snapshot = snapshot::build(&seen, &dependencies.config, &dependencies.clock);
+            let snapshot = snapshot::build(&seen, &config, &self.clock);
             match decide(&snapshot, &mut self.state) {
-                Decision::Run(plan) => return self.run(*plan, &seen),
+                Decision::Run(plan) => return self.run(*plan, &snapshot, &seen),
                 Decision::AwaitWatches => return seen.managed.as_ref()?.look_again,
                 Decision::ReleaseCustody => self.set_managed(None),
                 Decision::TakeCustody => self.manage(
@@ -117,30 +135,30 @@ impl ServiceActor {
                 return Some(settings.clone());
             }
             // What the former triggers said no longer counts.
-            Some(_) => self.pollers.triggers = Default::default(),
+            Some(_) => self.pollers.forget_triggers(),
             None => self.resume(assigned)?,
         }
-        let now = crate::clock::for_core(self.dependencies.clock.wall_clock());
-        let Dependencies {
-            triggers, config, ..
-        } = &*self.dependencies;
-        let settings = Settings::parse(&assigned.object, triggers, &config.recipes, now);
+        let now = clock::for_core(self.clock.wall_clock());
+        let settings = Settings::parse(
+            &assigned.object,
+            self.pollers.trigger_clients(),
+            &self.config.recipes,
+            now,
+        );
         Some(self.settings.insert(Rc::new(settings)).clone())
     }
 
     fn resume(&mut self, assigned: &Assigned) -> Option<()> {
         let object = &assigned.object;
-        match kubeelasti::managed_before(object) {
-            Some(names) => self.manage(names, assigned, InheritedPause::of(object))?,
+        match recovery::managed_before(object) {
+            Some(names) => self.manage(names, assigned, kubeelasti::inherited_pause(object))?,
             None => self.set_managed(None),
         }
-        let now = self.dependencies.clock.time(Instant::now());
-        self.state = State::new(kubeelasti::state_before(object), now);
+        let now = self.clock.now();
+        self.state = State::new(recovery::state_before(object), now);
         self.wake_log = WakeLog::resuming(self.state.phase());
         if object.status.observed_generation == Some(object.generation) {
-            self.pollers
-                .triggers
-                .stagger(self.dependencies.config.polling_interval);
+            self.pollers.stagger_triggers();
         }
         Some(())
     }
@@ -161,13 +179,8 @@ impl ServiceActor {
             inherited_pause,
             listener,
         )?;
-        let managed = ManagedObjects::new(
-            key,
-            names,
-            target,
-            &self.dependencies.feeds.watches,
-            listener,
-        );
+        let managed =
+            ManagedObjects::new(key, names, target, &self.subscriptions.watches, listener);
         self.set_managed(Some(managed));
         Some(())
     }
@@ -184,8 +197,8 @@ impl ServiceActor {
             object: &assigned.object,
             settings,
             wake_replicas: self.state.wake_replicas(settings.min_replicas),
-            watches: &self.dependencies.feeds.watches,
-            api: &self.dependencies.api,
+            watches: &self.subscriptions.watches,
+            api: &self.api,
             listener: &self.listener,
         };
         let managed = self.subscriptions.managed.as_mut().map(|managed| {
@@ -194,18 +207,18 @@ impl ServiceActor {
             managed.observe(&around)
         });
         self.pollers.follow_autoscaler(settings, managed.as_ref());
-        let now = self.dependencies.clock.status_time();
-        let (object, phase) = (&assigned.object, self.state.phase());
+        let now = self.clock.status_time();
+        let object = &assigned.object;
+        self.template
+            .follow(object.has_template(), object.status.has_template);
         Observation {
-            template: self
-                .template
-                .observe(object, settings, managed.as_ref(), phase),
+            template: self.template.clone(),
             object: assigned.object.clone(),
             settings: settings.clone(),
             warnings: warnings::collect(&assigned.object, settings, managed.as_ref()),
             assignment: assigned.assignment.clone(),
             membership: assigned.membership.clone(),
-            roster: self.dependencies.feeds.resolvers.roster(),
+            roster: self.subscriptions.roster(),
             reports: self.subscriptions.reports(),
             mirror: self.subscriptions.mirror(),
             is_namespace_partial: self.subscriptions.is_namespace_partial(),
@@ -219,27 +232,22 @@ impl ServiceActor {
     }
 
     /// Starts the plan's polls and its first call, and returns when to look again.
-    fn run(&mut self, mut plan: Plan, seen: &Observation) -> Option<Instant> {
-        let dependencies = &*self.dependencies;
+    fn run(&mut self, mut plan: Plan, snapshot: &Snapshot, seen: &Observation) -> Option<Instant> {
         let (member, membership) = (&self.identity.key, seen.membership.as_deref());
-        self.reporter.report(
-            member,
-            membership,
-            plan.usage.take(),
-            &dependencies.registry,
-        );
+        self.reporter.report(member, membership, plan.usage.take());
 
         let decided = Decided {
             seen,
             phase: self.state.phase(),
             reason: plan.reason,
-            now: dependencies.clock.status_time(),
+            now: self.clock.status_time(),
         };
         self.wake_log
-            .follow(decided, &dependencies.api, &self.identity, &self.listener);
+            .follow(decided, &self.api, &self.identity, &self.listener);
 
         let builder = StatusBuilder {
             seen,
+            snapshot,
             plan: &plan,
             state: &self.state,
             starting_pods: if plan.polling.starting_pods {
@@ -250,7 +258,7 @@ impl ServiceActor {
             last_scaled_up: self.recorder.last_scaled_up.clone(),
             last_wake: self.wake_log.latest(),
             last_written: self.recorder.last_written,
-            now: dependencies.clock.status_time(),
+            now: self.clock.status_time(),
         };
         let (status, status_due) = match plan
             .steps
@@ -266,7 +274,7 @@ impl ServiceActor {
         }
 
         let calls = Calls {
-            api: &dependencies.api,
+            api: &self.api,
             identity: &self.identity,
             seen,
             target: self
@@ -274,65 +282,54 @@ impl ServiceActor {
                 .managed
                 .as_ref()
                 .map(|managed| &*managed.target),
-            slice_write: plan.slice_write.as_ref(),
-            dns_write: plan.dns_write.as_ref(),
+            plan: &plan,
             status,
-            resolver_namespace: dependencies.config.resolver_service.namespace(),
-            admission: dependencies.admission.as_ref(),
+            resolver_namespace: self.config.resolver_service.namespace(),
+            admission: self.admission.as_ref(),
         };
         let retry_due = self.executor.advance(
             &plan,
             |step| calls.for_step(step),
-            &dependencies.api.lanes,
+            &self.api.lanes,
             &self.identity.key,
             &self.listener,
         );
-        let clients = poll_clients(dependencies, &self.identity, &self.listener);
-        let poll_due = self.pollers.advance(seen, &plan, &clients);
+        let poll_due = self.pollers.advance(seen, &plan);
         self.recorder.decided(seen, &self.state);
 
-        let plan_due = plan.look_again.map(|time| dependencies.clock.instant(time));
+        let plan_due = plan.look_again.map(|time| self.clock.instant(time));
         let watch_due = seen.managed.as_ref().and_then(|managed| managed.look_again);
-        let template_due = seen.template.look_again;
-        [
-            plan_due,
-            watch_due,
-            status_due,
-            retry_due,
-            poll_due,
-            template_due,
-        ]
-        .into_iter()
-        .flatten()
-        .min()
+
+        [plan_due, watch_due, status_due, retry_due, poll_due]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Takes in a call that has ended.
-    fn take_in(&mut self, call: Completion) {
+    fn finish_call(&mut self, call: Completion) {
         let subject = Subject {
-            events: &self.dependencies.api.events,
+            events: &self.api.events,
             identity: &self.identity,
             managed: self
                 .subscriptions
                 .managed
                 .as_ref()
                 .map(|managed| &*managed.names),
-            now: self.dependencies.clock.status_time(),
+            now: self.clock.status_time(),
         };
         self.recorder.call_ended(&call, subject);
 
         match (call.outcome, &mut self.subscriptions.managed) {
             (Ok(Effect::ElastiService { after, .. }), _) => {
-                self.subscriptions.remember_object(after)
+                self.subscriptions.last_write.remember(after)
             }
             (Ok(Effect::Slice { service, change }), Some(managed)) => {
                 managed.remember_slice(&service, change)
             }
             (Ok(Effect::Target(change)), Some(managed)) => managed.target.remember(&change),
-            (Ok(Effect::Template(written, names)), _) => {
-                self.template.applied(*written, names.map(|names| *names))
-            }
-            (Ok(Effect::Disowned), _) => self.template.disowned(),
+            (Ok(Effect::Template(ended)), _) => self.template.record(ended, self.clock.now()),
+            (Ok(Effect::Disowned), _) => self.template.record_disowning(),
             _ => {}
         }
     }
@@ -352,22 +349,6 @@ impl ServiceActor {
     }
 }
 
-fn poll_clients<'a>(
-    dependencies: &'a Dependencies,
-    identity: &'a Identity,
-    listener: &'a Rc<dyn Listener>,
-) -> PollClients<'a> {
-    PollClients {
-        namespace: identity.key.namespace(),
-        config: &dependencies.config,
-        clock: &dependencies.clock,
-        api: &dependencies.api,
-        triggers: &dependencies.triggers,
-        latency: &dependencies.latency_client,
-        listener,
-    }
-}
-
 impl Actor for ServiceActor {
     type Context = Context<Self>;
 }
@@ -383,30 +364,5 @@ impl Handler<Changed> for ServiceActor {
             self.set_alarm(at, context);
         }
         self.executor.release_permit();
-    }
-}
-
-/// Tells an actor to end, because its ElastiService is gone.
-pub(crate) struct Stop {
-    _timer: MessageTimer,
-}
-
-impl Stop {
-    pub(crate) fn new() -> Self {
-        Self {
-            _timer: MessageTimer::start("retire"),
-        }
-    }
-}
-
-impl Message for Stop {
-    type Result = ();
-}
-
-impl Handler<Stop> for ServiceActor {
-    type Result = ();
-
-    fn handle(&mut self, _: Stop, context: &mut Context<Self>) {
-        context.stop();
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{managed::ManagedState, observation::Observation, service_state::ServiceState};
 use crate::trigger::{CalledPod, CalledPods, Insiders};
-use elasti_core::{Time, connections::ServicePort, snapshot::Replicas};
+use elasti_core::{Time, connections::ServicePort};
 use elasti_crds::protocol::is_plain_http;
 use elasti_watch::{PodRef, Slice};
 use std::{
@@ -13,7 +13,7 @@ use std::{
 /// The pods to ask about, if there is such a trigger and there are meant to be pods.
 pub(super) fn of(seen: &Observation, own_addresses: &[IpAddr], now: Time) -> Option<CalledPods> {
     let managed = with_trigger(seen)?;
-    if managed.target.replicas == Replicas::Count(0) {
+    if managed.target.state.is_off() {
         return None;
     }
 

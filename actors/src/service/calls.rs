@@ -3,12 +3,15 @@
 use super::{observation::Observation, service_state::ServiceState, written_slices::SliceChange};
 use crate::{
     cluster::{Api, Error, Identity, elasti_service, own_service, private_service, slices},
-    kubeelasti,
+    kubeelasti, names,
     scale_target::{Target, TargetChange, TargetClients},
     template::{Admission, Writer, Written},
 };
-use elasti_core::{SliceWrite, Step, WantedSlice};
-use elasti_crds::{ElastiServiceStatus, Managed};
+use elasti_core::{
+    Plan, SliceWrite, Step, WantedSlice,
+    template::{ObjectNames, Try},
+};
+use elasti_crds::ElastiServiceStatus;
 use elasti_watch::{ElastiService, Key, Slice};
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use std::rc::Rc;
@@ -26,8 +29,8 @@ pub(super) enum Effect {
         change: SliceChange,
     },
     Target(TargetChange),
-    /// A try to apply the template to these objects has ended.
-    Template(Box<Written>, Option<Box<Managed>>),
+    /// A try to apply the template has ended.
+    Template(Try),
     /// The template's objects have been let go.
     Disowned,
     /// Something that only the watch will show.
@@ -40,8 +43,7 @@ pub(super) struct Calls<'a> {
     pub(super) identity: &'a Identity,
     pub(super) seen: &'a Observation,
     pub(super) target: Option<&'a dyn Target>,
-    pub(super) slice_write: Option<&'a SliceWrite<'a>>,
-    pub(super) dns_write: Option<&'a SliceWrite<'a>>,
+    pub(super) plan: &'a Plan<'a>,
     pub(super) status: Option<ElastiServiceStatus>,
     pub(super) resolver_namespace: &'a str,
     pub(super) admission: Option<&'a Rc<Admission>>,
@@ -66,10 +68,16 @@ impl Calls<'_> {
                         .boxed_local()
                 })
             }
-            Step::Publish | Step::Withdraw => {
-                self.slice_write.and_then(|write| self.write_slice(write))
-            }
-            Step::WriteDnsSlice => self.dns_write.and_then(|write| self.write_slice(write)),
+            Step::Publish | Step::Withdraw => self
+                .plan
+                .slice_write
+                .as_ref()
+                .and_then(|write| self.write_slice(write)),
+            Step::WriteDnsSlice => self
+                .plan
+                .dns_write
+                .as_ref()
+                .and_then(|write| self.write_slice(write)),
             Step::PutStandIn { service, index } => self.put_stand_in(service, index),
             Step::DeleteStandIn { service } => self
                 .services()
@@ -124,14 +132,19 @@ impl Calls<'_> {
 
     fn apply_template(&self) -> Option<Call> {
         let (writer, generation) = (self.template_writer()?, self.seen.object.generation);
-        let (replicas, former_objects) = (
-            self.seen.template.replicas,
-            self.seen.template.former_objects,
-        );
-        let names = self.seen.settings.named.clone().map(Box::new);
+        let write = self.plan.template_write;
+        let named = self.seen.settings.named.as_ref();
+        let objects = named.map(|named| ObjectNames::of(&names::for_core(named)));
         Some(Box::pin(async move {
-            let written = writer.apply(generation, replicas, former_objects).await?;
-            Ok(Effect::Template(Box::new(written), names))
+            let Written {
+                outcome,
+                fingerprint,
+            } = writer.apply(generation, write).await?;
+            Ok(Effect::Template(Try {
+                objects,
+                outcome,
+                fingerprint,
+            }))
         }))
     }
 

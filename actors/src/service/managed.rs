@@ -9,10 +9,10 @@ use super::{
 };
 use crate::{
     cluster::Api,
-    scale_target::{Target, TargetState},
+    scale_target::{PodSource, Target, TargetState},
 };
-use elasti_core::{data::DataRisk, headless::named_pods, snapshot::Replicas};
-use elasti_crds::{MAX_STAND_INS, Managed, protocol::is_metrics_port};
+use elasti_core::{data::DataRisk, headless::StandInPlanner, snapshot::RunState};
+use elasti_crds::{Managed, protocol::is_metrics_port};
 use elasti_watch::{
     ElastiService, Endpoint, Hpa, Key, KindWatch, Listener, Service, ServicePort, Subscription,
     Watches,
@@ -29,8 +29,8 @@ pub(super) struct ManagedObjects {
     services: Box<[ServiceSubscriptions]>,
     stand_ins: StandIns,
     /// It runs only for a workload that has no Service.
-    census: Option<Box<PodCensus>>,
-    hpas: Option<Box<HpaSubscription>>,
+    census: Option<PodCensus>,
+    hpas: Option<HpaSubscription>,
 }
 
 /// The HorizontalPodAutoscalers that scale the workload.
@@ -92,7 +92,7 @@ impl ManagedObjects {
             names: Rc::new(names),
             target,
             stand_ins: StandIns::default(),
-            census: (!has_service).then(|| Box::new(PodCensus::new())),
+            census: (!has_service).then(PodCensus::new),
             hpas: None,
         }
     }
@@ -107,10 +107,10 @@ impl ManagedObjects {
         let target = &self.names.scale_target_ref;
         let subscribe = |watch: &Rc<KindWatch<Hpa>>| {
             let group = Hpa::group_for(namespace, &target.kind, &target.name);
-            Box::new(HpaSubscription {
+            HpaSubscription {
                 subscription: watch.feed().subscribe(group, listener.clone()),
                 _watch: watch.clone(),
-            })
+            }
         };
         self.hpas = watch.map(|watch| self.hpas.take().unwrap_or_else(|| subscribe(watch)));
     }
@@ -141,9 +141,7 @@ impl ManagedObjects {
         });
         // A wake does not wait for the pods to be listed.
         let is_counted = census.as_ref().is_none_or(|census| {
-            census.endpoints.is_some()
-                || census.failure.is_some()
-                || target.replicas == Replicas::Count(0)
+            census.endpoints.is_some() || census.failure.is_some() || target.state.is_off()
         });
 
         let subscriptions = self
@@ -174,6 +172,9 @@ impl ManagedObjects {
                 .map(|hpas| hpas.subscription.members()),
             look_again,
         };
+        if state.target.state.is_off() && state.may_have_pods() {
+            state.target.state = RunState::Stopping;
+        }
         state.unlisted_service = state.find_unlisted_service(around);
         state
     }
@@ -186,29 +187,26 @@ impl ManagedObjects {
         let named = self.services.iter_mut().map(|own| own.observe(Role::Named));
         let (headless, mut services): (Vec<_>, Vec<_>) = named.partition(ServiceState::is_headless);
 
-        let restorable = match target.replicas {
-            Replicas::Count(replicas) if around.settings.restores_replicas => Some(replicas),
-            _ => None,
-        };
+        let restorable = around
+            .settings
+            .restores_replicas
+            .then_some(target.state.replicas());
+        let pod_names = target
+            .object
+            .as_ref()
+            .and_then(|workload| workload.pod_names.as_deref());
+        let mut planner = StandInPlanner::new(pod_names, around.wake_replicas, restorable);
         let given = Circumstances {
-            workload: &self.names.scale_target_ref.name,
-            pod_names: target
-                .object
-                .as_ref()
-                .and_then(|own| own.pod_names.as_deref()),
-            named_pods: named_pods(around.wake_replicas, restorable),
             is_complete: target.object.is_some() && services.iter().all(|own| own.public.is_some()),
             uid: &around.object.uid,
             recorded: &around.object.status.stand_ins,
         };
-        // Only the workload can say whether its pods have names.
-        let mut room = MAX_STAND_INS;
-        let with_stand_ins = |service| {
-            let mut state = HeadlessState::new(service, &given, room, around.watches);
-            state.stand_ins.retain(|_| target.object.is_some());
-            room -= state.stand_ins.len();
-            state
-        };
+        let workload = target
+            .object
+            .as_ref()
+            .map(|_| &*self.names.scale_target_ref.name);
+        let with_stand_ins =
+            |service| HeadlessState::new(service, workload, &mut planner, around.watches);
         let headless: Vec<_> = headless.into_iter().map(with_stand_ins).collect();
         let Surroundings {
             owner,
@@ -251,6 +249,19 @@ impl ManagedState {
         let counted = self.census.iter().flat_map(|census| &census.endpoints);
         let listed = self.named_services().flat_map(ServiceState::pod_endpoints);
         listed.chain(counted.flat_map(|endpoints| endpoints.iter()))
+    }
+
+    /// Whether the workload has any pod, even a terminating one, or a Job that has not ended.
+    fn may_have_pods(&self) -> bool {
+        let is_uncounted = |census: &CensusState| census.endpoints.is_none();
+        self.pod_endpoints().next().is_some()
+            || matches!(self.target.pods, PodSource::Jobs(Some(_)))
+            || self.census.as_ref().is_some_and(is_uncounted)
+    }
+
+    pub(super) fn lacks_first_service(&self) -> bool {
+        self.named_services()
+            .any(|state| state.key.name() == self.names.service && state.public.is_none())
     }
 
     /// What a sleep would lose.

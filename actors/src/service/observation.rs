@@ -3,7 +3,7 @@
 
 use super::{
     latency_prober::LatencyState, managed::ManagedState, retries::FailedStep, service_state::Role,
-    settings::Settings, template_tracker::TemplateState,
+    settings::Settings,
 };
 use crate::{
     application::Membership,
@@ -11,11 +11,14 @@ use crate::{
     mirror::MirrorState,
     roster::{Roster, ServiceReport},
 };
-use elasti_core::{Verdict, ports::Grant};
-use elasti_crds::{CallerStatus, MAX_STAND_INS, PortStatus, StandIn, TriggerStatus};
+use elasti_core::{
+    ports::Grant,
+    template,
+    triggers::{Poll, Reading},
+};
+use elasti_crds::{CallerStatus, MAX_STAND_INS, PortStatus, StandIn};
 use elasti_watch::{ElastiService, Key};
 use std::rc::Rc;
-use tokio::time::Instant;
 
 pub(super) struct Observation {
     pub(super) object: Rc<ElastiService>,
@@ -32,33 +35,22 @@ pub(super) struct Observation {
     /// Some of the namespace's ElastiServices were dropped for want of room.
     pub(super) is_namespace_partial: bool,
     pub(super) polled: Polled,
-    pub(super) template: TemplateState,
+    pub(super) template: template::History,
     pub(super) call_in_flight: bool,
     pub(super) failed_steps: Vec<FailedStep>,
 }
 
 /// What the pollers have found.
 pub(super) struct Polled {
-    pub(super) verdict: Option<JointVerdict>,
-    /// Each trigger's entry for the status.
-    pub(super) triggers: Vec<TriggerStatus>,
+    /// The latest poll of the triggers.
+    pub(super) triggers: Option<Poll>,
+    /// What the `dependents` trigger reads.
+    pub(super) dependents: Reading,
     /// The callers for the status, unless there were no pods to ask about.
     pub(super) callers: Option<Vec<CallerStatus>>,
     /// Why no pod becomes ready.
     pub(super) start_failure: Option<Rc<str>>,
     pub(super) latency: Option<LatencyState>,
-}
-
-/// The verdict of all the triggers together.
-pub(super) struct JointVerdict {
-    pub(super) verdict: Verdict,
-    pub(super) poll_began: Instant,
-    /// Up to when it shows that no use was missed, if it shows that at all.
-    pub(super) vouches_until: Option<Instant>,
-    /// When the workload was last used, if a trigger can tell.
-    pub(super) last_use: Option<Instant>,
-    /// Only one trigger is polled.
-    pub(super) has_one_trigger: bool,
 }
 
 impl Observation {

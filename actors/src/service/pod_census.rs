@@ -11,7 +11,7 @@ use crate::{
 use elasti_core::{
     Lane,
     pod_listing::{self, Awaited},
-    snapshot::Replicas,
+    snapshot::RunState,
 };
 use elasti_watch::{Endpoint, Listener, PodRef};
 use k8s_openapi::api::core::v1::Pod;
@@ -150,9 +150,9 @@ impl PodCensus {
         let Some(pods) = self.endpoints.as_ref().filter(|_| self.error.is_none()) else {
             return false;
         };
-        match target.replicas {
+        match target.state {
             _ if matches!(target.pods, PodSource::Jobs(_)) => false,
-            Replicas::Count(1..) => !pods.is_empty() && pods.iter().all(|pod| pod.ready),
+            RunState::Running(_) => !pods.is_empty() && pods.iter().all(|pod| pod.ready),
             _ => pods.is_empty(),
         }
     }

@@ -17,32 +17,56 @@ use crate::{
     config::Config,
     trigger::{MeasuredPods, PolledPods, Trigger, TriggerClients, http_probe},
 };
-use elasti_core::{AutoscalerMode, Plan, State, TriggerPolling, snapshot::Replicas};
+use elasti_core::{AutoscalerMode, Plan, State, TriggerPolling, triggers::Reading};
 use elasti_crds::StartingPod;
-use elasti_watch::Listener;
+use elasti_watch::{Key, Listener};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use std::rc::Rc;
 use tokio::time::Instant;
 
-#[derive(Default)]
 pub(super) struct Pollers {
-    pub(super) triggers: TriggerPoller,
-    pods: Option<Box<PodLister>>,
-    latency: Option<Box<LatencyProber>>,
+    clients: PollClients,
+    triggers: TriggerPoller,
+    pods: Option<PodLister>,
+    latency: Option<LatencyProber>,
 }
 
 /// What the pollers make their calls with.
-pub(super) struct PollClients<'a> {
-    pub(super) namespace: &'a str,
-    pub(super) config: &'a Config,
-    pub(super) clock: &'a Clock,
-    pub(super) api: &'a Api,
-    pub(super) triggers: &'a Rc<TriggerClients>,
-    pub(super) latency: &'a LatencyClient,
-    pub(super) listener: &'a Rc<dyn Listener>,
+pub(super) struct PollClients {
+    /// The ElastiService.
+    pub(super) owner: Key,
+    pub(super) config: Rc<Config>,
+    pub(super) clock: Clock,
+    pub(super) api: Rc<Api>,
+    pub(super) triggers: Rc<TriggerClients>,
+    pub(super) latency: Rc<LatencyClient>,
+    pub(super) listener: Rc<dyn Listener>,
 }
 
 impl Pollers {
+    pub(super) fn new(clients: PollClients) -> Self {
+        Self {
+            clients,
+            triggers: TriggerPoller::default(),
+            pods: None,
+            latency: None,
+        }
+    }
+
+    pub(super) fn trigger_clients(&self) -> &TriggerClients {
+        &self.clients.triggers
+    }
+
+    /// Cancels the running poll of the triggers, and forgets the earlier ones.
+    pub(super) fn forget_triggers(&mut self) {
+        self.triggers = TriggerPoller::default();
+    }
+
+    /// See [`TriggerPoller::stagger`].
+    pub(super) fn stagger_triggers(&mut self) {
+        self.triggers.stagger(self.clients.config.polling_interval);
+    }
+
     /// Takes in the polls that have ended.
     pub(super) fn collect(&mut self, state: &mut State) {
         self.triggers.collect();
@@ -61,8 +85,8 @@ impl Pollers {
         managed: Option<&ManagedState>,
     ) {
         let is_wanted = settings.latency.is_some() && managed.is_some();
-        let new = || Box::new(LatencyProber::new());
-        self.latency = is_wanted.then(|| self.latency.take().unwrap_or_else(new));
+
+        self.latency = is_wanted.then(|| self.latency.take().unwrap_or_else(LatencyProber::new));
     }
 
     pub(super) fn observe(
@@ -72,8 +96,8 @@ impl Pollers {
         managed: Option<&ManagedState>,
         now: &Time,
     ) -> Polled {
-        if managed.is_some_and(|managed| managed.target.replicas == Replicas::Count(0)) {
-            self.triggers.note_zero_replicas(&settings.triggers);
+        if managed.is_some_and(|managed| managed.target.state.is_off()) {
+            self.triggers.note_stopped(&settings.triggers);
         }
         let standing = assigned.membership.as_ref().map(|membership| &membership.0);
         let latency = || {
@@ -84,8 +108,8 @@ impl Pollers {
             )
         };
         Polled {
-            verdict: self.triggers.verdict(),
-            triggers: self.triggers.statuses(&assigned.object, standing, now),
+            triggers: self.triggers.latest(),
+            dependents: Reading::of_dependents(standing),
             callers: self.triggers.callers(&assigned.object.status.callers, now),
             start_failure: self
                 .pods
@@ -101,56 +125,39 @@ impl Pollers {
     }
 
     /// Starts the polls that are due, and returns when the next will be.
-    pub(super) fn advance(
-        &mut self,
-        seen: &Observation,
-        plan: &Plan,
-        clients: &PollClients,
-    ) -> Option<Instant> {
+    pub(super) fn advance(&mut self, seen: &Observation, plan: &Plan) -> Option<Instant> {
         let due = [
-            self.poll_triggers(seen, plan, clients),
-            self.list_pods(seen, plan, clients),
-            self.probe_latency(seen, plan, clients),
+            self.poll_triggers(seen, plan),
+            self.list_pods(seen, plan),
+            self.probe_latency(seen, plan),
         ];
         due.into_iter().flatten().min()
     }
 
-    fn poll_triggers(
-        &mut self,
-        seen: &Observation,
-        plan: &Plan,
-        clients: &PollClients,
-    ) -> Option<Instant> {
+    fn poll_triggers(&mut self, seen: &Observation, plan: &Plan) -> Option<Instant> {
+        let clients = &self.clients;
         match (plan.polling.triggers, self.triggers.pending_until()) {
             (TriggerPolling::Off, _) => self.triggers = TriggerPoller::default(),
             _ if self.triggers.is_running() => {}
             (TriggerPolling::Regular, Some(due)) => return Some(due),
             _ => self.triggers.start(
-                clients.namespace.into(),
                 seen.settings.clone(),
                 PolledPods {
-                    measured: measured_pods(seen, plan, clients.namespace),
+                    measured: measured_pods(seen, plan, clients.owner.namespace()),
                     called: called_pods::of(
                         seen,
                         &clients.config.own_addresses,
-                        clients.clock.time(Instant::now()),
+                        clients.clock.now(),
                     ),
                 },
-                seen.settings
-                    .polling_interval(clients.config.polling_interval),
-                clients.triggers.clone(),
-                clients.listener,
+                clients,
             ),
         }
         None
     }
 
-    fn list_pods(
-        &mut self,
-        seen: &Observation,
-        plan: &Plan,
-        clients: &PollClients,
-    ) -> Option<Instant> {
+    fn list_pods(&mut self, seen: &Observation, plan: &Plan) -> Option<Instant> {
+        let clients = &self.clients;
         let managed = seen.managed.as_ref().filter(|_| plan.polling.starting_pods);
         let (Some(managed), Some(label_selector)) =
             (managed, managed.and_then(ManagedState::pod_selector))
@@ -161,7 +168,7 @@ impl Pollers {
         let listing = Listing {
             managed,
             query: PodQuery {
-                namespace: clients.namespace.into(),
+                namespace: clients.owner.namespace().into(),
                 label_selector,
                 includes_ended: false,
             },
@@ -174,18 +181,11 @@ impl Pollers {
             }),
             lane: plan.pod_listing_lane(),
         };
-        let lister = self
-            .pods
-            .get_or_insert_with(|| Box::new(PodLister::new(managed)));
-        lister.advance(listing, clients.api, clients.listener)
+        let lister = self.pods.get_or_insert_with(|| PodLister::new(managed));
+        lister.advance(listing, &clients.api, &clients.listener)
     }
 
-    fn probe_latency(
-        &mut self,
-        seen: &Observation,
-        plan: &Plan,
-        clients: &PollClients,
-    ) -> Option<Instant> {
+    fn probe_latency(&mut self, seen: &Observation, plan: &Plan) -> Option<Instant> {
         let prober = self.latency.as_mut()?;
         if let AutoscalerMode::Off | AutoscalerMode::Standby = plan.polling.autoscaler {
             prober.pause();
@@ -195,8 +195,8 @@ impl Pollers {
         prober.advance(
             seen.settings.latency.as_ref()?,
             pods,
-            clients.latency,
-            clients.listener,
+            &self.clients.latency,
+            &self.clients.listener,
         )
     }
 }
@@ -215,7 +215,7 @@ fn measured_pods(seen: &Observation, plan: &Plan, namespace: &str) -> Option<Mea
         .triggers
         .iter()
         .any(|trigger| matches!(trigger, Trigger::Traffic { .. }));
-    if !has_trigger || managed.target.replicas == Replicas::Count(0) {
+    if !has_trigger || managed.target.state.is_off() {
         return None;
     }
 

@@ -13,11 +13,12 @@ use elasti_crds::{
 };
 use elasti_watch::ElastiService;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use std::rc::Rc;
+use std::rc::Weak;
 use tokio::time::Instant;
 
 pub(super) struct Recorder {
-    metrics: Rc<ServiceMetrics>,
+    /// The registry owns the series, so that they outlive a restart and end with the ElastiService.
+    metrics: Weak<ServiceMetrics>,
     wake_timing: Option<WakeTiming>,
     /// When this actor last raised the workload from zero.
     pub(super) last_scaled_up: Option<Time>,
@@ -39,7 +40,7 @@ pub(super) struct Subject<'a> {
 }
 
 impl Recorder {
-    pub(super) fn new(metrics: Rc<ServiceMetrics>) -> Self {
+    pub(super) fn new(metrics: Weak<ServiceMetrics>) -> Self {
         Self {
             metrics,
             wake_timing: None,
@@ -49,12 +50,15 @@ impl Recorder {
     }
 
     pub(super) fn custody_changed(&self, managed: Option<&Managed>) {
-        self.metrics.set_managed(managed);
+        if let Some(metrics) = self.metrics.upgrade() {
+            metrics.set_managed(managed);
+        }
     }
 
     pub(super) fn call_ended(&mut self, call: &Completion, subject: Subject) {
-        self.metrics
-            .count_write(call.step, call.took, &call.outcome);
+        if let Some(metrics) = self.metrics.upgrade() {
+            metrics.count_write(call.step, call.took, &call.outcome);
+        }
         match &call.outcome {
             Ok(Effect::ElastiService { before, after }) => {
                 self.last_written = Some(Instant::now());
@@ -119,13 +123,13 @@ impl Recorder {
     /// Brings the metrics up to date with a decision.
     pub(super) fn decided(&mut self, seen: &Observation, state: &State) {
         let phase = state.phase();
-        self.metrics.set_phase(phase);
-
-        let requests = savings::requests(seen, state);
-        self.metrics
-            .set_saving(requests.filter(|_| phase == Some(Phase::Asleep)));
-        let would_sleep = state.recorded().dry_run == Some(DryRun::WouldBeAsleep);
-        self.metrics.set_would_sleep(would_sleep);
+        if let Some(metrics) = self.metrics.upgrade() {
+            metrics.set_phase(phase);
+            metrics.set_saving(
+                savings::requests(seen, state).filter(|_| phase == Some(Phase::Asleep)),
+            );
+            metrics.set_would_sleep(state.recorded().dry_run == Some(DryRun::WouldBeAsleep));
+        }
 
         let Some(timing) = &mut self.wake_timing else {
             return;

@@ -10,14 +10,12 @@ use crate::{
     config::Config,
     names, roster,
     scale_target::PodSource,
-    template::Outcome,
-    trigger::{MEASURING, Trigger},
+    trigger::Trigger,
 };
-use elasti_core::{Verdict, data::Consent, snapshot::*};
-use elasti_crds::{self as crds, TriggerStatus};
+use elasti_core::{Verdict, data::Consent, snapshot::*, template::Fingerprint, triggers::Poll};
+use elasti_crds::TriggerStatus;
 use elasti_watch::{ElastiService, Fault, Key};
 use std::{collections::BTreeSet, time::Duration};
-use tokio::time::Instant;
 
 /// What a poll may take on top of its interval: a query and an uptime check, each after a wait
 /// for its turn.
@@ -32,7 +30,7 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
     let grants_recorded = seen.port_statuses() == object.status.ports
         && seen.stand_in_statuses() == object.status.stand_ins;
     Snapshot {
-        now: clock.time(Instant::now()),
+        now: clock.now(),
         wall_clock: clock::for_core(clock.wall_clock()),
         installation: Installation {
             settle_time: config.settle,
@@ -60,12 +58,7 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
         },
         spec: Spec {
             names: settings.named.as_ref().map(names::for_core),
-            mode: match object.mode() {
-                crds::Mode::Enforce => Mode::Enforce,
-                crds::Mode::DryRun => Mode::DryRun,
-                crds::Mode::Paused => Mode::Paused,
-                crds::Mode::Down => Mode::Down,
-            },
+            mode: object.mode(),
             min_replicas: settings.min_replicas,
             cooldown: settings.cooldown,
             wake_timeout: settings.wake_timeout.unwrap_or(config.wake_timeout),
@@ -80,11 +73,13 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
         },
         template: Template {
             is_enabled: config.template_policy.is_some(),
-            is_set: seen.template.is_set,
-            may_own_objects: seen.template.may_own_objects,
-            owns_workload: seen.template.owns_workload,
-            is_due: seen.template.is_due,
-            result: seen.template.outcome.as_deref().map(Outcome::for_core),
+            is_in_spec: object.has_template(),
+            fingerprint: fingerprint(seen),
+            lacks_service: seen
+                .managed
+                .as_ref()
+                .is_some_and(ManagedState::lacks_first_service),
+            history: Some(&seen.template),
         },
         rival: conflict.map(|conflict| Rival {
             name: conflict.rival.name(),
@@ -128,19 +123,8 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
                 .collect(),
         }),
         standing: seen.membership.as_ref().map(|membership| &membership.0),
-        resolvers: resolvers(seen, clock),
-        triggers: Triggers {
-            reading: seen.polled.verdict.as_ref().map(|joint| Reading {
-                verdict: joint.verdict,
-                at: clock.time(joint.poll_began),
-                vouches_until: joint.vouches_until.map(|until| clock.time(until)),
-                last_use: joint.last_use.map(|at| LastUse {
-                    at: clock.time(at),
-                    is_exact: joint.has_one_trigger,
-                }),
-            }),
-            entries: seen.polled.triggers.iter().map(trigger_entry).collect(),
-        },
+        resolvers: resolvers(seen),
+        triggers: triggers(seen, clock),
         writes: Writes {
             in_flight: seen.call_in_flight,
             retrying: failed_steps
@@ -166,6 +150,26 @@ pub(super) fn consent(object: &ElastiService) -> Consent {
     }
 }
 
+/// The versions of the objects that the template has made.
+fn fingerprint(seen: &Observation) -> Fingerprint {
+    let is_ours = |uid: &Option<Box<str>>| uid.as_deref() == Some(&*seen.object.uid);
+    let deployment = seen
+        .managed
+        .as_ref()
+        .and_then(|managed| managed.target.object.as_ref());
+    let services = seen.managed.iter().flat_map(ManagedState::named_services);
+    let mut services = services.filter_map(|state| state.public.as_ref());
+    Fingerprint {
+        generation: seen.object.generation,
+        deployment_generation: deployment
+            .filter(|deployment| is_ours(&deployment.template_of))
+            .map(|deployment| deployment.generation),
+        service_version: services
+            .find(|service| is_ours(&service.template_of))
+            .map(|service| service.version),
+    }
+}
+
 fn over_limit(seen: &Observation) -> Option<&str> {
     const NAMESPACE: &str = "its namespace has more objects than the operator has memory for, or a Service with over \
         1,000 EndpointSlices or 8 MiB of them; delete some, or raise the memory limits in the Helm values";
@@ -187,11 +191,45 @@ fn over_limit(seen: &Observation) -> Option<&str> {
         .or(rules_skipped.then_some(EXPRESSIONS))
 }
 
-fn trigger_entry(status: &TriggerStatus) -> TriggerEntry<'_> {
+fn triggers<'a>(seen: &'a Observation, clock: &Clock) -> Triggers<'a> {
+    let (status, poll) = (&seen.object.status, seen.polled.triggers.as_ref());
+    let is_same_spec = status.observed_generation == Some(seen.object.generation);
+    let stored = status.triggers.iter().filter(|_| is_same_spec);
+    let stored: Vec<_> = stored.map(stored_entry).collect();
+
+    let (now, wall_clock) = (clock.now(), clock::for_core(clock.status_time().0));
+    let entry = |(index, trigger): (usize, &Trigger)| {
+        let reading = match trigger.is_polled() {
+            true => poll?.readings.get(index)?.as_ref()?,
+            false => &seen.polled.dependents,
+        };
+        Some(TriggerEntry::after(
+            reading,
+            stored.get(index).copied(),
+            now,
+            wall_clock,
+        ))
+    };
+    let entries: Option<_> = seen
+        .settings
+        .triggers
+        .iter()
+        .enumerate()
+        .map(entry)
+        .collect();
+    Triggers {
+        reading: poll.and_then(Poll::joint_reading),
+        // Until this actor's first poll has ended, the status stays as it is.
+        entries: entries.unwrap_or(stored),
+    }
+}
+
+fn stored_entry(status: &TriggerStatus) -> TriggerEntry<'_> {
     TriggerEntry {
         verdict: Verdict::named(&status.verdict).unwrap_or(Verdict::Unknown),
-        measuring: status.reason == MEASURING,
+        reason: &status.reason,
         message: &status.message,
+        since: status.since.as_ref().map(|since| clock::for_core(since.0)),
     }
 }
 
@@ -205,11 +243,11 @@ fn workload<'a>(seen: &'a Observation, managed: &'a ManagedState) -> Workload<'a
     let failed_start = seen.object.status.failed_start.as_ref();
     let census = managed.census.as_ref();
     let runs_jobs = matches!(target.pods, PodSource::Jobs(_));
-    let is_scheduling = runs_jobs && target.replicas != Replicas::Count(0);
+    let is_scheduling = runs_jobs && !target.state.is_off();
     let addresses = managed.pod_endpoints().map(|endpoint| endpoint.address);
     let addresses: BTreeSet<_> = addresses.filter(|_| seen.membership.is_some()).collect();
     Workload {
-        replicas: target.replicas,
+        state: target.state,
         scale_outdated: target.scale_outdated,
         watch_failure: target.watch_fault.as_ref().map(|fault| match fault {
             Fault::UnknownKind => WatchFailure::UnknownKind,
@@ -223,9 +261,7 @@ fn workload<'a>(seen: &'a Observation, managed: &'a ManagedState) -> Workload<'a
             // A CronJob is ready as soon as it is resumed.
             .chain(is_scheduling.then_some(PodId(0)))
             .collect(),
-        has_pods: managed.pod_endpoints().next().is_some()
-            || matches!(target.pods, PodSource::Jobs(Some(_)))
-            || census.is_some_and(|census| census.endpoints.is_none()),
+
         pod_addresses: addresses.into_iter().take(MAX_POD_ADDRESSES).collect(),
         pods_unknown: census.and_then(|census| census.failure.as_deref()),
         stored_former_replicas: seen.object.status.former_replicas,
@@ -281,7 +317,7 @@ fn autoscaler_minimum(managed: &ManagedState) -> Option<AutoscalerMinimum<'_>> {
     })
 }
 
-fn resolvers<'a>(seen: &'a Observation, clock: &Clock) -> Resolvers<'a> {
+fn resolvers<'a>(seen: &'a Observation) -> Resolvers<'a> {
     let reports = &seen.reports;
     let resolver = |resolver: &'a roster::Resolver| {
         let report = reports
@@ -296,53 +332,24 @@ fn resolvers<'a>(seen: &'a Observation, clock: &Clock) -> Resolvers<'a> {
             report: report.map(|report| ResolverReport {
                 ports: &report.ports,
                 reachable: report.reachable,
-                usage: if report.held || report.open > 0 {
-                    ResolverUsage::Callers
-                } else if report.has_connections {
-                    ResolverUsage::IdleConnections
-                } else {
-                    ResolverUsage::Unused
-                },
+                usage: report.usage(),
             }),
         }
     };
-    let last_activity = reports
-        .iter()
-        .filter_map(|report| report.last_activity)
-        .max();
-    let example = reports.iter().find_map(|report| report.example);
+    let callers = || reports.iter().map(|report| report.callers);
+    let sources = reports.iter().flat_map(|report| &report.sources);
     Resolvers {
         known: seen.roster.known,
         pods: seen.roster.resolvers.iter().map(resolver).collect(),
         callers: Callers {
-            held: reports.iter().any(|report| report.held),
-            open: reports.iter().map(|report| report.open).sum(),
-            example: example.map(|caller| Caller {
-                address: caller.address,
-                port: caller.port,
-            }),
-            last_activity: last_activity.map(|at| clock.time(at)),
+            held: callers().any(|callers| callers.held),
+            open: callers().map(|callers| callers.open).sum(),
+            example: callers().find_map(|callers| callers.example),
+            last_activity: callers().filter_map(|callers| callers.last_activity).max(),
         },
-        sources: sources(seen, clock),
+        sources: sources
+            .filter(|_| seen.membership.is_some())
+            .copied()
+            .collect(),
     }
-}
-
-fn sources(seen: &Observation, clock: &Clock) -> Vec<Source> {
-    let mut sources = Vec::new();
-    for report in seen.reports.iter().filter(|_| seen.membership.is_some()) {
-        sources.extend(report.sources.iter().map(|source| Source {
-            address: source.address,
-            held: source.held,
-            open: source.open,
-            last_activity: source.last_activity.map(|at| clock.time(at)),
-        }));
-        // A resolver tells callers apart only once the status has told it of the application.
-        sources.extend(report.sources.is_empty().then(|| Source {
-            address: None,
-            held: report.held,
-            open: report.open,
-            last_activity: report.last_activity.map(|at| clock.time(at)),
-        }));
-    }
-    sources
 }

@@ -10,8 +10,9 @@ use crate::{
     cluster::{private_service, slices::address_type},
     kubeelasti,
 };
+use elasti_core::interception::{NO_PORT_WAKES, ResolverPlacement};
 use elasti_core::snapshot::*;
-use elasti_watch::{self as watch, Origin, ResolverPlacement, SliceAuthor};
+use elasti_watch::{self as watch, Origin, SliceAuthor};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 pub(super) fn pod_id(endpoint: &watch::Endpoint) -> PodId {
@@ -47,13 +48,13 @@ pub(super) fn service<'a>(
         is_stand_in: state.role != Role::Named,
         is_surplus_stand_in: is_surplus,
         spec: state.public.as_deref().map(|public| {
-            let why_unsupported = public.why_unsupported(resolvers);
+            let why_unsupported = public.routing.why_unsupported(resolvers);
             let why_unsupported = why_unsupported.or(why_nothing_wakes(seen, managed));
             let ports = waking_ports(seen, public).filter(|_| !is_surplus);
             ServiceSpec {
                 unsupported: why_unsupported.map(|why| Unsupported {
                     why,
-                    can_hold: public.can_hold,
+                    can_hold: public.routing.can_hold(),
                 }),
                 ports: ports.map(declared).collect(),
                 families: public.addresses.iter().copied().map(Family::of).collect(),
@@ -86,7 +87,7 @@ pub(super) fn service<'a>(
 
 fn local_policy<'a>(state: &'a ServiceState, public: &watch::Service) -> Option<LocalPolicy<'a>> {
     let ready = state.pod_endpoints().filter(|endpoint| endpoint.ready);
-    public.has_local_policy.then(|| LocalPolicy {
+    public.routing.has_local_policy().then(|| LocalPolicy {
         pod_nodes: ready.filter_map(|own| own.node.as_deref()).collect(),
         is_health_checked: public.is_health_checked,
     })
@@ -114,9 +115,10 @@ fn why_nothing_wakes(seen: &Observation, managed: &ManagedState) -> Option<&'sta
         let public = state.public.as_ref();
         public.is_some_and(|public| waking_ports(seen, public).next().is_none())
     };
-    managed.named_services().all(is_ignored).then_some(
-        "spec.wake.ignore.ports names all of its ports, so no caller could wake it; leave one out",
-    )
+    managed
+        .named_services()
+        .all(is_ignored)
+        .then_some(NO_PORT_WAKES)
 }
 
 fn our_slice<'a>(slice: &'a watch::Slice, state: &ServiceState, uid: &str) -> Option<Slice<'a>> {
@@ -179,8 +181,8 @@ pub(super) fn headless<'a>(
 ) -> HeadlessService<'a> {
     let (service, uid) = (&state.service, &*seen.object.uid);
     let public = service.public.as_deref();
-    let facts = public.and_then(|public| public.headless.as_deref());
-    let publishes_unready = facts.is_some_and(|facts| facts.publishes_unready);
+    let facts = public.and_then(|public| public.headless.as_ref());
+    let publishes_unready = public.is_some_and(|public| public.routing.publishes_unready);
 
     let stand_in = |wanted: &'a WantedStandIn| {
         let stored = wanted.stored.as_deref();

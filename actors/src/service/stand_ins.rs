@@ -2,8 +2,9 @@
 
 use super::service_state::{Role, ServiceState, ServiceSubscriptions};
 use crate::cluster::{own_service::OwnService, stand_in::stand_in_for};
+use elasti_core::headless::StandInPlanner;
 use elasti_crds::{MAX_STAND_INS, StandIn, names};
-use elasti_watch::{Key, Listener, PodNames, ResolverPlacement, Service, Watches};
+use elasti_watch::{Key, Listener, Service, Watches};
 use std::rc::Rc;
 
 #[derive(Default)]
@@ -32,12 +33,8 @@ pub(super) struct WantedStandIn {
     pub(super) stored: Option<Rc<Service>>,
 }
 
-/// What it depends on which stand-ins are wanted.
+/// What decides which of the stand-ins that exist are ours, and which can go.
 pub(super) struct Circumstances<'a> {
-    pub(super) workload: &'a str,
-    /// For a StatefulSet: how its pods are named, and how many of them a wake starts.
-    pub(super) pod_names: Option<&'a PodNames>,
-    pub(super) named_pods: u32,
     /// The workload and all its Services exist, so a stand-in that is not wanted now can go.
     pub(super) is_complete: bool,
     /// The ElastiService's UID, and the stand-ins in its status.
@@ -46,31 +43,24 @@ pub(super) struct Circumstances<'a> {
 }
 
 impl HeadlessState {
-    /// Works out the stand-ins of one Service. `room` is how many more there may be.
+    /// Works out the stand-ins of one Service. `workload` is the name of the workload, if it exists:
+    /// only that can say whether its pods have names.
     pub(super) fn new(
         service: ServiceState,
-        given: &Circumstances,
-        room: usize,
+        workload: Option<&str>,
+        planner: &mut StandInPlanner,
         watches: &Watches,
     ) -> Self {
-        const TOO_MANY: &str = "the workload's headless Services would need over 64 stand-ins, one for \
-            each pod that a wake starts; lower spec.minTargetReplicas, or unset spec.wake.restoreReplicas";
-
-        let governed = given
-            .pod_names
-            .filter(|own| *own.service == *service.key.name());
-        let count = governed.map_or(1, |_| given.named_pods);
         let public = service.public.as_deref();
-        // A headless Service has no traffic policy, so where the resolvers run makes no difference.
-        let unsupported = public.and_then(|own| own.why_unsupported(ResolverPlacement::SomeNodes));
-        let unsupported = unsupported.or((count as usize > room).then_some(TOO_MANY));
-
-        let wanted = |index: u32| {
-            let ordinal = governed.map(|own| own.first_ordinal.saturating_add(index));
+        let planned = public.map_or(Ok(Vec::new()), |public| {
+            planner.plan(service.key.name(), &public.routing)
+        });
+        let wanted = |ordinal: &Option<u32>| {
+            let workload = workload?;
             let key = service
                 .key
-                .sibling(&names::stand_in(service.key.name(), ordinal));
-            let pod = ordinal.map(|ordinal| format!("{}-{ordinal}", given.workload));
+                .sibling(&names::stand_in(service.key.name(), *ordinal));
+            let pod = ordinal.map(|ordinal| format!("{workload}-{ordinal}"));
             Some(WantedStandIn {
                 spec: Rc::new(stand_in_for(
                     public?,
@@ -83,12 +73,9 @@ impl HeadlessState {
             })
         };
         Self {
-            stand_ins: match unsupported {
-                Some(_) => Vec::new(),
-                None => (0..count).filter_map(wanted).collect(),
-            },
+            stand_ins: planned.iter().flatten().filter_map(wanted).collect(),
+            unsupported: planned.err(),
             service,
-            unsupported,
         }
     }
 }

@@ -2,11 +2,14 @@
 //! writes nothing.
 
 use super::{called_pods, observation::Observation, savings};
-use crate::{clock::whole_seconds, phase};
-use elasti_core::{AutoscalerMode, Duty, Phase, Plan, State, snapshot::Replicas};
+use crate::clock::{for_status, whole_seconds};
+use elasti_core::{
+    AutoscalerMode, Duty, Phase, Plan, State,
+    snapshot::{Snapshot, TriggerEntry},
+};
 use elasti_crds::{
-    self as crds, CallerKind, CallerStatus, ElastiServiceStatus, FailedStart, LastWake, Managed,
-    Parts, StartingPod, WakeStatus, conditions,
+    CallerKind, CallerStatus, ElastiServiceStatus, FailedStart, LastWake, Managed, Parts,
+    StartingPod, Trigger, TriggerStatus, WakeStatus, conditions,
 };
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use std::{collections::BTreeSet, time::Duration};
@@ -21,6 +24,7 @@ const MAX_PODS: usize = 50;
 /// What the status is made from.
 pub(super) struct StatusBuilder<'a> {
     pub(super) seen: &'a Observation,
+    pub(super) snapshot: &'a Snapshot<'a>,
     pub(super) plan: &'a Plan<'a>,
     pub(super) state: &'a State,
     pub(super) starting_pods: &'a [StartingPod],
@@ -74,12 +78,8 @@ impl StatusBuilder<'_> {
         &self.seen.object.status
     }
 
-    fn phase(&self) -> Option<crds::Phase> {
-        self.state.phase().map(phase::to_stored)
-    }
-
     fn without_new_figures(&self) -> ElastiServiceStatus {
-        let (stored, phase) = (self.stored(), self.phase());
+        let (stored, phase) = (self.stored(), self.state.phase());
         let phase_since = stored.phase_since.clone().filter(|_| phase == stored.phase);
         // KubeElasti stored nanoseconds.
         let stored_scale_up = stored
@@ -96,7 +96,7 @@ impl StatusBuilder<'_> {
             last_scaled_up_time: self.last_scaled_up.clone().or(stored_scale_up),
             conditions: self.conditions(),
             triggers: match self.plan.duty {
-                Duty::Manage | Duty::Observe => self.seen.polled.triggers.clone(),
+                Duty::Manage | Duty::Observe => self.triggers(),
                 Duty::HandBack | Duty::Nothing => Vec::new(),
             },
             callers: stored.callers.clone(),
@@ -112,7 +112,7 @@ impl StatusBuilder<'_> {
             stand_ins: self.seen.stand_in_statuses(),
             former_replicas: self.state.recorded().former_replicas,
             in_application: self.seen.membership.is_some(),
-            has_template: self.seen.template.may_own_objects,
+            has_template: self.seen.template.may_own_objects(),
             ports: self.seen.port_statuses(),
             pods: stored.pods.clone(),
             latency: stored.latency.clone(),
@@ -132,6 +132,21 @@ impl StatusBuilder<'_> {
                 .then(|| self.failed_start()),
             resolver_connections: stored.resolver_connections,
         }
+    }
+
+    fn triggers(&self) -> Vec<TriggerStatus> {
+        let in_spec = self.seen.object.spec.iter().flat_map(|spec| &spec.triggers);
+        let status = |(trigger, entry): (&Trigger, &TriggerEntry)| TriggerStatus {
+            type_: trigger.type_,
+            verdict: entry.verdict.name().into(),
+            reason: entry.reason.into(),
+            message: entry.message.into(),
+            since: entry.since.map(for_status),
+        };
+        in_spec
+            .zip(&self.snapshot.triggers.entries)
+            .map(status)
+            .collect()
     }
 
     /// The last ones stay during a sleep, but their heartbeats and connections have ended.
@@ -180,7 +195,7 @@ impl StatusBuilder<'_> {
     /// A sleep is added to the total when it ends.
     fn asleep_seconds(&self) -> Option<i64> {
         let stored = self.stored();
-        let sleep_ends = stored.phase == Some(crds::Phase::Asleep) && self.phase() != stored.phase;
+        let sleep_ends = stored.phase == Some(Phase::Asleep) && self.state.phase() != stored.phase;
         let Some(since) = stored.phase_since.as_ref().filter(|_| sleep_ends) else {
             return stored.asleep_seconds;
         };
@@ -194,7 +209,7 @@ impl StatusBuilder<'_> {
             .seen
             .managed
             .iter()
-            .filter(|managed| managed.target.replicas != Replicas::Count(0));
+            .filter(|managed| !managed.target.state.is_off());
         let ready = managed
             .flat_map(|managed| managed.pod_endpoints())
             .filter(|endpoint| endpoint.ready);
@@ -302,7 +317,7 @@ impl StatusBuilder<'_> {
     fn prefer_stored(&self, provisional: Condition) -> Condition {
         let stored = self.stored();
         let still_applies = stored.observed_generation == Some(self.seen.object.generation)
-            && stored.phase == self.phase();
+            && stored.phase == self.state.phase();
         let earlier = stored
             .condition(&provisional.type_)
             .filter(|_| still_applies);

@@ -3,20 +3,27 @@
 
 use super::managed::ManagedObjects;
 use crate::{
-    application::Membership, assignment::Assignment, cluster::Identity, feeds::Feeds,
-    mirror::MirrorState, roster::ServiceReport,
+    application::Membership,
+    assignment::Assignment,
+    cluster::Identity,
+    feeds::Feeds,
+    last_write::LastWrite,
+    mirror::MirrorState,
+    roster::{Resolvers, Roster, ServiceReport},
 };
-use elasti_watch::{ElastiService, Listener, Subscription};
+use elasti_watch::{ElastiService, Listener, Subscription, Watches};
 use std::rc::Rc;
 
 pub(super) struct Subscriptions {
+    /// For subscribing to the objects that the spec comes to name.
+    pub(super) watches: Watches,
+    resolvers: Resolvers,
     object: Subscription<ElastiService>,
-    /// The ElastiService as our last write left it, until the watch catches up.
-    written_object: Option<Rc<ElastiService>>,
+    pub(super) last_write: LastWrite<Rc<ElastiService>>,
     assignment: Subscription<Assignment>,
     membership: Subscription<Membership>,
     reports: Subscription<ServiceReport>,
-    mirror: Option<Box<Subscription<MirrorState>>>,
+    mirror: Option<Subscription<MirrorState>>,
     pub(super) managed: Option<ManagedObjects>,
 }
 
@@ -35,11 +42,13 @@ impl Subscriptions {
         listener: &Rc<dyn Listener>,
     ) -> Self {
         Self {
+            watches: feeds.watches.clone(),
+            resolvers: feeds.resolvers.clone(),
             object: feeds
                 .watches
                 .elasti_services
                 .subscribe(key.clone(), listener.clone()),
-            written_object: None,
+            last_write: LastWrite::default(),
             assignment: feeds.assignments.subscribe(key.clone(), listener.clone()),
             membership: feeds.memberships.subscribe(key.clone(), listener.clone()),
             reports: feeds
@@ -49,7 +58,7 @@ impl Subscriptions {
             mirror: feeds
                 .mirror
                 .as_ref()
-                .map(|feed| Box::new(feed.subscribe(key.clone(), listener.clone()))),
+                .map(|feed| feed.subscribe(key.clone(), listener.clone())),
             managed: None,
         }
     }
@@ -58,9 +67,7 @@ impl Subscriptions {
     /// the registry has not answered yet.
     pub(super) fn assigned(&mut self, uid: &str) -> Option<Assigned> {
         let watched = self.object.get().filter(|object| *object.uid == *uid)?;
-        self.written_object
-            .take_if(|written| written.version <= watched.version);
-        let object = self.written_object.clone().unwrap_or(watched);
+        let object = self.last_write.catch_up(watched);
 
         let assignment = self.assignment.get()?;
         let is_answer = *assignment.uid == *uid && assignment.generation >= object.generation;
@@ -69,6 +76,10 @@ impl Subscriptions {
             assignment,
             membership: self.membership.get(),
         })
+    }
+
+    pub(super) fn roster(&self) -> Rc<Roster> {
+        self.resolvers.roster()
     }
 
     pub(super) fn reports(&self) -> Vec<Rc<ServiceReport>> {
@@ -82,9 +93,5 @@ impl Subscriptions {
 
     pub(super) fn is_namespace_partial(&self) -> bool {
         self.object.health().is_partial
-    }
-
-    pub(super) fn remember_object(&mut self, written: Rc<ElastiService>) {
-        self.written_object = Some(written);
     }
 }

@@ -8,9 +8,9 @@ use actix::Recipient;
 use elasti_core::needs::Usage;
 use elasti_watch::Key;
 
-#[derive(Default)]
 pub(super) struct UsageReporter {
-    last_sent: Option<Box<Sent>>,
+    registry: Recipient<UsageReport>,
+    last_sent: Option<Sent>,
 }
 
 #[derive(PartialEq)]
@@ -20,19 +20,25 @@ struct Sent {
 }
 
 impl UsageReporter {
+    pub(super) fn new(registry: Recipient<UsageReport>) -> Self {
+        Self {
+            registry,
+            last_sent: None,
+        }
+    }
+
     pub(super) fn report(
         &mut self,
         member: &Key,
         membership: Option<&Membership>,
         usage: Option<Usage>,
-        registry: &Recipient<UsageReport>,
     ) {
         let now = membership.zip(usage).map(|(membership, usage)| {
             let epoch = membership.0.epoch;
-            Box::new(Sent { epoch, usage })
+            Sent { epoch, usage }
         });
         if let Some(sent) = now.as_ref().filter(|_| now != self.last_sent) {
-            registry.do_send(UsageReport {
+            self.registry.do_send(UsageReport {
                 member: member.clone(),
                 epoch: sent.epoch,
                 usage: sent.usage.clone(),

@@ -10,7 +10,7 @@ use crate::{
     cluster::{ApiClient, Error, Identity},
     names::is_deployment,
 };
-use elasti_core::snapshot::TemplateResult;
+use elasti_core::template::{Fingerprint, FormerObjects, Outcome, TemplateWrite};
 use elasti_crds::names::is_object_name;
 use elasti_watch::resource_version;
 use serde_json::{Value, json};
@@ -18,29 +18,6 @@ use std::rc::Rc;
 
 /// `kubectl rollout restart` sets this in the pod template. To take it out would undo the restart.
 const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
-
-/// The owned form of a [`TemplateResult`].
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Outcome {
-    Applied,
-    Replacing { awaits_pods: bool },
-    Waiting,
-    Foreign { kind: &'static str, name: String },
-    NoPolicy,
-    NotAdmitted,
-    Refused(String),
-}
-
-/// Whatever could make the objects differ from the template changes this.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Fingerprint {
-    /// That of the ElastiService.
-    pub(crate) generation: i64,
-    /// That of the Deployment, if it exists and is ours. A change of its replicas raises it too.
-    pub(crate) deployment_generation: Option<i64>,
-    /// That of the Service, if it exists and is ours.
-    pub(crate) service_version: Option<u64>,
-}
 
 pub(crate) struct Written {
     pub(crate) outcome: Outcome,
@@ -54,18 +31,6 @@ pub(crate) struct Writer {
     pub(crate) owner: Identity,
 }
 
-/// What a try does about the objects of the names that the spec had before.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum FormerObjects {
-    /// There are none.
-    #[default]
-    None,
-    /// There may be some, and callers may still be on their way to them.
-    Keep,
-    /// They are deleted, unless callers depend on their pods.
-    Delete,
-}
-
 /// The two objects that a spec names, as they are stored.
 struct Named<'a> {
     workload: &'a str,
@@ -74,28 +39,15 @@ struct Named<'a> {
     service: Option<Stored>,
 }
 
-impl Outcome {
-    pub(crate) fn for_core(&self) -> TemplateResult<'_> {
-        match self {
-            Self::Applied => TemplateResult::Applied,
-            &Self::Replacing { awaits_pods } => TemplateResult::Replacing { awaits_pods },
-            Self::Waiting => TemplateResult::Waiting,
-            Self::Foreign { kind, name } => TemplateResult::Foreign { kind, name },
-            Self::NoPolicy => TemplateResult::NoPolicy,
-            Self::NotAdmitted => TemplateResult::NotAdmitted,
-            Self::Refused(why) => TemplateResult::Refused { why },
-        }
-    }
-}
-
 impl Writer {
-    /// Applies the template of one generation of the spec. `replicas` is for a Deployment that has to
-    /// be created.
+    /// Applies the template of one generation of the spec.
     pub(crate) async fn apply(
         &self,
         generation: i64,
-        replicas: i32,
-        former_objects: FormerObjects,
+        TemplateWrite {
+            replicas,
+            former_objects,
+        }: TemplateWrite,
     ) -> Result<Written, Error> {
         let source = Source::read(&self.client, &self.owner).await?;
         let metadata = &source.metadata;

@@ -27,6 +27,23 @@ async fn warns(rig: &Rig, namespace: &str, words: &str) {
 }
 
 #[tokio::test(start_paused = true)]
+async fn the_first_label_in_a_cluster_acts_within_a_second() {
+    Rig::run(async |rig| {
+        rig.config.group_defaults = serde_json::from_value(trigger("vector(0)")).unwrap();
+        rig.restart().await;
+        let web = rig
+            .app("web")
+            .service(json!({"type": "LoadBalancer"}))
+            .deployed();
+        sleep(seconds(33)).await;
+        label(rig, "shop", "30m");
+        sleep(seconds(1)).await;
+        assert_eq!(web.stored_spec()["cooldownPeriod"], 1800);
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn the_label_keeps_a_group_until_it_is_removed_or_is_no_time() {
     Rig::run(async |rig| {
         rig.config.group_defaults = serde_json::from_value(trigger("vector(0)")).unwrap();
@@ -86,7 +103,7 @@ async fn the_label_enrols_no_system_namespace_and_touches_no_written_group() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn nothing_more_is_watched_before_the_first_group_or_after_the_last() {
+async fn nothing_is_surveyed_before_the_first_group_or_after_the_last() {
     Rig::run(async |rig| {
         let watched = async || {
             sleep(seconds(130)).await;
@@ -101,9 +118,11 @@ async fn nothing_more_is_watched_before_the_first_group_or_after_the_last() {
         };
         let main = BTreeSet::from(
             [
+                "elastigroups",
                 "elastiservices",
                 "endpointslices",
                 "leases",
+                "namespaces",
                 "networkpolicies",
                 "services",
             ]
@@ -111,7 +130,7 @@ async fn nothing_more_is_watched_before_the_first_group_or_after_the_last() {
         );
         assert_eq!(watched().await, main);
         Group::create(&rig.api, "all", json!({}));
-        assert!(watched().await.contains("elastigroups"));
+        assert!(watched().await.contains("jobs"));
         rig.api.delete("elastigroups", "all");
         assert_eq!(watched().await, main);
     })

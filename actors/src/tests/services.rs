@@ -1,9 +1,9 @@
 //! Services, their resolver ports, and the objects that stand beside them.
 
 use super::rig::{Group, ResolverState, Rig, throughout, until};
+use elasti_core::interception::ResolverPlacement;
 use elasti_crds::names::private_service;
 use elasti_fake_api::{Outcome, Verb, seconds};
-use elasti_watch::ResolverPlacement;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 

@@ -1,11 +1,11 @@
 //! Asks the node agents who has called a pod.
 
-use super::reading::Reading;
 use crate::{
     config::AgentConfig,
     http::{self, Network},
 };
 use elasti_core::connections::Report;
+use elasti_core::triggers::Reading;
 use elasti_watch::{Feed, PodRef, Slice, fair_queue::FairQueue};
 use reqwest::{Client, StatusCode};
 use std::{net::SocketAddr, rc::Rc, time::Duration};

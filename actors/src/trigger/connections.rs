@@ -10,13 +10,14 @@ pub(crate) use findings::SeenCaller;
 pub(crate) use pods::{CalledPod, CalledPods, Insiders};
 pub(super) use settings::parse;
 
-use super::{
-    agents::Agents,
-    reading::{MEASURING, Reading},
+use super::agents::Agents;
+use crate::{
+    clock::Clock,
+    cluster::{ApiClient, Lanes},
 };
-use crate::cluster::{ApiClient, Lanes};
 use caller_names::CallerNames;
 use elasti_core::connections::{Activity, Ports, Rules, Source, Unwatched, judge};
+use elasti_core::triggers::{MEASURING, Reading};
 use findings::Findings;
 use futures_util::{StreamExt, stream};
 use std::{cell::RefCell, collections::HashSet, rc::Rc, time::Duration};
@@ -37,6 +38,7 @@ pub(super) struct Clients {
 
 /// What one poll is about.
 pub(super) struct Question<'a> {
+    pub(super) clock: Clock,
     pub(super) namespace: &'a str,
     pub(super) rules: &'a Rules,
     pub(super) pods: &'a CalledPods,
@@ -110,7 +112,7 @@ impl Memory {
         };
         let source = |address| self.names.describe(address, question.namespace);
         (
-            findings.reading(known_since, question.recent),
+            findings.reading(known_since, question.recent, question.clock),
             findings.callers(source),
         )
     }

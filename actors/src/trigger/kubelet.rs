@@ -3,7 +3,6 @@
 
 use super::{
     kubelet_summary::{self, Counters},
-    reading::Reading,
     shared_calls::{Backend, SharedCalls},
 };
 use crate::{
@@ -12,6 +11,7 @@ use crate::{
     http::{self, Network},
     metrics::METRICS,
 };
+use elasti_core::triggers::Reading;
 use elasti_watch::text::root_cause;
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use reqwest::{Certificate, Client};

@@ -5,13 +5,13 @@ use super::{
     metadata::{DEFAULT_UPTIME_FILTER, PrometheusTrigger},
     prometheus_reply,
     reach::Reach,
-    reading::Reading,
     shared_calls::{Backend, SharedCalls},
 };
 use crate::{
     config::{PrometheusConfig, SetupError},
     http::{self, Network},
 };
+use elasti_core::triggers::Reading;
 use elasti_watch::{
     fair_queue::FairQueue,
     text::{brief, root_cause},

@@ -1,6 +1,6 @@
 //! Reads Prometheus' reply. Anything but one clean number is unknown.
 
-use super::reading::Reading;
+use elasti_core::triggers::Reading;
 use elasti_watch::text::brief;
 use serde_json::Value;
 

@@ -125,8 +125,8 @@ impl Reach {
         let key = Key::new(namespace, name);
         let service = self.watches.services.get(&key)?;
         let is_in_cluster = SERVICE_SUFFIXES.contains(&parts.next().unwrap_or_default());
-        let has_pods =
-            !service.selector.is_empty() && (service.can_hold || service.headless.is_some());
+        let has_pods = !service.selector.is_empty()
+            && (service.routing.can_hold() || service.headless.is_some());
         (is_in_cluster && has_pods).then_some((key, service))
     }
 

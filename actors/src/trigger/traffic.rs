@@ -1,11 +1,8 @@
 //! The `traffic` trigger: what a workload's pods receive, as their kubelets count it.
 
-use super::{
-    kubelet::Kubelets,
-    kubelet_summary::Counters,
-    reading::{MEASURING, Reading},
-};
+use super::{kubelet::Kubelets, kubelet_summary::Counters};
 use crate::cluster::{ApiClient, pods::PodQuery};
+use elasti_core::triggers::{MEASURING, Reading};
 use elasti_core::{
     Verdict,
     traffic::{self, Meter, Probe},

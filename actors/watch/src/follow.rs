@@ -25,7 +25,7 @@ const HEALTHY: Duration = Duration::from_secs(60);
 /// How often a namespace that has lost objects is listed again, to see whether they fit now.
 const REFILL_INTERVAL: Duration = Duration::from_secs(30);
 
-/// How often a rare kind is listed while it has no objects.
+/// How often a kind that most clusters lack, such as HTTPRoute, is listed while it has no objects.
 const RARE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Makes an item of an object, or turns it down.

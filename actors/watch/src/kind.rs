@@ -55,23 +55,19 @@ impl<V: Item> KindWatch<V> {
 }
 
 impl KindWatch<ElastiGroup> {
-    /// Watches ElastiGroups, while there are any.
+    /// Watches ElastiGroups.
     pub fn groups(scope: &Scope) -> Self {
-        let objects = Objects {
-            are_rare: true,
-            ..scope.objects(ElastiGroup::resource(), ElastiGroup::SHAPE)
-        };
+        let objects = scope.objects(ElastiGroup::resource(), ElastiGroup::SHAPE);
         Self::known(scope, objects, |object| Some(ElastiGroup::reduce(object)))
     }
 }
 
 impl KindWatch<LabelledNamespace> {
-    /// Watches the namespaces that have the `sleep-after` label, while there are any. The scope must
-    /// be the whole cluster.
+    /// Watches the namespaces that have the `sleep-after` label. The scope must be the whole cluster.
     pub fn labelled_namespaces(scope: &Scope) -> Self {
         let objects = Objects {
             label_selector: Some(SLEEP_AFTER.into()),
-            are_rare: true,
+
             ..scope.objects(LabelledNamespace::resource(), LabelledNamespace::SHAPE)
         };
         Self::known(scope, objects, LabelledNamespace::reduce)

@@ -48,14 +48,12 @@ pub use objects::{
     node_pod::NodePod,
     pod_template::{PodIdentity, Requests, wake_probe},
     scaled_object::ScaledObject,
-    service::{
-        Headless, ResolverPlacement, Service, ServicePort, has_local_policy, why_unsupported,
-    },
+    service::{Headless, Service, ServicePort, routing_of},
     slice::{Endpoint, Origin, PodRef, Slice, SliceAuthor, SlicePort},
     storage::storage_of,
     switch::Switch,
     watched_pods::WatchedPods,
-    workload::{PodNames, Workload},
+    workload::Workload,
 };
 pub use partial::{PartialObject, resource_version};
 pub use pod_check::{PodCheck, PodLookups};

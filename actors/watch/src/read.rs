@@ -3,6 +3,8 @@
 //! kube would hold a whole page of a list, and decode all of it. Here each object is cut down to
 //! the wanted [`Field`]s while it arrives, and only what is left is decoded.
 
+#[cfg(test)]
+mod against_serde;
 mod calls;
 mod json;
 mod list_watch;

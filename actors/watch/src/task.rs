@@ -8,6 +8,13 @@ use tokio::{
     time::{Instant, sleep},
 };
 
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+/// The usual limit of the pause before a restart. A feed counts as current 15 seconds after a
+/// failure, so its watch must be back sooner.
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(8);
+/// A run of this length shows that a task is healthy, and resets the pause.
+const HEALTHY_RUN: Duration = Duration::from_secs(60);
+
 /// A task that is cancelled when this is dropped.
 pub struct Task(AbortHandle);
 
@@ -20,18 +27,28 @@ impl Task {
     /// Starts a task that is meant to run for ever, and starts another whenever it ends or panics.
     /// `start` is told how the previous one ended.
     pub fn supervised<F: Future<Output = ()> + 'static>(
-        name: &'static str,
+        name: &str,
+        start: impl FnMut(Option<Exit>) -> F + 'static,
+    ) -> Self {
+        Self::restarting(name.into(), LONGEST_PAUSE, start)
+    }
+
+    /// The same, with pauses before the restarts that double up to `longest_pause`.
+    pub fn restarting<F: Future<Output = ()> + 'static>(
+        name: String,
+        longest_pause: Duration,
         mut start: impl FnMut(Option<Exit>) -> F + 'static,
     ) -> Self {
         Self::spawn(async move {
-            // A feed counts as current 15 seconds after a failure, so its watch must be back
-            // sooner.
-            let mut restarts = Restarts::new(Duration::from_secs(8));
+            let mut pauses = Backoff::new(FIRST_PAUSE, longest_pause);
             let mut previous = None;
             loop {
                 let started = Instant::now();
                 let exit = run_isolated(start(previous)).await;
-                let delay = restarts.delay_after(started.elapsed());
+                if started.elapsed() >= HEALTHY_RUN {
+                    pauses.reset();
+                }
+                let delay = pauses.next_delay();
                 tracing::error!(
                     task = name,
                     cause = exit.name(),
@@ -82,26 +99,5 @@ pub fn run_isolated(future: impl Future<Output = ()> + 'static) -> impl Future<O
             Ok(Ok(())) => Exit::Stopped,
             _ => Exit::Panicked,
         }
-    }
-}
-
-/// The pauses between the restarts of one task or actor.
-pub struct Restarts(Backoff);
-
-impl Restarts {
-    /// A run of this length shows that the task is healthy, and resets the pause.
-    const HEALTHY: Duration = Duration::from_secs(60);
-
-    /// Pauses that double from 100 ms up to `limit`.
-    pub fn new(limit: Duration) -> Self {
-        Self(Backoff::new(Duration::from_millis(100), limit))
-    }
-
-    /// The pause after a run that lasted for `ran_for`.
-    pub fn delay_after(&mut self, ran_for: Duration) -> Duration {
-        if ran_for >= Self::HEALTHY {
-            self.0.reset();
-        }
-        self.0.next_delay()
     }
 }

@@ -293,7 +293,7 @@ async fn a_huge_or_odd_object_of_any_kind_costs_little_and_spoils_no_list() {
         let limit = watches.elasti_services.get(&huge).unwrap().over_limit.clone();
         assert!(limit.unwrap().contains("256 KiB, 8192 fields"));
         let service = watches.services.get(&huge).unwrap();
-        let why = service.why_unsupported(crate::ResolverPlacement::SomeNodes);
+        let why = service.routing.why_unsupported(elasti_core::interception::ResolverPlacement::SomeNodes);
         assert!(why.unwrap().contains("128 KiB"));
         assert_eq!(workloads.feed().get(&huge).unwrap().replicas, 3);
     })

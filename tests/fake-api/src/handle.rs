@@ -5,12 +5,16 @@ use crate::{
     server::{self, Outcome, Rule, ScalableKind, Server},
     store::ObjectId,
 };
+use http_body_util::BodyExt;
+use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use std::{
     convert::Infallible,
+    net::SocketAddr,
     sync::{Arc, Mutex, MutexGuard},
 };
-use tokio::sync::watch;
+use tokio::{net::TcpListener, sync::watch};
 
 /// The server, as seen from one namespace.
 #[derive(Clone)]
@@ -48,6 +52,27 @@ impl FakeApi {
             async { Ok::<_, Infallible>(answer.await) }
         });
         kube::Client::new(service, &self.namespace)
+    }
+
+    /// Also answers on a loopback port, for a program in another process, until the runtime ends.
+    pub async fn listen(&self) -> SocketAddr {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, server) = (listener.local_addr().unwrap(), self.server.clone());
+        let answer = move |request: Request<Incoming>| {
+            let server = server.clone();
+            async {
+                let (head, body) = request.into_parts();
+                let request = Request::from_parts(head, body.collect().await?.to_bytes().into());
+                Ok::<_, hyper::Error>(server::answer(server, request).await)
+            }
+        };
+        tokio::spawn(async move {
+            while let Ok((socket, _)) = listener.accept().await {
+                let service = service_fn(answer.clone());
+                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(socket), service));
+            }
+        });
+        address
     }
 
     /// The objects of a kind in all namespaces.

@@ -1,5 +1,5 @@
 //! An API server inside the test's own process: a tower service that keeps objects, versions and
-//! watches. It opens no socket, so it works on a paused clock.
+//! watches. It opens no socket unless it is asked to, so it works on a paused clock.
 //!
 //! It has what Elasti relies on: preconditions on `resourceVersion`, generations, finalizers, the
 //! `status` and `scale` subresources, and watches that expire. It has no schemas, defaults, RBAC,

@@ -18,7 +18,7 @@ pub(super) fn demand(facts: &Facts) -> Option<Reason> {
 
 /// What in the application keeps a workload that is up from sleeping, without wanting a wake.
 pub(super) fn obstacle(facts: &Facts) -> Option<Reason> {
-    let standing = facts.standing?;
+    let standing = facts.standing()?;
     if standing.sleeps_after.is_some() {
         Some(Reason::DependentsAwake)
     } else if standing.running_job.is_some() {
@@ -31,16 +31,17 @@ pub(super) fn obstacle(facts: &Facts) -> Option<Reason> {
 /// Keeps a wake that waits for a dependency going after its caller has given up. The dependency
 /// would otherwise be sent back to sleep before the caller's next try.
 pub(super) fn unfinished_wake(facts: &Facts, state: &State, timer: &mut Timer) -> Option<Reason> {
-    let since = state.awaiting_need_since?;
+    let wake = state.wake()?;
+    let since = wake.awaiting_need_since?;
     let is_own = |reason: &Reason| !matches!(reason, Reason::Needed | Reason::PeerCall);
-    let reason = state.wake_reason.filter(is_own)?;
-    (!timer.has_passed(since + facts.spec.wake_timeout)).then_some(reason)
+    let reason = wake.reason.filter(is_own)?;
+    (!timer.has_passed(since + facts.spec().wake_timeout)).then_some(reason)
 }
 
-/// Whether a workload with no replicas has to wait for a dependency before it gets any.
+/// Whether a stopped workload has to wait for a dependency before it starts.
 pub(super) fn awaits_need(facts: &Facts) -> bool {
     facts
-        .standing
+        .standing()
         .is_some_and(|standing| standing.starts_after.is_some())
 }
 
@@ -52,47 +53,51 @@ pub(super) fn follow_use(
     state: &mut State,
     timer: &Timer,
 ) {
-    if facts.standing.is_none() && !facts.spec.follows_dependents {
-        state.cooldown_waived = false;
+    if facts.standing().is_none() && !facts.spec().follows_dependents {
+        state.cooldown.is_waived = false;
         return;
     }
-    if observed == Phase::Asleep || (state.phase.is_none() && !facts.spec.has_triggers) {
-        state.cooldown_waived = true;
+    if observed == Phase::Asleep || (state.phase().is_none() && !facts.spec().has_triggers) {
+        state.cooldown.is_waived = true;
     }
 
     // A new pod calls before its address is known to be the application's. So callers are passed
     // over while the workload is needed anyway, and nothing is settled while a dependent has pods.
     let last_call = facts.callers.outside.last_activity;
     let was_called = facts.callers.outside.held
-        || last_call.is_some_and(|at| timer.now() < at + facts.spec.cooldown);
+        || last_call.is_some_and(|at| timer.now() < at + facts.spec().cooldown);
     let was_called = was_called && !facts.is_needed();
-    let dependents_have_pods = facts.standing.is_some_and(|own| own.sleeps_after.is_some());
-    state.has_doubtful_caller = was_called && dependents_have_pods;
+    let dependents_have_pods = facts
+        .standing()
+        .is_some_and(|own| own.sleeps_after.is_some());
+    state.cooldown.has_doubtful_caller = was_called && dependents_have_pods;
 
-    let is_scaled_by_hand = state.phase == Some(Phase::Asleep) && demand(facts).is_none();
+    let is_scaled_by_hand = state.phase() == Some(Phase::Asleep) && demand(facts).is_none();
     let is_used = (was_called && !dependents_have_pods)
         || own_demand.is_some_and(|reason| reason != Reason::Request)
         || is_scaled_by_hand
         || state.pods_unreachable;
     if is_used && observed != Phase::Asleep {
-        state.cooldown_waived = false;
+        state.cooldown.is_waived = false;
     }
 }
 
 /// Whether the workload is in use, given what of its own keeps it from sleeping.
 pub(super) fn is_in_use(facts: &Facts, own_obstacle: Option<Reason>, state: &mut State) -> bool {
-    if facts.standing.is_none() {
+    if facts.standing().is_none() {
         return false;
     }
     match own_obstacle {
         None | Some(Reason::AtZero) => {
-            state.cooldown_waived = true;
+            state.cooldown.is_waived = true;
             false
         }
         // These pass by themselves, so after a wake for another member they are no sign of use.
-        Some(Reason::TriggerUnknown) if !facts.trigger_is_unreadable => state.has_own_cooldown(),
+        Some(Reason::TriggerUnknown) if !facts.snapshot.triggers.any_needs_fixing() => {
+            state.cooldown.applies()
+        }
         Some(Reason::Cooldown | Reason::AfterOutage | Reason::NoReadyPod | Reason::Request) => {
-            state.has_own_cooldown()
+            state.cooldown.applies()
         }
         Some(_) => true,
     }

@@ -11,62 +11,54 @@ use super::{
 };
 use crate::{
     fight::FightDetector,
-    phase::Phase,
     reason::Reason,
     snapshot::Keda,
+    stage::Stage,
     state::State,
     step::{Step, TargetStep},
     time::Timer,
     withdrawal::Withdrawal,
 };
 
-pub(super) fn advance(
-    facts: &Facts,
-    replicas: i32,
-    state: &mut State,
-    timer: &mut Timer,
-) -> Outcome {
-    let phase = match replicas {
-        0 => Phase::Asleep,
-        _ => Phase::Settling,
+pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Outcome {
+    let is_off = facts.workload().state.is_off();
+    let stage = if is_off {
+        Stage::Asleep
+    } else {
+        Stage::Settling
     };
-    replicas::follow(facts, replicas, phase, state);
-    if state.phase != Some(phase) {
-        state.quiet_since = timer.now();
+    replicas::follow(facts, stage.phase(), state);
+    if state.stage.replace(stage) != Some(stage) {
+        state.cooldown.quiet_since = timer.now();
     }
-    *state = State {
-        phase: Some(phase),
-        wake_reason: None,
-        outage: false,
-        starting_since: None,
-        awaiting_need_since: None,
-        published_since: None,
-        overlap_until: None,
-        replaced_at: None,
-        handing_back_since: None,
-        cooldown_waived: true,
-        fight: FightDetector::default(),
-        ..std::mem::take(state)
-    };
+    state.cooldown.is_waived = true;
+    state.published_since = None;
+    state.replaced_at = None;
+    state.handing_back_since = None;
+    state.fight = FightDetector::default();
 
     let mut outcome = Outcome::new(Reason::Down);
-    if replicas == 0 {
+    if is_off {
         outcome.steps.extend(keda::pin(facts));
-    } else if facts.workload.unaccepted_risk(facts.spec.consent).is_some() {
+    } else if facts
+        .workload()
+        .unaccepted_risk(facts.spec().consent)
+        .is_some()
+    {
         outcome.reason = Reason::DataAtRisk;
-    } else if matches!(facts.workload.keda, Keda::Unknown | Keda::PinnedByUser) {
+    } else if matches!(facts.workload().keda, Keda::Unknown | Keda::PinnedByUser) {
         outcome.reason = Reason::KedaNotPausable;
     } else if may_scale_down(facts, state, timer) {
         outcome.steps.extend(keda::pause(facts));
         outcome.steps.push(TargetStep::ScaleToZero.into());
     }
 
-    if !facts.has_finalizer {
+    if !facts.has_finalizer() {
         outcome.steps.push(Step::AddFinalizer);
     }
     if !facts.can_hold_callers() {
         outcome.withdrawal = Some(Withdrawal::AtOnce);
-    } else if facts.slices_differ {
+    } else if facts.slices_differ() {
         outcome.steps.push(Step::Publish);
     }
     outcome
@@ -75,12 +67,14 @@ pub(super) fn advance(
 /// The settle time also paces a fight with whoever scales it up. Dependents that are on their way
 /// to sleep get a while to finish their work.
 fn may_scale_down(facts: &Facts, state: &State, timer: &mut Timer) -> bool {
-    let has_dependents_up = facts.standing.is_some_and(|own| own.sleeps_after.is_some());
+    let has_dependents_up = facts
+        .standing()
+        .is_some_and(|own| own.sleeps_after.is_some());
     let wait = match has_dependents_up && !facts.is_needed() {
         true => POD_WAIT,
-        false => facts.installation.settle_time,
+        false => facts.installation().settle_time,
     };
-    timer.has_passed(state.quiet_since + wait)
-        && facts.has_finalizer
+    timer.has_passed(state.cooldown.quiet_since + wait)
+        && facts.has_finalizer()
         && replicas::is_stored(facts, state)
 }

@@ -9,9 +9,9 @@ use super::{
     triggers,
 };
 use crate::{
-    phase::Phase,
     reason::Reason,
-    snapshot::Replicas,
+    snapshot::RunState,
+    stage::Stage,
     state::{DryRun, State},
     time::Timer,
     verdict::Verdict,
@@ -19,21 +19,21 @@ use crate::{
 
 /// The outcome's `in_use` is what it would be in the mode Enforce.
 pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Outcome {
-    let Replicas::Count(replicas @ 1..) = facts.workload.replicas else {
+    let RunState::Running(replicas) = facts.workload().state else {
         state.reset(timer.now());
         state.dry_run = Some(DryRun::WouldBeAwake);
-        return Outcome::new(match facts.workload.replicas {
-            Replicas::Count(_) => Reason::Suspended,
-            _ => Reason::NoTarget,
+        return Outcome::new(match facts.workload().state.is_off() {
+            true => Reason::Suspended,
+            false => Reason::NoTarget,
         });
     };
-    if state.phase.replace(Phase::Awake).is_none() {
-        state.quiet_since = timer.now();
+    if state.stage.replace(Stage::AWAKE).is_none() {
+        state.cooldown.quiet_since = timer.now();
     }
-    state.former_replicas = facts.spec.restores_replicas.then_some(replicas);
-    state.cooldown_waived = !facts.spec.has_triggers;
+    state.former_replicas = facts.spec().restores_replicas.then_some(replicas);
+    state.cooldown.is_waived = !facts.spec().has_triggers;
 
-    let is_busy = triggers::follow(facts, replicas, state, timer) == Verdict::Busy;
+    let is_busy = triggers::follow(facts, state, timer) == Verdict::Busy;
     let unsupported = facts.any_service_unsupported();
     let demand = unsupported
         .then_some(Reason::UnsupportedService)
@@ -42,7 +42,7 @@ pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Ou
     let check = match demand {
         Some(demand) => {
             if facts.restarts_cooldown(demand) {
-                state.quiet_since = timer.now();
+                state.cooldown.quiet_since = timer.now();
             }
             SleepCheck::blocked_by(demand)
         }
@@ -50,7 +50,7 @@ pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Ou
         None => sleep_check::check(facts, state, timer),
     };
 
-    let is_needed = facts.standing.is_some_and(|own| own.would_be_needed);
+    let is_needed = facts.standing().is_some_and(|own| own.would_be_needed);
     let obstacle = demand
         .or(is_needed.then_some(Reason::Needed))
         .or(check.obstacle);

@@ -1,14 +1,21 @@
 //! `wake.restoreReplicas`: remembers how many replicas a workload ran with, for the next wake.
 
 use super::facts::Facts;
-use crate::{phase::Phase, reason::Reason, snapshot::Keda, state::State};
+use crate::{
+    phase::Phase,
+    reason::Reason,
+    snapshot::{Keda, RunState},
+    state::State,
+};
 
 /// Keeps the count up to date for as long as the workload runs.
-pub(super) fn follow(facts: &Facts, replicas: i32, observed: Phase, state: &mut State) {
+pub(super) fn follow(facts: &Facts, observed: Phase, state: &mut State) {
     // A spec that cannot be read does not say that the count is no longer wanted.
-    if !facts.spec.restores_replicas && facts.spec.error.is_none() {
+    if !facts.spec().restores_replicas && facts.spec().error.is_none() {
         state.former_replicas = None;
-    } else if facts.spec.restores_replicas && replicas > 0 {
+    } else if facts.spec().restores_replicas
+        && let RunState::Running(replicas) = facts.workload().state
+    {
         let is_known = state.former_replicas.is_some();
         if observed == Phase::Awake || !is_known {
             state.former_replicas = Some(replicas);
@@ -19,18 +26,19 @@ pub(super) fn follow(facts: &Facts, replicas: i32, observed: Phase, state: &mut 
 /// Whether the status has the count, so that it would outlive this process.
 pub(super) fn is_stored(facts: &Facts, state: &State) -> bool {
     state.former_replicas.is_none()
-        || state.former_replicas == facts.workload.stored_former_replicas
+        || state.former_replicas == facts.workload().stored_former_replicas
 }
 
 /// The fewest replicas that the workload should have now.
-pub(super) fn floor(facts: &Facts, replicas: i32, state: &State) -> i32 {
+pub(super) fn floor(facts: &Facts, state: &State) -> i32 {
     // KEDA may be first to raise it in a wake of ours. Whoever scales it up by hand chooses the count.
     let is_our_wake = state
-        .wake_reason
+        .wake()
+        .and_then(|wake| wake.reason)
         .is_some_and(|reason| !matches!(reason, Reason::ScaledUp | Reason::NoReadyPod));
-    if replicas == 0 || (is_our_wake && facts.workload.keda != Keda::Inactive) {
-        state.wake_replicas(facts.spec.min_replicas)
+    if facts.workload().state.is_off() || (is_our_wake && facts.workload().keda != Keda::Inactive) {
+        state.wake_replicas(facts.spec().min_replicas)
     } else {
-        facts.spec.min_replicas
+        facts.spec().min_replicas
     }
 }

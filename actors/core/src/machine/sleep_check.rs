@@ -38,19 +38,23 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
         return SleepCheck::blocked_by(Reason::NoService);
     }
 
-    if facts.workload.unaccepted_risk(facts.spec.consent).is_some() {
+    if facts
+        .workload()
+        .unaccepted_risk(facts.spec().consent)
+        .is_some()
+    {
         return SleepCheck::blocked_by(Reason::DataAtRisk);
     }
-    if facts.workload.unlisted_service.is_some() {
+    if facts.workload().unlisted_service.is_some() {
         return SleepCheck::blocked_by(Reason::UnlistedService);
     }
     // A wake would start only the new revision, which may be the broken one.
-    if facts.workload.rollout == Rollout::Unfinished {
+    if facts.workload().rollout == Rollout::Unfinished {
         return SleepCheck::blocked_by(Reason::RolloutUnfinished);
     }
 
     let mut check = if facts.sleep_asked && !state.pods_unreachable {
-        let quiet = timer.has_passed(state.quiet_since + ASKED_COOLDOWN);
+        let quiet = timer.has_passed(state.cooldown.quiet_since + ASKED_COOLDOWN);
         if quiet {
             SleepCheck::default()
         } else {
@@ -61,23 +65,24 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
     };
 
     let callers = facts.callers.outside;
-    let last_activity = callers.last_activity.unwrap_or(state.quiet_since);
+    let last_activity = callers.last_activity.unwrap_or(state.cooldown.quiet_since);
     check.has_open_connection = callers.open > 0
-        && !timer.has_passed(last_activity + facts.installation.quiet_connection_time);
+        && !timer.has_passed(last_activity + facts.installation().quiet_connection_time);
     if check.has_open_connection {
         check.obstacle.get_or_insert(Reason::OpenConnection);
     }
 
     // A pod that is scaled away after each cooldown might never finish starting.
     let may_yet_start = state
-        .starting_since
-        .is_some_and(|since| !timer.has_passed(since + facts.spec.wake_timeout));
+        .wake()
+        .and_then(|wake| wake.starting_since)
+        .is_some_and(|since| !timer.has_passed(since + facts.spec().wake_timeout));
     if may_yet_start && !facts.sleep_asked {
         check.obstacle.get_or_insert(Reason::NoReadyPod);
     }
 
     // Waiting would not get past KEDA, so the status does not speak of a cooldown meanwhile.
-    let keda_blocks = matches!(facts.workload.keda, Keda::Unknown | Keda::PinnedByUser);
+    let keda_blocks = matches!(facts.workload().keda, Keda::Unknown | Keda::PinnedByUser);
     let triggers_block = matches!(
         check.obstacle,
         Some(Reason::NoTriggers | Reason::TriggerUnknown)
@@ -85,7 +90,7 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
     if keda_blocks && !triggers_block {
         check.obstacle = Some(Reason::KedaNotPausable);
     }
-    if facts.proxies_may_lag {
+    if facts.managed.proxies_may_lag {
         check.obstacle.get_or_insert(Reason::AfterOutage);
     }
     if !facts.coverage.is_listening() {
@@ -96,20 +101,23 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
 
 /// Whether the triggers have shown it to be idle for the whole cooldown.
 fn check_cooldown(facts: &Facts, state: &State, timer: &mut Timer) -> SleepCheck {
-    let has_dependents = facts.standing.is_some_and(|own| own.has_dependents);
-    if facts.spec.follows_dependents && !has_dependents {
+    let has_dependents = facts.standing().is_some_and(|own| own.has_dependents);
+    if facts.spec().follows_dependents && !has_dependents {
         return SleepCheck::blocked_by(Reason::TriggerUnknown);
     }
-    let idle_run = match (state.idle_run, facts.spec.has_triggers) {
+    let idle_run = match (state.cooldown.idle_run, facts.spec().has_triggers) {
         (Some(idle_run), _) => Some(idle_run),
         (None, true) => return SleepCheck::blocked_by(Reason::TriggerUnknown),
-        (None, false) if facts.spec.follows_dependents => None,
+        (None, false) if facts.spec().follows_dependents => None,
         (None, false) => return SleepCheck::blocked_by(Reason::NoTriggers),
     };
 
     let fight = state.fight.fight();
-    let cooldown = facts.spec.cooldown + fight.map(|fight| fight.backoff).unwrap_or_default();
-    let quiet_since = state.has_own_cooldown().then_some(state.quiet_since);
+    let cooldown = facts.spec().cooldown + fight.map(|fight| fight.backoff).unwrap_or_default();
+    let quiet_since = state
+        .cooldown
+        .applies()
+        .then_some(state.cooldown.quiet_since);
     let Some(start) = quiet_since.max(idle_run.map(IdleRun::since)) else {
         return SleepCheck::default();
     };

@@ -1,6 +1,6 @@
 //! An ElastiService's spec, after its values have been parsed.
 
-use crate::{data::Consent, window::Window};
+use crate::{data::Consent, mode::Mode, window::Window};
 use std::time::Duration;
 
 /// What the user asked for.
@@ -32,20 +32,6 @@ pub struct Spec<'a> {
     pub setting_error: Option<&'a str>,
     /// What works, but looks like a mistake.
     pub warnings: &'a [String],
-}
-
-/// What may be done with a workload.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Mode {
-    /// It is put to sleep and woken.
-    #[default]
-    Enforce,
-    /// It is only watched, to tell when it would have slept.
-    DryRun,
-    /// It is handed back.
-    Paused,
-    /// It is kept at zero.
-    Down,
 }
 
 /// The objects that one ElastiService manages, all in its own namespace.

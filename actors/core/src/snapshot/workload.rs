@@ -2,6 +2,7 @@
 
 use crate::{
     data::{Consent, DataRisk},
+    keda::Keda,
     latency::Bounds,
 };
 use std::net::IpAddr;
@@ -9,17 +10,15 @@ use std::net::IpAddr;
 /// A workload, of whatever kind.
 #[derive(Clone, Debug, Default)]
 pub struct Workload<'a> {
-    /// How many replicas it asks for.
-    pub replicas: Replicas,
+    /// Whether it runs.
+    pub state: RunState,
     /// It has changed, and only its scale subresource can say how.
     pub scale_outdated: bool,
     /// Why its kind cannot be watched.
     pub watch_failure: Option<WatchFailure<'a>>,
     /// Its pods that are ready and not terminating.
     pub ready_pods: Vec<PodId>,
-    /// Whether it has any pod, even a terminating one, or a Job that has not ended.
-    pub has_pods: bool,
-    /// Their addresses, if it is part of an application.
+    /// The addresses of all its pods, if it is part of an application.
     pub pod_addresses: Vec<IpAddr>,
     /// Why the pods of a workload that has no Service cannot be found.
     pub pods_unknown: Option<&'a str>,
@@ -112,16 +111,53 @@ pub enum MinimumSetting {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodId(pub u64);
 
-/// The replicas that a workload asks for.
+/// Whether a workload runs. Only its target knows what stops it: no replicas, or a switch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Replicas {
+pub enum RunState {
     /// The workload cannot be read.
     Unknown,
     /// The workload does not exist.
     #[default]
     Missing,
-    /// This many.
-    Count(i32),
+    /// The workload asks for this many pods, and at least one.
+    Running(i32),
+    /// The workload asks for no pod, but still has one, or a Job that has not ended.
+    Stopping,
+    /// The workload asks for no pod, and has none.
+    Stopped,
+}
+
+impl RunState {
+    /// The state of a workload that asks for this many replicas, if it has no pod left over.
+    pub fn of_replicas(replicas: i32) -> Self {
+        match replicas {
+            1.. => Self::Running(replicas),
+            _ => Self::Stopped,
+        }
+    }
+
+    /// Whether the workload asks for pods.
+    pub fn is_running(self) -> bool {
+        matches!(self, Self::Running(_))
+    }
+
+    /// Whether the workload exists, and asks for no pod.
+    pub fn is_off(self) -> bool {
+        matches!(self, Self::Stopping | Self::Stopped)
+    }
+
+    /// Whether the workload exists, and can be read.
+    pub fn is_known(self) -> bool {
+        self.is_running() || self.is_off()
+    }
+
+    /// How many pods the workload is known to ask for.
+    pub fn replicas(self) -> i32 {
+        match self {
+            Self::Running(replicas) => replicas,
+            _ => 0,
+        }
+    }
 }
 
 /// Why a kind of workload cannot be watched.
@@ -133,30 +169,6 @@ pub enum WatchFailure<'a> {
     Forbidden,
     /// Any other error.
     Other(&'a str),
-}
-
-/// The pause annotations of a KEDA ScaledObject.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Keda {
-    /// There is no ScaledObject, or its user has paused it. Either way it is left alone.
-    #[default]
-    Inactive,
-    /// The spec names one, but it is missing or unreadable.
-    Unknown,
-    /// It is scaling the workload.
-    Running,
-    /// We have set `paused`.
-    Paused,
-    /// We have set both `paused` and `paused-replicas`.
-    Pinned,
-    /// Its user has set `paused-replicas`, so KEDA would undo any scaling.
-    PinnedByUser,
-}
-
-impl Keda {
-    pub(crate) fn is_paused_by_us(self) -> bool {
-        matches!(self, Self::Paused | Self::Pinned)
-    }
 }
 
 /// The settings and surroundings of the latency autoscaler.

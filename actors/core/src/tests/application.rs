@@ -200,7 +200,7 @@ impl Application {
         snapshot.standing = Some(&member.standing);
         snapshot.spec.has_triggers = index < self.shape.entrances;
         snapshot.spec.follows_dependents = !snapshot.spec.has_triggers;
-        snapshot.triggers.reading = snapshot.spec.has_triggers.then_some(Reading {
+        snapshot.triggers.reading = snapshot.spec.has_triggers.then_some(JointReading {
             verdict: Verdict::Idle,
             at: self.now,
             vouches_until: Some(self.now),
@@ -211,9 +211,12 @@ impl Application {
         let managed = snapshot.managed.as_mut().unwrap();
         let workload = &mut managed.workload;
         let serving = member.pod.filter(|_| member.replicas > 0);
-        workload.replicas = Replicas::Count(member.replicas);
+        workload.state = match (member.replicas, member.pod) {
+            (0, Some(_)) => RunState::Stopping,
+            (replicas, _) => RunState::of_replicas(replicas),
+        };
         workload.ready_pods = Vec::from_iter(serving.map(|pod| PodId(pod.into())));
-        workload.has_pods = member.pod.is_some();
+
         workload.pod_addresses = Vec::from_iter(member.pod.map(|pod| address(index, pod)));
         managed.services[0].slices.extend(member.slice.map(|state| {
             let mut slice = fixture::slice(&[RESOLVER]);

@@ -1,7 +1,7 @@
 //! Model checking of invariants 9 and 10: every order of turns, with one disturbance.
 
 use super::application::{Application, Event, Planner, Shape, TICK};
-use crate::{Phase, decide};
+use crate::{Phase, decide, snapshot::RunState};
 use stateright::{Checker, Model, Property};
 
 const SLEEPS_IN_ORDER: &str = "no step breaks an invariant";
@@ -129,7 +129,7 @@ fn a_planner_that_does_not_wait_for_dependents_is_caught() {
     let hasty: Planner = |snapshot, state| {
         let mut snapshot = snapshot.clone();
         let workload = &mut snapshot.managed.as_mut().unwrap().workload;
-        workload.has_pods = false;
+        workload.state = RunState::of_replicas(workload.state.replicas());
         decide(&snapshot, state)
     };
     assert!(

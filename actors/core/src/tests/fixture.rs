@@ -129,7 +129,7 @@ pub fn awake_snapshot() -> Snapshot<'static> {
             policy_pending: false,
             policy_failure: None,
             workload: Workload {
-                replicas: Replicas::Count(1),
+                state: RunState::Running(1),
                 ready_pods: vec![PodId(1)],
                 ..Workload::default()
             },
@@ -239,7 +239,7 @@ impl Case {
     }
 
     pub fn scale(&mut self, replicas: i32) {
-        self.workload().replicas = Replicas::Count(replicas);
+        self.workload().state = RunState::of_replicas(replicas);
     }
 
     pub fn publish(&mut self) {
@@ -255,7 +255,7 @@ impl Case {
     /// Polls the trigger now.
     pub fn read(&mut self, verdict: Verdict) {
         self.snapshot.triggers = Triggers {
-            reading: Some(Reading {
+            reading: Some(JointReading {
                 verdict,
                 at: self.snapshot.now,
                 vouches_until: Some(self.snapshot.now),
@@ -263,7 +263,8 @@ impl Case {
             }),
             entries: vec![TriggerEntry {
                 verdict,
-                measuring: false,
+                reason: "TheReason",
+                since: None,
                 message: "the reading",
             }],
         };

@@ -103,7 +103,7 @@ fn a_call_that_turns_out_to_be_a_dependents_leaves_no_cooldown_and_a_users_does(
         let mut case = Case::awake();
         case.snapshot.spec.has_triggers = false;
         case.snapshot.spec.follows_dependents = true;
-        case.state.cooldown_waived = true;
+        case.state.cooldown.is_waived = true;
         let mut is_in_use = |sleeps_after: Option<&str>, was_called: bool| {
             let standing = Standing {
                 has_dependents: true,

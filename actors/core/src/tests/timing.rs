@@ -4,7 +4,7 @@ use super::fixture::{COOLDOWN, Case, RESOLVER, WAKE_TIMEOUT};
 use crate::{
     KeepAwake, Phase, Reason, State, Step, TargetStep, Time, TriggerPolling, Verdict,
     next_sleep::{Evidence, StoredVerdict, earliest},
-    snapshot::{PodId, Replicas},
+    snapshot::{PodId, RunState},
     window::Window,
 };
 use jiff::Timestamp;
@@ -52,7 +52,7 @@ fn the_settle_time_starts_again_when_the_slices_or_the_view_lapse() {
     let lapses: [fn(&mut Case); 5] = [
         |case| case.service().slices.clear(),
         |case| case.service().slices[0].endpoints.clear(),
-        |case| case.workload().replicas = Replicas::Unknown,
+        |case| case.workload().state = RunState::Unknown,
         |case| case.managed().watches_current = false,
         |case| case.managed().proxies_may_lag = true,
     ];
@@ -208,7 +208,7 @@ fn handing_back_waits_for_a_pod_but_not_for_ever() {
     assert_eq!(until_step(&mut case.clone(), Step::Withdraw), 60);
 
     let mut unreadable = case.clone();
-    unreadable.workload().replicas = Replicas::Unknown;
+    unreadable.workload().state = RunState::Unknown;
     assert_eq!(until_step(&mut unreadable, Step::Withdraw), 60);
 
     case.plan();

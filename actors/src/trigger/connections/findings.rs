@@ -1,8 +1,9 @@
 //! Sums up the judgements of a workload's pods, as a reading and as callers for the status.
 
 use super::unknowns;
-use crate::trigger::reading::{MEASURING, Reading};
+use crate::clock::Clock;
 use elasti_core::connections::{Activity, Caller, Gap, Judgement, PortRef, Ports, UseKind};
+use elasti_core::triggers::{MEASURING, Reading};
 use elasti_crds::CallerKind;
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 use tokio::time::Instant;
@@ -126,7 +127,12 @@ impl Findings {
     }
 
     /// Nothing is known of the time before `known_since`, whatever the agents say.
-    pub(super) fn reading(&self, known_since: Option<Instant>, recent: Duration) -> Reading {
+    pub(super) fn reading(
+        &self,
+        known_since: Option<Instant>,
+        recent: Duration,
+        clock: Clock,
+    ) -> Reading {
         let is_recent = |time: Instant| time.elapsed() < recent;
         let last_use = self.uses.first().map(|entry| entry.ended);
         let recent_gap = self.latest_gap.as_ref().filter(|end| is_recent(end.at));
@@ -134,7 +140,10 @@ impl Findings {
             end.gap != Gap::NotWatching && end.at < last_use + OVERLOAD_TAIL
         });
         let gap_end = self.latest_gap.as_ref().map(|end| end.at);
-        let idle_since = last_use.max(gap_end).max(known_since);
+        let idle_since = last_use
+            .max(gap_end)
+            .max(known_since)
+            .map(|at| clock.time(at));
 
         if last_use.is_some_and(is_recent) || was_under_load {
             return Reading {

@@ -1,7 +1,7 @@
 //! The ways in which nothing is known of a pod's callers, each with its cause and its fix.
 
-use crate::trigger::reading::{MEASURING, Reading};
 use elasti_core::connections::{Gap, Unwatched};
+use elasti_core::triggers::{MEASURING, Reading};
 use elasti_watch::text::brief;
 use std::time::Duration;
 

@@ -95,7 +95,7 @@ impl ElastiGroup {
             generation: object.metadata.generation.unwrap_or_default(),
             created: created.map_or(0, |time| time.0.as_second()),
             deleting: object.metadata.deletion_timestamp.is_some(),
-            annotated_mode: Mode::annotated(object.annotations()),
+            annotated_mode: elasti_crds::annotated_mode(object.annotations()),
             from_label: object.labels().get(FROM_LABEL).cloned(),
             spec,
             status: status.and_then(Result::ok).unwrap_or_default(),

@@ -116,7 +116,7 @@ impl ElastiService {
     /// The mode in force.
     pub fn mode(&self) -> Mode {
         let in_spec = self.spec.as_ref().ok().and_then(|spec| spec.mode);
-        Mode::in_force(self.annotated_mode, in_spec)
+        elasti_crds::mode_in_force(self.annotated_mode, in_spec)
     }
 
     /// Reduces an object that the API server has returned.
@@ -192,7 +192,7 @@ impl ElastiService {
             awake_until: time(AWAKE_UNTIL),
             sleep_asked: time(SLEEP_ASKED),
             sleep_forced: time(SLEEP_FORCED) == time(SLEEP_ASKED),
-            annotated_mode: Mode::annotated(object.annotations()),
+            annotated_mode: elasti_crds::annotated_mode(object.annotations()),
             group: object.labels().get(GROUP).map(|name| name.as_str().into()),
             spec,
             status,

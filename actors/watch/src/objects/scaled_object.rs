@@ -5,6 +5,7 @@ use crate::{
     partial::{PartialObject, resource_version},
     read::{Field, fields, whole},
 };
+use elasti_core::keda::{Pause, Pin};
 use kube::{
     ResourceExt,
     core::{ApiResource, GroupVersionKind},
@@ -16,23 +17,15 @@ use serde_json::Value;
 pub struct ScaledObject {
     /// Its `resourceVersion`.
     pub version: u64,
-    /// Whether KEDA takes its `paused` annotation as a pause.
-    pub paused: bool,
-    /// Its `paused-replicas` annotation: the count at which KEDA keeps the workload.
-    pub paused_replicas: Option<Box<str>>,
-    /// Whether it has our marker.
-    pub paused_by_us: bool,
+    /// Its pause annotations.
+    pub pause: Pause,
     /// Its `minReplicaCount`, which is 0 by default.
     pub min_replicas: i32,
     /// Its `idleReplicaCount`: the count while its triggers are inactive, if that is lower still.
     pub idle_replicas: Option<i32>,
 }
 
-impl Item for ScaledObject {
-    fn bytes(&self) -> usize {
-        size_of::<Self>() + self.paused_replicas.as_deref().map_or(0, str::len)
-    }
-}
+impl Item for ScaledObject {}
 
 impl ScaledObject {
     /// The annotation that stops KEDA from scaling.
@@ -84,14 +77,12 @@ impl ScaledObject {
             min_replicas: count("minReplicaCount").unwrap_or(0),
             idle_replicas: count("idleReplicaCount"),
             version: resource_version(&object.metadata),
-            paused: annotation(Self::PAUSED).is_some_and(|value| !FALSE.contains(&value)),
-            paused_replicas: annotation(Self::PAUSED_REPLICAS).map(Into::into),
-            paused_by_us: annotation(Self::PAUSED_BY_US).is_some(),
+            pause: Pause {
+                is_paused: annotation(Self::PAUSED).is_some_and(|value| !FALSE.contains(&value)),
+                pin: annotation(Self::PAUSED_REPLICAS)
+                    .map(|count| if count == "0" { Pin::Zero } else { Pin::Other }),
+                is_marked: annotation(Self::PAUSED_BY_US).is_some(),
+            },
         }
-    }
-
-    /// Whether KEDA is told to keep the workload at zero replicas.
-    pub fn is_pinned_at_zero(&self) -> bool {
-        self.paused_replicas.as_deref() == Some("0")
     }
 }

@@ -6,6 +6,7 @@ use crate::{
     partial::{METADATA, PartialObject, resource_version},
     read::{Field, whole},
 };
+use elasti_core::interception::Routing;
 use elasti_crds::{
     names::{NO_BACKUP_LABEL, ROLLOUT_REVISION_LABEL},
     protocol::is_metrics_port,
@@ -13,9 +14,6 @@ use elasti_crds::{
 use k8s_openapi::{api::core::v1, apimachinery::pkg::util::intstr::IntOrString};
 use kube::{ResourceExt, core::ApiResource};
 use std::net::IpAddr;
-
-/// Bounds the resolver ports and slices that one Service can take.
-const MAX_PORTS: usize = 100;
 
 /// A Service.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,16 +28,13 @@ pub struct Service {
     pub addresses: Box<[IpAddr]>,
     /// The labels that it selects, as names and values.
     pub selector: Box<[(Box<str>, Box<str>)]>,
-    /// Why its traffic cannot be intercepted wherever the resolvers run, and the fix.
-    unsupported: Option<&'static str>,
-    /// Whether a node sends its callers only to that node's own endpoints.
-    pub has_local_policy: bool,
+    /// What decides whether its callers can be intercepted.
+    pub routing: Routing,
     /// Whether it has a `healthCheckNodePort`, for a load balancer to find those nodes by.
     pub is_health_checked: bool,
-    /// Whether its TCP callers can be held until a pod is up, even if it is unsupported.
-    pub can_hold: bool,
+
     /// Present if it has no cluster IP. Its callers can then be held only by way of a stand-in.
-    pub headless: Option<Box<Headless>>,
+    pub headless: Option<Headless>,
     /// Whether its `sessionAffinity` is ClientIP.
     pub has_client_affinity: bool,
     /// Whether its type is ClusterIP.
@@ -54,22 +49,11 @@ pub struct Service {
     first_term: Option<u64>,
 }
 
-/// Where the resolvers run.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum ResolverPlacement {
-    /// As a Deployment.
-    SomeNodes,
-    /// As a DaemonSet.
-    EveryNode,
-}
-
 /// What matters only of a headless Service.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Headless {
     /// Its `ipFamilies`, each `IPv4` or `IPv6`.
     pub families: Vec<String>,
-    /// Whether DNS lists its pods before they are ready.
-    pub publishes_unready: bool,
 }
 
 /// A TCP port of a Service.
@@ -117,17 +101,13 @@ impl Service {
         let (owner_uid, template_of) = (object.owner_uid(), object.template_of());
         let is_kept_from_backups = object.labels().contains_key(NO_BACKUP_LABEL);
         let spec = object.spec.unwrap_or_default();
-        let unsupported = if object.oversized.iter().any(|field| field.name == "spec") {
-            Some("its spec is over the limit of 128 KiB or 4096 fields and list items; split it")
-        } else {
-            why_unsupported(&spec)
+        let routing = Routing {
+            is_oversized: object.oversized.iter().any(|field| field.name == "spec"),
+            ..routing_of(&spec)
         };
-        let can_hold = why_never_holdable(&spec).is_none() && !is_headless(&spec);
-        let headless = is_headless(&spec).then(|| Headless {
+        let headless = routing.is_headless.then(|| Headless {
             families: spec.ip_families.clone().unwrap_or(vec!["IPv4".into()]),
-            publishes_unready: spec.publish_not_ready_addresses == Some(true),
         });
-        let has_local_policy = has_local_policy(&spec);
         let namespace = object.metadata.namespace.as_deref().unwrap_or_default();
         let first_term = spec.selector.iter().flatten().next();
         let first_term = first_term.map(|(name, value)| label::hash(namespace, name, value));
@@ -136,10 +116,9 @@ impl Service {
         Self {
             version: resource_version(&object.metadata),
             uid: object.metadata.uid.unwrap_or_default().into(),
-            can_hold,
-            has_local_policy,
+            routing,
             is_health_checked: spec.health_check_node_port.is_some(),
-            headless: headless.map(Box::new),
+            headless,
             first_term,
             has_client_affinity: spec.session_affinity.as_deref() == Some("ClientIP"),
             ports: spec
@@ -154,21 +133,11 @@ impl Service {
             selector: selector
                 .map(|(name, value)| (name.into(), value.into()))
                 .collect(),
-            unsupported,
             is_cluster_ip: spec.type_.is_none_or(|type_| type_ == "ClusterIP"),
             is_kept_from_backups,
             owner_uid,
             template_of,
         }
-    }
-
-    /// Why its traffic cannot be intercepted, and the fix.
-    pub fn why_unsupported(&self, resolvers: ResolverPlacement) -> Option<&'static str> {
-        let misses_nodes = self.has_local_policy && resolvers == ResolverPlacement::SomeNodes;
-        self.unsupported.or(misses_nodes.then_some(
-            "a Local traffic policy drops connections on nodes that have no resolver; \
-             set it to Cluster, or have the Helm value elastiResolver.daemonSet.enabled set",
-        ))
     }
 
     /// The port that has this name.
@@ -247,58 +216,29 @@ impl ServicePort {
     }
 }
 
-fn is_headless(spec: &v1::ServiceSpec) -> bool {
-    spec.cluster_ip.as_deref() == Some("None")
-}
-
 fn is_tcp(port: &v1::ServicePort) -> bool {
     port.protocol
         .as_deref()
         .is_none_or(|protocol| protocol == "TCP")
 }
 
-/// Whether either traffic policy is `Local`. No proxy is in a headless Service's path, to heed one.
-pub fn has_local_policy(spec: &v1::ServiceSpec) -> bool {
-    let policies = [&spec.internal_traffic_policy, &spec.external_traffic_policy];
-    !is_headless(spec) && policies.iter().any(|own| own.as_deref() == Some("Local"))
-}
-
-/// Why a Service's traffic cannot be intercepted wherever the resolvers run, and the fix.
-pub fn why_unsupported(spec: &v1::ServiceSpec) -> Option<&'static str> {
-    why_never_holdable(spec).or_else(|| why_partly_holdable(spec))
-}
-
-/// Why a slice of ours would hold none of its callers, or never hand them to a pod.
-fn why_never_holdable(spec: &v1::ServiceSpec) -> Option<&'static str> {
-    if spec.type_.as_deref() == Some("ExternalName") {
-        Some(
-            "it is an ExternalName Service, which has no endpoints; name the Service that selects the pods",
-        )
-    } else if is_headless(spec) && spec.ports.as_ref().is_none_or(Vec::is_empty) {
-        Some("it is headless and lists no ports; list those that its callers dial")
-    } else if spec
-        .selector
-        .as_ref()
-        .is_none_or(|selector| selector.is_empty())
-    {
-        Some("it has no selector, so its endpoints are someone else's; give it one")
-    } else {
-        None
-    }
-}
-
-/// Why a sleep would lose some of its callers.
-fn why_partly_holdable(spec: &v1::ServiceSpec) -> Option<&'static str> {
+/// Reads what decides whether a Service's callers can be intercepted.
+pub fn routing_of(spec: &v1::ServiceSpec) -> Routing {
     let ports = spec.ports.as_deref().unwrap_or_default();
-    if spec.publish_not_ready_addresses == Some(true) && !is_headless(spec) {
-        Some("publishNotReadyAddresses sends callers to pods that are still starting; remove it")
-    } else if !ports.iter().all(is_tcp) {
-        Some(
-            "it has a UDP or SCTP port, and only TCP can be held; move that port to another Service",
-        )
-    } else if ports.len() > MAX_PORTS {
-        Some("it has more than 100 ports; split it")
-    } else {
-        None
+    let policies = [&spec.internal_traffic_policy, &spec.external_traffic_policy];
+    Routing {
+        is_oversized: false,
+        is_external_name: spec.type_.as_deref() == Some("ExternalName"),
+        is_headless: spec.cluster_ip.as_deref() == Some("None"),
+        has_selector: spec
+            .selector
+            .as_ref()
+            .is_some_and(|terms| !terms.is_empty()),
+        publishes_unready: spec.publish_not_ready_addresses == Some(true),
+        asks_for_local_endpoints: policies
+            .iter()
+            .any(|policy| policy.as_deref() == Some("Local")),
+        port_count: ports.len(),
+        has_non_tcp_port: !ports.iter().all(is_tcp),
     }
 }

@@ -12,6 +12,7 @@ use crate::{
     text::brief,
 };
 use elasti_core::data::Storage;
+use elasti_core::headless::PodNames;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::core::Selector;
 use serde::Deserialize;
@@ -52,15 +53,6 @@ pub struct Workload {
     pub pod_names: Option<Box<PodNames>>,
     /// For a kind that sleeps by a patch: the state of that.
     pub switch: Option<Box<Switch>>,
-}
-
-/// How a StatefulSet's pods are named in DNS.
-#[derive(Clone, Debug, PartialEq)]
-pub struct PodNames {
-    /// The headless Service under which they are.
-    pub service: Box<str>,
-    /// The ordinal of the first.
-    pub first_ordinal: u32,
 }
 
 impl Item for Workload {

@@ -129,3 +129,46 @@ impl Scan {
         None
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::read::against_serde::check;
+    use proptest::{collection, prelude::*, test_runner::RngSeed};
+    use serde_json::Value;
+
+    /// Its strings are made of the bytes that mean something to the scanner.
+    fn json() -> impl Strategy<Value = Value> {
+        let text = r#"["\\{}\[\],: \né]{0,6}"#;
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            any::<i32>().prop_map(Value::from),
+            text.prop_map(Value::from),
+        ];
+        leaf.prop_recursive(4, 32, 4, move |inner| {
+            prop_oneof![
+                collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                collection::vec((text, inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn a_value_ends_where_serde_says_however_it_is_cut(value in json(), piece in 1..20_usize) {
+            check(value.to_string().as_bytes(), piece);
+            check(format!(" {value:#}\n").as_bytes(), piece);
+        }
+
+        #[test]
+        fn no_text_makes_it_panic(text in r#"["\\{}\[\],: 1]{0,12}"#, piece in 1..4_usize) {
+            check(text.as_bytes(), piece);
+        }
+    }
+}

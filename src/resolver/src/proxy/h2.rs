@@ -1,6 +1,8 @@
 //! Cleartext HTTP/2, and so gRPC. Each stream is held by itself, and one caller's streams share one
 //! connection to a pod.
 
+#[cfg(test)]
+mod against_whole;
 mod frames;
 mod io;
 mod messages;

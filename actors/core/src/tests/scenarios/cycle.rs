@@ -25,7 +25,7 @@ fn going_to_sleep() {
     });
     plans.add("Its trigger is still measuring", Case::awake(), |case| {
         case.read(Verdict::Unknown);
-        case.snapshot.triggers.entries[0].measuring = true;
+        case.snapshot.triggers.entries[0].reason = crate::triggers::MEASURING;
     });
     plans.add("It is held awake", Case::awake(), |case| {
         case.snapshot.metadata.awake_until = "1970-01-02T03:04:05Z".parse().ok();

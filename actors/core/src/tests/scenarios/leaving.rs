@@ -33,7 +33,7 @@ fn handing_back() {
         },
     );
     plans.add("Its workload is gone", deleted(Case::asleep()), |case| {
-        case.workload().replicas = Replicas::Missing
+        case.workload().state = RunState::Missing
     });
     plans.add("Its Service is gone", deleted(Case::waking()), |case| {
         case.service().spec = None

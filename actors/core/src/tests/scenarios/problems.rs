@@ -38,7 +38,7 @@ fn problems() {
     );
 
     plans.add("The workload is deleted", Case::asleep(), |case| {
-        case.workload().replicas = Replicas::Missing
+        case.workload().state = RunState::Missing
     });
     let failures = [
         None,
@@ -51,7 +51,7 @@ fn problems() {
             &format!("The workload is unread: {failure:?}"),
             Case::asleep(),
             |case| {
-                case.workload().replicas = Replicas::Unknown;
+                case.workload().state = RunState::Unknown;
                 case.workload().watch_failure = failure;
             },
         );

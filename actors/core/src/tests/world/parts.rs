@@ -115,7 +115,7 @@ pub struct Seen {
     /// The resolver listens on the second resolver port.
     pub port_moved: bool,
     pub caller_held: bool,
-    pub reading: Option<Reading>,
+    pub reading: Option<JointReading>,
 }
 
 /// What is left of the actor's plan.

@@ -71,7 +71,7 @@ impl World {
                 self.seen.caller_held = self.cluster.caller_held;
             }
             Event::Poll => {
-                self.seen.reading = Some(Reading {
+                self.seen.reading = Some(JointReading {
                     verdict: self.cluster.trigger,
                     at: self.now,
                     vouches_until: Some(self.now),
@@ -147,7 +147,7 @@ impl World {
     }
 
     pub(super) fn look(&mut self, planner: Planner) {
-        let is_idle = |reading: &Reading| {
+        let is_idle = |reading: &JointReading| {
             reading.verdict == Verdict::Idle && self.now < reading.at + READING_LIFETIME
         };
         let idle = self.seen.reading.filter(is_idle);

@@ -37,7 +37,7 @@ impl World {
             (Custody::OtherWorkload, Some(managed)) => {
                 self.describe_web(managed);
                 managed.names = self.custody.names();
-                managed.workload.replicas = Replicas::Missing;
+                managed.workload.state = RunState::Missing;
                 managed.workload.keda = Keda::Inactive;
             }
             (Custody::Other, Some(managed)) => {
@@ -62,7 +62,7 @@ impl World {
     }
 
     fn describe_web(&self, managed: &mut Managed<'static>) {
-        managed.workload.replicas = Replicas::Count(self.seen.replicas);
+        managed.workload.state = RunState::of_replicas(self.seen.replicas);
         managed
             .workload
             .ready_pods

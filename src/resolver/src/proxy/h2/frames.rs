@@ -84,3 +84,34 @@ impl Frames {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::proxy::h2::against_whole::check;
+
+    #[test]
+    fn every_frame_is_found_however_the_stream_is_cut() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..200 {
+            let (count, mut bytes) = (random.usize(..8), Vec::new());
+            for _ in 0..count {
+                let length = [0, 1, 9, 300, 70_000][random.usize(..5)];
+                bytes.extend(&u32::to_be_bytes(length)[1..]);
+                bytes.extend([random.u8(..10), random.u8(..)]);
+                bytes.extend(random.u32(..).to_be_bytes());
+                bytes.resize(bytes.len() + length as usize, random.u8(..));
+            }
+            for piece in [random.usize(1..30), 4096] {
+                assert_eq!(check(&bytes, piece), count);
+            }
+        }
+    }
+
+    #[test]
+    fn a_clients_preface_is_no_frame() {
+        let mut bytes: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x01\x05\0\0\0\x07";
+        let frame = Frames::of_client().next(&mut bytes).unwrap();
+        assert!(frame.is_head() && frame.is_last() && frame.stream == 7);
+    }
+}

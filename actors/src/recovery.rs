@@ -1,0 +1,31 @@
+//! What an actor that has just started takes up from the stored status.
+
+use crate::kubeelasti;
+use elasti_core::{DryRun, Phase, Reason, Recorded};
+use elasti_crds::{Managed, conditions::ASLEEP};
+use elasti_watch::ElastiService;
+
+/// The objects that were being managed before this actor started.
+pub(crate) fn managed_before(object: &ElastiService) -> Option<Managed> {
+    let recorded = object.status.managed.clone();
+    recorded.or_else(|| kubeelasti::sleeping_objects(object))
+}
+
+/// The state in which the workload was left.
+pub(crate) fn state_before(object: &ElastiService) -> Recorded {
+    let status = &object.status;
+    let inherited = kubeelasti::sleeping_objects(object).map(|_| Phase::Asleep);
+    let asleep = status.condition(ASLEEP);
+    Recorded {
+        phase: status.phase.or(inherited),
+        outage: status.wake.as_ref().is_some_and(|wake| wake.outage),
+        start_failed: status.failed_start.is_some(),
+        former_replicas: status.former_replicas,
+        overrules_triggers: asleep
+            .is_some_and(|asleep| asleep.reason == Reason::SleepForced.name()),
+        dry_run: status.dry_run.as_ref().map(|savings| match savings.sleep {
+            Some(_) => DryRun::WouldBeAsleep,
+            None => DryRun::WouldBeAwake,
+        }),
+    }
+}
