@@ -65,14 +65,14 @@ impl ClusterFlags {
 
 /// The namespaces of a comma-separated list, or all of them if the list is empty. `own` is always
 /// included, since the resolvers are there.
-pub fn scope(client: Client, list: &str, own: &str, cache: Rc<CacheBudget>) -> Scope {
+pub fn scope(client: Client, list: &str, home: &str, cache: Rc<CacheBudget>) -> Scope {
     let names = list
         .split(',')
         .map(str::trim)
         .filter(|name| !name.is_empty());
     let mut namespaces: Vec<String> = names.map(Into::into).collect();
     if !namespaces.is_empty() {
-        namespaces.push(own.into());
+        namespaces.push(home.into());
     }
     Scope {
         client,

@@ -89,7 +89,10 @@ impl Installation {
 
     /// The labels that select its operator's pods.
     pub fn operator_labels(&self) -> BTreeMap<String, String> {
-        let spec = self.deployment.as_ref().and_then(|own| own.spec.as_ref());
+        let spec = self
+            .deployment
+            .as_ref()
+            .and_then(|deployment| deployment.spec.as_ref());
         let labels = spec.and_then(|spec| spec.selector.match_labels.clone());
         labels.unwrap_or_default()
     }

@@ -12,7 +12,7 @@ pub(crate) struct Assignment {
     /// The generation of the spec that this answers.
     pub(crate) generation: i64,
     /// Why it may not have the objects that its spec names.
-    pub(crate) conflict: Option<Box<Conflict<Key, ClaimedObject>>>,
+    pub(crate) conflict: Option<Conflict<Key, ClaimedObject>>,
     /// Why the operator has no room to manage it.
     pub(crate) no_room: Option<Rc<str>>,
     /// Why its needs are not followed.

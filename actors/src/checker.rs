@@ -73,10 +73,12 @@ impl Checker {
             resolvers,
             agents,
             kubelets,
-            has_uptime_series: prometheus.as_ref().is_some_and(|own| own.has_uptime_series),
-            prometheus: prometheus.map(|own| Trial {
-                name: own.origin,
-                failure: own.failure,
+            has_uptime_series: prometheus
+                .as_ref()
+                .is_some_and(|trial| trial.has_uptime_series),
+            prometheus: prometheus.map(|trial| Trial {
+                name: trial.origin,
+                failure: trial.failure,
             }),
         }
     }

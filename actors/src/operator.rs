@@ -30,7 +30,7 @@ use std::{convert::Infallible, rc::Rc, sync::LazyLock, time::Duration};
 use tokio::time::sleep;
 
 /// What the operator is connected to.
-pub(crate) struct Surroundings {
+pub(crate) struct Connections {
     pub(crate) scope: Scope,
     pub(crate) wake_client: Client,
     pub(crate) network: Rc<dyn Network>,
@@ -64,7 +64,7 @@ impl Operator {
         config: Config,
         term: &Term,
     ) -> Result<Self, SetupError> {
-        let surroundings = Surroundings {
+        let surroundings = Connections {
             scope,
             wake_client,
             network: http::sockets(),
@@ -74,11 +74,11 @@ impl Operator {
     }
 
     pub(crate) fn start_in(
-        surroundings: Surroundings,
+        surroundings: Connections,
         config: Config,
         term: &Term,
     ) -> Result<Self, SetupError> {
-        let Surroundings {
+        let Connections {
             scope,
             wake_client,
             network,

@@ -85,8 +85,8 @@ impl Recipe {
     pub(crate) fn is_selected_by(&self, workload: &str, selector: &[(Box<str>, Box<str>)]) -> bool {
         let mut labels = self.pod_labels.iter();
         labels.any(|(name, value)| {
-            let own = (name.as_str().into(), value.replace(NAME, workload).into());
-            value.contains(NAME) && selector.contains(&own)
+            let term = (name.as_str().into(), value.replace(NAME, workload).into());
+            value.contains(NAME) && selector.contains(&term)
         })
     }
 

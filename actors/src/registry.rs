@@ -284,7 +284,7 @@ impl Registry {
         Assignment {
             uid: object.uid.clone(),
             generation: object.generation,
-            conflict: conflict.map(Box::new),
+            conflict,
             no_room: (!has_place).then(|| self.no_room.clone()),
             needs_refused: self.applications.has_refused(key).then(|| {
                 let limit = MAX_NEEDS_IN_NAMESPACE;

@@ -188,7 +188,7 @@ impl TriggerClients {
             let (meters, pods) = (&mut memory.meters, pods.measured.as_ref()?);
             Some(meters.measure(pods, &self.api, &self.kubelets).await)
         };
-        let measurement = Box::pin(measure).shared();
+        let measurement = measure.shared();
         let ask_agents = async {
             let earlier = memory.connections.take();
             let question = connections::Question {
@@ -201,9 +201,9 @@ impl TriggerClients {
             };
             let kept = earlier.unwrap_or_else(|| connections::Memory::new().into());
             let kept = memory.connections.insert(kept);
-            Some(Box::pin(kept.read(question, &self.connections)).await)
+            Some(kept.read(question, &self.connections).await)
         };
-        let from_agents = Box::pin(ask_agents).shared();
+        let from_agents = ask_agents.shared();
 
         let read = async |trigger: &Trigger| {
             let reading = match trigger {

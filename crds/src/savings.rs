@@ -53,7 +53,8 @@ pub struct Resources {
 impl Resources {
     /// These, and `more` times a factor.
     pub fn plus(self, more: Self, factor: f64) -> Self {
-        let add = |own: i64, more: i64| own.saturating_add((more as f64 * factor).round() as i64);
+        let add =
+            |amount: i64, more: i64| amount.saturating_add((more as f64 * factor).round() as i64);
         Self {
             millicores: add(self.millicores, more.millicores),
             mebibytes: add(self.mebibytes, more.mebibytes),

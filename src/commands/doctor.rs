@@ -60,9 +60,8 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     findings.extend(reach.unwrap_or_else(|error| vec![Topic::Reach.unchecked(error)]));
     match &asked {
         Ok(checkup) => findings.extend(sources::check(checkup, facts.has_agent)),
-        Err(error) => {
-            findings.extend([Topic::Kubelets, Topic::Prometheus].map(|own| own.unchecked(error)))
-        }
+        Err(error) => findings
+            .extend([Topic::Kubelets, Topic::Prometheus].map(|topic| topic.unchecked(error))),
     }
     findings.sort_by_key(|finding| finding.topic);
 
@@ -71,7 +70,10 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
         Some(format) => format.print(&json!({"namespace": namespace, "findings": findings})),
         None => findings.iter().for_each(finding::Finding::print),
     }
-    match findings.iter().any(|own| own.level == Level::Problem) {
+    match findings
+        .iter()
+        .any(|finding| finding.level == Level::Problem)
+    {
         true => Err(Error::Unmet(format!(
             "the installation in namespace {namespace} needs fixing"
         ))),
@@ -90,11 +92,16 @@ async fn find(client: Client, namespace: Option<&str>) -> Result<Installation, E
     let candidates = deployments.into_iter();
     let mut found: Vec<_> = candidates
         .map(|deployment| Installation::of(client.clone(), deployment))
-        .filter(|own| own.is_ours() && own.variable("ELASTI_OPERATOR_NAMESPACE").is_some())
+        .filter(|deployment| {
+            deployment.is_ours() && deployment.variable("ELASTI_OPERATOR_NAMESPACE").is_some()
+        })
         .collect();
 
     if found.len() > 1 {
-        let namespaces: Vec<_> = found.iter().map(|own| own.namespace.as_str()).collect();
+        let namespaces: Vec<_> = found
+            .iter()
+            .map(|deployment| deployment.namespace.as_str())
+            .collect();
         return Err(Error::Failed(format!(
             "Elasti is installed in the namespaces {}; choose one with --namespace",
             namespaces.join(", ")

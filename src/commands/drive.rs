@@ -82,10 +82,10 @@ pub async fn wake(cluster: &ClusterFlags, flags: WakeFlags) -> Result<(), Error>
     }
     let goal = Goal {
         name: "Awake",
-        is_reached: |own| {
-            own.phase == Some(Phase::Awake)
-                || own.has_reason(Reason::Suspended)
-                || own.has_reason(Reason::Paused)
+        is_reached: |summary| {
+            summary.phase == Some(Phase::Awake)
+                || summary.has_reason(Reason::Suspended)
+                || summary.has_reason(Reason::Paused)
         },
         obstacles: &WAKE_OBSTACLES,
         timeout: flags.timeout,
@@ -119,7 +119,9 @@ pub async fn sleep(cluster: &ClusterFlags, flags: SleepFlags) -> Result<(), Erro
     annotate_all(json!({AWAKE_UNTIL: null, SLEEP_ASKED: now, SLEEP_FORCED: forced})).await?;
     let goal = Goal {
         name: "Asleep",
-        is_reached: |own| own.phase == Some(Phase::Asleep) || own.has_reason(Reason::Suspended),
+        is_reached: |summary| {
+            summary.phase == Some(Phase::Asleep) || summary.has_reason(Reason::Suspended)
+        },
         obstacles: &SLEEP_OBSTACLES[usize::from(flags.force)..],
         timeout: flags.timeout,
     };

@@ -87,7 +87,10 @@ impl Progress<'_> {
             if (goal.is_reached)(&summary) {
                 return Ok(());
             }
-            let is_blocked = goal.obstacles.iter().any(|own| summary.has_reason(*own));
+            let is_blocked = goal
+                .obstacles
+                .iter()
+                .any(|obstacle| summary.has_reason(*obstacle));
             if is_blocked || self.began.elapsed() > goal.timeout {
                 return Err(Error::Unmet(format!(
                     "{name} is not {}: {words}",

@@ -92,7 +92,7 @@ pub(super) async fn run(
     }
     match status
         .condition(READY)
-        .filter(|own| PROBLEMS.contains(&own.reason.as_str()))
+        .filter(|condition| PROBLEMS.contains(&condition.reason.as_str()))
     {
         Some(problem) if problem.reason == PROBLEMS[0] => Err(Error::Unmet(format!(
             "{}, as --entrance does",

@@ -38,7 +38,7 @@ pub async fn pause(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let change = Change {
         annotation: |_| Some(Mode::Paused),
         goal: "paused",
-        is_reached: |own| own.has_reason(Reason::Paused),
+        is_reached: |summary| summary.has_reason(Reason::Paused),
         obstacles: &[],
     };
     run(cluster, flags, change).await
@@ -48,9 +48,9 @@ pub async fn down(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let change = Change {
         annotation: |_| Some(Mode::Down),
         goal: "down",
-        is_reached: |own| {
-            own.has_reason(Reason::Suspended)
-                || (own.has_reason(Reason::Down) && own.phase == Some(Phase::Asleep))
+        is_reached: |summary| {
+            summary.has_reason(Reason::Suspended)
+                || (summary.has_reason(Reason::Down) && summary.phase == Some(Phase::Asleep))
         },
         obstacles: &[Reason::NoTarget, Reason::KedaNotPausable],
     };
@@ -64,7 +64,9 @@ pub async fn resume(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
             matches!(in_spec, Some(Mode::Paused | Mode::Down)).then_some(Mode::Enforce)
         },
         goal: "resumed",
-        is_reached: |own| !own.has_reason(Reason::Paused) && !own.has_reason(Reason::Down),
+        is_reached: |summary| {
+            !summary.has_reason(Reason::Paused) && !summary.has_reason(Reason::Down)
+        },
         obstacles: &[],
     };
     run(cluster, flags, change).await
@@ -76,23 +78,26 @@ async fn run(cluster: &ClusterFlags, flags: Flags, change: Change) -> Result<(),
     for subject in &subjects {
         let annotations = json!({MODE: (change.annotation)(subject.mode_in_spec())});
         match subject {
-            Subject::Service(own) => {
+            Subject::Service(object) => {
                 session
-                    .annotate::<ElastiService>(&own.name_any(), &annotations)
+                    .annotate::<ElastiService>(&object.name_any(), &annotations)
                     .await?
             }
-            Subject::Group(own) => {
+            Subject::Group(group) => {
                 session
-                    .annotate::<ElastiGroup>(&own.name_any(), &annotations)
+                    .annotate::<ElastiGroup>(&group.name_any(), &annotations)
                     .await?
             }
         }
     }
 
     // An ElastiService that someone has written has a mode of its own.
-    let is_generated =
-        |own: &GroupMember| own.elasti_service == Some(names::group_member(&own.kind, &own.name));
-    let awaited = subjects.iter().map(|own| own.elasti_services(is_generated));
+    let is_generated = |member: &GroupMember| {
+        member.elasti_service == Some(names::group_member(&member.kind, &member.name))
+    };
+    let awaited = subjects
+        .iter()
+        .map(|subject| subject.elasti_services(is_generated));
     let goal = Goal {
         name: change.goal,
         is_reached: change.is_reached,

@@ -121,13 +121,13 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
         let status = object.status.unwrap_or_default();
         for (dry_run, savings) in [(false, status.savings), (true, status.dry_run)] {
             let Some(savings) = savings else { continue };
-            let own = savings.total(flags.since, now).ok_or_else(|| {
+            let saved = savings.total(flags.since, now).ok_or_else(|| {
                 Error::Failed(format!(
                     "only the last {KEPT_DAYS} days are kept day by day; give a later --since, or none for all time"
                 ))
             })?;
             let total = totals.entry((dry_run, namespace.clone())).or_default();
-            *total = total.plus(own, 1.0);
+            *total = total.plus(saved, 1.0);
         }
     }
 
@@ -140,9 +140,9 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
         None if rows.is_empty() => eprintln!("Nothing has slept yet."),
         None => {
             let real: Vec<_> = totals.iter().filter(|((dry_run, _), _)| !dry_run).collect();
-            let sum = real
-                .iter()
-                .fold(Resources::default(), |sum, (_, own)| sum.plus(**own, 1.0));
+            let sum = real.iter().fold(Resources::default(), |sum, (_, saved)| {
+                sum.plus(**saved, 1.0)
+            });
             let sum = (real.len() > 1).then(|| Row::new("Total".into(), false, sum, &flags));
             let (dry, real): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.dry_run);
             print_table(&Vec::from_iter(real.into_iter().chain(sum).chain(dry)));
@@ -194,7 +194,11 @@ fn print_table(rows: &[Row]) {
         ];
         line(
             &label(row),
-            numbers.map(|own| own.map(|number| format!("{number:.2}")).unwrap_or_default()),
+            numbers.map(|value| {
+                value
+                    .map(|number| format!("{number:.2}"))
+                    .unwrap_or_default()
+            }),
         );
     }
 }

@@ -123,19 +123,29 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     for group in &selection.groups {
         let members = services
             .iter()
-            .filter(|own| has_member(group, &own.namespace, &own.name));
+            .filter(|service| has_member(group, &service.namespace, &service.name));
         let members: Vec<_> = members.collect();
         let summary = Summary::of_group(group, &members);
         rows.extend(Row::tree(&summary, &members));
         groups.push(summary);
     }
-    let is_in_tree = |own: &Summary| {
+    let is_in_tree = |service: &Summary| {
         let mut groups = selection.groups.iter();
-        groups.any(|group| has_member(group, &own.namespace, &own.name))
+        groups.any(|group| has_member(group, &service.namespace, &service.name))
     };
-    rows.extend(services.iter().filter(|own| !is_in_tree(own)).map(Row::of));
+    rows.extend(
+        services
+            .iter()
+            .filter(|service| !is_in_tree(service))
+            .map(Row::of),
+    );
 
-    let is_shown = |name: &String| services.iter().chain(&groups).any(|own| own.name == *name);
+    let is_shown = |name: &String| {
+        services
+            .iter()
+            .chain(&groups)
+            .any(|summary| summary.name == *name)
+    };
     let may_be_missing = !flags.watch && (rows.is_empty() || !flags.all_namespaces);
     for name in flags
         .names
@@ -177,7 +187,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     match services
         .iter()
         .chain(&groups)
-        .filter(|own| !own.ready)
+        .filter(|summary| !summary.ready)
         .count()
     {
         0 => Ok(()),

@@ -108,21 +108,21 @@ impl Subject {
         let name = reference.group();
         if let Some(group) = groups
             .iter()
-            .find(|own| own.metadata.name.as_deref() == name)
+            .find(|group| group.metadata.name.as_deref() == name)
         {
             return Ok(Self::Group(Box::new(group.clone())));
         }
 
         let namespace = &session.namespace;
         let members = groups.iter().flat_map(members_of);
-        let members: Vec<_> = members.filter(|own| own.name == text).collect();
+        let members: Vec<_> = members.filter(|member| member.name == text).collect();
         let names: Vec<_> = members
             .iter()
-            .filter_map(|own| own.elasti_service.as_deref())
+            .filter_map(|member| member.elasti_service.as_deref())
             .collect();
         match (
             &names[..],
-            members.first().and_then(|own| own.left_out.as_ref()),
+            members.first().and_then(|member| member.left_out.as_ref()),
         ) {
             ([name], _) => Ok(Self::Service(Box::new(session.elasti_service(name).await?))),
             ([], Some(why)) => Err(Error::NotFound(format!(
@@ -177,7 +177,7 @@ impl Subject {
         };
         if members_of(group)
             .iter()
-            .all(|own| own.elasti_service.is_none())
+            .all(|member| member.elasti_service.is_none())
         {
             let name = self.name();
             return Err(Error::Unmet(format!(
@@ -186,7 +186,7 @@ impl Subject {
         }
         let members = members_of(group).iter().filter(|member| test(member));
         Ok(members
-            .filter_map(|own| own.elasti_service.clone())
+            .filter_map(|member| member.elasti_service.clone())
             .collect())
     }
 }

@@ -100,7 +100,7 @@ impl Summary {
                 elasti_crds::annotated_mode(object.annotations()),
                 object.spec.mode,
             ),
-            saving: savings.and_then(|own| Some(own.sleep.as_ref()?.requests)),
+            saving: savings.and_then(|savings| Some(savings.sleep.as_ref()?.requests)),
             group: object.labels().get(GROUP).cloned(),
             ..Self::of_conditions(&status.conditions)
         }
@@ -126,14 +126,14 @@ impl Summary {
             next_sleep: next_sleep.filter(|_| {
                 members
                     .iter()
-                    .all(|own| !own.has_reason(Reason::TriggerBusy))
+                    .all(|member| !member.has_reason(Reason::TriggerBusy))
             }),
             asleep_share: shares.reduce(f64::min),
             mode: elasti_crds::mode_in_force(
                 elasti_crds::annotated_mode(group.annotations()),
                 group.spec.mode,
             ),
-            saving: savings.reduce(|total, own| total.plus(own, 1.0)),
+            saving: savings.reduce(|total, saving| total.plus(saving, 1.0)),
             members: Some(status.members),
             ..summary
         }

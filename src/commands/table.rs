@@ -50,7 +50,7 @@ impl Row {
             rows.push(
                 match services
                     .iter()
-                    .find(|own| own.name == name && member.left_out.is_none())
+                    .find(|summary| summary.name == name && member.left_out.is_none())
                 {
                     Some(summary) => Self::named(label, summary),
                     None => Self::unmanaged(&group.namespace, label, member),
@@ -95,11 +95,11 @@ impl Row {
 
 /// Such as `500m,256Mi,1gpu`. What a dry run would save is in brackets.
 fn saving(summary: &Summary) -> Option<String> {
-    let own = summary.saving?;
+    let saving = summary.saving?;
     let amounts = [
-        (own.millicores, "m"),
-        (own.mebibytes, "Mi"),
-        (own.gpus, "gpu"),
+        (saving.millicores, "m"),
+        (saving.mebibytes, "Mi"),
+        (saving.gpus, "gpu"),
     ];
     let given = amounts.into_iter().filter(|(amount, _)| *amount > 0);
     let texts = given.map(|(amount, unit)| format!("{amount}{unit}"));

@@ -12,7 +12,11 @@ pub(super) fn rule_for(wake: &LastWake) -> Option<Value> {
     if wake.early_wakes? < EARLY_WAKES {
         return None;
     }
-    let Some((method, path)) = wake.request.as_deref().and_then(|own| own.split_once(' ')) else {
+    let Some((method, path)) = wake
+        .request
+        .as_deref()
+        .and_then(|request| request.split_once(' '))
+    else {
         return Some(json!({"wake": {"ignore": {"ports": [wake.port.as_ref()?]}}}));
     };
 

@@ -76,9 +76,11 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
         None => explanations.iter().for_each(print),
     }
 
-    let unready = explanations.iter().filter(|own| !own.summary.ready);
+    let unready = explanations
+        .iter()
+        .filter(|explanation| !explanation.summary.ready);
     let unready: Vec<_> = unready
-        .map(|own| format!("{} is not ready", own.summary.name))
+        .map(|explanation| format!("{} is not ready", explanation.summary.name))
         .collect();
     match unready.is_empty() {
         true => Ok(()),
@@ -90,36 +92,46 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
 /// the latest that did not just follow another member's.
 async fn explain_group(session: &Session, group: &ElastiGroup) -> Result<Explanation, Error> {
     let mut members = Vec::new();
-    for name in members_of(group).iter().flat_map(|own| &own.elasti_service) {
+    for name in members_of(group)
+        .iter()
+        .flat_map(|member| &member.elasti_service)
+    {
         match session.elasti_service(name).await {
             Ok(object) => members.push(explain(&object, Summary::read(session, &object).await)),
             Err(Error::NotFound(_)) => {}
             Err(error) => return Err(error),
         }
     }
-    let summaries: Vec<_> = members.iter().map(|own| &own.summary).collect();
+    let summaries: Vec<_> = members.iter().map(|member| &member.summary).collect();
     let summary = Summary::of_group(group, &summaries);
     let follows = |wake: &LastWake| {
         [Reason::Needed, Reason::PeerCall]
             .iter()
-            .any(|own| own.name() == wake.cause)
+            .any(|reason| reason.name() == wake.cause)
     };
-    let wakes = members.iter().filter_map(|own| own.last_wake.clone());
+    let wakes = members.iter().filter_map(|member| member.last_wake.clone());
     let last_wake = wakes
         .filter(|wake| !follows(wake))
         .max_by_key(|wake| wake.time.0);
-    let warning = members
+    let warning = members.iter().find_map(|member| {
+        Some(format!(
+            "{}: {}",
+            member.summary.name,
+            member.warning.as_ref()?
+        ))
+    });
+    let resolver_connections = members
         .iter()
-        .find_map(|own| Some(format!("{}: {}", own.summary.name, own.warning.as_ref()?)));
-    let resolver_connections = members.iter().map(|own| own.resolver_connections).sum();
+        .map(|member| member.resolver_connections)
+        .sum();
 
-    let speaker = members
+    let with_triggers = members
         .into_iter()
-        .min_by_key(|own| !own.summary.has_reason(Reason::TriggerBusy));
+        .min_by_key(|member| !member.summary.has_reason(Reason::TriggerBusy));
     let observed = group
         .status
         .as_ref()
-        .and_then(|own| own.observed_generation);
+        .and_then(|status| status.observed_generation);
     Ok(Explanation {
         summary,
         outdated: observed.is_some_and(|seen| Some(seen) != group.metadata.generation),
@@ -127,7 +139,7 @@ async fn explain_group(session: &Session, group: &ElastiGroup) -> Result<Explana
         last_wake,
         warning,
         resolver_connections,
-        ..speaker.unwrap_or_default()
+        ..with_triggers.unwrap_or_default()
     })
 }
 

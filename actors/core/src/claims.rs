@@ -116,7 +116,9 @@ impl<Key: Clone + Eq + Hash, Object: Clone + Eq + Hash> Claims<Key, Object> {
         interested.retain(|other| other != changed);
         let others = interested.len();
         let claimant = self.claimants.get(changed);
-        if claimant.is_some_and(|claimant| objects(&claimant.claim).any(|own| *own == object)) {
+        if claimant
+            .is_some_and(|claimant| objects(&claimant.claim).any(|claimed| *claimed == object))
+        {
             interested.push(changed.clone());
         }
 

@@ -29,7 +29,10 @@ impl Coverage {
         if managed.names.services.is_empty() {
             return Self::Listening(Reachability::Reachable);
         }
-        let existing = managed.services.iter().filter(|own| own.spec.is_some());
+        let existing = managed
+            .services
+            .iter()
+            .filter(|service| service.spec.is_some());
         let services: Vec<_> = existing.collect();
         let any_exists = !services.is_empty() || !managed.headless.is_empty();
         let is_in_view = any_exists && snapshot.resolvers.known && managed.watches_current;
@@ -61,7 +64,9 @@ impl Coverage {
             };
         }
 
-        let mut uncovered = services.iter().map(|own| uncovered_node(snapshot, own));
+        let mut uncovered = services
+            .iter()
+            .map(|service| uncovered_node(snapshot, service));
         if uncovered.any(|node| node.is_some()) {
             return Self::Nobody;
         }
@@ -85,7 +90,9 @@ impl Coverage {
 pub(crate) fn uncovered_node<'a>(snapshot: &Snapshot, service: &Service<'a>) -> Option<&'a str> {
     let has_resolver = |node: &str| {
         let mut resolvers = snapshot.resolvers.pods.iter();
-        resolvers.any(|own| own.usable && own.node == Some(node) && serves(own, service))
+        resolvers.any(|resolver| {
+            resolver.usable && resolver.node == Some(node) && serves(resolver, service)
+        })
     };
     let policy = service.spec.as_ref()?.local_policy.as_ref()?;
     let mut nodes = policy.pod_nodes.iter().copied();

@@ -75,7 +75,10 @@ pub enum Consent {
 impl StorageSpec {
     /// Sums it up.
     pub fn judge(&self) -> Storage {
-        let has_proxy = self.containers.iter().any(|own| is_proxy(&own.image));
+        let has_proxy = self
+            .containers
+            .iter()
+            .any(|container| is_proxy(&container.image));
         if self.deletes_claims {
             Storage::AtRisk(DataRisk::ClaimsDeleted)
         } else if let Some(risk) = self.containers.iter().find_map(Container::risk) {

@@ -130,7 +130,10 @@ pub(crate) fn advance<'a>(
     let dns_write = next_dns_write(snapshot, managed, listing, state).filter(|_| !is_passed_on);
     let mut steps = Vec::from_iter(dns_write.is_some().then_some(Step::WriteDnsSlice));
 
-    let is_listed = managed.headless.iter().any(|own| !own.slices.is_empty());
+    let is_listed = managed
+        .headless
+        .iter()
+        .any(|service| !service.slices.is_empty());
     if is_listed || state.dns_caches.was_listed {
         state.dns_caches.stale_until = Some(timer.now() + DNS_CACHE_TIME);
     }
@@ -177,10 +180,18 @@ fn next_dns_write<'a>(
             .collect();
 
         let mut slices = service.slices.iter();
-        let surplus =
-            slices.find(|slice| wanted.iter().all(|own| Some(own.family) != slice.family));
-        let exists = |own: &WantedSlice| service.slices.iter().any(|slice| own.matches(slice));
-        let missing = wanted.into_iter().find(|own| !exists(own));
+        let surplus = slices.find(|slice| {
+            wanted
+                .iter()
+                .all(|wanted| Some(wanted.family) != slice.family)
+        });
+        let exists = |wanted_slice: &WantedSlice| {
+            service
+                .slices
+                .iter()
+                .any(|slice| wanted_slice.matches(slice))
+        };
+        let missing = wanted.into_iter().find(|slice| !exists(slice));
         let deletion = surplus.map(|slice| SliceWrite::Delete(slice.name));
         missing.map(SliceWrite::Put).or(deletion)
     })

@@ -50,7 +50,10 @@ impl Usage {
 
     /// The namespace that has most.
     pub fn largest(&self) -> Option<&Arc<str>> {
-        let by_amount = self.by_namespace.iter().map(|(name, own)| (own, name));
+        let by_amount = self
+            .by_namespace
+            .iter()
+            .map(|(name, amount)| (amount, name));
         by_amount.max().map(|(_, name)| name)
     }
 
@@ -58,7 +61,7 @@ impl Usage {
     pub fn add(&mut self, namespace: &str, amount: usize) {
         self.total += amount;
         match self.by_namespace.get_mut(namespace) {
-            Some(own) => *own += amount,
+            Some(used) => *used += amount,
             None if amount > 0 => drop(self.by_namespace.insert(namespace.into(), amount)),
             None => {}
         }
@@ -66,12 +69,12 @@ impl Usage {
 
     /// Records that it has given an amount back.
     pub fn remove(&mut self, namespace: &str, amount: usize) {
-        let Some(own) = self.by_namespace.get_mut(namespace) else {
+        let Some(used) = self.by_namespace.get_mut(namespace) else {
             return;
         };
-        *own -= amount;
+        *used -= amount;
         self.total -= amount;
-        if *own == 0 {
+        if *used == 0 {
             self.by_namespace.remove(namespace);
         }
     }

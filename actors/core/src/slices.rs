@@ -206,9 +206,9 @@ impl<'a> Publication<'a, '_> {
         let endpoint = |resolver: &Resolver<'a>| {
             let address = resolver.address(family)?;
             let listed = self.ours.iter().flat_map(|slice| &slice.endpoints);
-            let mut own = listed.filter(|endpoint| endpoint.address == address);
-            let is_listed = own.clone().next().is_some();
-            let is_ready = own.any(|endpoint| endpoint.state == EndpointState::Ready);
+            let mut at_address = listed.filter(|endpoint| endpoint.address == address);
+            let is_listed = at_address.clone().next().is_some();
+            let is_ready = at_address.any(|endpoint| endpoint.state == EndpointState::Ready);
             // A resolver that is draining, or that we cannot hear, is better than none. So those
             // that are ready already stay, for as long as their pods exist. But one that has seen itself
             // turn terminating may stop at any moment, and must get no new callers.

@@ -148,7 +148,7 @@ pub struct Managed<'a> {
 
 impl Managed<'_> {
     pub(crate) fn all_stand_ins_exist(&self) -> bool {
-        let mut stand_ins = self.headless.iter().flat_map(|own| &own.stand_ins);
+        let mut stand_ins = self.headless.iter().flat_map(|service| &service.stand_ins);
         stand_ins.all(|stand_in| stand_in.is_current)
     }
 }

@@ -77,7 +77,7 @@ impl GroupActor {
         Some(self.last_write.catch_up(watched))
     }
 
-    fn take_in(&mut self, written: Written) {
+    fn finish_writes(&mut self, written: Written) {
         let pause = match &written.failure {
             Some(_) => self.backoff.next_delay().max(PAUSE),
             None => {
@@ -122,19 +122,19 @@ impl GroupActor {
         if let Some(ready) = plan
             .status
             .condition(READY)
-            .filter(|own| own.status == "False")
+            .filter(|ready| ready.status == "False")
             && Problem::needs_fixing(&ready.reason)
             && group
                 .status
                 .condition(READY)
-                .is_none_or(|own| own.reason != ready.reason)
+                .is_none_or(|stored| stored.reason != ready.reason)
         {
             let (events, kind) = (&inputs.api.events, ElastiGroup::resource());
             events.warning_for(kind, &self.identity, &ready.reason, &ready.message);
         }
         if !plan.writes.is_empty() || self.failure.is_some() {
             let writes = writes::make(plan.writes, self.identity.clone(), inputs.clone());
-            self.writing = Some(Job::spawn(Box::pin(writes), &self.listener));
+            self.writing = Some(Job::spawn(writes, &self.listener));
         }
         Some(())
     }
@@ -152,7 +152,7 @@ impl Handler<Changed> for GroupActor {
         #[cfg(test)]
         crate::test_hooks::may_panic(self.identity.key.name());
         if let Some(written) = Job::collect(&mut self.writing) {
-            self.take_in(written);
+            self.finish_writes(written);
         }
         if self.writing.is_some() || self.has_alarm {
             return;

@@ -86,12 +86,12 @@ impl Enrolment {
         let labelled = self.namespaces.get(&Key::new("", namespace));
         let wanted = labelled
             .as_ref()
-            .map(|own| self.spec(namespace, &own.sleep_after));
+            .map(|labelled| self.spec(namespace, &labelled.sleep_after));
         let (spec, refusal) = match wanted.transpose() {
             Ok(spec) => (spec, None),
             Err(why) => (None, Some(why)),
         };
-        let outcome = Box::pin(self.write(&Key::new(namespace, DEFAULT_GROUP), spec)).await;
+        let outcome = self.write(&Key::new(namespace, DEFAULT_GROUP), spec).await;
         let failure = outcome.as_ref().err();
         let failure =
             failure.map(|error| format!("cannot write ElastiGroup {DEFAULT_GROUP}: {error}"));
@@ -122,7 +122,7 @@ impl Enrolment {
         }
         let seconds = duration::parse_period(value).map(|period| period.as_secs());
         let period = seconds
-            .and_then(|seconds| i32::try_from(seconds).ok().filter(|own| *own > 0))
+            .and_then(|seconds| i32::try_from(seconds).ok().filter(|seconds| *seconds > 0))
             .map(IntOrString::Int)
             .filter(|period| cooldown(Some(period)).is_ok());
         let period = period.ok_or_else(|| {
@@ -176,10 +176,10 @@ impl Enrolment {
 
 /// Whether a group has been given this spec, and still has all of it. Tenants may add to it.
 fn has_spec(stored: &ElastiGroup, spec: &ElastiGroupSpec, hash: &str) -> bool {
-    let is_kept = |own: &ElastiGroupSpec| {
-        let mut merged = json!(own);
+    let is_kept = |stored_spec: &ElastiGroupSpec| {
+        let mut merged = json!(stored_spec);
         json_patch::merge(&mut merged, &json!(spec));
-        merged == json!(own)
+        merged == json!(stored_spec)
     };
     stored.from_label.as_deref() == Some(hash) && stored.spec.as_ref().map_or(true, is_kept)
 }

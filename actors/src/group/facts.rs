@@ -26,7 +26,7 @@ pub(super) fn build<'a>(
         .collect();
     let services = view.services.iter();
     let terms: Vec<_> = services
-        .map(|(_, own)| own.term_hashes(view.namespace))
+        .map(|(_, service)| service.term_hashes(view.namespace))
         .collect();
 
     let candidate = |workload: &'a Workload| {
@@ -41,7 +41,8 @@ pub(super) fn build<'a>(
             .flat_map(|index| view.services[*index].1.port_numbers());
         Candidate {
             is_selected: own_selector.matches(&labels),
-            older_group: older.find_map(|(name, own)| own.matches(&labels).then_some(*name)),
+            older_group: older
+                .find_map(|(name, selector)| selector.matches(&labels).then_some(*name)),
             data_risk: workload.template.storage.risk(ports),
             services,
             ..describe(workload, view)
@@ -74,14 +75,17 @@ fn selector(spec: &ElastiGroupSpec) -> Result<Selector, String> {
 }
 
 fn describe<'a>(workload: &'a Workload, view: &NamespaceView) -> Candidate<'a> {
-    let (kind, own) = (workload.kind.kind.as_str(), workload.candidate);
+    let (kind, candidate) = (workload.kind.kind.as_str(), workload.candidate);
     let nature = match (kind, workload.recipe) {
         ("CronJob", _) => Nature::Scheduled,
         ("StatefulSet", _) | (_, Some(_)) => Nature::Stateful,
         _ => Nature::Stateless,
     };
     let has_own_recipe = workload.recipe.is_some() && nature != Nature::Scheduled;
-    let controller = workload.borrower.as_deref().or(own.controller.as_deref());
+    let controller = workload
+        .borrower
+        .as_deref()
+        .or(candidate.controller.as_deref());
 
     let name = workload.elasti_service();
     let manager = match view.elasti_services.get(name.as_str()) {
@@ -94,13 +98,13 @@ fn describe<'a>(workload: &'a Workload, view: &NamespaceView) -> Candidate<'a> {
         kind,
         name: workload.name,
         nature,
-        exclude: own.exclude.max(workload.template.exclude),
-        is_stopped: match workload.recipe.zip(own.switch.as_ref()) {
+        exclude: candidate.exclude.max(workload.template.exclude),
+        is_stopped: match workload.recipe.zip(candidate.switch.as_ref()) {
             Some((recipe, switch)) => !switch.is_marked && recipe.is_asleep(&switch.fields()),
-            None => own.is_at_zero,
+            None => candidate.is_at_zero,
         },
         controller: controller.filter(|_| !has_own_recipe),
-        is_too_large: own.is_too_large || workload.template.is_too_large,
+        is_too_large: candidate.is_too_large || workload.template.is_too_large,
         manager,
         ..Candidate::default()
     }
@@ -111,7 +115,7 @@ fn services_of(workload: &Workload, view: &NamespaceView, terms: &[Vec<u64>]) ->
     let labels = &workload.template.pod_label_hashes;
     let selects = |index: &usize| match workload.recipe {
         Some(recipe) => recipe.is_selected_by(workload.name, &view.services[*index].1.selector),
-        None => !terms[*index].is_empty() && terms[*index].iter().all(|own| labels.contains(own)),
+        None => !terms[*index].is_empty() && terms[*index].iter().all(|term| labels.contains(term)),
     };
     let all = (0..terms.len()).filter(|_| workload.borrower.is_none());
     all.filter(selects).collect()

@@ -28,16 +28,16 @@ impl Kinds {
             .cloned()
             .chain(cron_jobs.then(Recipe::cron_job))
             .collect();
-        let scalable = BUILTIN_KINDS.iter().filter_map(|own| {
+        let scalable = BUILTIN_KINDS.iter().filter_map(|builtin| {
             Some(WorkloadKind {
-                resource: resource(own.api_version, own.kind, own.plural)?,
+                resource: resource(builtin.api_version, builtin.kind, builtin.plural)?,
                 switch_shape: None,
             })
         });
-        let switched = recipes.iter().filter_map(|own| {
+        let switched = recipes.iter().filter_map(|recipe| {
             Some(WorkloadKind {
-                resource: resource(&own.api_version, &own.kind, &own.resource)?,
-                switch_shape: Some(Switch::shape_for_groups(&own.sleep)),
+                resource: resource(&recipe.api_version, &recipe.kind, &recipe.resource)?,
+                switch_shape: Some(Switch::shape_for_groups(&recipe.sleep)),
             })
         });
         Self {
@@ -57,6 +57,6 @@ impl Kinds {
 
     pub(super) fn recipe(&self, kind: &ApiResource) -> Option<&Recipe> {
         let mut recipes = self.recipes.iter();
-        recipes.find(|own| own.api_version == kind.api_version && own.kind == kind.kind)
+        recipes.find(|recipe| recipe.api_version == kind.api_version && recipe.kind == kind.kind)
     }
 }

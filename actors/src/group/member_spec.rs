@@ -24,12 +24,15 @@ pub(super) fn build(
     let mut services = member
         .services
         .iter()
-        .map(|own| view.services[*own].0.to_owned());
+        .map(|service| view.services[*service].0.to_owned());
     let need = |index: usize, wait| Need {
         name: view.workloads[index].elasti_service(),
         wait,
     };
-    let awaited = member.starts_after.iter().map(|own| need(*own, Some(true)));
+    let awaited = member
+        .starts_after
+        .iter()
+        .map(|earlier| need(*earlier, Some(true)));
     let entrance = Some(group).filter(|_| member.is_entrance);
 
     ElastiServiceSpec {
@@ -43,15 +46,15 @@ pub(super) fn build(
         template: None,
         min_target_replicas: workload
             .autoscaler
-            .and_then(|(_, own)| own.min_replicas)
+            .and_then(|(_, autoscaler)| autoscaler.min_replicas)
             .filter(|count| *count > 1),
         cooldown_period: group.cooldown_period.clone(),
         triggers: triggers(member, &group.triggers, has_agent),
         needs: awaited
-            .chain(member.partner.map(|own| need(own, None)))
+            .chain(member.partner.map(|partner| need(partner, None)))
             .collect(),
-        autoscaler: workload.autoscaler.map(|(name, own)| Autoscaler {
-            type_: own.type_,
+        autoscaler: workload.autoscaler.map(|(name, autoscaler)| Autoscaler {
+            type_: autoscaler.type_,
             name: Some(name.into()),
             latency: None,
         }),
@@ -82,7 +85,7 @@ fn triggers(member: &Member, given: &[Trigger], has_agent: bool) -> Vec<Trigger>
         true => Vec::new(),
         false if has_agent && !member.services.is_empty() => {
             let mut given = given.iter().cloned();
-            let connections = given.find(|own| own.type_ == TriggerType::Connections);
+            let connections = given.find(|trigger| trigger.type_ == TriggerType::Connections);
             vec![
                 plain(TriggerType::Dependents),
                 connections.unwrap_or(plain(TriggerType::Connections)),
@@ -93,14 +96,17 @@ fn triggers(member: &Member, given: &[Trigger], has_agent: bool) -> Vec<Trigger>
 }
 
 fn wake(member: &Member, given: Wake, view: &NamespaceView) -> Wake {
-    let services = member.services.iter().map(|own| &view.services[*own].1);
+    let services = member
+        .services
+        .iter()
+        .map(|service| &view.services[*service].1);
     let ports: Vec<_> = services.flat_map(|service| &service.ports).collect();
     let ignore = ignore(given.ignore.unwrap_or_default(), &ports);
     let probe = view.workloads[member.workload].template.probe;
     Wake {
         waiting_page: given.waiting_page.filter(|_| member.is_entrance),
         title: given.title.filter(|_| member.is_entrance),
-        ignore: Some(ignore).filter(|own| !ports.is_empty() && *own != Ignore::default()),
+        ignore: Some(ignore).filter(|ignore| !ports.is_empty() && *ignore != Ignore::default()),
         restore_replicas: given.restore_replicas.or(Some(true)),
         probe: probe.or(given.probe).filter(|_| !ports.is_empty()),
         ..given
@@ -112,7 +118,8 @@ fn wake(member: &Member, given: Wake, view: &NamespaceView) -> Wake {
 fn ignore(given: Ignore, ports: &[&ServicePort]) -> Ignore {
     let is_ignored = |port: &&&ServicePort| {
         let mut named = given.ports.iter();
-        is_metrics_port(&port.name) || named.any(|own| names_port(own, &port.name, port.port))
+        is_metrics_port(&port.name)
+            || named.any(|ignored| names_port(ignored, &port.name, port.port))
     };
     let reference = |port: &&ServicePort| match &*port.name {
         "" => IntOrString::Int(port.port.into()),

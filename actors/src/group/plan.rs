@@ -143,8 +143,10 @@ impl<'a> Planner<'a> {
         let workloads = layout
             .members
             .iter()
-            .map(|own| &self.view.workloads[own.workload]);
-        let wanted: HashSet<_> = workloads.map(|own| own.elasti_service()).collect();
+            .map(|member| &self.view.workloads[member.workload]);
+        let wanted: HashSet<_> = workloads
+            .map(|workload| workload.elasti_service())
+            .collect();
         let all = self.view.elasti_services.iter();
         all.filter(move |(name, object)| self.is_ours(object) && !wanted.contains(**name))
             .map(|(name, object)| Write::DeleteMember(self.identity(name, object)))

@@ -202,7 +202,7 @@ impl Handler<Changed> for GroupRegistry {
         for (key, mut index) in edits {
             index.revision += 1;
             self.indices
-                .set(key, Some(index).filter(|own| !own.groups.is_empty()));
+                .set(key, Some(index).filter(|index| !index.groups.is_empty()));
         }
     }
 }

@@ -31,10 +31,10 @@ impl<'a> StatusBuilder<'a> {
     pub(super) fn member_states(&self) -> Vec<MemberState<'a>> {
         let state = |member: &Member| {
             let (workload, status) = (self.workload(member), self.status_of(member));
-            let recorded = self.group.status.members.iter().find(|own| {
-                own.name == workload.name
-                    && own.kind == workload.kind.kind
-                    && own.left_out.is_none()
+            let recorded = self.group.status.members.iter().find(|recorded| {
+                recorded.name == workload.name
+                    && recorded.kind == workload.kind.kind
+                    && recorded.left_out.is_none()
             });
             let asleep = status.and_then(|status| status.condition(ASLEEP));
             MemberState {
@@ -42,7 +42,7 @@ impl<'a> StatusBuilder<'a> {
                 phase: status.and_then(|status| status.phase),
                 reason: asleep.map_or("", |condition| &condition.reason),
                 revision: workload.template.revision.as_deref(),
-                recorded_revision: recorded.map(|own| own.revision.as_deref()),
+                recorded_revision: recorded.map(|recorded| recorded.revision.as_deref()),
             }
         };
         self.layout.members.iter().map(state).collect()
@@ -91,7 +91,9 @@ impl<'a> StatusBuilder<'a> {
     /// The stored status with the layout's problem, for when the members cannot be worked out.
     pub(super) fn with_problem_only(&self) -> ElastiGroupStatus {
         let mut status = self.group.status.clone();
-        status.conditions.retain(|own| own.type_ != READY);
+        status
+            .conditions
+            .retain(|condition| condition.type_ != READY);
         status
             .conditions
             .insert(0, self.condition(READY, self.readiness()));
@@ -110,17 +112,23 @@ impl<'a> StatusBuilder<'a> {
     /// A member's condition, with the member's name put before its message.
     fn claim_of(&self, member: &Member, type_: &str) -> Claim {
         let workload = self.workload(member);
-        let condition = self.status_of(member).and_then(|own| own.condition(type_));
-        let message = condition.map_or("its ElastiService is being set up", |own| &own.message);
+        let condition = self
+            .status_of(member)
+            .and_then(|status| status.condition(type_));
+        let message = condition.map_or("its ElastiService is being set up", |condition| {
+            &condition.message
+        });
         Claim {
-            is_true: condition.is_some_and(|own| own.status == "True"),
-            reason: condition.map_or("Starting", |own| &own.reason).into(),
+            is_true: condition.is_some_and(|condition| condition.status == "True"),
+            reason: condition
+                .map_or("Starting", |condition| &condition.reason)
+                .into(),
             message: format!("{} {}: {message}", workload.kind.kind, workload.name),
         }
     }
 
     fn readiness(&self) -> Claim {
-        let own = self.layout.problem.as_ref().map(|problem| Claim {
+        let of_group = self.layout.problem.as_ref().map(|problem| Claim {
             is_true: false,
             reason: problem.name().into(),
             message: problem.to_string(),
@@ -129,7 +137,7 @@ impl<'a> StatusBuilder<'a> {
         let claims = members.map(|member| self.claim_of(member, READY));
         let unready = claims.filter(|claim| !claim.is_true);
         let worst = || unready.min_by_key(|claim| !Problem::needs_fixing(&claim.reason));
-        own.or_else(worst).unwrap_or(Claim {
+        of_group.or_else(worst).unwrap_or(Claim {
             is_true: true,
             reason: "Managed".into(),
             message: "nothing needs fixing".into(),
@@ -137,7 +145,7 @@ impl<'a> StatusBuilder<'a> {
     }
 
     fn explanation(&self, states: &[MemberState], phase: Option<crds::Phase>) -> Claim {
-        match group::speaker(states) {
+        match group::explaining_member(states) {
             Some(index) => Claim {
                 is_true: phase == Some(crds::Phase::Asleep),
                 ..self.claim_of(&self.layout.members[index], ASLEEP)

@@ -171,7 +171,7 @@ impl<'a> NamespaceView<'a> {
         for (name, object) in self
             .elasti_services
             .iter()
-            .filter(|(_, own)| own.group.is_none())
+            .filter(|(_, object)| object.group.is_none())
         {
             let named = object.spec.as_ref().ok().map(named_by);
             if let Some(managed) = named.or(object.status.managed.clone()) {
@@ -188,9 +188,14 @@ impl<'a> NamespaceView<'a> {
             let name = &*object.name;
             match &object.finding {
                 Finding::RunningJob => self.running_job = self.running_job.or(Some(name)),
-                Finding::Route(services) => self.routed.extend(services.iter().map(|own| &**own)),
-                Finding::Autoscaler(own) => {
-                    autoscalers.insert((&*own.target_kind, &*own.target_name), (name, &**own));
+                Finding::Route(services) => self
+                    .routed
+                    .extend(services.iter().map(|service| &**service)),
+                Finding::Autoscaler(autoscaler) => {
+                    autoscalers.insert(
+                        (&*autoscaler.target_kind, &*autoscaler.target_name),
+                        (name, &**autoscaler),
+                    );
                 }
                 Finding::Workload(candidate) => self.workloads.push(Workload {
                     kind,
@@ -213,7 +218,7 @@ impl<'a> NamespaceView<'a> {
             };
             let mut all = self.workloads.iter();
             if let Some(lender) =
-                all.position(|own| own.kind.kind == "Deployment" && own.name == name)
+                all.position(|workload| workload.kind.kind == "Deployment" && workload.name == name)
             {
                 self.workloads[borrower].template = self.workloads[lender].candidate;
                 let rollout = format!("Rollout {}", self.workloads[borrower].name);

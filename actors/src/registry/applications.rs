@@ -106,7 +106,7 @@ impl Applications {
         for key in keys {
             let group = groups.get(&key).and_then(|object| group_of(&object));
             let known = self.namespaces.get(key.namespace());
-            if known.and_then(|own| own.groups.get(key.name())) == group.as_ref() {
+            if known.and_then(|known| known.groups.get(key.name())) == group.as_ref() {
                 continue;
             }
             let namespace = self.namespaces.entry(key.namespace().into()).or_default();

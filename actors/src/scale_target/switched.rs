@@ -79,7 +79,9 @@ impl Switched {
             return PodSource::Selector(selector);
         }
         let workload = self.workload.get();
-        let switch = workload.as_ref().and_then(|own| own.switch.as_ref());
+        let switch = workload
+            .as_ref()
+            .and_then(|workload| workload.switch.as_ref());
         let jobs = switch.map(|switch| &switch.active_jobs);
         let jobs = jobs.filter(|jobs| !jobs.is_empty());
         PodSource::Jobs(
@@ -132,7 +134,8 @@ impl Target for Switched {
                 None if health.synced => RunState::Missing,
                 None => RunState::Unknown,
             },
-            suspension: match position.map(|own| (own.scale.replicas, own.is_marked)) {
+            suspension: match position.map(|position| (position.scale.replicas, position.is_marked))
+            {
                 Some((0, false)) => Suspension::ByOwner,
                 Some((1, true)) => Suspension::StaleMarker,
                 _ => Suspension::InOrder,

@@ -104,7 +104,7 @@ impl ServiceActor {
     /// Observes, decides and acts. Returns when to look again, if nothing changes before then.
     fn look(&mut self) -> Option<Instant> {
         while let Some(call) = self.executor.collect() {
-            self.finish_call(*call);
+            self.finish_call(call);
         }
         self.pollers.collect(&mut self.state);
         let assigned = self.subscriptions.assigned(&self.identity.uid)?;
@@ -113,11 +113,11 @@ impl ServiceActor {
 
         // It goes round at most three times: to release objects, to take others, and to plan.
         loop {
-            let seen = self.observe(&assigned, &settings);
-            let snapshot = snapshot::build(&seen, &config, &self.clock);
+            let observation = self.observe(&assigned, &settings);
+            let snapshot = snapshot::build(&observation, &config, &self.clock);
             match decide(&snapshot, &mut self.state) {
-                Decision::Run(plan) => return self.run(*plan, &snapshot, &seen),
-                Decision::AwaitWatches => return seen.managed.as_ref()?.look_again,
+                Decision::Run(plan) => return self.run(*plan, &snapshot, &observation),
+                Decision::AwaitWatches => return observation.managed.as_ref()?.look_again,
                 Decision::ReleaseCustody => self.set_managed(None),
                 Decision::TakeCustody => self.manage(
                     settings.named.clone()?,
@@ -232,12 +232,17 @@ impl ServiceActor {
     }
 
     /// Starts the plan's polls and its first call, and returns when to look again.
-    fn run(&mut self, mut plan: Plan, snapshot: &Snapshot, seen: &Observation) -> Option<Instant> {
-        let (member, membership) = (&self.identity.key, seen.membership.as_deref());
+    fn run(
+        &mut self,
+        mut plan: Plan,
+        snapshot: &Snapshot,
+        observation: &Observation,
+    ) -> Option<Instant> {
+        let (member, membership) = (&self.identity.key, observation.membership.as_deref());
         self.reporter.report(member, membership, plan.usage.take());
 
         let decided = Decided {
-            seen,
+            observation,
             phase: self.state.phase(),
             reason: plan.reason,
             now: self.clock.status_time(),
@@ -246,7 +251,7 @@ impl ServiceActor {
             .follow(decided, &self.api, &self.identity, &self.listener);
 
         let builder = StatusBuilder {
-            seen,
+            observation,
             snapshot,
             plan: &plan,
             state: &self.state,
@@ -276,7 +281,7 @@ impl ServiceActor {
         let calls = Calls {
             api: &self.api,
             identity: &self.identity,
-            seen,
+            observation,
             target: self
                 .subscriptions
                 .managed
@@ -294,11 +299,14 @@ impl ServiceActor {
             &self.identity.key,
             &self.listener,
         );
-        let poll_due = self.pollers.advance(seen, &plan);
-        self.recorder.decided(seen, &self.state);
+        let poll_due = self.pollers.advance(observation, &plan);
+        self.recorder.decided(observation, &self.state);
 
         let plan_due = plan.look_again.map(|time| self.clock.instant(time));
-        let watch_due = seen.managed.as_ref().and_then(|managed| managed.look_again);
+        let watch_due = observation
+            .managed
+            .as_ref()
+            .and_then(|managed| managed.look_again);
 
         [plan_due, watch_due, status_due, retry_due, poll_due]
             .into_iter()

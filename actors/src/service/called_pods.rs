@@ -11,8 +11,12 @@ use std::{
 };
 
 /// The pods to ask about, if there is such a trigger and there are meant to be pods.
-pub(super) fn of(seen: &Observation, own_addresses: &[IpAddr], now: Time) -> Option<CalledPods> {
-    let managed = with_trigger(seen)?;
+pub(super) fn of(
+    observation: &Observation,
+    own_addresses: &[IpAddr],
+    now: Time,
+) -> Option<CalledPods> {
+    let managed = with_trigger(observation)?;
     if managed.target.state.is_off() {
         return None;
     }
@@ -21,7 +25,11 @@ pub(super) fn of(seen: &Observation, own_addresses: &[IpAddr], now: Time) -> Opt
     for service in managed.named_services() {
         for slice in service.pod_slices() {
             let ports = ports_of(service, slice);
-            for endpoint in slice.endpoints.iter().filter(|own| !own.terminating) {
+            for endpoint in slice
+                .endpoints
+                .iter()
+                .filter(|endpoint| !endpoint.terminating)
+            {
                 let Some(pod) = &endpoint.pod else {
                     continue;
                 };
@@ -33,10 +41,13 @@ pub(super) fn of(seen: &Observation, own_addresses: &[IpAddr], now: Time) -> Opt
         }
     }
 
-    let resolvers = seen.roster.resolvers.iter();
+    let resolvers = observation.roster.resolvers.iter();
     let elasti = resolvers.flat_map(|resolver| resolver.addresses.iter());
     let own_pods = managed.pod_endpoints().map(|endpoint| &endpoint.address);
-    let standing = seen.membership.as_ref().map(|membership| &membership.0);
+    let standing = observation
+        .membership
+        .as_ref()
+        .map(|membership| &membership.0);
     Some(CalledPods {
         has_service: managed.names.services().next().is_some(),
         pods,
@@ -46,7 +57,8 @@ pub(super) fn of(seen: &Observation, own_addresses: &[IpAddr], now: Time) -> Opt
                 .chain(own_addresses)
                 .copied()
                 .collect(),
-            application: standing.map(|own| (own.application.clone(), own.peers.clone())),
+            application: standing
+                .map(|standing| (standing.application.clone(), standing.peers.clone())),
             now,
         },
     })
@@ -54,10 +66,10 @@ pub(super) fn of(seen: &Observation, own_addresses: &[IpAddr], now: Time) -> Opt
 
 /// The selectors for `status.watchedPods`. They stay during a sleep, so that an agent begins to watch
 /// a new pod as soon as that has an address.
-pub(super) fn selectors(seen: &Observation) -> Vec<BTreeMap<String, String>> {
-    let services = with_trigger(seen)
+pub(super) fn selectors(observation: &Observation) -> Vec<BTreeMap<String, String>> {
+    let services = with_trigger(observation)
         .into_iter()
-        .flat_map(|own| own.named_services());
+        .flat_map(|managed| managed.named_services());
     let selector = |service: &ServiceState| {
         let terms = service.public.as_ref()?.selector.iter();
         let terms = terms.map(|(name, value)| (name.to_string(), value.to_string()));
@@ -66,9 +78,9 @@ pub(super) fn selectors(seen: &Observation) -> Vec<BTreeMap<String, String>> {
     Vec::from_iter(BTreeSet::from_iter(services.filter_map(selector)))
 }
 
-fn with_trigger(seen: &Observation) -> Option<&ManagedState> {
-    seen.settings.connection_rules()?;
-    seen.managed.as_ref()
+fn with_trigger(observation: &Observation) -> Option<&ManagedState> {
+    observation.settings.connection_rules()?;
+    observation.managed.as_ref()
 }
 
 fn ports_of(service: &ServiceState, slice: &Slice) -> Vec<ServicePort> {

@@ -41,7 +41,7 @@ pub(super) enum Effect {
 pub(super) struct Calls<'a> {
     pub(super) api: &'a Api,
     pub(super) identity: &'a Identity,
-    pub(super) seen: &'a Observation,
+    pub(super) observation: &'a Observation,
     pub(super) target: Option<&'a dyn Target>,
     pub(super) plan: &'a Plan<'a>,
     pub(super) status: Option<ElastiServiceStatus>,
@@ -82,31 +82,34 @@ impl Calls<'_> {
             Step::DeleteStandIn { service } => self
                 .services()
                 .get(service)
-                .map(|own| self.delete_service(&own.key)),
+                .map(|stand_in| self.delete_service(&stand_in.key)),
             Step::DeleteKubeElastiSlice { service } => self.delete_kubeelasti_slice(service),
             Step::PutPrivateService { service } => self.put_private_service(service),
             Step::DeletePrivateService { service } => self
                 .services()
                 .get(service)
-                .map(|own| self.delete_service(&own.private_key)),
+                .map(|state| self.delete_service(&state.private_key)),
         };
         call.unwrap_or_else(|| std::future::ready(Err(Error::Missing)).boxed_local())
     }
 
     fn services(&self) -> &[ServiceState] {
-        self.seen
+        self.observation
             .managed
             .as_ref()
             .map_or(&[], |managed| &managed.services)
     }
 
     fn all_services(&self) -> impl Iterator<Item = &ServiceState> {
-        self.seen.managed.iter().flat_map(|own| own.all_services())
+        self.observation
+            .managed
+            .iter()
+            .flat_map(|managed| managed.all_services())
     }
 
     fn toggle_finalizer(&self) -> Call {
         let (client, key) = (self.api.client.clone(), self.identity.key.clone());
-        let before = self.seen.object.clone();
+        let before = self.observation.object.clone();
         Box::pin(async move {
             let after = elasti_service::toggle_finalizer(&client, &key, &before).await?;
             Ok(object_effect(before, after))
@@ -115,7 +118,7 @@ impl Calls<'_> {
 
     fn write_status(self) -> Option<Call> {
         let (client, identity) = (self.api.client.clone(), self.identity.clone());
-        let (before, status) = (self.seen.object.clone(), self.status?);
+        let (before, status) = (self.observation.object.clone(), self.status?);
         Some(Box::pin(async move {
             let after = elasti_service::write_status(&client, &identity, &status).await?;
             Ok(object_effect(before, after))
@@ -131,9 +134,9 @@ impl Calls<'_> {
     }
 
     fn apply_template(&self) -> Option<Call> {
-        let (writer, generation) = (self.template_writer()?, self.seen.object.generation);
+        let (writer, generation) = (self.template_writer()?, self.observation.object.generation);
         let write = self.plan.template_write;
-        let named = self.seen.settings.named.as_ref();
+        let named = self.observation.settings.named.as_ref();
         let objects = named.map(|named| ObjectNames::of(&names::for_core(named)));
         Some(Box::pin(async move {
             let Written {
@@ -212,7 +215,7 @@ impl Calls<'_> {
     }
 
     fn put_stand_in(&self, service: usize, index: usize) -> Option<Call> {
-        let headless = self.seen.managed.as_ref()?.headless.get(service)?;
+        let headless = self.observation.managed.as_ref()?.headless.get(service)?;
         let wanted = headless.stand_ins.get(index)?;
         let (client, identity) = (self.api.client.clone(), self.identity.clone());
         let (key, spec, existing) = (

@@ -3,7 +3,8 @@
 
 use super::{
     calls::{Call, Effect},
-    retries::{FailedStep, Retries},
+    observation::FailedStep,
+    retries::Retries,
 };
 use crate::{
     cluster::{Error, Lanes},
@@ -26,7 +27,7 @@ pub(super) struct Executor {
 
 struct InFlight {
     step: Step,
-    job: Job<Box<Completion>>,
+    job: Job<Completion>,
 }
 
 struct WaitingForLane {
@@ -57,7 +58,7 @@ impl Executor {
     }
 
     /// Takes in whatever has ended since the last look: the wait for a lane, and one call.
-    pub(super) fn collect(&mut self) -> Option<Box<Completion>> {
+    pub(super) fn collect(&mut self) -> Option<Completion> {
         if let Some(permit) = self.waiting.as_mut().and_then(|waiting| waiting.job.poll()) {
             self.waiting = None;
             self.permit = Some(permit);
@@ -66,7 +67,6 @@ impl Executor {
         let mut calls = self.in_flight.iter_mut();
         let mut completion = calls.find_map(|call| call.job.poll())?;
         self.in_flight.retain(|call| call.step != completion.step);
-        self.in_flight.shrink_to_fit();
         self.permit = self.permit.take().or(completion.permit.take());
 
         let step = completion.step;
@@ -169,14 +169,14 @@ impl Executor {
             // are finished before all have begun. But another namespace's turn comes first.
             let keeps_permit = lane == Lane::Routine && outcome.is_ok() && !permit.is_contested();
             let permit = keeps_permit.then_some(permit);
-            Box::new(Completion {
+            Completion {
                 step,
                 reason,
                 took: began.elapsed(),
                 outcome,
                 is_new_failure: false,
                 permit,
-            })
+            }
         };
         self.in_flight.push(InFlight {
             step,

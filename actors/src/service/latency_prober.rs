@@ -2,6 +2,7 @@
 //! so they neither wake a workload nor pass through a resolver.
 
 use super::{
+    observation::{Failure, LatencyState, ListedPod},
     service_state::ServiceState,
     settings::{LONGEST_PROBE, LatencySettings},
 };
@@ -31,14 +32,6 @@ pub(crate) struct LatencyClient {
     client: reqwest::Client,
     pod_lookups: Rc<PodLookups>,
     queue: FairQueue,
-}
-
-/// A ready pod, as a slice lists it.
-#[derive(Clone)]
-pub(super) struct ListedPod {
-    service: Key,
-    reference: PodRef,
-    address: SocketAddr,
 }
 
 impl LatencyClient {
@@ -80,21 +73,6 @@ pub(super) struct LatencyProber {
     failure: Option<Failure>,
     next_round: Instant,
     running: Option<Job<Vec<Probe>>>,
-}
-
-/// An unbroken run of rounds that measured nothing.
-#[derive(Clone)]
-pub(super) struct Failure {
-    /// Why the first of them failed.
-    pub(super) cause: Rc<str>,
-    pub(super) rounds: usize,
-}
-
-/// The autoscaler's surroundings at one moment.
-pub(super) struct LatencyState {
-    /// The ready pods to probe, unless the Service lacks the port.
-    pub(super) pods: Option<Vec<ListedPod>>,
-    pub(super) failure: Option<Failure>,
 }
 
 impl LatencyProber {

@@ -184,7 +184,10 @@ impl ManagedObjects {
         target: &TargetState,
         around: &Surroundings,
     ) -> (Vec<ServiceState>, Vec<HeadlessState>) {
-        let named = self.services.iter_mut().map(|own| own.observe(Role::Named));
+        let named = self
+            .services
+            .iter_mut()
+            .map(|service| service.observe(Role::Named));
         let (headless, mut services): (Vec<_>, Vec<_>) = named.partition(ServiceState::is_headless);
 
         let restorable = around
@@ -197,7 +200,8 @@ impl ManagedObjects {
             .and_then(|workload| workload.pod_names.as_deref());
         let mut planner = StandInPlanner::new(pod_names, around.wake_replicas, restorable);
         let given = Circumstances {
-            is_complete: target.object.is_some() && services.iter().all(|own| own.public.is_some()),
+            is_complete: target.object.is_some()
+                && services.iter().all(|service| service.public.is_some()),
             uid: &around.object.uid,
             recorded: &around.object.status.stand_ins,
         };
@@ -226,7 +230,7 @@ impl ManagedObjects {
             .services
             .iter_mut()
             .chain(self.stand_ins.subscriptions());
-        if let Some(service) = all.find(|own| own.public.key() == service) {
+        if let Some(service) = all.find(|subscriptions| subscriptions.public.key() == service) {
             service.written_slices.remember(change);
         }
     }
@@ -235,13 +239,14 @@ impl ManagedObjects {
 impl ManagedState {
     /// The Services that the spec names, and the stand-ins.
     pub(super) fn all_services(&self) -> impl Iterator<Item = &ServiceState> {
-        let headless = self.headless.iter().map(|own| &own.service);
+        let headless = self.headless.iter().map(|headless| &headless.service);
         self.services.iter().chain(headless)
     }
 
     /// The Services that the spec names.
     pub(super) fn named_services(&self) -> impl Iterator<Item = &ServiceState> {
-        self.all_services().filter(|own| own.role == Role::Named)
+        self.all_services()
+            .filter(|state| state.role == Role::Named)
     }
 
     /// The endpoints of the workload's pods. A pod has one for each Service and address family.

@@ -1,10 +1,7 @@
 //! Everything that an actor has read in one look. It owns the data that the core's snapshot
 //! borrows.
 
-use super::{
-    latency_prober::LatencyState, managed::ManagedState, retries::FailedStep, service_state::Role,
-    settings::Settings,
-};
+use super::{managed::ManagedState, service_state::Role, settings::Settings};
 use crate::{
     application::Membership,
     assignment::Assignment,
@@ -12,13 +9,14 @@ use crate::{
     roster::{Roster, ServiceReport},
 };
 use elasti_core::{
+    Step,
     ports::Grant,
     template,
     triggers::{Poll, Reading},
 };
 use elasti_crds::{CallerStatus, MAX_STAND_INS, PortStatus, StandIn};
-use elasti_watch::{ElastiService, Key};
-use std::rc::Rc;
+use elasti_watch::{ElastiService, Key, PodRef};
+use std::{net::SocketAddr, rc::Rc};
 
 pub(super) struct Observation {
     pub(super) object: Rc<ElastiService>,
@@ -51,6 +49,37 @@ pub(super) struct Polled {
     /// Why no pod becomes ready.
     pub(super) start_failure: Option<Rc<str>>,
     pub(super) latency: Option<LatencyState>,
+}
+
+/// A ready pod, as a slice lists it.
+#[derive(Clone)]
+pub(super) struct ListedPod {
+    pub(super) service: Key,
+    pub(super) reference: PodRef,
+    pub(super) address: SocketAddr,
+}
+
+/// An unbroken run of rounds that measured nothing.
+#[derive(Clone)]
+pub(super) struct Failure {
+    /// Why the first of them failed.
+    pub(super) cause: Rc<str>,
+    pub(super) rounds: usize,
+}
+
+/// The autoscaler's surroundings at one moment.
+pub(super) struct LatencyState {
+    /// The ready pods to probe, unless the Service lacks the port.
+    pub(super) pods: Option<Vec<ListedPod>>,
+    pub(super) failure: Option<Failure>,
+}
+
+/// A step that will be tried again.
+#[derive(Clone)]
+pub(super) struct FailedStep {
+    pub(super) step: Step,
+    /// Why it failed. There is no error if it only has to wait for a watch.
+    pub(super) error: Option<Rc<str>>,
 }
 
 impl Observation {

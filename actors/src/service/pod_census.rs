@@ -166,7 +166,7 @@ impl PodCensus {
                 found.extend(endpoints_of(&pod));
                 found.truncate(MAX_ENDPOINTS);
             };
-            Box::pin(query.for_each(&client, add)).await?;
+            query.for_each(&client, add).await?;
             Ok(found)
         };
         self.listed_at = Some(Instant::now());
@@ -179,7 +179,8 @@ fn endpoints_of(pod: &Pod) -> Vec<Endpoint> {
     let status = pod.status.clone().unwrap_or_default();
     let terminating = pod.metadata.deletion_timestamp.is_some();
     let mut conditions = status.conditions.iter().flatten();
-    let is_ready = conditions.any(|own| own.type_ == "Ready" && own.status == "True");
+    let is_ready =
+        conditions.any(|condition| condition.type_ == "Ready" && condition.status == "True");
 
     let addresses = status.pod_ips.iter().flatten();
     let endpoint = |address: &str| {
@@ -198,5 +199,7 @@ fn endpoints_of(pod: &Pod) -> Vec<Endpoint> {
                 .and_then(|spec| Some(spec.node_name.as_deref()?.into())),
         })
     };
-    addresses.filter_map(|own| endpoint(&own.ip)).collect()
+    addresses
+        .filter_map(|address| endpoint(&address.ip))
+        .collect()
 }

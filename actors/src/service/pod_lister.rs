@@ -144,7 +144,9 @@ impl PodLister {
                 failure: refusal.map(|why| format!("pods cannot be created: {why}")),
                 awaited: Awaited::Pod,
             };
-            Box::pin(query.first_page(&client, |pod| findings.add(&pod, early_release))).await?;
+            query
+                .first_page(&client, |pod| findings.add(&pod, early_release))
+                .await?;
             Ok(findings)
         };
         self.running = Some(Job::spawn(list, listener));

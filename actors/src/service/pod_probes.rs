@@ -96,8 +96,17 @@ fn running_since(pod: &Pod, container: &Container) -> Option<Timestamp> {
         .iter()
         .chain(&status.init_container_statuses)
         .flatten();
-    let own = statuses.find(|status| status.name == container.name)?;
-    Some(own.state.as_ref()?.running.as_ref()?.started_at.as_ref()?.0)
+    let of_container = statuses.find(|status| status.name == container.name)?;
+    Some(
+        of_container
+            .state
+            .as_ref()?
+            .running
+            .as_ref()?
+            .started_at
+            .as_ref()?
+            .0,
+    )
 }
 
 /// A passing probe shows that its container has started, unless another container could be

@@ -125,27 +125,27 @@ impl Pollers {
     }
 
     /// Starts the polls that are due, and returns when the next will be.
-    pub(super) fn advance(&mut self, seen: &Observation, plan: &Plan) -> Option<Instant> {
+    pub(super) fn advance(&mut self, observation: &Observation, plan: &Plan) -> Option<Instant> {
         let due = [
-            self.poll_triggers(seen, plan),
-            self.list_pods(seen, plan),
-            self.probe_latency(seen, plan),
+            self.poll_triggers(observation, plan),
+            self.list_pods(observation, plan),
+            self.probe_latency(observation, plan),
         ];
         due.into_iter().flatten().min()
     }
 
-    fn poll_triggers(&mut self, seen: &Observation, plan: &Plan) -> Option<Instant> {
+    fn poll_triggers(&mut self, observation: &Observation, plan: &Plan) -> Option<Instant> {
         let clients = &self.clients;
         match (plan.polling.triggers, self.triggers.pending_until()) {
             (TriggerPolling::Off, _) => self.triggers = TriggerPoller::default(),
             _ if self.triggers.is_running() => {}
             (TriggerPolling::Regular, Some(due)) => return Some(due),
             _ => self.triggers.start(
-                seen.settings.clone(),
+                observation.settings.clone(),
                 PolledPods {
-                    measured: measured_pods(seen, plan, clients.owner.namespace()),
+                    measured: measured_pods(observation, plan, clients.owner.namespace()),
                     called: called_pods::of(
-                        seen,
+                        observation,
                         &clients.config.own_addresses,
                         clients.clock.now(),
                     ),
@@ -156,9 +156,12 @@ impl Pollers {
         None
     }
 
-    fn list_pods(&mut self, seen: &Observation, plan: &Plan) -> Option<Instant> {
+    fn list_pods(&mut self, observation: &Observation, plan: &Plan) -> Option<Instant> {
         let clients = &self.clients;
-        let managed = seen.managed.as_ref().filter(|_| plan.polling.starting_pods);
+        let managed = observation
+            .managed
+            .as_ref()
+            .filter(|_| plan.polling.starting_pods);
         let (Some(managed), Some(label_selector)) =
             (managed, managed.and_then(ManagedState::pod_selector))
         else {
@@ -173,27 +176,27 @@ impl Pollers {
                 includes_ended: false,
             },
             // Without a Service there is no caller to release.
-            early_release: (seen.settings.early_release && managed.census.is_none()).then(|| {
-                EarlyRelease {
-                    probe: seen.settings.wake_probe,
+            early_release: (observation.settings.early_release && managed.census.is_none()).then(
+                || EarlyRelease {
+                    probe: observation.settings.wake_probe,
                     service_port: first_port_on_pod(managed),
-                }
-            }),
+                },
+            ),
             lane: plan.pod_listing_lane(),
         };
         let lister = self.pods.get_or_insert_with(|| PodLister::new(managed));
         lister.advance(listing, &clients.api, &clients.listener)
     }
 
-    fn probe_latency(&mut self, seen: &Observation, plan: &Plan) -> Option<Instant> {
+    fn probe_latency(&mut self, observation: &Observation, plan: &Plan) -> Option<Instant> {
         let prober = self.latency.as_mut()?;
         if let AutoscalerMode::Off | AutoscalerMode::Standby = plan.polling.autoscaler {
             prober.pause();
             return None;
         }
-        let pods = seen.polled.latency.as_ref()?.pods.as_ref()?;
+        let pods = observation.polled.latency.as_ref()?.pods.as_ref()?;
         prober.advance(
-            seen.settings.latency.as_ref()?,
+            observation.settings.latency.as_ref()?,
             pods,
             &self.clients.latency,
             &self.clients.listener,
@@ -208,9 +211,9 @@ fn first_port_on_pod(managed: &ManagedState) -> Option<u16> {
 }
 
 /// The pods whose traffic counts, if there is a traffic trigger and there are meant to be pods.
-fn measured_pods(seen: &Observation, plan: &Plan, namespace: &str) -> Option<MeasuredPods> {
-    let managed = seen.managed.as_ref()?;
-    let has_trigger = seen
+fn measured_pods(observation: &Observation, plan: &Plan, namespace: &str) -> Option<MeasuredPods> {
+    let managed = observation.managed.as_ref()?;
+    let has_trigger = observation
         .settings
         .triggers
         .iter()
@@ -228,7 +231,7 @@ fn measured_pods(seen: &Observation, plan: &Plan, namespace: &str) -> Option<Mea
             endpoint.node.clone().unwrap_or_default(),
         ))
     });
-    let latency = seen
+    let latency = observation
         .settings
         .latency
         .as_ref()

@@ -121,12 +121,12 @@ impl Recorder {
     }
 
     /// Brings the metrics up to date with a decision.
-    pub(super) fn decided(&mut self, seen: &Observation, state: &State) {
+    pub(super) fn decided(&mut self, observation: &Observation, state: &State) {
         let phase = state.phase();
         if let Some(metrics) = self.metrics.upgrade() {
             metrics.set_phase(phase);
             metrics.set_saving(
-                savings::requests(seen, state).filter(|_| phase == Some(Phase::Asleep)),
+                savings::requests(observation, state).filter(|_| phase == Some(Phase::Asleep)),
             );
             metrics.set_would_sleep(state.recorded().dry_run == Some(DryRun::WouldBeAsleep));
         }
@@ -134,7 +134,7 @@ impl Recorder {
         let Some(timing) = &mut self.wake_timing else {
             return;
         };
-        let mut endpoints = seen
+        let mut endpoints = observation
             .managed
             .iter()
             .flat_map(|managed| managed.pod_endpoints());

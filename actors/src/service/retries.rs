@@ -1,5 +1,6 @@
 //! The back-off of each step that was tried and did not take effect.
 
+use super::observation::FailedStep;
 use elasti_core::Step;
 use elasti_watch::backoff::Backoff;
 use std::{rc::Rc, time::Duration};
@@ -8,14 +9,6 @@ use tokio::time::Instant;
 const FIRST_DELAY: Duration = Duration::from_millis(50);
 const LONGEST_DELAY: Duration = Duration::from_secs(10);
 const LONGEST_DELAY_OF_A_WAKE: Duration = Duration::from_secs(2);
-
-/// A step that will be tried again.
-#[derive(Clone)]
-pub(super) struct FailedStep {
-    pub(super) step: Step,
-    /// Why it failed. There is no error if it only has to wait for a watch.
-    pub(super) error: Option<Rc<str>>,
-}
 
 struct Retry {
     failed: FailedStep,
@@ -66,7 +59,6 @@ impl Retries {
     /// Forgets the steps that have succeeded, or are no longer needed.
     pub(super) fn retain(&mut self, keep: impl Fn(Step) -> bool) {
         self.0.retain(|retry| keep(retry.failed.step));
-        self.0.shrink_to_fit();
     }
 
     /// When a step may be tried again, if that is not yet.

@@ -9,9 +9,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 const MEBIBYTE: f64 = 1_048_576.0;
 
 /// What the pods of a wake would request together, if the workload is in view.
-pub(super) fn requests(seen: &Observation, state: &State) -> Option<Requests> {
-    let each = seen.managed.as_ref()?.target.object.as_ref()?.requests;
-    let pods = f64::from(state.wake_replicas(seen.settings.min_replicas));
+pub(super) fn requests(observation: &Observation, state: &State) -> Option<Requests> {
+    let each = observation
+        .managed
+        .as_ref()?
+        .target
+        .object
+        .as_ref()?
+        .requests;
+    let pods = f64::from(state.wake_replicas(observation.settings.min_replicas));
     Some(Requests {
         cores: each.cores * pods,
         bytes: each.bytes * pods,
@@ -20,20 +26,28 @@ pub(super) fn requests(seen: &Observation, state: &State) -> Option<Requests> {
 }
 
 /// `status.savings`. It is absent until the first sleep.
-pub(super) fn of_sleep(seen: &Observation, state: &State, now: &Time) -> Option<Box<Savings>> {
+pub(super) fn of_sleep(
+    observation: &Observation,
+    state: &State,
+    now: &Time,
+) -> Option<Box<Savings>> {
     let is_asleep = state.phase() == Some(Phase::Asleep);
-    let stored = seen.object.status.savings.clone();
+    let stored = observation.object.status.savings.clone();
     let mut savings = stored.or_else(|| is_asleep.then(|| starting(now)))?;
-    follow(&mut savings, is_asleep, requests(seen, state), now);
+    follow(&mut savings, is_asleep, requests(observation, state), now);
     Some(savings)
 }
 
 /// `status.dryRun`. It lasts as long as the dry run.
-pub(super) fn of_dry_run(seen: &Observation, state: &State, now: &Time) -> Option<Box<Savings>> {
+pub(super) fn of_dry_run(
+    observation: &Observation,
+    state: &State,
+    now: &Time,
+) -> Option<Box<Savings>> {
     let is_asleep = state.recorded().dry_run? == DryRun::WouldBeAsleep;
-    let stored = seen.object.status.dry_run.clone();
+    let stored = observation.object.status.dry_run.clone();
     let mut savings = stored.unwrap_or_else(|| starting(now));
-    follow(&mut savings, is_asleep, requests(seen, state), now);
+    follow(&mut savings, is_asleep, requests(observation, state), now);
     Some(savings)
 }
 

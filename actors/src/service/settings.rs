@@ -33,8 +33,8 @@ pub(super) struct Settings {
     pub(super) wake_timeout: Option<Duration>,
     pub(super) triggers: Vec<Trigger>,
     /// The latency autoscaler, if there is a valid one.
-    pub(super) latency: Option<Box<LatencySettings>>,
-    pub(super) enabled_period: Option<Box<Window>>,
+    pub(super) latency: Option<LatencySettings>,
+    pub(super) enabled_period: Option<Window>,
     pub(super) early_release: bool,
     pub(super) has_waiting_page: bool,
     pub(super) wake_probe: Option<WakeProbe>,
@@ -68,7 +68,10 @@ impl Settings {
             .map(|(index, trigger)| clients.parse(index, trigger, &mut warnings))
             .collect();
         let all = triggers.iter_mut();
-        for second in all.filter(|own| own.connection_rules().is_some()).skip(1) {
+        for second in all
+            .filter(|trigger| trigger.connection_rules().is_some())
+            .skip(1)
+        {
             let error = "spec.triggers has two of the type connections; combine them";
             *second = Trigger::Invalid(error.into());
         }
@@ -90,7 +93,7 @@ impl Settings {
         let named = object.spec.as_ref().ok().map(named_by);
         let is_switched = named.as_ref().is_some_and(|named| {
             let target = &named.scale_target_ref;
-            Recipe::cron_job().is_for(target) || recipes.iter().any(|own| own.is_for(target))
+            Recipe::cron_job().is_for(target) || recipes.iter().any(|recipe| recipe.is_for(target))
         });
         let is_deployment = named
             .as_ref()
@@ -129,8 +132,8 @@ impl Settings {
             triggers,
             error,
             setting_error: trigger_error.or(latency.as_ref().err().cloned()),
-            latency: latency.unwrap_or_default().map(Box::new),
-            enabled_period: window.unwrap_or_default().map(Box::new),
+            latency: latency.unwrap_or_default(),
+            enabled_period: window.unwrap_or_default(),
             early_release: wake.early_release.unwrap_or(true),
             has_waiting_page: wake.waiting_page == Some(true),
             wake_probe: wake.probe,
@@ -151,8 +154,8 @@ impl Settings {
     /// The pause between polls. Where the cooldown runs from the very last use, a poll has to find
     /// the workload idle before that is over.
     pub(super) fn polling_interval(&self, usual: Duration) -> Duration {
-        let mut polled = self.triggers.iter().filter(|own| own.is_polled());
-        match polled.all(|own| own.connection_rules().is_some()) {
+        let mut polled = self.triggers.iter().filter(|trigger| trigger.is_polled());
+        match polled.all(|trigger| trigger.connection_rules().is_some()) {
             true => usual.min((self.cooldown / 2).max(SHORTEST_POLLING_INTERVAL)),
             false => usual,
         }

@@ -23,12 +23,16 @@ const POLL_TIME: Duration = Duration::from_secs(20);
 /// The most addresses of one workload's pods whose calls are known to come from within its application.
 const MAX_POD_ADDRESSES: usize = 128;
 
-pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock) -> Snapshot<'a> {
-    let (object, settings) = (&seen.object, &seen.settings);
-    let conflict = seen.assignment.conflict.as_ref();
-    let failed_steps = seen.failed_steps.iter();
-    let grants_recorded = seen.port_statuses() == object.status.ports
-        && seen.stand_in_statuses() == object.status.stand_ins;
+pub(super) fn build<'a>(
+    observation: &'a Observation,
+    config: &'a Config,
+    clock: &Clock,
+) -> Snapshot<'a> {
+    let (object, settings) = (&observation.object, &observation.settings);
+    let conflict = observation.assignment.conflict.as_ref();
+    let failed_steps = observation.failed_steps.iter();
+    let grants_recorded = observation.port_statuses() == object.status.ports
+        && observation.stand_in_statuses() == object.status.stand_ins;
     Snapshot {
         now: clock.now(),
         wall_clock: clock::for_core(clock.wall_clock()),
@@ -50,7 +54,7 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
         metadata: Metadata {
             deleting: object.deleting,
             orphans_dependents: object.orphans_dependents,
-            namespace_terminating: seen.assignment.namespace_terminating,
+            namespace_terminating: observation.assignment.namespace_terminating,
             has_finalizer: object.our_finalizer.is_some(),
             awake_until: object.awake_until.map(clock::for_core),
             sleep_asked: object.sleep_asked.map(clock::for_core),
@@ -66,20 +70,20 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
             consent: consent(object),
             has_triggers: settings.triggers.iter().any(Trigger::is_polled),
             follows_dependents: !settings.triggers.iter().all(Trigger::is_polled),
-            enabled_period: settings.enabled_period.as_deref(),
+            enabled_period: settings.enabled_period.as_ref(),
             error: settings.error.as_deref(),
             setting_error: settings.setting_error.as_deref(),
-            warnings: &seen.warnings,
+            warnings: &observation.warnings,
         },
         template: Template {
             is_enabled: config.template_policy.is_some(),
             is_in_spec: object.has_template(),
-            fingerprint: fingerprint(seen),
-            lacks_service: seen
+            fingerprint: fingerprint(observation),
+            lacks_service: observation
                 .managed
                 .as_ref()
                 .is_some_and(ManagedState::lacks_first_service),
-            history: Some(&seen.template),
+            history: Some(&observation.template),
         },
         rival: conflict.map(|conflict| Rival {
             name: conflict.rival.name(),
@@ -87,28 +91,28 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
             object_name: conflict.object.key.name(),
             leaving: conflict.rival_is_leaving,
         }),
-        no_room: seen.assignment.no_room.as_deref(),
-        over_limit: over_limit(seen),
-        managed: seen.managed.as_ref().map(|managed| Managed {
+        no_room: observation.assignment.no_room.as_deref(),
+        over_limit: over_limit(observation),
+        managed: observation.managed.as_ref().map(|managed| Managed {
             names: names::for_core(&managed.names),
             synced: managed.synced,
             watches_current: managed.watches_current,
             proxies_may_lag: managed.proxies_may_lag,
-            policy_pending: seen.mirror.as_ref().is_some_and(|mirror| {
-                let mut grants = seen.assignment.ports.iter();
+            policy_pending: observation.mirror.as_ref().is_some_and(|mirror| {
+                let mut grants = observation.assignment.ports.iter();
                 !grants.all(|grant| mirror.ports.contains(&grant.resolver_port))
             }),
-            policy_failure: seen
+            policy_failure: observation
                 .mirror
                 .as_ref()
                 .and_then(|mirror| mirror.failure.as_deref()),
-            workload: workload(seen, managed),
+            workload: workload(observation, managed),
             services: managed
                 .services
                 .iter()
                 .map(|state| {
                     service(
-                        seen,
+                        observation,
                         managed,
                         state,
                         grants_recorded,
@@ -119,14 +123,17 @@ pub(super) fn build<'a>(seen: &'a Observation, config: &'a Config, clock: &Clock
             headless: managed
                 .headless
                 .iter()
-                .map(|state| headless(seen, managed, state))
+                .map(|state| headless(observation, managed, state))
                 .collect(),
         }),
-        standing: seen.membership.as_ref().map(|membership| &membership.0),
-        resolvers: resolvers(seen),
-        triggers: triggers(seen, clock),
+        standing: observation
+            .membership
+            .as_ref()
+            .map(|membership| &membership.0),
+        resolvers: resolvers(observation),
+        triggers: triggers(observation, clock),
         writes: Writes {
-            in_flight: seen.call_in_flight,
+            in_flight: observation.call_in_flight,
             retrying: failed_steps
                 .map(|failed| Retry {
                     step: failed.step,
@@ -151,16 +158,19 @@ pub(super) fn consent(object: &ElastiService) -> Consent {
 }
 
 /// The versions of the objects that the template has made.
-fn fingerprint(seen: &Observation) -> Fingerprint {
-    let is_ours = |uid: &Option<Box<str>>| uid.as_deref() == Some(&*seen.object.uid);
-    let deployment = seen
+fn fingerprint(observation: &Observation) -> Fingerprint {
+    let is_ours = |uid: &Option<Box<str>>| uid.as_deref() == Some(&*observation.object.uid);
+    let deployment = observation
         .managed
         .as_ref()
         .and_then(|managed| managed.target.object.as_ref());
-    let services = seen.managed.iter().flat_map(ManagedState::named_services);
+    let services = observation
+        .managed
+        .iter()
+        .flat_map(ManagedState::named_services);
     let mut services = services.filter_map(|state| state.public.as_ref());
     Fingerprint {
-        generation: seen.object.generation,
+        generation: observation.object.generation,
         deployment_generation: deployment
             .filter(|deployment| is_ours(&deployment.template_of))
             .map(|deployment| deployment.generation),
@@ -170,30 +180,37 @@ fn fingerprint(seen: &Observation) -> Fingerprint {
     }
 }
 
-fn over_limit(seen: &Observation) -> Option<&str> {
+fn over_limit(observation: &Observation) -> Option<&str> {
     const NAMESPACE: &str = "its namespace has more objects than the operator has memory for, or a Service with over \
         1,000 EndpointSlices or 8 MiB of them; delete some, or raise the memory limits in the Helm values";
     const EXPRESSIONS: &str = "a resolver has no room left for the regular expressions in spec.probeResponse, which may \
         take an eighth of its memory for all ElastiServices together; use Exact or PathPrefix, or raise its memory limit";
 
-    let is_partial = seen.is_namespace_partial
-        || seen
+    let is_partial = observation.is_namespace_partial
+        || observation
             .managed
             .as_ref()
             .is_some_and(|managed| managed.is_partial);
-    let rules_skipped = seen.reports.iter().any(|report| report.rules_skipped);
-    seen.object
+    let rules_skipped = observation
+        .reports
+        .iter()
+        .any(|report| report.rules_skipped);
+    observation
+        .object
         .over_limit
         .as_deref()
-        .or(seen.settings.over_limit.as_deref())
-        .or(seen.assignment.needs_refused.as_deref())
+        .or(observation.settings.over_limit.as_deref())
+        .or(observation.assignment.needs_refused.as_deref())
         .or(is_partial.then_some(NAMESPACE))
         .or(rules_skipped.then_some(EXPRESSIONS))
 }
 
-fn triggers<'a>(seen: &'a Observation, clock: &Clock) -> Triggers<'a> {
-    let (status, poll) = (&seen.object.status, seen.polled.triggers.as_ref());
-    let is_same_spec = status.observed_generation == Some(seen.object.generation);
+fn triggers<'a>(observation: &'a Observation, clock: &Clock) -> Triggers<'a> {
+    let (status, poll) = (
+        &observation.object.status,
+        observation.polled.triggers.as_ref(),
+    );
+    let is_same_spec = status.observed_generation == Some(observation.object.generation);
     let stored = status.triggers.iter().filter(|_| is_same_spec);
     let stored: Vec<_> = stored.map(stored_entry).collect();
 
@@ -201,7 +218,7 @@ fn triggers<'a>(seen: &'a Observation, clock: &Clock) -> Triggers<'a> {
     let entry = |(index, trigger): (usize, &Trigger)| {
         let reading = match trigger.is_polled() {
             true => poll?.readings.get(index)?.as_ref()?,
-            false => &seen.polled.dependents,
+            false => &observation.polled.dependents,
         };
         Some(TriggerEntry::after(
             reading,
@@ -210,7 +227,7 @@ fn triggers<'a>(seen: &'a Observation, clock: &Clock) -> Triggers<'a> {
             wall_clock,
         ))
     };
-    let entries: Option<_> = seen
+    let entries: Option<_> = observation
         .settings
         .triggers
         .iter()
@@ -233,19 +250,21 @@ fn stored_entry(status: &TriggerStatus) -> TriggerEntry<'_> {
     }
 }
 
-fn workload<'a>(seen: &'a Observation, managed: &'a ManagedState) -> Workload<'a> {
+fn workload<'a>(observation: &'a Observation, managed: &'a ManagedState) -> Workload<'a> {
     let target = &managed.target;
-    let latency = seen
+    let latency = observation
         .settings
         .latency
-        .as_deref()
-        .zip(seen.polled.latency.as_ref());
-    let failed_start = seen.object.status.failed_start.as_ref();
+        .as_ref()
+        .zip(observation.polled.latency.as_ref());
+    let failed_start = observation.object.status.failed_start.as_ref();
     let census = managed.census.as_ref();
     let runs_jobs = matches!(target.pods, PodSource::Jobs(_));
     let is_scheduling = runs_jobs && !target.state.is_off();
     let addresses = managed.pod_endpoints().map(|endpoint| endpoint.address);
-    let addresses: BTreeSet<_> = addresses.filter(|_| seen.membership.is_some()).collect();
+    let addresses: BTreeSet<_> = addresses
+        .filter(|_| observation.membership.is_some())
+        .collect();
     Workload {
         state: target.state,
         scale_outdated: target.scale_outdated,
@@ -264,9 +283,9 @@ fn workload<'a>(seen: &'a Observation, managed: &'a ManagedState) -> Workload<'a
 
         pod_addresses: addresses.into_iter().take(MAX_POD_ADDRESSES).collect(),
         pods_unknown: census.and_then(|census| census.failure.as_deref()),
-        stored_former_replicas: seen.object.status.former_replicas,
+        stored_former_replicas: observation.object.status.former_replicas,
         suspension: target.suspension,
-        start_failure: seen.polled.start_failure.as_deref(),
+        start_failure: observation.polled.start_failure.as_deref(),
         earlier_start_failure: failed_start.and_then(|failed| failed.message.as_deref()),
         data_risk: managed.data_risk(),
         unlisted_service: managed.unlisted_service.as_ref().map(Key::name),
@@ -317,8 +336,8 @@ fn autoscaler_minimum(managed: &ManagedState) -> Option<AutoscalerMinimum<'_>> {
     })
 }
 
-fn resolvers<'a>(seen: &'a Observation) -> Resolvers<'a> {
-    let reports = &seen.reports;
+fn resolvers<'a>(observation: &'a Observation) -> Resolvers<'a> {
+    let reports = &observation.reports;
     let resolver = |resolver: &'a roster::Resolver| {
         let report = reports
             .iter()
@@ -339,8 +358,8 @@ fn resolvers<'a>(seen: &'a Observation) -> Resolvers<'a> {
     let callers = || reports.iter().map(|report| report.callers);
     let sources = reports.iter().flat_map(|report| &report.sources);
     Resolvers {
-        known: seen.roster.known,
-        pods: seen.roster.resolvers.iter().map(resolver).collect(),
+        known: observation.roster.known,
+        pods: observation.roster.resolvers.iter().map(resolver).collect(),
         callers: Callers {
             held: callers().any(|callers| callers.held),
             open: callers().map(|callers| callers.open).sum(),
@@ -348,7 +367,7 @@ fn resolvers<'a>(seen: &'a Observation) -> Resolvers<'a> {
             last_activity: callers().filter_map(|callers| callers.last_activity).max(),
         },
         sources: sources
-            .filter(|_| seen.membership.is_some())
+            .filter(|_| observation.membership.is_some())
             .copied()
             .collect(),
     }

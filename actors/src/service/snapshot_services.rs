@@ -24,14 +24,14 @@ pub(super) fn pod_id(endpoint: &watch::Endpoint) -> PodId {
 }
 
 pub(super) fn service<'a>(
-    seen: &'a Observation,
+    observation: &'a Observation,
     managed: &ManagedState,
     state: &'a ServiceState,
     grants_recorded: bool,
     resolvers: ResolverPlacement,
 ) -> Service<'a> {
-    let uid = &*seen.object.uid;
-    let grants = seen.grants(&state.key);
+    let uid = &*observation.object.uid;
+    let grants = observation.grants(&state.key);
     let own_private = state
         .private
         .as_ref()
@@ -49,8 +49,8 @@ pub(super) fn service<'a>(
         is_surplus_stand_in: is_surplus,
         spec: state.public.as_deref().map(|public| {
             let why_unsupported = public.routing.why_unsupported(resolvers);
-            let why_unsupported = why_unsupported.or(why_nothing_wakes(seen, managed));
-            let ports = waking_ports(seen, public).filter(|_| !is_surplus);
+            let why_unsupported = why_unsupported.or(why_nothing_wakes(observation, managed));
+            let ports = waking_ports(observation, public).filter(|_| !is_surplus);
             ServiceSpec {
                 unsupported: why_unsupported.map(|why| Unsupported {
                     why,
@@ -68,7 +68,7 @@ pub(super) fn service<'a>(
             })
             .collect(),
         grants_recorded,
-        port_shortage: seen.assignment.port_shortage.as_deref(),
+        port_shortage: observation.assignment.port_shortage.as_deref(),
         slices: state
             .slices
             .iter()
@@ -88,7 +88,9 @@ pub(super) fn service<'a>(
 fn local_policy<'a>(state: &'a ServiceState, public: &watch::Service) -> Option<LocalPolicy<'a>> {
     let ready = state.pod_endpoints().filter(|endpoint| endpoint.ready);
     public.routing.has_local_policy().then(|| LocalPolicy {
-        pod_nodes: ready.filter_map(|own| own.node.as_deref()).collect(),
+        pod_nodes: ready
+            .filter_map(|endpoint| endpoint.node.as_deref())
+            .collect(),
         is_health_checked: public.is_health_checked,
     })
 }
@@ -101,19 +103,19 @@ fn declared(port: &watch::ServicePort) -> ServicePort<'_> {
 }
 
 fn waking_ports<'a>(
-    seen: &Observation,
+    observation: &Observation,
     service: &'a watch::Service,
 ) -> impl Iterator<Item = &'a watch::ServicePort> {
     service.ports.iter().filter(|port| {
-        let spec = seen.object.spec.as_ref();
+        let spec = observation.object.spec.as_ref();
         !spec.is_ok_and(|spec| spec.ignores_port(&port.name, port.port))
     })
 }
 
-fn why_nothing_wakes(seen: &Observation, managed: &ManagedState) -> Option<&'static str> {
+fn why_nothing_wakes(observation: &Observation, managed: &ManagedState) -> Option<&'static str> {
     let is_ignored = |state: &ServiceState| {
         let public = state.public.as_ref();
-        public.is_some_and(|public| waking_ports(seen, public).next().is_none())
+        public.is_some_and(|public| waking_ports(observation, public).next().is_none())
     };
     managed
         .named_services()
@@ -175,18 +177,18 @@ pub(super) fn pod_ref(pod: &watch::PodRef) -> PodRef<'_> {
 }
 
 pub(super) fn headless<'a>(
-    seen: &Observation,
+    observation: &Observation,
     managed: &'a ManagedState,
     state: &'a HeadlessState,
 ) -> HeadlessService<'a> {
-    let (service, uid) = (&state.service, &*seen.object.uid);
+    let (service, uid) = (&state.service, &*observation.object.uid);
     let public = service.public.as_deref();
     let facts = public.and_then(|public| public.headless.as_ref());
     let publishes_unready = public.is_some_and(|public| public.routing.publishes_unready);
 
     let stand_in = |wanted: &'a WantedStandIn| {
         let stored = wanted.stored.as_deref();
-        let own = stored.filter(|stored| stored.owner_uid.as_deref() == Some(uid));
+        let ours = stored.filter(|stored| stored.owner_uid.as_deref() == Some(uid));
         let pods = || {
             service.pod_endpoints().filter(|endpoint| {
                 let name = endpoint.pod.as_ref().map(|pod| &*pod.name);
@@ -196,8 +198,8 @@ pub(super) fn headless<'a>(
         let listed = pods().filter(|endpoint| endpoint.ready || publishes_unready);
         StandIn {
             hostname: wanted.pod.as_deref(),
-            is_current: own.is_some_and(|own| wanted.spec.matches(own)),
-            addresses: own.map_or(&[], |own| &own.addresses),
+            is_current: ours.is_some_and(|ours| wanted.spec.matches(ours)),
+            addresses: ours.map_or(&[], |ours| &ours.addresses),
             listed_pods: listed.map(pod_id).collect(),
             has_ready_pod: pods().any(|endpoint| endpoint.ready),
         }
@@ -217,10 +219,12 @@ pub(super) fn headless<'a>(
     let slices = service.slices.iter();
     HeadlessService {
         name: service.key.name(),
-        unsupported: state.unsupported.or(why_nothing_wakes(seen, managed)),
+        unsupported: state
+            .unsupported
+            .or(why_nothing_wakes(observation, managed)),
         ports: public
             .into_iter()
-            .flat_map(|own| &own.ports)
+            .flat_map(|public| &public.ports)
             .map(port)
             .collect(),
         families: families.map(family).collect(),

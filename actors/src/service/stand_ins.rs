@@ -91,19 +91,20 @@ impl StandIns {
         listener: &Rc<dyn Listener>,
     ) -> Vec<ServiceState> {
         let wanted = || {
-            headless.iter().flat_map(|own| {
-                let keys = own.stand_ins.iter().map(|stand_in| &stand_in.key);
-                keys.map(|key| (key.clone(), own.service.key.name()))
+            headless.iter().flat_map(|state| {
+                let keys = state.stand_ins.iter().map(|stand_in| &stand_in.key);
+                keys.map(|key| (key.clone(), state.service.key.name()))
             })
         };
         let is_ours = |key: &Key| {
             let stored = watches.services.get(key);
             stored.is_some_and(|stored| stored.owner_uid.as_deref() == Some(given.uid))
         };
-        let is_wanted = |key: &Key| wanted().any(|(own, _)| own == *key);
+        let is_wanted = |key: &Key| wanted().any(|(wanted_key, _)| wanted_key == *key);
 
         let recorded = given.recorded.iter().take(MAX_STAND_INS);
-        let recorded = recorded.map(|own| (owner.sibling(&own.name), own.service.as_str()));
+        let recorded =
+            recorded.map(|stand_in| (owner.sibling(&stand_in.name), stand_in.service.as_str()));
         // They are made one at a time, so only the first that is missing is waited for.
         let next = wanted().find(|(key, _)| !is_ours(key));
         let existing = wanted().chain(recorded).filter(|(key, _)| is_ours(key));
@@ -116,29 +117,31 @@ impl StandIns {
             }
         }
         self.0
-            .retain(|own| is_ours(own.key()) || is_wanted(own.key()));
+            .retain(|followed| is_ours(followed.key()) || is_wanted(followed.key()));
         // The status lists no more than the limit, and the wanted ones must be among those.
         self.0
-            .sort_by_cached_key(|own| (!is_wanted(own.key()), own.key().clone()));
+            .sort_by_cached_key(|followed| (!is_wanted(followed.key()), followed.key().clone()));
 
-        let may_go = given.is_complete && headless.iter().all(|own| own.unsupported.is_none());
-        let existing = self.0.iter_mut().filter(|own| is_ours(own.key()));
-        let observe = |own: &mut Followed| {
+        let may_go = given.is_complete && headless.iter().all(|state| state.unsupported.is_none());
+        let existing = self.0.iter_mut().filter(|followed| is_ours(followed.key()));
+        let observe = |followed: &mut Followed| {
             let role = Role::StandIn {
-                of: own.headless.clone(),
-                is_surplus: may_go && !is_wanted(own.key()),
+                of: followed.headless.clone(),
+                is_surplus: may_go && !is_wanted(followed.key()),
             };
-            own.subscriptions.observe(role)
+            followed.subscriptions.observe(role)
         };
         existing.map(observe).collect()
     }
 
     pub(super) fn subscriptions(&mut self) -> impl Iterator<Item = &mut ServiceSubscriptions> {
-        self.0.iter_mut().map(|own| &mut own.subscriptions)
+        self.0
+            .iter_mut()
+            .map(|followed| &mut followed.subscriptions)
     }
 
     fn subscriptions_of(&self, key: &Key) -> Option<&Followed> {
-        self.0.iter().find(|own| own.key() == key)
+        self.0.iter().find(|followed| followed.key() == key)
     }
 }
 

@@ -23,7 +23,7 @@ const MAX_PODS: usize = 50;
 
 /// What the status is made from.
 pub(super) struct StatusBuilder<'a> {
-    pub(super) seen: &'a Observation,
+    pub(super) observation: &'a Observation,
     pub(super) snapshot: &'a Snapshot<'a>,
     pub(super) plan: &'a Plan<'a>,
     pub(super) state: &'a State,
@@ -75,7 +75,7 @@ impl StatusBuilder<'_> {
     }
 
     fn stored(&self) -> &ElastiServiceStatus {
-        &self.seen.object.status
+        &self.observation.object.status
     }
 
     fn without_new_figures(&self) -> ElastiServiceStatus {
@@ -91,7 +91,7 @@ impl StatusBuilder<'_> {
             mode: phase.map(|phase| if phase.is_proxied() { "proxy" } else { "serve" }.into()),
             phase,
             phase_since: phase.map(|_| phase_since.unwrap_or(self.now.clone())),
-            observed_generation: Some(self.seen.object.generation),
+            observed_generation: Some(self.observation.object.generation),
             last_reconciled_time: stored.last_reconciled_time.clone(),
             last_scaled_up_time: self.last_scaled_up.clone().or(stored_scale_up),
             conditions: self.conditions(),
@@ -101,19 +101,19 @@ impl StatusBuilder<'_> {
             },
             callers: stored.callers.clone(),
             watched_pods: match self.plan.duty {
-                Duty::Manage | Duty::Observe => called_pods::selectors(self.seen),
+                Duty::Manage | Duty::Observe => called_pods::selectors(self.observation),
                 Duty::HandBack | Duty::Nothing => Vec::new(),
             },
             managed: self
-                .seen
+                .observation
                 .managed
                 .as_ref()
                 .map(|managed| Managed::clone(&managed.names)),
-            stand_ins: self.seen.stand_in_statuses(),
+            stand_ins: self.observation.stand_in_statuses(),
             former_replicas: self.state.recorded().former_replicas,
-            in_application: self.seen.membership.is_some(),
-            has_template: self.seen.template.may_own_objects(),
-            ports: self.seen.port_statuses(),
+            in_application: self.observation.membership.is_some(),
+            has_template: self.observation.template.may_own_objects(),
+            ports: self.observation.port_statuses(),
             pods: stored.pods.clone(),
             latency: stored.latency.clone(),
             asleep_seconds: self.asleep_seconds(),
@@ -122,8 +122,8 @@ impl StatusBuilder<'_> {
                 .clone()
                 .or(phase.map(|_| self.now.clone())),
             wake: (self.state.phase() == Some(Phase::Waking)).then(|| Box::new(self.wake())),
-            savings: savings::of_sleep(self.seen, self.state, &self.now),
-            dry_run: savings::of_dry_run(self.seen, self.state, &self.now),
+            savings: savings::of_sleep(self.observation, self.state, &self.now),
+            dry_run: savings::of_dry_run(self.observation, self.state, &self.now),
             last_wake: stored.last_wake.clone(),
             failed_start: self
                 .state
@@ -135,7 +135,12 @@ impl StatusBuilder<'_> {
     }
 
     fn triggers(&self) -> Vec<TriggerStatus> {
-        let in_spec = self.seen.object.spec.iter().flat_map(|spec| &spec.triggers);
+        let in_spec = self
+            .observation
+            .object
+            .spec
+            .iter()
+            .flat_map(|spec| &spec.triggers);
         let status = |(trigger, entry): (&Trigger, &TriggerEntry)| TriggerStatus {
             type_: trigger.type_,
             verdict: entry.verdict.name().into(),
@@ -152,10 +157,10 @@ impl StatusBuilder<'_> {
     /// The last ones stay during a sleep, but their heartbeats and connections have ended.
     fn callers(&self) -> Vec<CallerStatus> {
         let is_polled = matches!(self.plan.duty, Duty::Manage | Duty::Observe);
-        if !is_polled || self.seen.settings.connection_rules().is_none() {
+        if !is_polled || self.observation.settings.connection_rules().is_none() {
             return Vec::new();
         }
-        let latest = self.seen.polled.callers.as_ref();
+        let latest = self.observation.polled.callers.as_ref();
         let mut callers = latest.unwrap_or(&self.stored().callers).clone();
         if self.state.phase() == Some(Phase::Asleep) {
             callers.retain(|caller| caller.kind == CallerKind::Request);
@@ -165,13 +170,17 @@ impl StatusBuilder<'_> {
 
     fn wake(&self) -> WakeStatus {
         let stored = self.stored();
-        let has_page = self.seen.settings.has_waiting_page;
+        let has_page = self.observation.settings.has_waiting_page;
         // This wake is about to take the place of the last one in `lastWake`.
         let last_seconds = match &stored.wake {
             Some(wake) => wake.last_seconds,
             None => (stored.last_wake.as_ref()).and_then(|last| Some(last.seconds?.ceil() as i32)),
         };
-        let parts = self.seen.membership.as_ref().and_then(|own| own.0.parts);
+        let parts = self
+            .observation
+            .membership
+            .as_ref()
+            .and_then(|membership| membership.0.parts);
         WakeStatus {
             outage: self.state.recorded().outage,
             pods: self.starting_pods.to_vec(),
@@ -186,7 +195,7 @@ impl StatusBuilder<'_> {
     /// The cause outlives the pods that showed it.
     fn failed_start(&self) -> FailedStart {
         let stored = self.stored().failed_start.clone().unwrap_or_default();
-        let latest = self.seen.polled.start_failure.as_deref();
+        let latest = self.observation.polled.start_failure.as_deref();
         FailedStart {
             message: latest.map(Into::into).or(stored.message),
         }
@@ -206,7 +215,7 @@ impl StatusBuilder<'_> {
     /// At zero replicas, any pod that is still ready is about to go.
     fn ready_pods(&self) -> Vec<String> {
         let managed = self
-            .seen
+            .observation
             .managed
             .iter()
             .filter(|managed| !managed.target.state.is_off());
@@ -306,7 +315,7 @@ impl StatusBuilder<'_> {
             status: status.into(),
             reason: reason.into(),
             message,
-            observed_generation: Some(self.seen.object.generation),
+            observed_generation: Some(self.observation.object.generation),
             last_transition_time: unchanged
                 .map_or(&self.now, |stored| &stored.last_transition_time)
                 .clone(),
@@ -316,7 +325,7 @@ impl StatusBuilder<'_> {
     /// The stored condition of the same type, if that was for the same spec and phase.
     fn prefer_stored(&self, provisional: Condition) -> Condition {
         let stored = self.stored();
-        let still_applies = stored.observed_generation == Some(self.seen.object.generation)
+        let still_applies = stored.observed_generation == Some(self.observation.object.generation)
             && stored.phase == self.state.phase();
         let earlier = stored
             .condition(&provisional.type_)

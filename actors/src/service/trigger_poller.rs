@@ -68,7 +68,9 @@ impl TriggerPoller {
                 port: seen.port.clone(),
                 kind: seen.kind,
                 time: time_of(seen.at, now),
-                period_seconds: seen.period.map(|own| own.as_secs_f64().round() as i32),
+                period_seconds: seen
+                    .period
+                    .map(|period| period.as_secs_f64().round() as i32),
             };
             let is_same = |old: &&CallerStatus| {
                 (&old.source, &old.port, old.kind) == (&new.source, &new.port, new.kind)

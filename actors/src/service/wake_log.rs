@@ -37,7 +37,7 @@ struct Wake {
 
 /// What a decision has just found.
 pub(super) struct Decided<'a> {
-    pub(super) seen: &'a Observation,
+    pub(super) observation: &'a Observation,
     pub(super) phase: Option<Phase>,
     pub(super) reason: Reason,
     pub(super) now: Time,
@@ -79,7 +79,7 @@ impl WakeLog {
             let seconds = (wake.began.elapsed().as_secs_f64() * 10.0).round() / 10.0;
             wake.record.seconds.get_or_insert(seconds);
         }
-        let stored = decided.seen.object.status.last_wake.as_deref();
+        let stored = decided.observation.object.status.last_wake.as_deref();
         if decided.phase != Some(Phase::Waking) && stored == Some(&wake.record) {
             self.wake = None;
         }
@@ -92,9 +92,12 @@ impl WakeLog {
         identity: &Identity,
         listener: &Rc<dyn Listener>,
     ) -> Wake {
-        let (seen, status) = (decided.seen, &decided.seen.object.status);
+        let (observation, status) = (decided.observation, &decided.observation.object.status);
         let is_called = matches!(decided.reason, Reason::Request | Reason::PeerCall);
-        let mut wakers = seen.reports.iter().filter_map(|own| own.waker.as_deref());
+        let mut wakers = observation
+            .reports
+            .iter()
+            .filter_map(|report| report.waker.as_deref());
         let waker = wakers.next().filter(|_| is_called);
         let request = waker.and_then(|waker| waker.request.as_ref());
 
@@ -107,7 +110,7 @@ impl WakeLog {
                 time: decided.now.clone(),
                 cause: decided.reason.name().into(),
                 source: None,
-                port: waker.map(|waker| port_name(seen, waker.caller.port)),
+                port: waker.map(|waker| port_name(observation, waker.caller.port)),
                 request: request.map(|request| brief(&request.line)),
                 user_agent: request.and_then(|request| request.user_agent.as_deref().map(brief)),
                 early_wakes: None,
@@ -132,13 +135,13 @@ impl Wake {
                 && (record.request.is_some() || earlier.source == record.source)
         };
         let earlier = self.earlier.take().filter(is_same_caller);
-        let count = earlier.and_then(|own| own.early_wakes).unwrap_or(0);
+        let count = earlier.and_then(|wake| wake.early_wakes).unwrap_or(0);
         record.early_wakes = self.is_early.then_some(count.saturating_add(1));
     }
 }
 
-fn port_name(seen: &Observation, number: u16) -> String {
-    let mut grants = seen.assignment.ports.iter();
+fn port_name(observation: &Observation, number: u16) -> String {
+    let mut grants = observation.assignment.ports.iter();
     let named = grants.find(|grant| grant.port == number && !grant.name.is_empty());
     named.map_or(number.to_string(), |grant| grant.name.to_string())
 }
@@ -153,7 +156,7 @@ fn find_source(
     let find = async move {
         sleep(LOOKUP_DELAY).await;
         let _permit = lanes.acquire(Lane::Routine, owner.namespace()).await;
-        let pod = Box::pin(pods::with_address(&client, address, owner.namespace())).await;
+        let pod = pods::with_address(&client, address, owner.namespace()).await;
         pods::describe_caller(address, pod.as_ref(), owner.namespace())
     };
     Job::spawn(find, listener)

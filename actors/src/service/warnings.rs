@@ -29,7 +29,7 @@ pub(super) fn collect(
         .named_services()
         .map(|state| state.public.as_deref());
     if let Some(services) = services.collect::<Option<Vec<_>>>() {
-        let ports: Vec<_> = services.iter().flat_map(|own| &own.ports).collect();
+        let ports: Vec<_> = services.iter().flat_map(|service| &service.ports).collect();
         let names = managed.names.services().collect::<Vec<_>>().join(" or ");
         if ports.is_empty() {
             warnings.extend(settings_for_callers(spec));

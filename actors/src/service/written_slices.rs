@@ -31,19 +31,19 @@ impl SliceChange {
     }
 }
 
-struct Entry {
+struct PendingChange {
     change: SliceChange,
     expires: Instant,
 }
 
 #[derive(Default)]
-pub(super) struct WrittenSlices(Vec<Entry>);
+pub(super) struct WrittenSlices(Vec<PendingChange>);
 
 impl WrittenSlices {
     pub(super) fn remember(&mut self, change: SliceChange) {
         self.0
             .retain(|earlier| earlier.change.slice().name != change.slice().name);
-        self.0.push(Entry {
+        self.0.push(PendingChange {
             change,
             expires: Instant::now() + LONGEST_LAG,
         });
@@ -62,8 +62,7 @@ impl WrittenSlices {
     pub(super) fn lay_over(&mut self, mut slices: Vec<Rc<Slice>>) -> Vec<Rc<Slice>> {
         self.0
             .retain(|entry| !entry.change.is_overtaken_by(&slices));
-        self.0.shrink_to_fit();
-        for Entry { change, .. } in &self.0 {
+        for PendingChange { change, .. } in &self.0 {
             slices.retain(|slice| slice.name != change.slice().name);
             if let SliceChange::Put(slice) = change {
                 slices.push(slice.clone());

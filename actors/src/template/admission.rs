@@ -32,7 +32,7 @@ const MAX_UNADMITTED: usize = 3500;
 const PAGE_SIZE: u32 = 100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Verdict {
+pub(super) enum Admittance {
     Admitted,
     NotAdmitted,
     NoPolicy,
@@ -92,21 +92,21 @@ impl Admission {
     }
 
     /// The policy is read after `source` was. So if it is the one on record, it was there then too.
-    pub(super) async fn judge(&self, source: &Source) -> Result<Verdict, Error> {
+    pub(super) async fn judge(&self, source: &Source) -> Result<Admittance, Error> {
         let Some(policy) = self.policy.read().await? else {
-            return Ok(Verdict::NoPolicy);
+            return Ok(Admittance::NoPolicy);
         };
         if policy.has_seen_all_of(source) {
-            return Ok(Verdict::Admitted);
+            return Ok(Admittance::Admitted);
         }
         let record = self.record.borrow().clone();
         let Some(record) = record.filter(|record| record.policy == policy.id) else {
             self.outdated.notify_one();
-            return Ok(Verdict::NotYetKnown);
+            return Ok(Admittance::NotYetKnown);
         };
         match record.overflowed || record.digests.contains(&source.digest()) {
-            true => Ok(Verdict::NotAdmitted),
-            false => Ok(Verdict::Admitted),
+            true => Ok(Admittance::NotAdmitted),
+            false => Ok(Admittance::Admitted),
         }
     }
 }
@@ -146,7 +146,7 @@ impl Keeper {
             Some(record) => record,
             None => {
                 sleep(ENFORCEMENT_LAG).await;
-                let record = Box::pin(self.list_unadmitted(&policy)).await?;
+                let record = self.list_unadmitted(&policy).await?;
                 let text = serde_json::to_string(&record).expect("it has only text");
                 ledger::write_note(client, &self.lease, ANNOTATION, &text).await?;
                 record
@@ -166,7 +166,7 @@ impl Keeper {
         for namespace in self
             .namespaces
             .iter()
-            .map(|own| &**own)
+            .map(|record| &**record)
             .chain(whole_cluster)
         {
             let mut params = ListParams::default().limit(PAGE_SIZE);
@@ -211,7 +211,8 @@ impl Keeper {
             let stored = Objects::new(&self.policy.client, &owner, kind)
                 .get(name)
                 .await?;
-            if !stored.is_some_and(|own| own.is_made_by(&owner) && own.has_digest(digest)) {
+            if !stored.is_some_and(|stored| stored.is_made_by(&owner) && stored.has_digest(digest))
+            {
                 return Ok(false);
             }
         }

@@ -85,7 +85,7 @@ impl Stored {
 
     fn is_owned_by(&self, owner: &Identity) -> bool {
         let mut owners = self.metadata().owner_references.into_iter().flatten();
-        owners.any(|own| own.uid == *owner.uid && own.controller == Some(true))
+        owners.any(|reference| reference.uid == *owner.uid && reference.controller == Some(true))
     }
 
     /// Those of a Deployment.
@@ -98,7 +98,7 @@ impl Stored {
         let annotations = self.metadata().annotations.unwrap_or_default();
         annotations
             .get(TEMPLATE_DIGEST)
-            .is_some_and(|own| own == digest)
+            .is_some_and(|stored| stored == digest)
     }
 }
 

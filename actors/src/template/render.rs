@@ -110,13 +110,13 @@ mod tests {
 
     #[test]
     fn a_container_gets_the_probe_and_the_sleep_that_it_lacks() {
-        let own = json!({"ports": [{"containerPort": 1}], "readinessProbe": {"exec": {}}, "lifecycle": {"preStop": {"exec": {}}}});
+        let complete = json!({"ports": [{"containerPort": 1}], "readinessProbe": {"exec": {}}, "lifecycle": {"preStop": {"exec": {}}}});
         let bare = json!({"ports": [{"containerPort": 53, "protocol": "UDP"}, {"containerPort": 80}], "lifecycle": {"postStart": {}}});
-        let template = with_containers(json!([own, bare, {"newField": 1}]));
+        let template = with_containers(json!([complete, bare, {"newField": 1}]));
         let rendered = render(template, "web").unwrap();
         let containers = &rendered.pod_template["spec"]["containers"];
         let sleep = json!({"sleep": {"seconds": 5}});
-        assert_eq!(containers[0], own);
+        assert_eq!(containers[0], complete);
         assert_eq!(containers[1]["readinessProbe"]["tcpSocket"]["port"], 80);
         assert_eq!(
             containers[1]["lifecycle"],

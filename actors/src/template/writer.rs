@@ -1,7 +1,7 @@
 //! Brings a template's objects to what it says, or lets them go.
 
 use super::{
-    admission::{Admission, Verdict},
+    admission::{Admission, Admittance},
     objects::{Kind, Objects, Stored},
     render::{Rendered, render},
     source::Source,
@@ -131,10 +131,10 @@ impl Writer {
             return Err(Error::Refused(why.into()));
         }
         match self.admission.judge(source).await? {
-            Verdict::Admitted => {}
-            Verdict::NotAdmitted => return Ok(Outcome::NotAdmitted),
-            Verdict::NoPolicy => return Ok(Outcome::NoPolicy),
-            Verdict::NotYetKnown => return Ok(Outcome::Waiting),
+            Admittance::Admitted => {}
+            Admittance::NotAdmitted => return Ok(Outcome::NotAdmitted),
+            Admittance::NoPolicy => return Ok(Outcome::NoPolicy),
+            Admittance::NotYetKnown => return Ok(Outcome::Waiting),
         }
 
         let template = source.spec.template.clone().ok_or(Error::Conflict)?;
@@ -213,7 +213,7 @@ fn has_all_its_pods(deployment: &Stored) -> bool {
 /// What the template does not speak of, such as the replicas and the strategy, stays as it is.
 fn deployment_spec(rendered: &Rendered, existing: Option<&Stored>, replicas: i32) -> Value {
     let stored = existing
-        .map(|own| &own.spec)
+        .map(|stored| &stored.spec)
         .filter(|spec| spec.is_object());
     let mut spec = stored.cloned().unwrap_or(json!({"replicas": replicas}));
     let restarted_at = spec["template"]["metadata"]["annotations"][RESTARTED_AT].take();

@@ -14,7 +14,7 @@ pub use group::Group;
 pub use network::{FakeNetwork, ResolverState};
 pub use waiting::{throughout, until};
 
-use crate::{AgentConfig, Checker, Config, Operator, Term, clock::Clock, operator::Surroundings};
+use crate::{AgentConfig, Checker, Config, Operator, Term, clock::Clock, operator::Connections};
 use controllers::run_controllers;
 use elasti_fake_api::{FakeApi, local, millis, seconds};
 use elasti_watch::{Key, Scope, task::Task};
@@ -78,7 +78,7 @@ impl Rig {
     /// Replaces the operator with a new one.
     pub async fn restart(&mut self) {
         self.stop().await;
-        let surroundings = Surroundings {
+        let surroundings = Connections {
             scope: Scope {
                 client: self.api.client(),
                 namespaces: self.namespaces.clone(),

@@ -89,7 +89,8 @@ impl Agents {
     fn address_on(&self, node: &str) -> Option<SocketAddr> {
         let slices = self.slices.members(&self.config.service);
         let mut endpoints = slices.iter().flat_map(|slice| &slice.endpoints);
-        let agent = endpoints.find(|own| own.ready && own.node.as_deref() == Some(node))?;
+        let agent =
+            endpoints.find(|endpoint| endpoint.ready && endpoint.node.as_deref() == Some(node))?;
         Some(SocketAddr::new(agent.address, self.config.port))
     }
 

@@ -121,7 +121,7 @@ impl CacheAccount {
         let accounts = usage
             .by_account
             .iter()
-            .map(|(id, own)| (own.of(namespace), *id));
+            .map(|(id, usage)| (usage.of(namespace), *id));
         if accounts.max()?.1 != self.id {
             self.budget.overflowed.notify_waiters();
             return None;

@@ -110,7 +110,11 @@ impl<V: Item> Intake<V> {
         let earlier = feed.get(key);
         if let Some(group) = item.group() {
             let mut others = feed.members(group);
-            others.retain(|other| earlier.as_ref().is_none_or(|own| !Rc::ptr_eq(own, other)));
+            others.retain(|other| {
+                earlier
+                    .as_ref()
+                    .is_none_or(|before| !Rc::ptr_eq(before, other))
+            });
             let bytes: usize = others.iter().map(|other| other.bytes()).sum();
             if others.len() >= MAX_GROUP_ITEMS || bytes + item.bytes() > MAX_GROUP_BYTES {
                 return false;

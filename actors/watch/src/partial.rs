@@ -117,7 +117,7 @@ impl<Spec, Status> PartialObject<Spec, Status> {
     pub(crate) fn controller(&self) -> Option<Box<str>> {
         let mut owners = self.metadata.owner_references.iter().flatten();
         let owner =
-            owners.find(|own| own.controller == Some(true) && own.kind != "ElastiService")?;
+            owners.find(|owner| owner.controller == Some(true) && owner.kind != "ElastiService")?;
         Some(brief(&format!("{} {}", owner.kind, owner.name)).into())
     }
 

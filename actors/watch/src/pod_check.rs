@@ -29,11 +29,11 @@ const SHAPE: &[Field] = &[
     ),
     fields("status", &[whole("phase"), whole("podIPs")]),
 ];
-/// How long a yes holds. After its pod has gone, an address may be given to another.
+/// How long to cache a check that has passed. After its pod has gone, an address may be given to another.
 const TRUST_TIME: Duration = Duration::from_secs(10);
-/// How long a no holds, and an earlier answer while the API server gives none.
+/// How long to cache a failed check, or a stale result while the API server is away.
 const RETRY_TIME: Duration = Duration::from_secs(1);
-/// How long a lookup may take, and how long if there is an earlier yes to fall back on.
+/// How long a lookup may take, and how long if there is an earlier pass to fall back on.
 const DEADLINE: Duration = Duration::from_secs(10);
 const RECHECK_DEADLINE: Duration = Duration::from_millis(250);
 const MAX_VERDICTS: usize = 512;
@@ -50,13 +50,13 @@ pub struct PodCheck {
     lookups: Rc<PodLookups>,
     service: Key,
     /// Added to only by whoever has the one permit of `turn`.
-    verdicts: RefCell<HashMap<(PodRef, IpAddr), Verdict>>,
+    verdicts: RefCell<HashMap<(PodRef, IpAddr), CachedCheck>>,
     turn: Semaphore,
 }
 
 #[derive(Clone, Copy)]
-struct Verdict {
-    is_own: bool,
+struct CachedCheck {
+    is_member: bool,
     expires: Instant,
 }
 
@@ -71,7 +71,7 @@ impl PodLookups {
     }
 
     /// There is no answer if the API server gives none.
-    async fn is_own(&self, service: &Key, pod: &PodRef, address: IpAddr) -> Option<bool> {
+    async fn is_member(&self, service: &Key, pod: &PodRef, address: IpAddr) -> Option<bool> {
         // A reference is not validated, and its name is about to become part of a URL.
         let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-.".contains(&byte);
         if pod.name.starts_with('.') || !pod.name.bytes().all(is_allowed) {
@@ -97,7 +97,7 @@ impl PodLookups {
                 found
                     .labels()
                     .get(&**name)
-                    .is_some_and(|own| **own == **value)
+                    .is_some_and(|label| **label == **value)
             })
         });
         let status = found.status.unwrap_or_default();
@@ -109,7 +109,7 @@ impl PodLookups {
                 && !has_ended
                 && found.metadata.deletion_timestamp.is_none()
                 && found.metadata.uid.as_deref() == Some(&pod.uid)
-                && addresses.any(|own| own.ip.parse() == Ok(address)),
+                && addresses.any(|assigned| assigned.ip.parse() == Ok(address)),
         )
     }
 }
@@ -136,24 +136,28 @@ impl PodCheck {
         let known = || self.verdicts.borrow().get(&endpoint).copied();
         let current = || known().filter(|verdict| Instant::now() < verdict.expires);
         if let Some(verdict) = current() {
-            return verdict.is_own;
+            return verdict.is_member;
         }
         let _turn = self.turn.acquire().await;
         if let Some(verdict) = current() {
-            return verdict.is_own;
+            return verdict.is_member;
         }
 
-        let was_own = known().is_some_and(|verdict| verdict.is_own);
-        let deadline = if was_own { RECHECK_DEADLINE } else { DEADLINE };
-        let lookup = Box::pin(self.lookups.is_own(&self.service, pod, address));
+        let was_member = known().is_some_and(|verdict| verdict.is_member);
+        let deadline = if was_member {
+            RECHECK_DEADLINE
+        } else {
+            DEADLINE
+        };
+        let lookup = Box::pin(self.lookups.is_member(&self.service, pod, address));
         let answer = timeout(deadline, lookup).await.ok().flatten();
         let holds_for = if answer == Some(true) {
             TRUST_TIME
         } else {
             RETRY_TIME
         };
-        let verdict = Verdict {
-            is_own: answer.unwrap_or(was_own),
+        let verdict = CachedCheck {
+            is_member: answer.unwrap_or(was_member),
             expires: Instant::now() + holds_for,
         };
 
@@ -162,7 +166,7 @@ impl PodCheck {
             verdicts.clear();
         }
         verdicts.insert(endpoint, verdict);
-        verdict.is_own
+        verdict.is_member
     }
 
     /// Frees what it knows, for a Service that has no pods left.

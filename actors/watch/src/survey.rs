@@ -84,7 +84,9 @@ impl Item for Surveyed {
         let finding = match &self.finding {
             Finding::Workload(candidate) => size_of::<Candidate>() + candidate.bytes(),
             Finding::Route(names) => names.iter().map(|name| 32 + name.len()).sum(),
-            Finding::Autoscaler(own) => 96 + own.target_kind.len() + own.target_name.len(),
+            Finding::Autoscaler(autoscaler) => {
+                96 + autoscaler.target_kind.len() + autoscaler.target_name.len()
+            }
             Finding::RunningJob => 0,
         };
         size_of::<Self>() + self.namespace.as_str().len() + self.name.len() + finding

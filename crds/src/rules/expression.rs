@@ -85,7 +85,7 @@ fn folded_classes(text: &str, unicode: bool) -> usize {
     let sets_flag = |flag| {
         text.split("(?").skip(1).any(|group| {
             let mut flags = group.chars().take_while(|c| !":)<".contains(*c));
-            flags.any(|own| own == flag)
+            flags.any(|given| given == flag)
         })
     };
     if sets_flag('i') && (unicode || sets_flag('u')) {

@@ -80,7 +80,9 @@ fn search(folder: &Path, addresses: &[IpAddr]) -> Result<Opened, Unwatched> {
         };
         let interfaces =
             if_addrs::get_if_addrs().map_err(|error| failed("read addresses", &error))?;
-        let is_match = interfaces.iter().any(|own| addresses.contains(&own.ip()));
+        let is_match = interfaces
+            .iter()
+            .any(|interface| addresses.contains(&interface.ip()));
         match &found {
             _ if !is_match => {}
             Some(first) if first.mount.inode == mount.inode => {}

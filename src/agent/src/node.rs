@@ -66,7 +66,8 @@ impl Node {
         let selections = self
             .selections
             .members(&WatchedPods::group_for(key.namespace()));
-        let is_selected = |pod: &Rc<NodePod>| selections.iter().any(|own| own.selects(pod));
+        let is_selected =
+            |pod: &Rc<NodePod>| selections.iter().any(|selection| selection.selects(pod));
         match self.pods.get(key).filter(is_selected) {
             Some(pod) if self.tasks.get(key).is_some_and(|task| task.serves(&pod)) => {}
             Some(pod) => {
@@ -82,7 +83,10 @@ impl Node {
     fn answer(&mut self, Question { pod, uid, reply }: Question) {
         // This also restarts a task that has panicked.
         self.follow(&pod);
-        let is_same_pod = self.pods.get(&pod).is_some_and(|own| *own.uid == uid);
+        let is_same_pod = self
+            .pods
+            .get(&pod)
+            .is_some_and(|watched| *watched.uid == uid);
         match self.tasks.get(&pod).filter(|_| is_same_pod) {
             Some(task) => task.ask(reply),
             None => drop(reply.send(Err(Unwatched::NotSelected))),

@@ -94,7 +94,7 @@ fn agents(facts: &Facts) -> Vec<Finding> {
     faults.extend(
         facts
             .checkup
-            .and_then(|own| unreachable(topic, &own.agents)),
+            .and_then(|checkup| unreachable(topic, &checkup.agents)),
     );
     topic.or_ok(faults, format_args!("{} ready", pods.len()))
 }
@@ -185,13 +185,16 @@ mod tests {
             has_agent: true,
             resolver_is_on_every_node: false,
         };
-        check(&facts).filter(|own| own.level != Level::Ok).collect()
+        check(&facts)
+            .filter(|finding| finding.level != Level::Ok)
+            .collect()
     }
 
     #[track_caller]
     fn assert_only(found: Vec<Finding>, topic: Topic, level: Level, words: &str) {
-        let is_it =
-            |own: &Finding| (own.topic, own.level) == (topic, level) && own.message.contains(words);
+        let is_it = |finding: &Finding| {
+            (finding.topic, finding.level) == (topic, level) && finding.message.contains(words)
+        };
         assert!(found.len() == 1 && is_it(&found[0]), "{found:#?}");
     }
 

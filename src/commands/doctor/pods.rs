@@ -61,11 +61,14 @@ impl OwnPod {
         let spec = pod.spec.unwrap_or_default();
         // A mesh may have put its own container first.
         let mut containers = spec.containers.into_iter();
-        let ours = containers.find(|own| ["manager", "proxy", "agent"].contains(&&*own.name));
+        let ours =
+            containers.find(|container| ["manager", "proxy", "agent"].contains(&&*container.name));
         Self {
             name,
             node: spec.node_name,
-            image: ours.and_then(|own| own.image).unwrap_or_default(),
+            image: ours
+                .and_then(|container| container.image)
+                .unwrap_or_default(),
             service_account: spec.service_account_name.unwrap_or_default(),
             why_unready,
         }
@@ -79,7 +82,7 @@ impl OwnPod {
 fn why_unready(pod: &Pod) -> Option<String> {
     let status = pod.status.clone().unwrap_or_default();
     let conditions = status.conditions.unwrap_or_default();
-    let condition = |type_: &str| conditions.iter().find(|own| own.type_ == type_);
+    let condition = |type_: &str| conditions.iter().find(|condition| condition.type_ == type_);
     if condition("Ready").is_some_and(|ready| ready.status == "True") {
         return None;
     }
@@ -87,7 +90,7 @@ fn why_unready(pod: &Pod) -> Option<String> {
     let mut containers = status.container_statuses.into_iter().flatten();
     let waiting = containers.find_map(|container| container.state?.waiting);
     let waiting = waiting.and_then(|waiting| waiting.message.or(waiting.reason));
-    let unscheduled = condition("PodScheduled").and_then(|own| own.message.clone());
+    let unscheduled = condition("PodScheduled").and_then(|condition| condition.message.clone());
     let cause = waiting.or(unscheduled);
     Some(cause.unwrap_or_else(|| "its readiness probe has not passed".into()))
 }

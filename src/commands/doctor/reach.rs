@@ -43,7 +43,11 @@ pub(super) async fn check(installation: &Installation) -> Result<Vec<Finding>, E
     for namespace in installation.served_namespaces().split(',') {
         let client = &installation.client;
         let listed = list(client, namespace, ApiResource::erase::<ElastiService>(&())).await?;
-        objects.extend(listed.into_iter().filter_map(|own| own.try_parse().ok()));
+        objects.extend(
+            listed
+                .into_iter()
+                .filter_map(|object| object.try_parse().ok()),
+        );
 
         for mut policy in list(client, namespace, ApiResource::erase::<NetworkPolicy>(&())).await? {
             let of_namespace = policies.entry(policy.namespace().unwrap_or_default());
@@ -51,7 +55,9 @@ pub(super) async fn check(installation: &Installation) -> Result<Vec<Finding>, E
         }
     }
 
-    let reported = REASONS.iter().filter_map(|own| reported(&objects, own));
+    let reported = REASONS
+        .iter()
+        .filter_map(|reason| reported(&objects, reason));
     let mut faults: Vec<_> = reported.collect();
     let under_policies = objects.iter().filter_map(|object| {
         let policies = policies.get(&object.namespace()?)?;
@@ -62,7 +68,7 @@ pub(super) async fn check(installation: &Installation) -> Result<Vec<Finding>, E
         })
     });
     let compared = stream::iter(under_policies.take(MAX_COMPARED)).buffered(CALLS_IN_FLIGHT);
-    let shut_out: Vec<_> = compared.filter_map(async |own| own).collect().await;
+    let shut_out: Vec<_> = compared.filter_map(async |finding| finding).collect().await;
     if !shut_out.is_empty() {
         faults.push(Topic::Reach.problem(format_args!(
             "NetworkPolicies keep the resolvers from the pods of {}; for each, \
@@ -106,7 +112,7 @@ fn reported(objects: &[ElastiService], reason: &str) -> Option<Finding> {
         (ready.reason == reason).then(|| ready.message.clone())
     };
     let message = objects.iter().find_map(message_of)?;
-    let affected = objects.iter().filter(|own| message_of(own).is_some());
+    let affected = objects.iter().filter(|object| message_of(object).is_some());
     let names = some_of(affected.map(full_name));
     Some(Topic::Reach.problem(format_args!("{reason} for {names}: {message}")))
 }

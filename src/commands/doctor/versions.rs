@@ -53,7 +53,10 @@ pub(super) async fn check(client: &Client, pods: &Pods, checkup: Option<&Checkup
             server.git_version
         )));
     }
-    let elasti = checkup.map_or_else(|| some_of(images), |own| format!("Elasti {}", own.version));
+    let elasti = checkup.map_or_else(
+        || some_of(images),
+        |checkup| format!("Elasti {}", checkup.version),
+    );
     topic.or_ok(
         faults,
         format_args!("{elasti} on Kubernetes {}", server.git_version),

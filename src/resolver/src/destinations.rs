@@ -81,7 +81,11 @@ impl ServiceWatch {
         listener: &Rc<dyn Listener>,
     ) {
         let key = self.service().sibling(name);
-        if self.headless.as_ref().is_none_or(|own| *own.key() != key) {
+        if self
+            .headless
+            .as_ref()
+            .is_none_or(|slices| *slices.key() != key)
+        {
             self.headless = Some(Box::new(watches.slices.subscribe(key, listener.clone())));
         }
     }

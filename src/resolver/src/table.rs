@@ -23,7 +23,7 @@ const BATCH: usize = 64;
 
 pub(crate) struct Table {
     parts: RouteParts,
-    entries: HashMap<Key, Entry>,
+    entries: HashMap<Key, Routes>,
     statuses: FeedWriter<RouteStatus>,
     mailbox: Rc<ChangedKeys>,
     pub(crate) ledger: LedgerFollower,
@@ -34,7 +34,7 @@ pub(crate) struct Table {
 
 /// The routes of one ElastiService.
 #[derive(Default)]
-struct Entry {
+struct Routes {
     /// One for each Service. Those of Services that it used to manage stay until their ports and
     /// connections have gone, and are reported only while it manages no other.
     routes: Vec<Route>,

@@ -63,7 +63,7 @@ impl Connection {
     /// Whether a sample has anything that its caller's heartbeats must see.
     pub(super) fn has_news(&self, socket: &Socket) -> bool {
         self.recorded
-            .is_none_or(|own| socket.volume.since(own.volume) != Volume::default())
+            .is_none_or(|recorded| socket.volume.since(recorded.volume) != Volume::default())
     }
 
     /// Takes in a sample that has no news.
@@ -120,7 +120,7 @@ impl Connection {
 
     /// What is not yet recorded, unless the pod has sent it unasked.
     fn exchange(&self, socket: &Socket, ended_at: Time) -> Option<Exchange> {
-        let earlier = self.recorded.map(|own| own.volume);
+        let earlier = self.recorded.map(|recorded| recorded.volume);
         let volume = socket.volume.since(earlier.unwrap_or_default());
         (earlier.is_none() || volume.segments > 0).then_some(Exchange {
             connection: socket.cookie,
@@ -147,7 +147,7 @@ impl Connection {
         self.recorded = Some(Recorded {
             volume: socket.volume,
             asked_at: socket.last_received,
-            spacing: spacing.map_or(Duration::ZERO, |(own, before)| before.spacing_of(own)),
+            spacing: spacing.map_or(Duration::ZERO, |(latest, before)| before.spacing_of(latest)),
             sampled_at: now,
         });
     }

@@ -53,7 +53,7 @@ impl Heartbeats {
 
     /// The rhythm that has gone on for longest.
     pub(super) fn oldest(&self, now: Time) -> Option<Heartbeat> {
-        let rhythm = self.rhythms.iter().min_by_key(|own| own.first_beat)?;
+        let rhythm = self.rhythms.iter().min_by_key(|rhythm| rhythm.first_beat)?;
         Some(Heartbeat {
             period: rhythm.period,
             age: now.saturating_sub(rhythm.first_beat),
@@ -99,7 +99,7 @@ impl Heartbeats {
         }
         let place = self
             .unexplained
-            .partition_point(|own| own.at <= candidate.at);
+            .partition_point(|earlier| earlier.at <= candidate.at);
         self.unexplained.insert(place, candidate);
     }
 
@@ -164,7 +164,7 @@ impl Heartbeats {
     /// Lets the rhythms of a connection that has closed go on on another.
     pub(super) fn release(&mut self, connection: u64) {
         for rhythm in &mut self.rhythms {
-            rhythm.connection.take_if(|own| *own == connection);
+            rhythm.connection.take_if(|kept| *kept == connection);
         }
     }
 
@@ -227,14 +227,14 @@ impl Heartbeats {
         let rates = self
             .rhythms
             .iter()
-            .map(|own| 1.0 / own.period.as_secs_f64());
+            .map(|rhythm| 1.0 / rhythm.period.as_secs_f64());
         let spare_rate = MAX_BEATS_PER_SECOND - rates.sum::<f64>();
 
         let all = self.unexplained.iter().enumerate().rev();
         let alike: Vec<_> = all
-            .filter(|(_, own)| connection.is_none_or(|wanted| own.connection == wanted))
-            .filter(|(_, own)| own.at < latest.at && own.volume.is_like(latest.volume))
-            .map(|(index, own)| (index, latest.at - own.at))
+            .filter(|(_, beat)| connection.is_none_or(|wanted| beat.connection == wanted))
+            .filter(|(_, beat)| beat.at < latest.at && beat.volume.is_like(latest.volume))
+            .map(|(index, beat)| (index, latest.at - beat.at))
             .collect();
         let periods = (1..).zip(alike.iter().map(|(_, age)| *age));
         periods
@@ -255,11 +255,11 @@ fn steady_series(
     let mut age = Duration::ZERO;
     while series.len() < SERIES - 1 {
         let wanted = age + period;
-        let older = &alike[alike.partition_point(|(_, own)| *own <= age)..];
-        let near = older[older.partition_point(|(_, own)| *own + tolerance < wanted)..]
+        let older = &alike[alike.partition_point(|(_, beat_age)| *beat_age <= age)..];
+        let near = older[older.partition_point(|(_, beat_age)| *beat_age + tolerance < wanted)..]
             .iter()
-            .take_while(|(_, own)| *own <= wanted + tolerance);
-        let (index, found) = near.min_by_key(|(_, own)| own.abs_diff(wanted))?;
+            .take_while(|(_, beat_age)| *beat_age <= wanted + tolerance);
+        let (index, found) = near.min_by_key(|(_, beat_age)| beat_age.abs_diff(wanted))?;
         series.push(*index);
         age = *found;
     }

@@ -72,14 +72,14 @@ pub fn judge<'a>(
     };
 
     let mut judgement = Judgement::default();
-    for own in &activity.callers {
-        let has_sessions = ports.has_sessions(own.caller.map(|caller| caller.port));
-        let counts = |found: &Use| !own.caller.is_some_and(|who| is_ignored(who, found.age));
-        let last_use = last_use(own, has_sessions, rules).filter(counts);
+    for seen in &activity.callers {
+        let has_sessions = ports.has_sessions(seen.caller.map(|caller| caller.port));
+        let counts = |found: &Use| !seen.caller.is_some_and(|who| is_ignored(who, found.age));
+        let last_use = last_use(seen, has_sessions, rules).filter(counts);
         judgement.uses.extend(last_use);
 
-        let heartbeat = own.caller.zip(own.heartbeat).filter(|(caller, _)| {
-            rules.ignores_heartbeats && !is_ignored(*caller, own.last_beat.unwrap_or_default())
+        let heartbeat = seen.caller.zip(seen.heartbeat).filter(|(caller, _)| {
+            rules.ignores_heartbeats && !is_ignored(*caller, seen.last_beat.unwrap_or_default())
         });
         judgement.heartbeats.extend(heartbeat);
     }
@@ -87,12 +87,12 @@ pub fn judge<'a>(
     judgement
 }
 
-fn last_use(own: &CallerActivity, has_sessions: bool, rules: &Rules) -> Option<Use> {
+fn last_use(seen: &CallerActivity, has_sessions: bool, rules: &Rules) -> Option<Use> {
     let ended = |age| Use {
         idle_for: age,
         kind: UseKind::Request,
         age,
-        caller: own.caller,
+        caller: seen.caller,
     };
     // What is open goes on counting until it has been silent for too long.
     let open = |kind, age: Duration| Use {
@@ -101,14 +101,14 @@ fn last_use(own: &CallerActivity, has_sessions: bool, rules: &Rules) -> Option<U
         ..ended(age)
     };
 
-    let last_beat = own.last_beat.filter(|_| !rules.ignores_heartbeats);
-    let mut uses = Vec::from_iter(own.last_use.into_iter().chain(last_beat).map(ended));
-    uses.extend(own.in_flight.map(|age| open(UseKind::InFlight, age)));
+    let last_beat = seen.last_beat.filter(|_| !rules.ignores_heartbeats);
+    let mut uses = Vec::from_iter(seen.last_use.into_iter().chain(last_beat).map(ended));
+    uses.extend(seen.in_flight.map(|age| open(UseKind::InFlight, age)));
     if has_sessions {
-        let pinging = last_beat.filter(|_| own.is_pinging);
-        let silences = own.session.into_iter().chain(pinging);
+        let pinging = last_beat.filter(|_| seen.is_pinging);
+        let silences = seen.session.into_iter().chain(pinging);
         uses.extend(silences.map(|age| open(UseKind::Session, age)));
-        uses.extend(own.closed_session.map(|session| {
+        uses.extend(seen.closed_session.map(|session| {
             let lapsed = session.last_data.saturating_sub(rules.max_idle);
             ended(session.closed.max(lapsed))
         }));

@@ -77,7 +77,7 @@ impl Rhythm {
     }
 
     pub(super) fn may_use(&self, connection: u64) -> bool {
-        self.connection.is_none_or(|own| own == connection)
+        self.connection.is_none_or(|only| only == connection)
     }
 
     pub(super) fn nearest_slot(&self, at: Time) -> Slot {

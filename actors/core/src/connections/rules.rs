@@ -62,7 +62,9 @@ impl IgnoreRule {
         let is_port = |port: &PortRef| ports.resolve(port).contains(&caller.port);
         self.port.as_ref().is_none_or(is_port)
             && (self.namespace.is_none() || self.namespace.as_deref() == namespace)
-            && self.range.is_none_or(|own| own.contains(&caller.address))
+            && self
+                .range
+                .is_none_or(|range| range.contains(&caller.address))
     }
 }
 
@@ -72,24 +74,32 @@ impl<'a> Ports<'a> {
         let is_named = |name: &str| matches!(port, PortRef::Name(wanted) if wanted == name);
         let of_services = self.of_services.iter();
         let found: Vec<_> = of_services
-            .filter(|own| is_named(&own.name) || *port == PortRef::Number(own.number))
-            .map(|own| own.on_pod)
+            .filter(|declared| {
+                is_named(&declared.name) || *port == PortRef::Number(declared.number)
+            })
+            .map(|declared| declared.on_pod)
             .collect();
         match port {
             _ if !found.is_empty() => found,
             PortRef::Number(number) => vec![*number],
             PortRef::Name(_) => {
-                let named = self.of_containers.iter().filter(|own| is_named(&own.name));
-                named.map(|own| own.port).collect()
+                let named = self
+                    .of_containers
+                    .iter()
+                    .filter(|declared| is_named(&declared.name));
+                named.map(|declared| declared.port).collect()
             }
         }
     }
 
     /// What people call one of the pod's ports: its name, or else its number.
     pub fn label(self, port: u16) -> String {
-        let in_services = self.leading_to(port).map(|own| &*own.name);
-        let in_containers = self.of_containers.iter().filter(|own| own.port == port);
-        let mut names = in_services.chain(in_containers.map(|own| &*own.name));
+        let in_services = self.leading_to(port).map(|declared| &*declared.name);
+        let in_containers = self
+            .of_containers
+            .iter()
+            .filter(|declared| declared.port == port);
+        let mut names = in_services.chain(in_containers.map(|declared| &*declared.name));
         let name = names.find(|name| !name.is_empty());
         name.map_or(port.to_string(), Into::into)
     }
@@ -98,14 +108,14 @@ impl<'a> Ports<'a> {
     /// a sidecar's, which takes the callers of them all.
     pub(super) fn has_sessions(self, port: Option<u16>) -> bool {
         match port.filter(|port| self.leading_to(*port).next().is_some()) {
-            Some(port) => self.leading_to(port).any(|own| !own.is_http),
-            None => self.of_services.iter().any(|own| !own.is_http),
+            Some(port) => self.leading_to(port).any(|declared| !declared.is_http),
+            None => self.of_services.iter().any(|declared| !declared.is_http),
         }
     }
 
     fn leading_to(self, port: u16) -> impl Iterator<Item = &'a ServicePort> {
         let all = self.of_services.iter();
-        all.filter(move |own| own.on_pod == port)
+        all.filter(move |declared| declared.on_pod == port)
     }
 }
 

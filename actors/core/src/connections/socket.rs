@@ -74,7 +74,7 @@ impl Volume {
     }
 
     pub(super) fn plus(self, other: Self, times: u32) -> Self {
-        let add = |own: u32, other: u32| own.saturating_add(other.saturating_mul(times));
+        let add = |count: u32, other: u32| count.saturating_add(other.saturating_mul(times));
         Self {
             received: add(self.received, other.received),
             segments: add(self.segments, other.segments),

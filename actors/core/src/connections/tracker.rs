@@ -249,7 +249,9 @@ impl Tracker {
     fn forget_callers_over(&mut self, limit: usize) {
         while self.callers.len() > limit {
             let all = self.callers.iter();
-            let quietest = all.map(|(caller, own)| (own.last_seen(), *caller)).min();
+            let quietest = all
+                .map(|(caller, record)| (record.last_seen(), *caller))
+                .min();
             if let Some((last_seen, caller)) = quietest {
                 self.callers.remove(&caller);
                 self.last_forgotten = self.last_forgotten.max(last_seen);
@@ -259,5 +261,5 @@ impl Tracker {
 }
 
 fn keep_shorter(shortest: &mut Option<Duration>, other: Duration) {
-    *shortest = Some(shortest.map_or(other, |own| own.min(other)));
+    *shortest = Some(shortest.map_or(other, |known| known.min(other)));
 }

@@ -56,7 +56,7 @@ impl Candidate<'_> {
         name == self.name
             && [kind, singular]
                 .iter()
-                .any(|own| own.eq_ignore_ascii_case(self.kind))
+                .any(|given| given.eq_ignore_ascii_case(self.kind))
     }
 }
 

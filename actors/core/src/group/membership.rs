@@ -45,7 +45,10 @@ pub struct Member {
 
 /// Decides which workloads are a group's members. With no entrance it has none.
 pub fn lay_out<'a>(facts: &GroupFacts<'a>) -> Layout<'a> {
-    let selected = facts.workloads.iter().filter(|own| own.is_selected);
+    let selected = facts
+        .workloads
+        .iter()
+        .filter(|workload| workload.is_selected);
     if selected.count() > MAX_WORKLOADS {
         return Layout::refused(GroupProblem::OverLimit(format!(
             "it selects over {MAX_WORKLOADS} workloads, so all stay awake; narrow spec.selector"
@@ -144,7 +147,7 @@ fn units(facts: &GroupFacts) -> Vec<Vec<usize>> {
 fn left_out_of<'a>(unit: &[usize], facts: &GroupFacts<'a>) -> Vec<(usize, LeftOut<'a>)> {
     let mut services: Vec<_> = unit
         .iter()
-        .flat_map(|own| services_of(*own, facts))
+        .flat_map(|workload| services_of(*workload, facts))
         .collect();
     services.sort_unstable();
     services.dedup();
@@ -172,7 +175,9 @@ fn left_out_of<'a>(unit: &[usize], facts: &GroupFacts<'a>) -> Vec<(usize, LeftOu
         let shared = LeftOut::SharesService { kind, name };
         (index, own_reason(index).unwrap_or(shared))
     };
-    let selected = unit.iter().filter(|own| facts.workloads[**own].is_selected);
+    let selected = unit
+        .iter()
+        .filter(|index| facts.workloads[**index].is_selected);
     selected.map(reason).collect()
 }
 
@@ -222,11 +227,16 @@ fn members_of(unit: &[usize], starts_first: bool, facts: &GroupFacts) -> Vec<Mem
     for (position, &workload) in unit.iter().enumerate() {
         let mut services: Vec<_> = services_of(workload, facts).collect();
         services.retain(|service| !taken.contains(service));
-        services.sort_by_key(|own| (!is_entrance(*own, facts), facts.services[*own].is_headless));
+        services.sort_by_key(|service| {
+            (
+                !is_entrance(*service, facts),
+                facts.services[*service].is_headless,
+            )
+        });
         taken.extend(&services);
         members.push(Member {
             workload,
-            is_entrance: services.iter().any(|own| is_entrance(*own, facts)),
+            is_entrance: services.iter().any(|service| is_entrance(*service, facts)),
             services,
             tier: Tier::Worker,
             partner: (unit.len() > 1).then(|| unit[(position + 1) % unit.len()]),
@@ -237,7 +247,7 @@ fn members_of(unit: &[usize], starts_first: bool, facts: &GroupFacts) -> Vec<Mem
 
     let has = |nature| {
         unit.iter()
-            .any(|own| facts.workloads[*own].nature == nature)
+            .any(|index| facts.workloads[*index].nature == nature)
     };
     let tier = if has(Nature::Scheduled) {
         Tier::Scheduled
@@ -252,17 +262,22 @@ fn members_of(unit: &[usize], starts_first: bool, facts: &GroupFacts) -> Vec<Mem
     };
     members
         .into_iter()
-        .map(|own| Member { tier, ..own })
+        .map(|member| Member { tier, ..member })
         .collect()
 }
 
 /// These workloads, and all that share Services with them.
 fn partners(workloads: &[usize], members: &[Member]) -> Vec<usize> {
-    let partner_of = |workload| members.iter().find(|own| own.workload == workload)?.partner;
+    let partner_of = |workload| {
+        members
+            .iter()
+            .find(|member| member.workload == workload)?
+            .partner
+    };
     let mut all = Vec::new();
     for &workload in workloads {
         let mut next = Some(workload);
-        while let Some(workload) = next.filter(|own| !all.contains(own)) {
+        while let Some(workload) = next.filter(|next| !all.contains(next)) {
             all.push(workload);
             next = partner_of(workload);
         }

@@ -19,10 +19,10 @@ pub struct MemberState<'a> {
 
 /// The group's phase, unless no member has one.
 pub fn phase(members: &[MemberState]) -> Option<Phase> {
-    let any = |phase| members.iter().any(|own| own.phase == Some(phase));
+    let any = |phase| members.iter().any(|member| member.phase == Some(phase));
     let any_entrance = |phase| {
         let mut members = members.iter();
-        members.any(|own| own.is_entrance && own.phase == Some(phase))
+        members.any(|member| member.is_entrance && member.phase == Some(phase))
     };
     if any_entrance(Phase::Awake) || any_entrance(Phase::Waking) {
         Some(match any(Phase::Waking) {
@@ -37,10 +37,12 @@ pub fn phase(members: &[MemberState]) -> Option<Phase> {
 }
 
 /// The member whose reason explains the group's phase: the first that is up for a reason of its own.
-pub fn speaker(members: &[MemberState]) -> Option<usize> {
+pub fn explaining_member(members: &[MemberState]) -> Option<usize> {
     let follows = |reason: &str| {
         let of_followers = [Reason::Needed, Reason::DependentsAwake, Reason::WouldSleep];
-        of_followers.iter().any(|own| own.name() == reason)
+        of_followers
+            .iter()
+            .any(|follower| follower.name() == reason)
     };
     (0..members.len()).min_by_key(|index| {
         let member = &members[*index];
@@ -52,7 +54,9 @@ pub fn speaker(members: &[MemberState]) -> Option<usize> {
 /// A member that is new or has a new pod template. The group is then woken, so that the rollout can
 /// finish and be seen. Forming the group is no deploy.
 pub fn deployed_member(members: &[MemberState]) -> Option<usize> {
-    let is_formed = members.iter().any(|own| own.recorded_revision.is_some());
+    let is_formed = members
+        .iter()
+        .any(|member| member.recorded_revision.is_some());
     let mut members = members.iter();
-    members.position(|own| is_formed && own.recorded_revision != Some(own.revision))
+    members.position(|member| is_formed && member.recorded_revision != Some(member.revision))
 }

@@ -69,7 +69,7 @@ pub(super) fn follow_use(
     let was_called = was_called && !facts.is_needed();
     let dependents_have_pods = facts
         .standing()
-        .is_some_and(|own| own.sleeps_after.is_some());
+        .is_some_and(|standing| standing.sleeps_after.is_some());
     state.cooldown.has_doubtful_caller = was_called && dependents_have_pods;
 
     let is_scaled_by_hand = state.phase() == Some(Phase::Asleep) && demand(facts).is_none();

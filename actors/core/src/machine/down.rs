@@ -69,7 +69,7 @@ pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Ou
 fn may_scale_down(facts: &Facts, state: &State, timer: &mut Timer) -> bool {
     let has_dependents_up = facts
         .standing()
-        .is_some_and(|own| own.sleeps_after.is_some());
+        .is_some_and(|standing| standing.sleeps_after.is_some());
     let wait = match has_dependents_up && !facts.is_needed() {
         true => POD_WAIT,
         false => facts.installation().settle_time,

@@ -50,7 +50,9 @@ pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Ou
         None => sleep_check::check(facts, state, timer),
     };
 
-    let is_needed = facts.standing().is_some_and(|own| own.would_be_needed);
+    let is_needed = facts
+        .standing()
+        .is_some_and(|standing| standing.would_be_needed);
     let obstacle = demand
         .or(is_needed.then_some(Reason::Needed))
         .or(check.obstacle);

@@ -132,7 +132,7 @@ impl<'a, 'objects> Facts<'a, 'objects> {
                 .managed
                 .headless
                 .iter()
-                .any(|own| own.unsupported.is_some())
+                .any(|service| service.unsupported.is_some())
     }
 
     /// Whether no caller could come through a resolver, because the workload has no Service.

@@ -101,7 +101,9 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
 
 /// Whether the triggers have shown it to be idle for the whole cooldown.
 fn check_cooldown(facts: &Facts, state: &State, timer: &mut Timer) -> SleepCheck {
-    let has_dependents = facts.standing().is_some_and(|own| own.has_dependents);
+    let has_dependents = facts
+        .standing()
+        .is_some_and(|standing| standing.has_dependents);
     if facts.spec().follows_dependents && !has_dependents {
         return SleepCheck::blocked_by(Reason::TriggerUnknown);
     }

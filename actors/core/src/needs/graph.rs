@@ -77,7 +77,7 @@ impl Graph {
             let was_draining = member
                 .usage
                 .as_ref()
-                .is_some_and(|own| own.pods == PodPresence::Draining);
+                .is_some_and(|usage| usage.pods == PodPresence::Draining);
             member.has_been_wanted &= match usage.pods {
                 PodPresence::Gone => false,
                 PodPresence::Running => !was_draining,

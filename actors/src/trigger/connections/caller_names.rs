@@ -60,13 +60,14 @@ impl CallerNames {
             let mut searches = 0;
             for address in listed.chain(others) {
                 let active = findings.outsiders.get(&address);
-                let is_known = |own: &Answer| own.at.elapsed() < lifetime || Some(&own.at) > active;
+                let is_known =
+                    |answer: &Answer| answer.at.elapsed() < lifetime || Some(&answer.at) > active;
                 if searches == SEARCHES_PER_POLL || self.0.get(&address).is_some_and(is_known) {
                     continue;
                 }
                 searches += 1;
                 let _permit = lanes.acquire(Lane::Routine, namespace).await;
-                let pod = Box::pin(pods::with_address(api, address, namespace)).await;
+                let pod = pods::with_address(api, address, namespace).await;
                 has_news |= pod.as_ref() != self.pod(address);
                 let at = Instant::now();
                 self.0.insert(address, Answer { pod, at });

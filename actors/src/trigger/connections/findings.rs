@@ -33,14 +33,14 @@ pub(super) struct Findings {
     /// The addresses that are no insider's, and when each was last active.
     pub(super) outsiders: BTreeMap<IpAddr, Instant>,
     /// The latest first.
-    uses: Vec<Entry>,
-    heartbeats: Vec<Entry>,
+    uses: Vec<CallerRecord>,
+    heartbeats: Vec<CallerRecord>,
     latest_gap: Option<GapEnd>,
     /// Why nothing is known of some pod.
     unknown: Option<Reading>,
 }
 
-struct Entry {
+struct CallerRecord {
     address: Option<IpAddr>,
     /// When it stopped counting.
     ended: Instant,
@@ -61,7 +61,7 @@ fn ago(age: Duration) -> Instant {
 
 impl Findings {
     pub(super) fn add_judgement(&mut self, judgement: &Judgement, ports: Ports) {
-        let entry = |caller: Option<Caller>, kind, age, idle_for, period| Entry {
+        let entry = |caller: Option<Caller>, kind, age, idle_for, period| CallerRecord {
             address: caller.map(|caller| caller.address),
             ended: ago(idle_for),
             seen: SeenCaller {
@@ -87,8 +87,10 @@ impl Findings {
                 .push(entry(Some(*caller), kind, beat.age, beat.age, period));
         }
 
-        self.uses.sort_by_key(|own| std::cmp::Reverse(own.ended));
-        self.heartbeats.sort_by_key(|own| (own.address, own.ended));
+        self.uses
+            .sort_by_key(|entry| std::cmp::Reverse(entry.ended));
+        self.heartbeats
+            .sort_by_key(|entry| (entry.address, entry.ended));
         keep_first_few(&mut self.uses);
         keep_first_few(&mut self.heartbeats);
     }
@@ -116,7 +118,7 @@ impl Findings {
 
     /// One that needs fixing is the one to tell of.
     pub(super) fn add_unknown(&mut self, unknown: Reading) {
-        self.unknown.take_if(|own| own.reason == MEASURING);
+        self.unknown.take_if(|earlier| earlier.reason == MEASURING);
         self.unknown.get_or_insert(unknown);
     }
 
@@ -172,7 +174,7 @@ impl Findings {
     }
 
     pub(super) fn callers(&self, source: impl Fn(IpAddr) -> String) -> Vec<SeenCaller> {
-        let describe = |entry: &Entry| SeenCaller {
+        let describe = |entry: &CallerRecord| SeenCaller {
             source: entry.address.map_or("other callers".into(), &source),
             ..entry.seen.clone()
         };
@@ -182,7 +184,7 @@ impl Findings {
 }
 
 /// A caller of several pods is listed once.
-fn keep_first_few(entries: &mut Vec<Entry>) {
+fn keep_first_few(entries: &mut Vec<CallerRecord>) {
     let mut listed = Vec::new();
     entries.retain(|entry| {
         let caller = (entry.address, entry.seen.port.clone());

@@ -56,7 +56,7 @@ fn ignore_rule(path: &str, entry: &Value) -> Result<IgnoreRule, String> {
     let keys = ["port", "namespace", "cidr"];
     let [port, namespace, cidr] = settings(path, entry, keys, &mut unknown_keys)?;
     let lowercase =
-        |key, value| Ok::<_, String>(text(path, key, value)?.map(|own| own.to_lowercase()));
+        |key, value| Ok::<_, String>(text(path, key, value)?.map(|given| given.to_lowercase()));
     let rule = IgnoreRule {
         port: (lowercase("port", port)?.map(|text| port_ref(path, text))).transpose()?,
         namespace: (lowercase("namespace", namespace)?.map(|text| name(path, "namespace", text)))

@@ -45,14 +45,14 @@ const MAX_PER_HASH: usize = 64;
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub struct Listing(u64);
 
-struct Entry<V> {
+struct StoredItem<V> {
     item: Rc<V>,
     /// The latest listing to have begun when the item was last seen.
     seen_in: Listing,
 }
 
 pub(super) struct Store<V: Item> {
-    entries: HashMap<Key, Entry<V>>,
+    entries: HashMap<Key, StoredItem<V>>,
     groups: HashMap<Key, Vec<Key>>,
     index: HashMap<u64, Vec<Key>>,
     latest_listing: Listing,
@@ -123,7 +123,7 @@ impl<V: Item> Store<V> {
         let old = match item {
             Some(item) => self.entries.insert(
                 key.clone(),
-                Entry {
+                StoredItem {
                     item: Rc::new(item),
                     seen_in,
                 },

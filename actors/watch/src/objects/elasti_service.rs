@@ -159,7 +159,7 @@ impl ElastiService {
         });
         status
             .stand_ins
-            .retain(|own| own.name.len().max(own.service.len()) <= MAX_NAME_BYTES);
+            .retain(|stand_in| stand_in.name.len().max(stand_in.service.len()) <= MAX_NAME_BYTES);
 
         // The text counts twice, since triggers and probe rules are copied to be used.
         let triggers = spec.iter().flat_map(|spec| &spec.triggers);

@@ -85,7 +85,9 @@ impl NodePod {
         });
         Some(Self {
             uid: pod.uid()?.into(),
-            addresses: addresses.filter_map(|own| own.ip.parse().ok()).collect(),
+            addresses: addresses
+                .filter_map(|address| address.ip.parse().ok())
+                .collect(),
             host_network: spec.is_some_and(|spec| spec.host_network == Some(true)),
             named_ports: named_ports.take(MAX_NAMED_PORTS).collect(),
             label_hashes: labels

@@ -83,7 +83,10 @@ impl Template {
         let Self::Pod { metadata, .. } = self else {
             return Box::default();
         };
-        let labels = metadata.iter().flat_map(|own| &own.labels).flatten();
+        let labels = metadata
+            .iter()
+            .flat_map(|metadata| &metadata.labels)
+            .flatten();
         labels
             .map(|(name, value)| label::hash(namespace, name, value))
             .collect()

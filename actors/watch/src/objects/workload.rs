@@ -230,10 +230,11 @@ impl Workload {
         Some(Self {
             version: resource_version(&object.metadata),
             label_hashes: template
-                .map(|own| own.label_hashes(namespace))
+                .map(|template| template.label_hashes(namespace))
                 .unwrap_or_default(),
             selector: spec.selector(),
-            pre_stop_seconds: template.and_then(|own| own.pre_stop_seconds()?.try_into().ok()),
+            pre_stop_seconds: template
+                .and_then(|template| template.pre_stop_seconds()?.try_into().ok()),
             controller,
             template_of,
             generation: object.metadata.generation.unwrap_or_default(),

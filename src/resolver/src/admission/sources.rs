@@ -6,12 +6,12 @@ use std::net::IpAddr;
 use tokio::time::Instant;
 
 pub(super) struct Sources {
-    entries: Vec<Entry>,
+    entries: Vec<SourceCounts>,
     /// The last activity of any caller who has no entry.
     others_active_at: Option<Instant>,
 }
 
-struct Entry {
+struct SourceCounts {
     address: IpAddr,
     held: u32,
     open: u32,
@@ -25,7 +25,7 @@ pub(super) enum Call {
     Open,
 }
 
-impl Entry {
+impl SourceCounts {
     fn count(&mut self, call: Call) -> &mut u32 {
         match call {
             Call::Held => &mut self.held,
@@ -69,15 +69,18 @@ impl Sources {
         self.touch(address);
     }
 
-    fn touch(&mut self, address: IpAddr) -> Option<&mut Entry> {
+    fn touch(&mut self, address: IpAddr) -> Option<&mut SourceCounts> {
         let now = Instant::now();
-        let known = self.entries.iter().position(|own| own.address == address);
+        let known = self
+            .entries
+            .iter()
+            .position(|entry| entry.address == address);
         if known.is_none() && !self.make_room() {
             self.others_active_at = Some(now);
             return None;
         }
         let index = known.unwrap_or_else(|| {
-            self.entries.push(Entry {
+            self.entries.push(SourceCounts {
                 address,
                 held: 0,
                 open: 0,
@@ -106,7 +109,7 @@ impl Sources {
     }
 
     pub(super) fn report(&self) -> Vec<Source> {
-        let source = |entry: &Entry| Source {
+        let source = |entry: &SourceCounts| Source {
             address: entry.address.to_canonical(),
             held: entry.held,
             open: entry.open,

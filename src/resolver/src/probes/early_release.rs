@@ -94,7 +94,7 @@ fn is_of(endpoint: &Endpoint, pod: &StartingPod) -> bool {
         && endpoint
             .pod
             .as_ref()
-            .is_some_and(|own| *own.uid == *pod.uid)
+            .is_some_and(|listed| *listed.uid == *pod.uid)
 }
 
 struct Prober {

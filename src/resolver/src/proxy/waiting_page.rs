@@ -59,7 +59,7 @@ pub(super) fn html(settings: &Settings, progress: &Progress) -> String {
     let spec = settings
         .object
         .as_ref()
-        .and_then(|own| own.spec.as_ref().ok());
+        .and_then(|object| object.spec.as_ref().ok());
     let title = spec.and_then(|spec| spec.wake.as_ref()?.title.as_deref());
     let title = title.map(str::trim).filter(|title| !title.is_empty());
     let characters = title.unwrap_or(DEFAULT_TITLE).chars();
