@@ -1,7 +1,11 @@
 //! The command line.
 
 use crate::{
-    adopt_crd, commands, connect::ClusterFlags, installation, operator, release, resolver,
+    commands,
+    connect::ClusterFlags,
+    hooks::{adopt_crd, release},
+    installation,
+    programs::{operator, resolver},
 };
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
@@ -58,7 +62,7 @@ pub enum Command {
     Resolver(resolver::Flags),
     /// Tell the operator who has called the managed pods of one node (the chart runs this)
     #[cfg(target_os = "linux")]
-    Agent(crate::agent::Flags),
+    Agent(crate::programs::agent::Flags),
 }
 
 /// The program's arguments. KubeElasti's operator is a Go program, so its flags may be written with one dash.

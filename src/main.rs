@@ -1,21 +1,13 @@
 //! The `elasti` program.
 
-mod admin;
-mod adopt_crd;
-#[cfg(target_os = "linux")]
-mod agent;
 mod cli;
 mod commands;
 mod connect;
 mod fatal;
+mod hooks;
 mod installation;
-mod kubeelasti;
 mod lease;
-mod logging;
-mod operator;
-mod release;
-mod resolver;
-mod signals;
+mod programs;
 
 use clap::Parser;
 use cli::{Cli, Command};
@@ -58,13 +50,13 @@ fn run(Cli { cluster, command }: Cli) -> anyhow::Result<()> {
             Command::Run(flags) => commands::run::run(&cluster, flags).await?,
             Command::Doctor(flags) => commands::doctor::run(&cluster, flags).await?,
             Command::Completions { shell } => cli::completions(shell)?,
-            Command::Release(flags) => release::run(&cluster, flags).await?,
-            Command::Takeover(flags) => kubeelasti::take_over(&cluster, flags).await?,
-            Command::AdoptCrd(flags) => adopt_crd::run(&cluster, flags).await?,
-            Command::Operator(flags) => operator::run(&cluster, *flags).await?,
-            Command::Resolver(flags) => resolver::run(&cluster, flags).await?,
+            Command::Release(flags) => hooks::release::run(&cluster, flags).await?,
+            Command::Takeover(flags) => hooks::kubeelasti::take_over(&cluster, flags).await?,
+            Command::AdoptCrd(flags) => hooks::adopt_crd::run(&cluster, flags).await?,
+            Command::Operator(flags) => programs::operator::run(&cluster, *flags).await?,
+            Command::Resolver(flags) => programs::resolver::run(&cluster, flags).await?,
             #[cfg(target_os = "linux")]
-            Command::Agent(flags) => agent::run(&cluster, flags).await?,
+            Command::Agent(flags) => programs::agent::run(&cluster, flags).await?,
         }
         anyhow::Ok(())
     });

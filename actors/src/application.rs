@@ -1,6 +1,6 @@
 //! What passes between the registry, which owns the graph of `needs`, and a member's actor.
 
-use crate::mailbox::MessageTimer;
+use crate::runtime::mailbox::MessageTimer;
 use actix::Message;
 use elasti_core::needs::{Standing, Usage};
 use elasti_watch::{Item, Key};

@@ -1,6 +1,6 @@
 //! The administrator's settings.
 
-use crate::recipe::Recipe;
+use crate::spec::recipe::Recipe;
 use elasti_core::interception::ResolverPlacement;
 use elasti_core::share::Pool;
 use elasti_crds::ElastiGroupSpec;

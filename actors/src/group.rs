@@ -23,7 +23,7 @@ mod writes;
 
 pub use preview::{Preview, preview};
 
-use crate::{clock::Clock, cluster::Api, config::Config};
+use crate::{cluster::Api, config::Config, runtime::clock::Clock};
 use elasti_watch::{ElastiGroup, Feed, Scope, Watches, task::Task};
 use kinds::Kinds;
 use registry::GroupRegistry;

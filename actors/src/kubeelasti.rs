@@ -2,7 +2,7 @@
 //!
 //! The core's module of the same name decides when its objects can go.
 
-use crate::names::named_by;
+use crate::spec::names::named_by;
 use elasti_core::keda::InheritedPause;
 use elasti_crds::Managed;
 use elasti_watch::{ElastiService, Slice, SliceAuthor};

@@ -15,46 +15,39 @@
 mod application;
 mod assignment;
 mod checker;
-mod clock;
 mod cluster;
 mod config;
-mod enabled_period;
 mod feeds;
 mod group;
 pub mod http;
-mod job;
 mod kubeelasti;
-mod last_write;
-mod mailbox;
 mod metrics;
 mod mirror;
-mod names;
 mod next_sleep;
 mod operator;
+mod runtime;
+mod spec;
 
-mod recipe;
 mod recovery;
 mod registry;
 mod roster;
 mod scale_target;
 mod service;
-mod supervisor;
 mod template;
-mod term;
 mod trigger;
 
 pub use checker::Checker;
 pub use config::{AgentConfig, Config, PrometheusConfig, SetupError, Shares};
 pub use elasti_core::{KeepAwake, Reason, data::DataRisk, headless::DNS_CACHE_TIME};
-pub use enabled_period::{NextPeriod, next_period};
 pub use group::{Preview, preview as preview_group};
 pub use metrics::per_service::scrape as service_metrics;
 pub use mirror::translate as network_policy;
-pub use names::is_builtin;
 pub use next_sleep::next_sleep;
 pub use operator::Operator;
-pub use recipe::Recipe;
-pub use term::Term;
+pub use runtime::term::Term;
+pub use spec::enabled_period::{NextPeriod, next_period};
+pub use spec::names::is_builtin;
+pub use spec::recipe::Recipe;
 
 #[cfg(test)]
 mod test_hooks;

@@ -1,6 +1,6 @@
 //! Asks the core when a workload will sleep, from its stored ElastiService alone.
 
-use crate::clock;
+use crate::runtime::clock;
 use elasti_core::{
     Verdict,
     next_sleep::{Evidence, StoredVerdict, earliest},

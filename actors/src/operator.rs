@@ -2,7 +2,6 @@
 
 use crate::{
     checker::Checker,
-    clock::Clock,
     cluster::{Api, ApiClient, Events, Lanes},
     config::{Config, SetupError},
     feeds::Feeds,
@@ -10,13 +9,13 @@ use crate::{
     http::{self, Network},
     metrics::METRICS,
     mirror,
-    names::named_by,
     registry::{Registry, RegistryParts},
     roster::{self, Dialer},
+    runtime::{clock::Clock, term::Term},
     scale_target::{KindWatches, TargetWatches},
     service::{LatencyClient, Spawner},
+    spec::names::named_by,
     template::Admission,
-    term::Term,
     trigger::{Reach, TriggerClients},
 };
 use actix::AsyncContext;

@@ -11,15 +11,17 @@ mod ports;
 use crate::{
     application::{Membership, UsageReport},
     assignment::{Assignment, ClaimedObject},
-    clock::Clock,
     cluster::Identity,
-    mailbox::{Changed, notifier},
     metrics::ServiceMetrics,
-    names::named_by,
     recovery,
+    runtime::{
+        clock::Clock,
+        mailbox::{Changed, notifier},
+        supervisor::Supervisor,
+    },
     scale_target::{KindWatches, TargetWatches},
     service::Spawner,
-    supervisor::Supervisor,
+    spec::names::named_by,
 };
 use actix::{Actor, AsyncContext, Context, Handler, SpawnHandle};
 use applications::{Applications, MAX_NEEDS_IN_NAMESPACE};

@@ -8,7 +8,7 @@ mod stream;
 pub(crate) use published::{Resolver, Resolvers, Roster, ServiceReport};
 pub(crate) use stream::Dialer;
 
-use crate::{clock::Clock, supervisor::supervised};
+use crate::runtime::{clock::Clock, supervisor::supervised};
 use actor::RosterActor;
 use elasti_watch::{
     Feed, Key, Slice,

@@ -10,34 +10,13 @@
 //! When that ends it looks again, so no call rests on facts older than the call before it.
 
 mod actor;
-mod called_pods;
-mod calls;
+mod execute;
+mod observe;
+mod poll;
+mod report;
 
-mod executor;
-mod latency_prober;
-mod managed;
-mod observation;
-mod pod_census;
-mod pod_lister;
-mod pod_probes;
-mod pollers;
-mod recorder;
-mod retries;
-mod savings;
-mod service_state;
 mod settings;
-mod snapshot;
-mod snapshot_services;
 mod spawner;
-mod stand_ins;
-mod status;
-mod subscriptions;
 
-mod trigger_poller;
-mod usage_reporter;
-mod wake_log;
-mod warnings;
-mod written_slices;
-
-pub(crate) use latency_prober::LatencyClient;
+pub(crate) use poll::latency_prober::LatencyClient;
 pub(crate) use spawner::Spawner;

@@ -1,32 +1,27 @@
 //! Triggers: evidence that a workload is idle or busy.
 
 mod address;
-mod agents;
 mod connections;
 
-mod kubelet;
-mod kubelet_summary;
 mod metadata;
 mod prometheus;
-mod prometheus_reply;
-mod reach;
 
 mod shared_calls;
 mod traffic;
 
 pub(crate) use connections::{CalledPod, CalledPods, Insiders, SeenCaller};
-pub(crate) use reach::Reach;
+pub(crate) use prometheus::reach::Reach;
 
 pub(crate) use traffic::{MeasuredPods, http_probe};
 
 use crate::{
-    clock::Clock,
     cluster::{Api, ApiClient},
     config::{Config, SetupError},
     http::Network,
     metrics::METRICS,
+    runtime::clock::Clock,
 };
-use agents::Agents;
+use connections::agents::Agents;
 use elasti_core::{connections::Rules, triggers::Reading};
 use elasti_crds::TriggerType;
 use elasti_watch::{Feed, Slice};
@@ -34,12 +29,11 @@ use futures_util::{
     FutureExt,
     future::{join, join_all},
 };
-use kubelet::Kubelets;
 use metadata::PrometheusTrigger;
 use prometheus::Prometheus;
 use std::{rc::Rc, time::Duration};
 use tokio::time::Instant;
-use traffic::TrafficMeters;
+use traffic::{TrafficMeters, kubelet::Kubelets};
 
 /// One trigger of a spec, checked and ready to be read.
 pub(crate) enum Trigger {

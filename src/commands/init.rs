@@ -1,14 +1,13 @@
 //! `elasti init`: writes the ElastiService for a Service or a workload, and warns of what would go wrong.
 
+pub(crate) mod found;
+pub(crate) mod group;
+pub(crate) mod review;
+
 use super::{
     error::Error,
-    found::{
-        CRON_JOB, DEPLOYMENT, ELASTI_SERVICE, Found, Kind, NETWORK_POLICY, ROLLOUT, SERVICE,
-        STATEFUL_SET,
-    },
-    init_group,
     output::Format,
-    resolver_access, review,
+    resolver_access,
     safe_defaults::{Trigger, TriggerFlags, keep_data},
     session::{Session, call},
 };
@@ -17,6 +16,10 @@ use clap::Args;
 use elasti_core::interception::ResolverPlacement;
 use elasti_crds::{DEFAULT_GROUP, TEMPLATE_OF};
 use elasti_watch::{storage_of, wake_probe};
+use found::{
+    CRON_JOB, DEPLOYMENT, ELASTI_SERVICE, Found, Kind, NETWORK_POLICY, ROLLOUT, SERVICE,
+    STATEFUL_SET,
+};
 use k8s_openapi::api::core::v1::{Service, ServiceSpec};
 use kube::{
     Api, ResourceExt,
@@ -85,7 +88,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let session = Session::open(cluster).await?;
     let name = flags.name.unwrap_or(DEFAULT_GROUP.into());
     if flags.group {
-        return init_group::run(
+        return group::run(
             session,
             &name,
             flags.entrance,

@@ -1,12 +1,13 @@
 //! `elasti status`: one row for each group and each ElastiService.
 
+pub(crate) mod table;
+
 use super::{
     error::Error,
     output::{Format, plain},
     session::{Session, call},
     subject::{Reference, Subject, members_of},
     summary::Summary,
-    table::{Row, Table},
 };
 use crate::connect::ClusterFlags;
 use clap::Args;
@@ -20,6 +21,7 @@ use kube::{
 };
 use serde_json::json;
 use std::{collections::HashMap, pin::pin, time::Duration};
+use table::{Row, Table};
 
 /// How many workloads' scales are read at a time.
 const CONCURRENT_READS: usize = 16;

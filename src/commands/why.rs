@@ -1,13 +1,14 @@
 //! `elasti why`: the chain of reasons behind a phase.
 
+pub(crate) mod callers;
+pub(crate) mod wake_advice;
+
 use super::{
-    callers,
     error::Error,
     output::{Format, plain, say},
     session::Session,
     subject::{Names, Subject, members_of},
     summary::Summary,
-    wake_advice,
 };
 use crate::connect::ClusterFlags;
 use clap::{Args, builder::styling::AnsiColor};

@@ -1,10 +1,14 @@
 //! When the latency autoscaler probes and resizes, and when it stands down.
 
+pub mod latency;
+
 use crate::{
-    phase::Phase,
-    problem::Problem,
-    snapshot::{RunState, Workload},
-    state::State,
+    service::{
+        phase::Phase,
+        snapshot::{RunState, Workload},
+        state::State,
+        status::problem::Problem,
+    },
     time::Time,
 };
 

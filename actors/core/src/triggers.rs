@@ -1,8 +1,14 @@
 //! What the triggers have said: each one's reading, their joint verdict, and their entries in the status.
 
-use crate::{needs::Standing, time::Time, verdict::Verdict};
+pub mod connections;
+pub mod traffic;
+pub(crate) mod verdict;
+pub mod window;
+
+use crate::{application::needs::Standing, time::Time};
 use jiff::Timestamp;
 use std::time::Duration;
+use verdict::Verdict;
 
 /// The reason while a trigger needs more time, which is nothing to fix.
 pub const MEASURING: &str = "Measuring";

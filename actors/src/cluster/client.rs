@@ -1,6 +1,6 @@
 //! The connection to the API server, with a deadline on every call.
 
-use crate::term::Term;
+use crate::runtime::term::Term;
 use elasti_watch::{
     PartialObject,
     read::{Field, Page, Pruned, read_object},

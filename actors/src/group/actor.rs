@@ -1,6 +1,7 @@
 //! A group's actor. Every message means "look again".
 
 use super::{
+    Inputs,
     kinds::Kinds,
     plan::Planner,
     view::{NamespaceIndex, NamespaceView, Sources},
@@ -8,10 +9,11 @@ use super::{
 };
 use crate::{
     cluster::Identity,
-    group::Inputs,
-    job::Job,
-    last_write::LastWrite,
-    mailbox::{Changed, notifier},
+    runtime::{
+        job::Job,
+        last_write::LastWrite,
+        mailbox::{Changed, notifier},
+    },
 };
 use actix::{Actor, AsyncContext, Context, Handler};
 use elasti_core::Problem;

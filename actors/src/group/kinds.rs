@@ -1,6 +1,6 @@
 //! The kinds of workload that groups take.
 
-use crate::{names::BUILTIN_KINDS, recipe::Recipe};
+use crate::spec::{names::BUILTIN_KINDS, recipe::Recipe};
 use elasti_crds::ScaleTargetRef;
 use elasti_watch::{
     Scope, Switch,

@@ -5,7 +5,7 @@ use super::{
     plan::Planner,
     view::{NamespaceIndex, NamespaceView, Sources},
 };
-use crate::clock::Clock;
+use crate::runtime::clock::Clock;
 use elasti_core::group::GroupProblem;
 use elasti_core::interception::ResolverPlacement;
 use elasti_crds::{ElastiGroupSpec, ElastiGroupStatus};

@@ -2,15 +2,17 @@
 //! as there is any. It tells the actors of a namespace when anything in that changes.
 
 use super::{
+    Inputs,
     actor::{GroupActor, Parts},
     kinds::Kinds,
     view::NamespaceIndex,
 };
 use crate::{
     cluster::Identity,
-    group::Inputs,
-    mailbox::{Changed, notifier},
-    supervisor::Supervisor,
+    runtime::{
+        mailbox::{Changed, notifier},
+        supervisor::Supervisor,
+    },
 };
 use actix::{Actor, AsyncContext, Context, Handler};
 use elasti_watch::{

@@ -1,7 +1,7 @@
 //! Everything in a namespace that concerns its groups, at one moment.
 
 use super::kinds::Kinds;
-use crate::{names::named_by, recipe::Recipe};
+use crate::spec::{names::named_by, recipe::Recipe};
 use elasti_core::group::GroupProblem;
 use elasti_crds::{Phase, names::group_member};
 use elasti_watch::{

@@ -4,7 +4,7 @@ use super::{
     egress::{Destination, cutting_policy, resolver_identity},
     translate::{Admitted, Pods, identity_behind},
 };
-use crate::{assignment::Assignment, names::named_by};
+use crate::{assignment::Assignment, spec::names::named_by};
 use elasti_watch::{Feed, Item, Key, KindWatch, NetworkPolicy, Watches};
 use k8s_openapi::{
     api::networking::v1::{

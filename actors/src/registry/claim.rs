@@ -1,6 +1,6 @@
 //! What an ElastiService lays claim to.
 
-use crate::{assignment::ClaimedObject, names::named_by};
+use crate::{assignment::ClaimedObject, spec::names::named_by};
 use elasti_core::claims::Claim;
 use elasti_crds::{MAX_STAND_INS, Managed, StandIn};
 use elasti_watch::{ElastiService, Key};

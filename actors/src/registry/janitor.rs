@@ -6,7 +6,7 @@
 
 use crate::{
     cluster::{ApiClient, Error, slices},
-    names::named_by,
+    spec::names::named_by,
 };
 use elasti_crds::Managed;
 use elasti_watch::{ChangedKeys, Changes, Key, Slice, SliceAuthor, Watches, task::Task};

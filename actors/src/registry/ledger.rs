@@ -6,7 +6,7 @@ use crate::{
         ledger::{self as calls, Head, Stored},
     },
     config::Config,
-    job::Job,
+    runtime::job::Job,
 };
 use elasti_crds::ledger::{self, Entry};
 use elasti_watch::{ChangedKeys, Key, KindWatch, LedgerPage, Listener};

@@ -5,10 +5,12 @@ use super::{
     stream::{Dialer, StreamEvent},
 };
 use crate::{
-    clock::Clock,
-    job::Job,
-    mailbox::{Changed, notifier},
     metrics::METRICS,
+    runtime::{
+        clock::Clock,
+        job::Job,
+        mailbox::{Changed, notifier},
+    },
 };
 use actix::{Actor, AsyncContext, Context, Handler};
 use elasti_crds::report::{Beat, Report};

@@ -1,6 +1,6 @@
 //! What the roster's actor publishes for the service actors to read.
 
-use crate::clock::Clock;
+use crate::runtime::clock::Clock;
 use elasti_core::{
     Time,
     snapshot::{Caller, Callers, ResolverUsage, Source},

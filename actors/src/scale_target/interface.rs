@@ -2,7 +2,7 @@
 
 use crate::{
     cluster::{ApiClient, Error},
-    last_write::Versioned,
+    runtime::last_write::Versioned,
 };
 use elasti_core::{
     TargetStep,

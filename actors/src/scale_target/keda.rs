@@ -3,7 +3,7 @@
 use super::interface::{Target, TargetCall, TargetChange, TargetClients, TargetState};
 use crate::{
     cluster::{ApiClient, patch_params},
-    last_write::LastWrite,
+    runtime::last_write::LastWrite,
 };
 use elasti_core::{
     TargetStep,

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     cluster::{ApiClient, Error, patch_params},
-    last_write::LastWrite,
+    runtime::last_write::LastWrite,
 };
 use elasti_core::{
     TargetStep,

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     cluster::{ApiClient, Error, patch_params},
-    last_write::{LastWrite, Versioned},
+    runtime::last_write::{LastWrite, Versioned},
 };
 use elasti_core::{
     TargetStep,

@@ -1,6 +1,6 @@
 //! Shares the watches on workloads and autoscalers. Each runs while some ElastiService needs it.
 
-use crate::{names::builtin_kind, recipe::Recipe};
+use crate::spec::{names::builtin_kind, recipe::Recipe};
 use elasti_crds::{Managed, ScaleTargetRef, names::is_api_version};
 use elasti_watch::{
     Fault, Feed, Hpa, KindWatch, ScaledObject, Scope, Switch, Workload, read::Field,

@@ -1,27 +1,35 @@
 //! The actor itself. It holds the parts together, and passes data from each to the next.
 
 use super::{
-    calls::{Calls, Effect},
-    executor::{Completion, Executor},
-    managed::{ManagedObjects, Surroundings},
-    observation::Observation,
-    pollers::Pollers,
-    recorder::{Recorder, Subject},
+    execute::{
+        calls::{Calls, Effect},
+        executor::{Completion, Executor},
+    },
+    observe::{
+        managed::{ManagedObjects, Surroundings},
+        observation::Observation,
+        snapshot,
+        subscriptions::{Assigned, Subscriptions},
+        warnings,
+    },
+    poll::pollers::Pollers,
+    report::{
+        recorder::{Recorder, Subject},
+        status::{StatusBuilder, StatusUpdate},
+        usage_reporter::UsageReporter,
+        wake_log::{Decided, WakeLog},
+    },
     settings::Settings,
-    snapshot,
-    status::{StatusBuilder, StatusUpdate},
-    subscriptions::{Assigned, Subscriptions},
-    usage_reporter::UsageReporter,
-    wake_log::{Decided, WakeLog},
-    warnings,
 };
 use crate::{
-    clock::{self, Clock},
     cluster::{Api, Identity},
     config::Config,
-    kubeelasti,
-    mailbox::Changed,
-    recovery, scale_target,
+    kubeelasti, recovery,
+    runtime::{
+        clock::{self, Clock},
+        mailbox::Changed,
+    },
+    scale_target,
     template::Admission,
 };
 use actix::{Actor, AsyncContext, Context, Handler, SpawnHandle};

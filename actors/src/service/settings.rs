@@ -1,9 +1,11 @@
 //! A spec, checked and made ready for use. It is parsed once for each generation.
 
 use crate::{
-    enabled_period,
-    names::{is_deployment, named_by},
-    recipe::Recipe,
+    spec::{
+        enabled_period,
+        names::{is_deployment, named_by},
+        recipe::Recipe,
+    },
     trigger::{Trigger, TriggerClients},
 };
 use elasti_core::{connections, latency::Bounds, window::Window};

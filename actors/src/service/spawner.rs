@@ -2,20 +2,20 @@
 
 use super::{
     actor::{Parts, ServiceActor},
-    latency_prober::LatencyClient,
-    pollers::{PollClients, Pollers},
-    recorder::Recorder,
-    subscriptions::Subscriptions,
-    usage_reporter::UsageReporter,
+    observe::subscriptions::Subscriptions,
+    poll::{
+        latency_prober::LatencyClient,
+        pollers::{PollClients, Pollers},
+    },
+    report::{recorder::Recorder, usage_reporter::UsageReporter},
 };
 use crate::{
     application::UsageReport,
-    clock::Clock,
     cluster::{Api, Identity},
     config::Config,
     feeds::Feeds,
-    mailbox::notifier,
     metrics::ServiceMetrics,
+    runtime::{clock::Clock, mailbox::notifier},
     template::Admission,
     trigger::TriggerClients,
 };

@@ -75,7 +75,7 @@ impl Source {
     }
 
     pub(super) fn target(&self) -> ScaleTargetRef {
-        crate::names::normalise(&self.spec.scale_target_ref.clone().unwrap_or_default())
+        crate::spec::names::normalise(&self.spec.scale_target_ref.clone().unwrap_or_default())
     }
 
     /// `otherServices` never stands in for it, since the policy lets anyone change those.

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     cluster::{ApiClient, Error, Identity},
-    names::is_deployment,
+    spec::names::is_deployment,
 };
 use elasti_core::template::{Fingerprint, FormerObjects, Outcome, TemplateWrite};
 use elasti_crds::names::is_object_name;

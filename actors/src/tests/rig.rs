@@ -14,7 +14,9 @@ pub use group::Group;
 pub use network::{FakeNetwork, ResolverState};
 pub use waiting::{throughout, until};
 
-use crate::{AgentConfig, Checker, Config, Operator, Term, clock::Clock, operator::Connections};
+use crate::{
+    AgentConfig, Checker, Config, Operator, Term, operator::Connections, runtime::clock::Clock,
+};
 use controllers::run_controllers;
 use elasti_fake_api::{FakeApi, local, millis, seconds};
 use elasti_watch::{Key, Scope, task::Task};

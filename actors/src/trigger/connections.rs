@@ -1,5 +1,6 @@
 //! The `connections` trigger: who has called a workload's pods, as their nodes' agents have seen it.
 
+pub(crate) mod agents;
 mod caller_names;
 mod findings;
 mod pods;
@@ -10,11 +11,11 @@ pub(crate) use findings::SeenCaller;
 pub(crate) use pods::{CalledPod, CalledPods, Insiders};
 pub(super) use settings::parse;
 
-use super::agents::Agents;
 use crate::{
-    clock::Clock,
     cluster::{ApiClient, Lanes},
+    runtime::clock::Clock,
 };
+use agents::Agents;
 use caller_names::CallerNames;
 use elasti_core::connections::{Activity, Ports, Rules, Source, Unwatched, judge};
 use elasti_core::triggers::{MEASURING, Reading};

@@ -1,10 +1,11 @@
 //! The `prometheus` trigger: a query, and a check that Prometheus itself was up.
 
+pub(crate) mod reach;
+pub(crate) mod reply;
+
 use super::{
     address::{self, Guard, Trust},
     metadata::{DEFAULT_UPTIME_FILTER, PrometheusTrigger},
-    prometheus_reply,
-    reach::Reach,
     shared_calls::{Backend, SharedCalls},
 };
 use crate::{
@@ -20,6 +21,7 @@ use futures_util::{
     FutureExt,
     future::{LocalBoxFuture, OptionFuture},
 };
+use reach::Reach;
 use reqwest::{
     Certificate, Client, ClientBuilder, RequestBuilder, Url,
     header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
@@ -365,7 +367,7 @@ impl Backend for Servers {
                 .await
                 .map_err(unreachable)?
             {
-                Some(body) => prometheus_reply::interpret(status, &body),
+                Some(body) => reply::interpret(status, &body),
                 None => Err(Reading::unknown(
                     "ReplyTooLarge",
                     "the reply is over 64 KiB; make the query return one number, as sum() does",

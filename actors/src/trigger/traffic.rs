@@ -1,6 +1,8 @@
 //! The `traffic` trigger: what a workload's pods receive, as their kubelets count it.
 
-use super::{kubelet::Kubelets, kubelet_summary::Counters};
+pub(crate) mod kubelet;
+pub(crate) mod kubelet_summary;
+
 use crate::cluster::{ApiClient, pods::PodQuery};
 use elasti_core::triggers::{MEASURING, Reading};
 use elasti_core::{
@@ -10,6 +12,8 @@ use elasti_core::{
 use elasti_watch::PodRef;
 use futures_util::future::join_all;
 use k8s_openapi::api::core::v1;
+use kubelet::Kubelets;
+use kubelet_summary::Counters;
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     time::Duration,
@@ -266,7 +270,7 @@ fn allowance(probe: &v1::Probe) -> Option<Probe> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::trigger::kubelet_summary;
+    use crate::trigger::traffic::kubelet_summary;
 
     #[tokio::test(start_paused = true)]
     async fn measuring_gives_way_to_a_cause() {

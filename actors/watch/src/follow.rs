@@ -1,16 +1,13 @@
 //! Keeps a feed in step with the API server.
 
 use crate::{
-    backoff::Backoff,
     cache::CacheAccount,
     feed::{Fault, Feed, FeedWriter, Item, WHOLE_CLUSTER},
     intake::Intake,
     key::Key,
-    metrics::WatchMetrics,
     partial::PartialObject,
     read::{Objects, Pruned, list_and_watch},
-    task::Task,
-    text::root_cause,
+    support::{backoff::Backoff, metrics::WatchMetrics, task::Task, text::root_cause},
 };
 use futures_util::{Stream, StreamExt, TryStreamExt, future::join_all};
 use kube::runtime::watcher::{self, Event};

@@ -1,7 +1,6 @@
 //! Watches that run only while something needs them, such as those on workloads and autoscalers.
 
 use crate::{
-    backoff::Backoff,
     cache::{CacheAccount, CacheBudget},
     feed::{Fault, Feed, FeedWriter, Item},
     follow::{self, Reduce, Running},
@@ -12,6 +11,7 @@ use crate::{
     },
     read::{Field, Objects},
     scope::Scope,
+    support::backoff::Backoff,
 };
 use elasti_crds::{SLEEP_AFTER, ledger};
 use kube::{

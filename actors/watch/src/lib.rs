@@ -11,24 +11,20 @@
 //! Everything here runs on one thread, inside a `LocalSet`. The crate also has the few helpers that
 //! the watches share with those programs: [`task`], [`backoff`], [`fair_queue`], [`metrics`] and [`text`].
 
-pub mod backoff;
 mod cache;
-pub mod fair_queue;
 mod feed;
 mod follow;
 mod intake;
 mod key;
 mod kind;
-pub mod metrics;
 mod namespaces;
 mod objects;
 mod partial;
 mod pod_check;
 pub mod read;
 mod scope;
+mod support;
 pub mod survey;
-pub mod task;
-pub mod text;
 mod watches;
 
 pub use cache::{CacheBudget, Overhead};
@@ -58,6 +54,11 @@ pub use objects::{
 pub use partial::{PartialObject, resource_version};
 pub use pod_check::{PodCheck, PodLookups};
 pub use scope::Scope;
+pub use support::backoff;
+pub use support::fair_queue;
+pub use support::metrics;
+pub use support::task;
+pub use support::text;
 pub use watches::Watches;
 
 #[cfg(test)]

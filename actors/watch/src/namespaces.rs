@@ -10,10 +10,10 @@ use crate::{
     follow::{self, Reduced, Running},
     intake::Intake,
     key::Key,
-    metrics::WatchMetrics,
     partial::PartialObject,
     read::{WATCH_DEADLINE, WATCH_SECONDS},
     scope::Scope,
+    support::metrics::WatchMetrics,
 };
 use futures_util::{
     Stream, StreamExt, TryFutureExt,

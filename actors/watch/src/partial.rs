@@ -2,7 +2,7 @@
 
 use crate::{
     read::{Field, Oversized, Pruned, Size, fields, whole},
-    text::brief,
+    support::text::brief,
 };
 use elasti_crds::{
     AWAKE_UNTIL, FROM_LABEL, GROUP, MODE, SLEEP_AFTER, SLEEP_ASKED, SLEEP_FORCED, TEMPLATE_OF,

@@ -4,11 +4,11 @@
 //! by its kubelet, so that is what we believe.
 
 use crate::{
-    fair_queue::FairQueue,
     feed::Feed,
     key::Key,
     objects::{service::Service, slice::PodRef},
     read::{Field, fields, read_object, request_for, whole},
+    support::fair_queue::FairQueue,
 };
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Client, ResourceExt, api::GetParams, core::ApiResource};

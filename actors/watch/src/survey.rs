@@ -11,7 +11,7 @@ use crate::{
     partial::PartialObject,
     read::{Field, Objects, fields, whole},
     scope::Scope,
-    text::brief,
+    support::text::brief,
 };
 use elasti_crds::AutoscalerType;
 use kube::{

@@ -5,7 +5,7 @@ use crate::{
     objects::{elasti_service::ElastiService, service::Service, slice::Slice},
     partial::PartialObject,
     scope::Scope,
-    task::Task,
+    support::task::Task,
 };
 use serde_json::Value;
 use std::rc::Rc;

@@ -14,30 +14,25 @@
 //! reads that, and takes tickets and slots, which it gives back by dropping them.
 
 mod admission;
-mod backends;
-mod buffers;
 mod config;
 mod destinations;
 mod executor;
+mod hold;
 mod kubeelasti;
 mod ledger;
 mod lifecycle;
-mod listener;
 mod metrics;
 mod outbox;
-mod port;
 mod probes;
 mod protocol;
 mod proxy;
 mod published;
-mod refusal;
 mod report;
 mod resolver;
-mod route;
+mod routing;
 mod settings;
 mod shutdown;
 pub mod socket;
-mod table;
 
 pub use config::Config;
 pub use report::Reporter;

@@ -1,6 +1,6 @@
 //! The resolver's metrics. KubeElasti's names are kept, with only the labels that are bounded.
 
-use crate::refusal::Refusal;
+use crate::hold::refusal::Refusal;
 use elasti_crds::Phase;
 use elasti_watch::{
     Key,

@@ -12,8 +12,8 @@ mod waiting_page;
 
 use crate::{
     admission::Ticket,
+    hold::port::Port,
     metrics,
-    port::Port,
     protocol::{Protocol, sniff},
 };
 use buffer::{HEAD_READ_BYTES, read_more};

@@ -1,9 +1,18 @@
 //! Puts the parts together, and takes the resolver from its start to its end.
 
 use crate::{
-    admission::Budget, config::Config, kubeelasti, ledger::LedgerFollower, lifecycle::Lifecycle,
-    metrics, outbox::CurrentOutbox, probes::ProbeClient, published::Publisher, report::Reporter,
-    route::RouteParts, shutdown, table::Table,
+    admission::Budget,
+    config::Config,
+    kubeelasti,
+    ledger::LedgerFollower,
+    lifecycle::Lifecycle,
+    metrics,
+    outbox::CurrentOutbox,
+    probes::ProbeClient,
+    published::Publisher,
+    report::Reporter,
+    routing::{route::RouteParts, table::Table},
+    shutdown,
 };
 use elasti_watch::{FeedWriter, PodLookups, Scope, Watches};
 use std::{net::IpAddr, rc::Rc, time::Duration};

@@ -7,8 +7,8 @@
 use super::fixture::{self, RESOLVER};
 use crate::{
     Decision, Phase, Recorded, State, Step, TargetStep, Time, Verdict,
-    needs::{Graph, Need, Standing},
-    snapshot::*,
+    application::needs::{Graph, Need, Standing},
+    service::snapshot::*,
 };
 use std::{net::IpAddr, time::Duration};
 

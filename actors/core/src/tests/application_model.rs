@@ -1,7 +1,7 @@
 //! Model checking of invariants 9 and 10: every order of turns, with one disturbance.
 
 use super::application::{Application, Event, Planner, Shape, TICK};
-use crate::{Phase, decide, snapshot::RunState};
+use crate::{Phase, decide, service::snapshot::RunState};
 use stateright::{Checker, Model, Property};
 
 const SLEEPS_IN_ORDER: &str = "no step breaks an invariant";

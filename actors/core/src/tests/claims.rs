@@ -1,6 +1,6 @@
 //! Which ElastiService gets a contested object, in every short order of events.
 
-use crate::claims::{Claim, Claims, Conflict};
+use crate::tenancy::claims::{Claim, Claims, Conflict};
 use stateright::{Checker, Model, Property};
 use std::collections::HashSet;
 

@@ -1,7 +1,7 @@
 //! Resolvers that are stopping.
 
 use super::fixture::{Case, RESOLVER, SECOND_RESOLVER, slice};
-use crate::snapshot::{EndpointState, Resolver, ResolverReport, ResolverUsage};
+use crate::service::snapshot::{EndpointState, Resolver, ResolverReport, ResolverUsage};
 
 #[test]
 fn one_that_has_turned_terminating_is_not_made_ready_again_when_the_last_stops_too() {

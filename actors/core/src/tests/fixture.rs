@@ -1,6 +1,6 @@
 //! Snapshots to start from: Deployment `web`, its Service `web`, and one resolver.
 
-use crate::{Decision, Phase, Plan, Recorded, State, Time, Verdict, decide, snapshot::*};
+use crate::{Decision, Phase, Plan, Recorded, State, Time, Verdict, decide, service::snapshot::*};
 use std::{
     net::{IpAddr, Ipv4Addr},
     time::Duration,

@@ -1,7 +1,7 @@
 //! Invariant 13 for the resolver ports, over every order of the mirror's writes, tenants' edits of
 //! their policies, and changes of leader.
 
-use crate::gate::{Gate, GateFacts};
+use crate::tenancy::gate::{Gate, GateFacts};
 use stateright::{Checker, Model, Property};
 
 const NAMESPACES: usize = 3;

@@ -2,10 +2,14 @@
 
 use crate::{
     Time,
-    data::DataRisk,
-    group::{Candidate, GroupFacts, GroupProblem, LeftOut, Manager, Nature, ServiceFacts, lay_out},
-    needs::{Graph, Group, GroupMember, Need, PodPresence, Tier, Usage},
+    application::{
+        group::{
+            Candidate, GroupFacts, GroupProblem, LeftOut, Manager, Nature, ServiceFacts, lay_out,
+        },
+        needs::{Graph, Group, GroupMember, Need, PodPresence, Tier, Usage},
+    },
     seeded,
+    service::data::DataRisk,
 };
 use proptest::prelude::*;
 

@@ -4,7 +4,7 @@ use super::{
     fixture::Case,
     world::{REAL_PLANNER, World},
 };
-use crate::{Phase, Verdict, seeded, snapshot::Keda};
+use crate::{Phase, Verdict, seeded, service::snapshot::Keda};
 use proptest::{collection::vec, prelude::*, sample::select};
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
 //! Model checking: every order of events, within a bound on time and on disturbances.
 
 use super::world::{Disturbance, Event, Planner, REAL_PLANNER, World};
-use crate::{Decision, Phase, Step, TargetStep, Time, decide, snapshot::Keda};
+use crate::{Decision, Phase, Step, TargetStep, Time, decide, service::snapshot::Keda};
 use stateright::{Checker, Model, Property};
 use std::{
     cell::RefCell,

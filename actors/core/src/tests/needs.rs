@@ -2,9 +2,9 @@
 
 use super::fixture::Case;
 use crate::{
-    Decision, Phase, Time, decide,
-    needs::{Graph, Need, Origin, PodPresence, Standing, Usage},
-    seeded,
+    Decision, Phase, Time,
+    application::needs::{Graph, Need, Origin, PodPresence, Standing, Usage},
+    decide, seeded,
 };
 use proptest::prelude::*;
 use std::net::IpAddr;

@@ -1,6 +1,6 @@
 //! Who gets which resolver port.
 
-use crate::ports::{Allocator, Grant, Request, Rotation, Shortage};
+use crate::tenancy::ports::{Allocator, Grant, Request, Rotation, Shortage};
 use stateright::{Checker, Model, Property};
 use std::time::Duration;
 

@@ -3,9 +3,11 @@
 use super::fixture::{COOLDOWN, Case, RESOLVER, WAKE_TIMEOUT};
 use crate::{
     KeepAwake, Phase, Reason, State, Step, TargetStep, Time, TriggerPolling, Verdict,
-    next_sleep::{Evidence, StoredVerdict, earliest},
-    snapshot::{PodId, RunState},
-    window::Window,
+    service::{
+        snapshot::{PodId, RunState},
+        status::next_sleep::{Evidence, StoredVerdict, earliest},
+    },
+    triggers::window::Window,
 };
 use jiff::Timestamp;
 use std::time::Duration;

@@ -1,7 +1,7 @@
 //! Sums up the judgements of a workload's pods, as a reading and as callers for the status.
 
 use super::unknowns;
-use crate::clock::Clock;
+use crate::runtime::clock::Clock;
 use elasti_core::connections::{Activity, Caller, Gap, Judgement, PortRef, Ports, UseKind};
 use elasti_core::triggers::{MEASURING, Reading};
 use elasti_crds::CallerKind;

@@ -1,6 +1,6 @@
 //! How far a watch can be trusted.
 
-use crate::text::root_cause;
+use crate::support::text::root_cause;
 use std::{rc::Rc, time::Duration};
 use tokio::time::Instant;
 

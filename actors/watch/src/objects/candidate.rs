@@ -9,7 +9,7 @@ use super::{
 use crate::{
     partial::{ALL_LABELS, OWNERS, PartialObject},
     read::{Field, fields, whole},
-    text::brief,
+    support::text::brief,
 };
 use elasti_core::data::Storage;
 use elasti_crds::{EXCLUDE, WakeProbe, names};

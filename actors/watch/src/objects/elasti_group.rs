@@ -4,7 +4,7 @@ use crate::{
     feed::Item,
     partial::{METADATA, PartialObject, resource_version},
     read::{Field, whole},
-    text::brief,
+    support::text::brief,
 };
 use elasti_crds::{ElastiGroupSpec, ElastiGroupStatus, FROM_LABEL, Mode, UnknownMode};
 use kube::{ResourceExt, core::ApiResource};

@@ -5,7 +5,7 @@ use crate::{
     feed::Item,
     partial::{METADATA, PartialObject, resource_version},
     read::{Field, fields, whole},
-    text::brief,
+    support::text::brief,
 };
 use elasti_crds::{
     AWAKE_UNTIL, ElastiServiceSpec, ElastiServiceStatus, FINALIZER, GROUP, Mode, Phase,

@@ -9,7 +9,7 @@ use crate::{
     feed::Item,
     partial::{METADATA, PartialObject, resource_version},
     read::{Field, fields, whole},
-    text::brief,
+    support::text::brief,
 };
 use elasti_core::data::Storage;
 use elasti_core::headless::PodNames;

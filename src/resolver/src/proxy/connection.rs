@@ -3,7 +3,7 @@
 use super::buffer::{HEAD_READ_BYTES, read_more};
 use crate::{
     admission::{Load, Ticket},
-    port::Port,
+    hold::port::Port,
     socket::{UNREAD_BYTES, failure, finished_sending},
 };
 use std::{net::IpAddr, rc::Rc, time::Duration};

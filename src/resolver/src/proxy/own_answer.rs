@@ -1,7 +1,7 @@
 //! The HTTP requests that the resolver answers by itself, so that they wake nothing.
 
 use super::reply::Reply;
-use crate::{port::Port, refusal::Refusal};
+use crate::hold::{port::Port, refusal::Refusal};
 use elasti_crds::rules::without_origin;
 
 /// Prometheus sends this with every scrape, and so do the scrapers that copy it.

@@ -1,7 +1,10 @@
 //! The HTTP answers that the resolver gives by itself.
 
 use super::waiting_page::{self, Progress};
-use crate::{metrics, port::Port, refusal::Refusal};
+use crate::{
+    hold::{port::Port, refusal::Refusal},
+    metrics,
+};
 use elasti_crds::rules::Answer;
 use hyper::StatusCode;
 use std::{borrow::Cow, io::Write, time::SystemTime};

@@ -6,11 +6,13 @@ mod quiet;
 
 use super::connection::{Connection, Departure};
 use crate::{
-    backends::Upstream,
-    buffers::{Buffers, Traffic},
+    hold::{
+        backends::Upstream,
+        buffers::{Buffers, Traffic},
+        port::Waiter,
+        refusal::Refusal,
+    },
     metrics,
-    port::Waiter,
-    refusal::Refusal,
     socket::{failure, flush, reset_on_close, send_all},
 };
 use quiet::{Activity, Side};

@@ -5,8 +5,8 @@ use super::{
     wire::{FORWARDED_GET, GET, OK, Pod, settle, skip},
 };
 use crate::{
-    backends::Backends,
     destinations::{Affinity, Destination},
+    hold::backends::Backends,
 };
 use elasti_fake_api::{FakeApi, millis};
 use elasti_watch::{FeedWriter, Key, PodCheck, PodLookups};

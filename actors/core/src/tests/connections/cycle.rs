@@ -2,7 +2,7 @@
 
 use crate::{
     DryRun, Phase, Step, TargetStep, Time, TriggerPolling, Verdict,
-    snapshot::{LastUse, Mode},
+    service::snapshot::{LastUse, Mode},
     tests::fixture::{COOLDOWN, Case},
 };
 

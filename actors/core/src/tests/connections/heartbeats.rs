@@ -1,7 +1,7 @@
 //! Machines and people, mixed at random.
 
 use super::pod::{HTTP, POSTGRES, Pod, address, seconds};
-use crate::{Time, connections::UseKind, seeded};
+use crate::{Time, seeded, triggers::connections::UseKind};
 use proptest::{collection::vec, prelude::*};
 use std::net::IpAddr;
 

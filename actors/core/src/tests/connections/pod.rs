@@ -2,7 +2,7 @@
 
 use crate::{
     Time,
-    connections::{
+    triggers::connections::{
         Activity, Judgement, Limits, Rules, ServicePort, Socket, SocketState, Source, Tracker,
         Volume, judge,
     },
@@ -156,7 +156,7 @@ impl Pod {
             _ => Source::Unknown,
         };
         let mut activity = self.activity();
-        activity.named_ports = vec![crate::connections::NamedPort {
+        activity.named_ports = vec![crate::triggers::connections::NamedPort {
             name: "metrics".into(),
             port: METRICS,
         }];

@@ -1,7 +1,7 @@
 //! The uses that count, the callers that do not, and the bounds.
 
 use super::pod::{HTTP, MAX_IDLE, METRICS, OWN_ADDRESS, POSTGRES, Pod, address, seconds};
-use crate::connections::{Gap, IgnoreRule, Limits, PortRef, SocketState, UseKind};
+use crate::triggers::connections::{Gap, IgnoreRule, Limits, PortRef, SocketState, UseKind};
 
 const PERSON: std::net::IpAddr = address(1);
 

@@ -1,7 +1,7 @@
 //! KEDA, and the latency autoscaler.
 
 use super::text::{Plans, hold_a_caller, unchanged};
-use crate::{Verdict, latency::Bounds, snapshot::*, tests::fixture::Case};
+use crate::{Verdict, autoscaler::latency::Bounds, service::snapshot::*, tests::fixture::Case};
 use std::time::Duration;
 
 #[test]

@@ -1,7 +1,7 @@
 //! Going to sleep and waking.
 
 use super::text::{Plans, hold_a_caller, report_reachable, unchanged};
-use crate::{Recorded, State, Time, Verdict, snapshot::*, tests::fixture::Case};
+use crate::{Recorded, State, Time, Verdict, service::snapshot::*, tests::fixture::Case};
 
 #[test]
 fn going_to_sleep() {

@@ -2,7 +2,7 @@
 
 use super::text::{Plans, unchanged};
 use crate::{
-    snapshot::*,
+    service::snapshot::*,
     tests::fixture::{self, Case, RESOLVER, SECOND_RESOLVER},
 };
 

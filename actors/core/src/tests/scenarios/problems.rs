@@ -1,7 +1,7 @@
 //! Each thing that makes an ElastiService not Ready.
 
 use super::text::{Plans, fail, hold_a_caller, report_reachable};
-use crate::{Step, TargetStep, Verdict, snapshot::*, tests::fixture::Case};
+use crate::{Step, TargetStep, Verdict, service::snapshot::*, tests::fixture::Case};
 
 #[test]
 fn problems() {

@@ -3,7 +3,7 @@
 use super::text::{Plans, fail};
 use crate::{
     Step,
-    snapshot::*,
+    service::snapshot::*,
     tests::fixture::{self, Case, PORT, RESOLVER, SECOND_RESOLVER},
 };
 

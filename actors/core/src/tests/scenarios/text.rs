@@ -2,7 +2,7 @@
 
 use crate::{
     AutoscalerMode, Decision, Plan, SliceWrite, Step, WantedPort,
-    snapshot::{Endpoint, EndpointState, Resolver, ResolverReport, Retry},
+    service::snapshot::{Endpoint, EndpointState, Resolver, ResolverReport, Retry},
     tests::fixture::{Case, RESOLVER, SECOND_RESOLVER},
 };
 use expect_test::expect_file;

@@ -2,7 +2,7 @@
 
 use crate::{
     Plan, SliceWrite, Step, Time, Verdict,
-    snapshot::*,
+    service::snapshot::*,
     tests::fixture::{self, PORT},
 };
 

@@ -1,7 +1,7 @@
 //! Everything that tells one state of the simulated world from another.
 
 use super::parts::{Cluster, Custody, Pending, Port, Seen};
-use crate::{Phase, Recorded, State, Time, Verdict, snapshot::Keda};
+use crate::{Phase, Recorded, State, Time, Verdict, service::snapshot::Keda};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct World {

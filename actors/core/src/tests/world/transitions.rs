@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     Decision, Phase, State, Step, TargetStep, Verdict, decide,
-    snapshot::*,
+    service::snapshot::*,
     tests::fixture::{READING_LIFETIME, SETTLE_TIME},
 };
 use std::time::Duration;

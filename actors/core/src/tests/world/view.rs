@@ -2,7 +2,7 @@
 
 use super::{parts::Custody, state::World};
 use crate::{
-    snapshot::*,
+    service::snapshot::*,
     tests::fixture::{self, PORT, RESOLVER, RIVAL},
 };
 

@@ -1,7 +1,7 @@
 //! What the resolver reads in HTTP/2 requests and responses, and what it changes in them.
 
 use crate::{
-    port::{Port, Waiter},
+    hold::port::{Port, Waiter},
     proxy::{
         own_answer::own_answer,
         reply::{Reply, date},

@@ -3,10 +3,12 @@
 use super::{io::Paced, meter::Meter};
 use crate::{
     admission::Load,
-    backends::{Slot, Upstream},
-    buffers::{Buffers, Traffic},
-    port::Port,
-    refusal::Refusal,
+    hold::{
+        backends::{Slot, Upstream},
+        buffers::{Buffers, Traffic},
+        port::Port,
+        refusal::Refusal,
+    },
     socket,
 };
 use bytes::Bytes;

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     admission::{Load, Ticket},
-    port::Port,
+    hold::port::Port,
     proxy::{connection::Connection, reply::Reply},
     socket::{BufferSizes, UNREAD_BYTES},
 };

@@ -6,7 +6,7 @@ use super::{
     pod::{POD_STREAM_WINDOW, PodConnection, PodLink, SEND_BUFFER_BYTES},
     relay::{Break, reason, relay, reset_of},
 };
-use crate::{admission::Load, proxy::reply::Reply, refusal::Refusal};
+use crate::{admission::Load, hold::refusal::Refusal, proxy::reply::Reply};
 use bytes::Bytes;
 use h2::{Reason, RecvStream, SendStream, client::ResponseFuture, server::SendResponse};
 use hyper::{Request, Response, http::request::Parts};

@@ -8,8 +8,10 @@ use super::{
 };
 use crate::{
     admission::Load,
-    backends::{Slot, Upstream},
-    buffers::Traffic,
+    hold::{
+        backends::{Slot, Upstream},
+        buffers::Traffic,
+    },
     proxy::{
         buffer::{HEAD_READ_BYTES, read_more},
         connection::Connection,

@@ -6,8 +6,7 @@ use super::{
 };
 use crate::{
     admission::{Load, Ticket},
-    buffers::Buffers,
-    port::Port,
+    hold::{buffers::Buffers, port::Port},
     proxy::buffer::read_more,
     socket::send_all,
 };

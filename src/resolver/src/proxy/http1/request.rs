@@ -2,13 +2,11 @@
 
 use super::head::{HeadError, RequestHead, RequestLine, last_value};
 use crate::{
-    buffers::Traffic,
-    port::Port,
+    hold::{buffers::Traffic, port::Port, refusal::Refusal},
     proxy::{
         buffer::HEAD_READ_BYTES, own_answer::own_answer, reply::Reply,
         waiting_page::is_from_browser,
     },
-    refusal::Refusal,
 };
 use elasti_crds::report::RequestSummary;
 

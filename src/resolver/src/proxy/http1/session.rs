@@ -11,16 +11,13 @@ use super::{
 };
 use crate::{
     admission::Load,
-    backends::Upstream,
-    buffers::Traffic,
-    port::Waiter,
+    hold::{backends::Upstream, buffers::Traffic, port::Waiter, refusal::Refusal},
     proxy::{
         buffer::{HEAD_READ_BYTES, read_more},
         connection::{Connection, Departure},
         reply::{Http1Options, Reply},
         tcp::{self, TunnelEnd},
     },
-    refusal::Refusal,
     socket::{self, BufferSizes, UNREAD_BYTES},
 };
 use futures_util::future::poll_immediate;

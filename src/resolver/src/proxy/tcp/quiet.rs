@@ -3,7 +3,7 @@
 //! A database's pool never closes its connections, so they would all be cut at the end of the grace
 //! period, whatever was in flight. A pool copes well with one that closes between two queries.
 
-use crate::port::Port;
+use crate::hold::port::Port;
 use std::{cell::Cell, net::IpAddr, time::Duration};
 use tokio::time::{Instant, sleep};
 

@@ -1,0 +1,4 @@
+//! The decisions about workloads that wake and sleep together.
+
+pub mod group;
+pub mod needs;

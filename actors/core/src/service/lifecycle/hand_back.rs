@@ -1,0 +1,93 @@
+//! Handing a workload back as it was found: awake, with KEDA running and none of our slices.
+
+use super::{
+    facts::{Facts, POD_WAIT, Pods},
+    outcome::Outcome,
+    stage::{Stage, Wake},
+};
+use crate::{
+    service::{
+        custody,
+        routing::withdrawal::Withdrawal,
+        snapshot::{Keda, ResolverUsage, RunState, Suspension},
+        state::State,
+        status::reason::Reason,
+        step::{Step, TargetStep},
+        template,
+    },
+    time::Timer,
+};
+
+pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut Timer) -> Outcome {
+    let now = timer.now();
+    let workload = facts.workload();
+    let services_stay = custody::services_stay(facts.snapshot, &facts.managed.names);
+    let workload_goes_too = template::workload_goes_too(facts.snapshot);
+    let mut outcome = Outcome::new(Reason::Leaving);
+    state.published_since = None;
+
+    state.cooldown.quiet_since = now;
+
+    if workload.keda.is_paused_by_us() {
+        outcome.steps.push(TargetStep::ResumeKeda.into());
+    }
+    let is_stopped_by_owner =
+        workload.keda == Keda::PinnedByUser || workload.suspension == Suspension::ByOwner;
+    if workload.state.is_off() && !is_stopped_by_owner && !workload_goes_too {
+        let replicas = state.wake_replicas(facts.spec().min_replicas);
+        outcome.steps.push(TargetStep::ScaleUp(replicas).into());
+    }
+    if workload.suspension == Suspension::StaleMarker {
+        outcome.steps.push(TargetStep::RemoveMarker.into());
+    }
+    let restored = outcome.steps.is_empty();
+
+    let stage = match (pods, state.stage) {
+        (Pods::Ready, Some(awake @ Stage::Awake { .. })) => awake,
+        (Pods::Ready, _) => Stage::Awake {
+            overlap_until: Some(now + facts.overlap()),
+        },
+        (Pods::NoneReady, _) => Stage::Waking(Wake {
+            awaiting_need_since: None,
+            ..state.wake().unwrap_or_default()
+        }),
+    };
+    if workload.state.is_known() {
+        state.stage = Some(stage);
+    }
+
+    let began = *state.handing_back_since.get_or_insert(now);
+    let gave_up = timer.has_passed(began + POD_WAIT);
+    let overlapping = facts.slices.published
+        && matches!(stage, Stage::Awake { overlap_until: Some(until) } if !timer.has_passed(until));
+    // The workload that the spec named a moment ago has been woken, and may yet answer.
+    let pod_may_come = workload.state != RunState::Missing
+        || state
+            .replaced_at
+            .is_some_and(|at| !timer.has_passed(at + POD_WAIT));
+    let holding_callers =
+        facts.slices.published && facts.can_hold_callers() && pod_may_come && !workload_goes_too;
+    let unreadable = workload.state == RunState::Unknown || workload.keda_unreadable;
+    let pod_needed = overlapping || (holding_callers && pods == Pods::NoneReady);
+    let waiting = unreadable || (pod_needed && !services_stay);
+
+    if !restored || (waiting && !gave_up) {
+        if holding_callers && facts.slices_differ() {
+            outcome.steps.push(Step::Publish);
+        }
+    } else if services_stay {
+        outcome.replaceable = true;
+    } else if facts.slices.exists {
+        // A connection with nothing in flight is not worth delaying a deletion for.
+        outcome.withdrawal = Some(match pods {
+            Pods::Ready if !gave_up => Withdrawal::Gradual {
+                kept_for: ResolverUsage::Callers,
+            },
+            _ => Withdrawal::AtOnce,
+        });
+    } else {
+        outcome.handed_back = true;
+        state.reset(now);
+    }
+    outcome
+}

@@ -1,0 +1,53 @@
+//! What the wall clock and the annotations say: keep the workload awake, or put it to sleep now.
+
+use crate::{
+    service::{snapshot::Snapshot, status::reason::KeepAwake, template},
+    time::Timer,
+};
+use jiff::Timestamp;
+use std::time::Duration;
+
+/// Nothing announces that the wall clock has been set, so it is read at least this often.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+/// How far from now a request for sleep may be dated. The user's clock may be ahead or behind.
+const SLEEP_REQUEST_LIFETIME: Duration = Duration::from_secs(120);
+
+/// Why the workload has to be up now, whatever the triggers say.
+pub(crate) fn keep_awake(snapshot: &Snapshot, timer: &mut Timer) -> Option<KeepAwake> {
+    let now = snapshot.wall_clock;
+    let period = snapshot.spec.enabled_period.map(|window| window.at(now));
+    let held_until = snapshot.metadata.awake_until.filter(|until| *until > now);
+
+    let next_changes = [held_until, period.and_then(|period| period.next_change)];
+    for change in next_changes.into_iter().flatten() {
+        // The extra millisecond puts the next look after the change, not just before it.
+        let wait = change.duration_since(now).unsigned_abs() + Duration::from_millis(1);
+        timer.look_again_at(timer.now() + wait.min(LONGEST_WAIT));
+    }
+
+    let managed = snapshot.managed.as_ref();
+    if snapshot.over_limit.is_some() {
+        Some(KeepAwake::OverLimit)
+    } else if snapshot.spec.error.is_some() {
+        Some(KeepAwake::InvalidSpec)
+    } else if managed.is_some_and(|managed| managed.policy_failure.is_some()) {
+        Some(KeepAwake::PolicyNotMirrored)
+    } else if template::is_taking_over(snapshot) {
+        Some(KeepAwake::Replacing)
+    } else if held_until.is_some() {
+        Some(KeepAwake::Requested)
+    } else if period.is_some_and(|period| !period.inside) {
+        Some(KeepAwake::OutsidePeriod)
+    } else {
+        None
+    }
+}
+
+/// Whether someone has just asked for sleep. A request is good for one sleep, so the one that has
+/// been `fulfilled` already does not count.
+pub(crate) fn sleep_is_asked(snapshot: &Snapshot, fulfilled: Option<Timestamp>) -> bool {
+    snapshot.metadata.sleep_asked.is_some_and(|asked| {
+        let age = snapshot.wall_clock.duration_since(asked).unsigned_abs();
+        Some(asked) != fulfilled && age < SLEEP_REQUEST_LIFETIME
+    })
+}

@@ -1,0 +1,68 @@
+//! What a workload's sleep is saving, for the status and the metrics.
+
+use crate::service::observe::observation::Observation;
+use elasti_core::{DryRun, Phase, State};
+use elasti_crds::savings::{Resources, Savings};
+use elasti_watch::Requests;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+const MEBIBYTE: f64 = 1_048_576.0;
+
+/// What the pods of a wake would request together, if the workload is in view.
+pub(crate) fn requests(observation: &Observation, state: &State) -> Option<Requests> {
+    let each = observation
+        .managed
+        .as_ref()?
+        .target
+        .object
+        .as_ref()?
+        .requests;
+    let pods = f64::from(state.wake_replicas(observation.settings.min_replicas));
+    Some(Requests {
+        cores: each.cores * pods,
+        bytes: each.bytes * pods,
+        gpus: each.gpus * pods,
+    })
+}
+
+/// `status.savings`. It is absent until the first sleep.
+pub(crate) fn of_sleep(
+    observation: &Observation,
+    state: &State,
+    now: &Time,
+) -> Option<Box<Savings>> {
+    let is_asleep = state.phase() == Some(Phase::Asleep);
+    let stored = observation.object.status.savings.clone();
+    let mut savings = stored.or_else(|| is_asleep.then(|| starting(now)))?;
+    follow(&mut savings, is_asleep, requests(observation, state), now);
+    Some(savings)
+}
+
+/// `status.dryRun`. It lasts as long as the dry run.
+pub(crate) fn of_dry_run(
+    observation: &Observation,
+    state: &State,
+    now: &Time,
+) -> Option<Box<Savings>> {
+    let is_asleep = state.recorded().dry_run? == DryRun::WouldBeAsleep;
+    let stored = observation.object.status.dry_run.clone();
+    let mut savings = stored.unwrap_or_else(|| starting(now));
+    follow(&mut savings, is_asleep, requests(observation, state), now);
+    Some(savings)
+}
+
+fn starting(now: &Time) -> Box<Savings> {
+    Box::new(Savings::starting(now.clone()))
+}
+
+/// While a sleeping workload is out of view, its requests are taken to stay as they were.
+fn follow(savings: &mut Savings, is_asleep: bool, requests: Option<Requests>, now: &Time) {
+    let whole = |requests: Requests| Resources {
+        millicores: (requests.cores * 1000.0).round() as i64,
+        mebibytes: (requests.bytes / MEBIBYTE).round() as i64,
+        gpus: requests.gpus.round() as i64,
+    };
+    let earlier = savings.sleep.as_ref().map(|sleep| sleep.requests);
+    let requests = requests.map(whole).or(earlier);
+    savings.follow(requests.filter(|_| is_asleep), now);
+}

@@ -1,0 +1,5 @@
+//! The parts of a spec that take some reading.
+
+pub(crate) mod enabled_period;
+pub(crate) mod names;
+pub(crate) mod recipe;

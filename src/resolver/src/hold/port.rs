@@ -1,0 +1,250 @@
+//! One port of one Service, as its connections see it. This is where callers are held.
+
+use super::{
+    backends::{Backends, ClientGroup, Upstream},
+    buffers::Traffic,
+    refusal::Refusal,
+};
+use crate::{
+    admission::{Account, Forwarding, Load},
+    lifecycle::Lifecycle,
+    metrics,
+    published::Published,
+    settings::Settings,
+};
+use elasti_crds::{
+    Phase,
+    protocol::Declared,
+    report::{Caller, RequestSummary, Waker},
+};
+use elasti_watch::PodCheck;
+use std::{cell::OnceCell, net::IpAddr, rc::Rc, time::Duration};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout, timeout_at},
+};
+
+/// How long a browser waits before it is shown the waiting page.
+const PAGE_DELAY: Duration = Duration::from_secs(1);
+/// How long a wake is asked for on behalf of a caller who was sent away, with that page or without.
+const STAND_IN_TIME: Duration = Duration::from_secs(60);
+/// How long a call between the pods of one workload may take to connect. It is never held.
+const PEER_TIME: Duration = Duration::from_secs(1);
+
+pub(crate) struct Port {
+    pub(crate) account: Rc<Account>,
+    pub(crate) backends: Rc<Backends>,
+    /// For a stand-in: its pods that have an address, ready or not. Peers need each other to become ready.
+    peer_backends: OnceCell<Rc<Backends>>,
+    pub(crate) state: Rc<Published<PortState>>,
+    pub(crate) lifecycle: Rc<Published<Lifecycle>>,
+    /// Has one permit, so that one stand-in waits for all who were sent away.
+    stand_in: Semaphore,
+}
+
+/// What the route publishes for a port.
+pub(crate) struct PortState {
+    pub(crate) settings: Rc<Settings>,
+    pub(crate) declared: Declared,
+    /// The number of the Service port.
+    pub(crate) number: u16,
+    /// It is no longer listened on, so no operator would hear of a caller who had to be held.
+    pub(crate) closed: bool,
+    /// For a stand-in: the addresses of the workload's own pods.
+    pub(crate) own_pods: Option<Rc<[IpAddr]>>,
+}
+
+/// A caller who is about to be held.
+pub(crate) struct Waiter {
+    pub(crate) address: IpAddr,
+    /// It is a browser's navigation, or the waiting page asking for news.
+    pub(crate) is_browser: bool,
+    /// It is one stream of a connection, and has been admitted with its memory already.
+    pub(crate) is_stream: bool,
+    /// Its HTTP request, if [`Port::wants_waker`].
+    pub(crate) request: Option<Box<RequestSummary>>,
+}
+
+impl Port {
+    pub(crate) fn new(
+        account: Rc<Account>,
+        pod_check: Rc<PodCheck>,
+        state: Rc<Published<PortState>>,
+        lifecycle: Rc<Published<Lifecycle>>,
+    ) -> Self {
+        Self {
+            account,
+            backends: Backends::new(pod_check),
+            peer_backends: OnceCell::new(),
+            state,
+            lifecycle,
+            stand_in: Semaphore::new(1),
+        }
+    }
+
+    pub(crate) fn settings(&self) -> Rc<Settings> {
+        self.state.get().settings.clone()
+    }
+
+    /// Whether callers should be asked to reconnect. That takes them straight to the pods, or to
+    /// another resolver.
+    pub(crate) fn sends_callers_away(&self) -> bool {
+        let phase = self.state.get().settings.phase();
+        self.lifecycle.get().draining || matches!(phase, None | Some(Phase::Awake))
+    }
+
+    pub(crate) fn peer_backends(&self) -> &Rc<Backends> {
+        self.peer_backends.get_or_init(|| self.backends.sibling())
+    }
+
+    /// Whether a caller of a stand-in is a pod of the same workload. Its calls count for nothing.
+    fn is_own_pod(&self, caller: IpAddr) -> bool {
+        let state = self.state.get();
+        let own_pods = state.own_pods.as_deref().unwrap_or_default();
+        own_pods.contains(&caller.to_canonical())
+    }
+
+    /// Waits for a pod, and connects to it.
+    pub(crate) async fn connect(&self, traffic: Traffic, caller: IpAddr) -> Upstream {
+        if self.peer_backends.get().is_some() {
+            // Boxed, so that the callers of other Services do not carry room for it.
+            return Box::pin(self.connect_to_stand_in(traffic, caller)).await;
+        }
+        let client = ClientGroup::of(caller);
+        self.backends.connect(&self.account, traffic, client).await
+    }
+
+    /// A new pod may call before its address is known to be one of the workload's own.
+    async fn connect_to_stand_in(&self, traffic: Traffic, caller: IpAddr) -> Upstream {
+        let client = ClientGroup::of(caller);
+        let is_found_to_be_own = async {
+            while !self.is_own_pod(caller) {
+                self.state.changed().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = is_found_to_be_own => {}
+            upstream = self.backends.connect(&self.account, traffic, client) => return upstream,
+        }
+        self.peer_backends()
+            .connect(&self.account, traffic, client)
+            .await
+    }
+
+    /// Counts a request or a tunnel as being forwarded, until the result is dropped.
+    pub(crate) fn count_forwarding(&self, address: IpAddr) -> Option<Forwarding> {
+        let port = self.state.get().number;
+        (!self.is_own_pod(address)).then(|| self.account.count_forwarding(Caller { address, port }))
+    }
+
+    /// Takes note that something which is being forwarded has carried data.
+    pub(crate) fn note_data(&self, caller: IpAddr) {
+        if !self.is_own_pod(caller) {
+            self.account.note_data(caller);
+        }
+    }
+
+    /// Counts a caller as held until `ready` gives it a way to a pod, or its time is up.
+    pub(crate) async fn hold<T>(
+        self: &Rc<Self>,
+        mut waiter: Waiter,
+        ready: impl Future<Output = T>,
+    ) -> Result<T, Refusal> {
+        let began = Instant::now();
+        if self.is_own_pod(waiter.address) {
+            let outcome = timeout_at(began + PEER_TIME, ready).await;
+            return outcome.map_err(|_| Refusal::Down);
+        }
+        if self.is_turned_off() {
+            return Err(Refusal::TurnedOff);
+        }
+        let ticket = match waiter.is_stream {
+            true => self.account.try_queue(),
+            false => self.account.admit(Load::HELD).await,
+        };
+        let _ticket = ticket.ok_or_else(|| self.no_room())?;
+        let _source = self.account.count_held_source(waiter.address);
+        self.note_waker(&mut waiter);
+        let (time_limit, at_limit) = self.time_limit(&waiter)?;
+
+        let turned_off = async {
+            while !self.is_turned_off() {
+                self.state.changed().await;
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            outcome = timeout_at(began + time_limit, ready) => outcome,
+            () = turned_off => return Err(Refusal::TurnedOff),
+        };
+        metrics::count_hold(began.elapsed());
+        if outcome.is_err() && at_limit == Refusal::WaitingPage {
+            self.stand_in();
+        }
+        outcome.map_err(|_| at_limit)
+    }
+
+    /// Whether callers are refused, because its mode is Down and its pods have gone.
+    fn is_turned_off(&self) -> bool {
+        self.backends.is_empty() && self.state.get().settings.is_turned_off()
+    }
+
+    /// Whether a caller who came now would be told to the operator as the cause of a wake.
+    pub(crate) fn wants_waker(&self) -> bool {
+        self.backends.is_empty()
+            && self.state.get().settings.phase() != Some(Phase::Waking)
+            && self.account.wants_waker()
+    }
+
+    fn note_waker(&self, waiter: &mut Waiter) {
+        let request = waiter.request.take();
+        if self.wants_waker() {
+            self.account.note_waker(Waker {
+                caller: Caller {
+                    address: waiter.address.to_canonical(),
+                    port: self.state.get().number,
+                },
+                request: request.map(|request| *request),
+            });
+        }
+    }
+
+    /// How long a new caller is held, and what it is told after that. It asks for a wake if need
+    /// be.
+    fn time_limit(&self, waiter: &Waiter) -> Result<(Duration, Refusal), Refusal> {
+        let settings = self.settings();
+        if self.backends.is_empty() {
+            self.account.request_wake();
+            if waiter.is_browser && settings.waiting_page && PAGE_DELAY < settings.timeout {
+                return Ok((PAGE_DELAY, Refusal::WaitingPage));
+            }
+            if settings.wake_is_overdue() {
+                return Err(Refusal::Down);
+            }
+        }
+        Ok((settings.timeout, Refusal::Timeout))
+    }
+
+    /// The refusal for a caller for whom there is no room. The workload is woken all the same, so
+    /// that a second try can go straight to it.
+    pub(crate) fn no_room(self: &Rc<Self>) -> Refusal {
+        if self.backends.is_empty() && !self.account.has_held_callers() {
+            self.stand_in();
+        }
+        Refusal::Full
+    }
+
+    /// Goes on waiting for a caller who has been sent away, in case no operator has heard of it.
+    fn stand_in(self: &Rc<Self>) {
+        let port = self.clone();
+        let ticket = self.account.take(Load::STAND_IN);
+        self.account.request_wake();
+        tokio::task::spawn_local(async move {
+            if let Ok(_only_one) = port.stand_in.try_acquire() {
+                let _ = timeout(STAND_IN_TIME, port.backends.await_slot()).await;
+            }
+            drop(ticket);
+        });
+    }
+}
