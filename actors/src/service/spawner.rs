@@ -3,10 +3,7 @@
 use super::{
     actor::{Parts, ServiceActor},
     observe::subscriptions::Subscriptions,
-    poll::{
-        latency_prober::LatencyClient,
-        pollers::{PollClients, Pollers},
-    },
+    poll::{clients::PollClients, latency_prober::LatencyClient, pollers::Pollers},
     report::{recorder::Recorder, usage_reporter::UsageReporter},
 };
 use crate::{

@@ -16,7 +16,7 @@ async fn a_namespace_or_a_kind_is_handed_back_before_an_upgrade_drops_it() {
         App::new(&dropped, "web").idle().asleep()
     );
 
-    // A group has a CronJob, and a Cluster that has no operator, and so no pods that could start.
+    // A group has a CronJob, and a Cluster that has no operator.
     let mut front = lab.app("front");
     front.serving().await;
     lab.apply("CronJob", "report", app::idle_cron_job()).await;
@@ -33,6 +33,10 @@ async fn a_namespace_or_a_kind_is_handed_back_before_an_upgrade_drops_it() {
         .await;
     let group = Group(lab.clone());
     group.all_reach(3, "Asleep").await;
+    // The upgrade waits for the Cluster to have a pod, which its own operator would start.
+    let labels = json!({"cnpg.io/cluster": "db", "cnpg.io/podRole": "instance"});
+    let pod = json!({"metadata": {"labels": labels}, "spec": front.workload["template"]["spec"]});
+    lab.apply("Pod", "db-1", pod).await;
 
     lab.upgrade(json!({
         "global": {"allowedNamespaces": ["kept"]},

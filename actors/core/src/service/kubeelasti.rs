@@ -2,7 +2,7 @@
 
 use super::{
     custody::Duty,
-    lifecycle::Outcome,
+    lifecycle::outcome::Outcome,
     phase::Phase,
     snapshot::{Managed, Resolvers, Service},
     step::{Step, TargetStep},

@@ -10,7 +10,7 @@ mod hand_back;
 pub(crate) mod holds;
 mod keda;
 mod manage;
-mod outcome;
+pub(crate) mod outcome;
 pub(crate) mod outgoing_pods;
 pub mod pod_listing;
 mod replicas;
@@ -19,7 +19,6 @@ pub(crate) mod stage;
 mod triggers;
 
 pub(crate) use facts::Facts;
-pub(crate) use outcome::Outcome;
 
 use super::{
     custody::Duty,
@@ -33,6 +32,7 @@ use super::{
 };
 use crate::time::Timer;
 use facts::{POD_WAIT, Pods, UNTIL_UNUSED};
+use outcome::Outcome;
 
 /// Moves `state` on, for an ElastiService that manages a workload.
 pub(crate) fn advance(duty: Duty, facts: &Facts, state: &mut State, timer: &mut Timer) -> Outcome {

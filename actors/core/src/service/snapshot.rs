@@ -8,9 +8,10 @@ mod resolver;
 mod service;
 mod spec;
 
+pub(crate) mod template;
 mod workload;
 
-pub use super::{keda::Keda, mode::Mode, template::Template};
+pub use super::{keda::Keda, mode::Mode};
 pub use crate::triggers::{JointReading, LastUse, TriggerEntry, Triggers};
 pub use endpoint::{Endpoint, EndpointState, Family, PodRef};
 pub use headless::{HeadlessPort, HeadlessService, StandIn};
@@ -21,6 +22,7 @@ pub use service::{
 };
 pub use spec::{Names, Spec, TargetRef};
 
+pub use template::Template;
 pub use workload::{
     AutoscalerMinimum, LatencyAutoscaler, MinimumSetting, PodId, ProbeFailure, Rollout, RunState,
     Suspension, WatchFailure, Workload,

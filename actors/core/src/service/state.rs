@@ -7,7 +7,6 @@ use super::{
         stage::{Stage, Wake},
     },
     phase::Phase,
-    routing::headless::DnsCaches,
     status::next_sleep::IdleRun,
 };
 use crate::{autoscaler::latency::Scaler, time::Time};
@@ -79,6 +78,15 @@ pub struct State {
     pub(crate) scaler: Option<Scaler>,
     /// The last phase that the workload had was Asleep. It has none while it is missing.
     pub(crate) was_asleep: bool,
+}
+
+/// What clients may still have cached of our stand-ins.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct DnsCaches {
+    /// DNS listed a stand-in at the last decision.
+    pub(crate) was_listed: bool,
+    /// Until when clients may still dial one.
+    pub(crate) stale_until: Option<Time>,
 }
 
 /// What the cooldown runs from.

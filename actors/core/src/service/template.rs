@@ -1,38 +1,21 @@
 //! When the objects of `spec.template` are written, and what their state means for the rest.
 
-mod history;
-
-pub use history::{Fingerprint, History, ObjectNames, Outcome, Try};
+pub use super::snapshot::template::{Fingerprint, History, ObjectNames, Outcome, Try};
 
 use super::{
-    snapshot::{Mode, RunState, Snapshot},
+    snapshot::{Mode, RunState, Snapshot, template::Run},
     state::State,
     status::problem::Problem,
     step::Step,
 };
 use crate::time::Timer;
-use history::Run;
+
 use std::time::Duration;
 
 /// The longest pause before a missing object is made again. Callers wait or are refused meanwhile.
 const PAUSE_WHILE_MISSING: Duration = Duration::from_secs(1);
 /// How long proxies may go on sending callers to the former pods.
 const PROXY_LAG: Duration = Duration::from_secs(5);
-
-/// The facts about an ElastiService's template.
-#[derive(Clone, Debug, Default)]
-pub struct Template<'a> {
-    /// The installation runs templates.
-    pub is_enabled: bool,
-    /// The spec can be read, and has a template.
-    pub is_in_spec: bool,
-    /// The ElastiService and the managed objects, as the watches show them.
-    pub fingerprint: Fingerprint,
-    /// The first of the managed Services does not exist.
-    pub lacks_service: bool,
-    /// This actor's tries.
-    pub history: Option<&'a History>,
-}
 
 /// How [`Step::ApplyTemplate`] is to be made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use super::{
     custody::Duty,
-    lifecycle::Outcome,
+    lifecycle::outcome::Outcome,
     phase::Phase,
     snapshot::{Mode, RunState, Snapshot, Workload},
     status::{problem::Problem, reason::Reason},

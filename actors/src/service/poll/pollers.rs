@@ -2,15 +2,14 @@
 
 use super::{
     called_pods,
-    latency_prober::{self, LatencyClient, LatencyProber},
+    clients::PollClients,
+    latency_prober::{self, LatencyProber},
     pod_lister::{Listing, PodLister},
     pod_probes::EarlyRelease,
     trigger_poller::TriggerPoller,
 };
 use crate::{
-    cluster::{Api, pods::PodQuery},
-    config::Config,
-    runtime::clock::Clock,
+    cluster::pods::PodQuery,
     service::{
         observe::{
             managed::ManagedState,
@@ -23,9 +22,9 @@ use crate::{
 };
 use elasti_core::{AutoscalerMode, Plan, State, TriggerPolling, triggers::Reading};
 use elasti_crds::StartingPod;
-use elasti_watch::{Key, Listener};
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use std::rc::Rc;
+
 use tokio::time::Instant;
 
 pub(crate) struct Pollers {
@@ -33,18 +32,6 @@ pub(crate) struct Pollers {
     triggers: TriggerPoller,
     pods: Option<PodLister>,
     latency: Option<LatencyProber>,
-}
-
-/// What the pollers make their calls with.
-pub(crate) struct PollClients {
-    /// The ElastiService.
-    pub(crate) owner: Key,
-    pub(crate) config: Rc<Config>,
-    pub(crate) clock: Clock,
-    pub(crate) api: Rc<Api>,
-    pub(crate) triggers: Rc<TriggerClients>,
-    pub(crate) latency: Rc<LatencyClient>,
-    pub(crate) listener: Rc<dyn Listener>,
 }
 
 impl Pollers {

@@ -1,7 +1,7 @@
 //! Polls an ElastiService's triggers. It runs beside the actor's calls to the API server, so that
 //! a slow answer never delays a wake.
 
-use super::pollers::PollClients;
+use super::clients::PollClients;
 use crate::{
     runtime::{clock::for_core, job::Job},
     service::settings::Settings,

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     service::{
-        lifecycle::Outcome,
+        lifecycle::outcome::Outcome,
         phase::Phase,
         snapshot::{
             Endpoint, EndpointState, Family, HeadlessPort, HeadlessService, Managed, PortGrant,
@@ -21,7 +21,7 @@ use crate::{
         state::State,
         step::Step,
     },
-    time::{Time, Timer},
+    time::Timer,
 };
 use std::time::Duration;
 
@@ -83,15 +83,6 @@ impl<'a> StandInPlanner<'a> {
         let ordinal = |index| names.map(|names| names.first_ordinal.saturating_add(index));
         Ok((0..count).map(ordinal).collect())
     }
-}
-
-/// What clients may still have cached of our stand-ins.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub(crate) struct DnsCaches {
-    /// DNS listed a stand-in at the last decision.
-    was_listed: bool,
-    /// Until when clients may still dial one.
-    stale_until: Option<Time>,
 }
 
 /// What the headless Services need now.

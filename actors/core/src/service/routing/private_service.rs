@@ -3,7 +3,7 @@
 
 use crate::service::{
     kubeelasti,
-    lifecycle::Outcome,
+    lifecycle::outcome::Outcome,
     snapshot::{Managed, PrivateService, Snapshot},
     step::Step,
 };

@@ -1,11 +1,27 @@
-//! What an actor remembers of its tries to apply `spec.template`. The template itself is never kept.
+//! What is known of `spec.template`, its objects, and the tries to apply it. The template itself is never kept.
 
-use crate::{service::snapshot::Names, time::Time};
+use super::spec::Names;
+use crate::time::Time;
 use std::time::Duration;
 
 /// The pause between tries for one spec doubles from this, so a fight with another controller is slow.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+
+/// The facts about an ElastiService's template.
+#[derive(Clone, Debug, Default)]
+pub struct Template<'a> {
+    /// The installation runs templates.
+    pub is_enabled: bool,
+    /// The spec can be read, and has a template.
+    pub is_in_spec: bool,
+    /// The ElastiService and the managed objects, as the watches show them.
+    pub fingerprint: Fingerprint,
+    /// The first of the managed Services does not exist.
+    pub lacks_service: bool,
+    /// This actor's tries.
+    pub history: Option<&'a History>,
+}
 
 /// How a try has ended. Unless an object is foreign, none is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,7 +94,7 @@ pub struct Try {
 #[derive(Clone, Debug, Default)]
 pub struct History {
     ownership: Ownership,
-    pub(super) run: Option<Run>,
+    pub(crate) run: Option<Run>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -92,12 +108,12 @@ enum Ownership {
 
 /// Tries for one spec, each soon after the one before.
 #[derive(Clone, Debug)]
-pub(super) struct Run {
-    pub(super) last: Try,
-    pub(super) ended_at: Time,
-    pub(super) pause: Duration,
+pub(crate) struct Run {
+    pub(crate) last: Try,
+    pub(crate) ended_at: Time,
+    pub(crate) pause: Duration,
     /// Since when the former objects have been all that is left to deal with.
-    pub(super) replaced_at: Option<Time>,
+    pub(crate) replaced_at: Option<Time>,
 }
 
 impl History {
