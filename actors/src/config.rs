@@ -164,7 +164,7 @@ impl Default for Shares {
 pub struct AgentConfig {
     /// The Service that selects them.
     pub service: Key,
-    /// Their port.
+    /// The agents' port.
     pub port: u16,
 }
 

@@ -42,9 +42,9 @@ pub(crate) enum Trigger {
         threshold: f64,
     },
     Connections(Box<Rules>),
-    /// It is not polled: the registry says whether anything that needs the workload is in use.
+    /// The trigger is not polled: the registry says whether anything that needs the workload is in use.
     Dependents,
-    /// Its settings cannot be used, for this reason. It always reads as unknown.
+    /// The trigger's settings cannot be used, for this reason. It always reads as unknown.
     Invalid(String),
 }
 

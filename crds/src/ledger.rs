@@ -15,9 +15,9 @@ pub const LABEL: &str = "elasti.truefoundry.com/ledger";
 /// Release 0.2.0 kept its cursor there too, without the label, and had no pages. An operator that
 /// finds it so imports the grants from the statuses, once.
 pub const HEAD: &str = "elasti-port-cursor";
-/// Its annotation that says where the search for a free port goes on.
+/// The Lease's annotation that says where the search for a free port goes on.
 pub const NEXT_PORT: &str = "elasti.truefoundry.com/next-port";
-/// Its annotation with the [`token_digest`] of the leading operator.
+/// The Lease's annotation with the [`token_digest`] of the leading operator.
 pub const LEADER_TOKEN: &str = "elasti.truefoundry.com/leader-token-sha256";
 
 const PORT_PREFIX: &str = "elasti.truefoundry.com/port-";
@@ -46,9 +46,9 @@ pub fn token_digest(token: &str) -> String {
 pub struct Entry {
     /// The ElastiService's namespace.
     pub namespace: Box<str>,
-    /// Its name.
+    /// The ElastiService's name.
     pub name: Box<str>,
-    /// Its UID. It is empty while the port rests, after the namespace has given it up.
+    /// The ElastiService's UID. It is empty while the port rests, after the namespace has given it up.
     pub uid: Box<str>,
     /// The Service.
     pub service: Box<str>,

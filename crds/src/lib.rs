@@ -35,7 +35,7 @@ pub const CRD_YAMLS: [&str; 2] = [
 pub mod conditions {
     /// False when something needs fixing.
     pub const READY: &str = "Ready";
-    /// Its reason says why the workload is in its phase.
+    /// The condition's reason says why the workload is in its phase.
     pub const ASLEEP: &str = "Asleep";
     /// Present when the spec works, but looks like a mistake.
     pub const WARNING: &str = "Warning";

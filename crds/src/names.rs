@@ -6,7 +6,7 @@ use std::fmt::Write;
 pub const SERVICE_LABEL: &str = "kubernetes.io/service-name";
 /// The label that says who writes an EndpointSlice.
 pub const MANAGED_BY_LABEL: &str = "endpointslice.kubernetes.io/managed-by";
-/// Its value on our slices.
+/// The label's value on our slices.
 pub const MANAGED_BY: &str = "elasti.truefoundry.com";
 /// The label of our slices that names their namespace. A copy in another one keeps the value.
 pub const NAMESPACE_LABEL: &str = "elasti.truefoundry.com/namespace";

@@ -9,7 +9,7 @@ pub enum Declared {
     Tls,
     /// The server may speak first, so nothing is read or waited for.
     Tcp,
-    /// It says neither.
+    /// The port says neither.
     Nothing,
 }
 

@@ -36,9 +36,9 @@ pub struct Beat {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Report {
-    /// Its namespace.
+    /// The ElastiService's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The ElastiService's name.
     pub name: String,
     /// The ports listened on for it. With none, and nothing held or open, it can be forgotten.
     pub ports: Vec<u16>,
@@ -119,7 +119,7 @@ pub struct Caller {
 pub struct Waker {
     /// Who called which port.
     pub caller: Caller,
-    /// Its request, if it speaks plain HTTP.
+    /// The caller's request, if it speaks plain HTTP.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub request: Option<RequestSummary>,
 }
@@ -140,7 +140,7 @@ impl RequestSummary {
     pub const CUT: &str = "...";
     const MAX_BYTES: usize = 160;
 
-    /// It leaves out the query, and the origin of an absolute target. Either may hold a credential.
+    /// The summary leaves out the query, and the origin of an absolute target. Either may hold a credential.
     pub fn new(method: &str, target: &str, user_agent: Option<&[u8]>) -> Self {
         let mut parts = without_origin(target).split(['?', '#', ';']);
         let line = [method, " ", parts.next().unwrap_or_default()];

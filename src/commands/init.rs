@@ -56,7 +56,7 @@ pub struct Flags {
 
 struct AutoscalerKind {
     kind: Kind,
-    /// Its `spec.autoscaler.type` in an ElastiService.
+    /// The autoscaler's `spec.autoscaler.type` in an ElastiService.
     type_: &'static str,
     /// The field of its own spec that has its fewest replicas.
     minimum_field: &'static str,

@@ -44,7 +44,7 @@ fn service_name(text: &str) -> Result<String, &'static str> {
         .ok_or("write up to 63 lower-case letters, digits and dashes, beginning with a letter")
 }
 
-/// It needs no cluster, but without one it cannot see the agent.
+/// The command needs no cluster, but without one it cannot see the agent.
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let session = Session::open(cluster).await.ok();
     let trigger = flags.triggers.choose(session.as_ref()).await;

@@ -74,7 +74,7 @@ fn price(text: &str) -> Result<f64, &'static str> {
 #[serde(rename_all = "camelCase")]
 struct Row {
     namespace: String,
-    /// It is what a dry run would have saved.
+    /// The row is what a dry run would have saved.
     dry_run: bool,
     cpu_core_hours: f64,
     memory_gib_hours: f64,

@@ -146,7 +146,7 @@ impl Subject {
         }
     }
 
-    /// Its `spec.mode`.
+    /// The subject's `spec.mode`.
     pub(super) fn mode_in_spec(&self) -> Option<Mode> {
         match self {
             Self::Service(service) => service.spec.mode,

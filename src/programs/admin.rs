@@ -110,7 +110,7 @@ pub fn health(path: &str, unready: Option<&str>) -> Response {
     }
 }
 
-/// It is written piece by piece, since with thousands of services the whole would delay a wake.
+/// The page is written piece by piece, since with thousands of services the whole would delay a wake.
 fn metrics() -> Response {
     let mut last = String::new();
     let render = move |family: prometheus::proto::MetricFamily| {

@@ -21,11 +21,11 @@ pub enum AutoscalerMode {
     /// There is none, or it cannot be used.
     #[default]
     Off,
-    /// It will probe once the workload is up.
+    /// The autoscaler will probe once the workload is up.
     Standby,
-    /// It is probing.
+    /// The autoscaler is probing.
     Probing,
-    /// It is probing, and the probes measure nothing.
+    /// The autoscaler is probing, and the probes measure nothing.
     Failing,
 }
 

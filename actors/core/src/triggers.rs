@@ -16,7 +16,7 @@ pub const MEASURING: &str = "Measuring";
 /// What one trigger said.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reading {
-    /// Its verdict.
+    /// The trigger's verdict.
     pub verdict: Verdict,
     /// The kind of cause. The status is rewritten when this changes, not when the message does.
     pub reason: &'static str,

@@ -24,7 +24,7 @@ pub(crate) enum Head {
     /// No operator has led yet, or someone has deleted the ledger.
     #[default]
     Missing,
-    /// It lacks the label. Release 0.2.0 wrote it, and kept its grants only in the statuses.
+    /// The Lease lacks the label. Release 0.2.0 wrote it, and kept its grants only in the statuses.
     CursorOnly,
     /// The entries are all the grants that there are.
     Complete,

@@ -28,7 +28,7 @@ pub(super) struct GroupRegistry {
     scope: Scope,
     kinds: Rc<Kinds>,
     group_changes: Rc<ChangedKeys>,
-    /// It exists while any group does.
+    /// The survey exists while any group does.
     survey: Option<RunningSurvey>,
     indices: FeedWriter<NamespaceIndex>,
     supervisor: Supervisor,

@@ -23,7 +23,7 @@ pub(super) struct NamespaceIndex {
     pub(super) groups: BTreeSet<Key>,
     pub(super) elasti_services: BTreeSet<Key>,
     pub(super) services: BTreeSet<Key>,
-    /// It grows with each change of anything in the namespace.
+    /// The revision grows with each change of anything in the namespace.
     pub(super) revision: u64,
 }
 
@@ -79,7 +79,7 @@ pub(super) struct Workload<'a> {
     /// The Rollout that borrows its template, as "Rollout NAME".
     pub(super) borrower: Option<String>,
     pub(super) recipe: Option<&'a Recipe>,
-    /// Its autoscaler, and the name of that.
+    /// The workload's autoscaler, and the name of that.
     pub(super) autoscaler: Option<(&'a str, &'a Autoscaler)>,
     /// The name of an ElastiService that someone has written for it.
     pub(super) users_elasti_service: Option<&'a str>,

@@ -23,7 +23,7 @@ type Labels = BTreeMap<String, String>;
 #[derive(Clone, Debug)]
 struct Party {
     address: Ipv4Addr,
-    /// It is absent for a client outside the cluster.
+    /// The namespace is absent for a client outside the cluster.
     namespace: Option<&'static str>,
     labels: Labels,
 }

@@ -34,7 +34,7 @@ pub(crate) struct Inputs {
 /// What the mirror has done for one ElastiService.
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct MirrorState {
-    /// Its resolver ports that the stored policy is right for.
+    /// The ElastiService's resolver ports that the stored policy is right for.
     pub(crate) ports: Vec<u16>,
     /// Why it cannot be made right.
     pub(crate) failure: Option<Rc<str>>,

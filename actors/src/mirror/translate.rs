@@ -29,7 +29,7 @@ pub enum Admitted {
 
 /// A workload's pods, which may not exist while it sleeps.
 pub struct Pods<'a> {
-    /// Their namespace.
+    /// The pods' namespace.
     pub namespace: &'a str,
     /// What is known of them.
     pub identity: &'a PodIdentity,

@@ -35,7 +35,7 @@ pub(super) struct Ports {
     is_worth_retelling: bool,
 }
 
-/// It is used up by the ElastiServices that exist when the operator begins to lead.
+/// The inheritance is used up by the ElastiServices that exist when the operator begins to lead.
 #[derive(Default)]
 struct Inheritance {
     /// By UID.
@@ -49,7 +49,7 @@ enum StatusPorts {
     /// The ledger has the grants.
     #[default]
     Ignored,
-    /// They are the only record: of 0.2.0's grants, or of those that are being handed back.
+    /// The statuses are the only record: of 0.2.0's grants, or of those that are being handed back.
     Imported,
     /// The ledger has been lost. A status is no proof of a grant, but slices may still lead to its
     /// ports, so nobody else may have them yet.

@@ -56,7 +56,7 @@ enum StreamState {
     /// The first attempt to read it has not ended.
     Untried,
     Broken,
-    /// It has reported on every ElastiService, and this is what its latest line said.
+    /// The resolver has reported on every ElastiService, and this is what its latest line said.
     Complete {
         draining: bool,
         taking_over: bool,

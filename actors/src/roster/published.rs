@@ -24,9 +24,9 @@ pub(crate) struct Resolver {
     pub(crate) pod: PodRef,
     pub(crate) node: Option<Box<str>>,
     pub(crate) addresses: Vec<IpAddr>,
-    /// Its state stream is connected, and has covered every ElastiService.
+    /// The resolver's state stream is connected, and has covered every ElastiService.
     pub(crate) connected: bool,
-    /// It is connected, ready, and not shutting down.
+    /// The resolver is connected, ready, and not shutting down.
     pub(crate) usable: bool,
 }
 
@@ -44,7 +44,7 @@ pub(crate) struct ServiceReport {
     has_connections: bool,
     /// Whether it can connect to the ready pods, if it has checked.
     pub(crate) reachable: Option<bool>,
-    /// It has no room for the probe rules.
+    /// The resolver has no room for the probe rules.
     pub(crate) rules_skipped: bool,
     /// The same callers, by address.
     pub(crate) sources: Vec<Source>,

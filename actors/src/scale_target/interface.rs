@@ -14,7 +14,7 @@ use std::rc::Rc;
 
 /// A workload that can be put to sleep and woken.
 pub(crate) trait Target {
-    /// Its state: what the watch has, or what our own last write returned if that is newer.
+    /// The workload's state: what the watch has, or what our own last write returned if that is newer.
     fn observe(&mut self) -> TargetState;
 
     /// The call for a step. There is none if the object that it concerns is gone.
@@ -63,7 +63,7 @@ pub(crate) enum PodSource {
     OwnSelector,
     /// By this `labelSelector`.
     Selector(String),
-    /// It is ready with no pods, and has some only while it runs Jobs. This finds those, if any run.
+    /// The workload is ready with no pods, and has some only while it runs Jobs. This finds those, if any run.
     Jobs(Option<String>),
 }
 

@@ -30,9 +30,9 @@ pub(super) struct WithKeda {
 enum Pause {
     /// Not at all. The annotations are deleted, since KEDA 2.12 takes `paused: "false"` as a pause.
     Off,
-    /// It leaves the workload as it is.
+    /// KEDA leaves the workload as it is.
     On,
-    /// It keeps the workload at zero.
+    /// KEDA keeps the workload at zero.
     AtZero,
 }
 

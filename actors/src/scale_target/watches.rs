@@ -19,7 +19,7 @@ const MAX_CUSTOM_KINDS: usize = 8;
 pub(crate) struct WorkloadKind {
     api_version: String,
     kind: String,
-    /// Its `spec.replicas` is the count that its scale subresource sets.
+    /// The kind's `spec.replicas` is the count that its scale subresource sets.
     pub(super) is_builtin: bool,
     /// How it sleeps, if not by its scale subresource.
     pub(crate) recipe: Option<Rc<WatchedRecipe>>,

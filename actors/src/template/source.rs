@@ -45,7 +45,7 @@ pub(super) struct Source {
 pub(super) struct Spec {
     service: Option<String>,
     scale_target_ref: Option<ScaleTargetRef>,
-    /// It is null if it is over its limit.
+    /// The template is null if it is over its limit.
     #[serde(deserialize_with = "even_if_null")]
     pub(super) template: Option<Value>,
 }

@@ -62,7 +62,7 @@ pub(super) struct Prometheus {
 
 /// How a query of the default server has gone.
 pub(crate) struct Trial {
-    /// Its address, without any path or password.
+    /// The server's address, without any path or password.
     pub(crate) origin: String,
     pub(crate) failure: Option<String>,
     pub(crate) has_uptime_series: bool,

@@ -7,7 +7,7 @@ use elasti_core::share::Usage;
 use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc};
 use tokio::sync::Notify;
 
-/// It works like a semaphore: the counts change only through the feeds' accounts.
+/// The budget works like a semaphore: the counts change only through the feeds' accounts.
 pub struct CacheBudget {
     limit: usize,
     overhead: Overhead,

@@ -94,7 +94,7 @@ impl<Spec: DeserializeOwned, Status: DeserializeOwned> TryFrom<&Pruned>
 }
 
 impl<Spec, Status> PartialObject<Spec, Status> {
-    /// Its spec, if it has one.
+    /// The object's spec, if it has one.
     pub fn spec(&self) -> Option<&Spec> {
         self.spec.as_ref()
     }

@@ -43,7 +43,7 @@ const JOB: &[Field] = &[NAMES, fields("status", &[whole("active")])];
 #[derive(Debug, PartialEq)]
 pub struct Surveyed {
     namespace: Key,
-    /// Its name.
+    /// The object's name.
     pub name: Box<str>,
     /// What it is.
     pub finding: Finding,
@@ -52,13 +52,13 @@ pub struct Surveyed {
 /// What a group wants to know of an object.
 #[derive(Debug, PartialEq)]
 pub enum Finding {
-    /// It is a workload.
+    /// The object is a workload.
     Workload(Box<Candidate>),
-    /// It leads from outside to these Services.
+    /// The object leads from outside to these Services.
     Route(Box<[Box<str>]>),
-    /// It scales a workload.
+    /// The object scales a workload.
     Autoscaler(Box<Autoscaler>),
-    /// It is a Job that has a pod.
+    /// The object is a Job that has a pod.
     RunningJob,
 }
 

@@ -16,7 +16,7 @@ const MAILBOX: usize = 64;
 
 /// Where an agent runs.
 pub struct Config {
-    /// Its node's name.
+    /// The agent's node's name.
     pub node: String,
     /// The operator's namespace, which has the ledger.
     pub operator_namespace: String,

@@ -14,7 +14,7 @@ use kube::{Api, Client, Resource, api::PostParams, core::Request};
 use std::net::IpAddr;
 
 pub struct WakeAccess {
-    /// It has no credentials, and so acts as whoever's token a request carries.
+    /// The client has no credentials, and so acts as whoever's token a request carries.
     pub anonymous: Client,
     /// The Service that selects the resolvers. During a takeover, that includes KubeElasti's.
     pub resolver_service: Key,

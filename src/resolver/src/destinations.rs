@@ -47,7 +47,7 @@ pub(crate) enum Affinity {
 pub(crate) struct ServiceWatch {
     slices: Subscription<Slice>,
     public: Subscription<Service>,
-    /// Its private twin, if that is what we dial.
+    /// The Service's private twin, if that is what we dial.
     private: Option<Subscription<Service>>,
     /// If it is a stand-in: the slices of its headless Service, which list all of the workload's pods.
     headless: Option<Box<Subscription<Slice>>>,

@@ -10,9 +10,9 @@ pub(crate) const PROXY_LAG: Duration = Duration::from_secs(5);
 pub(crate) struct Lifecycle {
     /// Every port that was recorded at start-up has had its listener opened.
     pub(crate) synced: bool,
-    /// It works, but holds back its readiness so that KubeElasti's resolvers are kept.
+    /// The resolver works, but holds back its readiness so that KubeElasti's resolvers are kept.
     pub(crate) taking_over: bool,
-    /// It is shutting down.
+    /// The resolver is shutting down.
     pub(crate) draining: bool,
     /// While it is draining: since when no new caller has been sent to it.
     pub(crate) unlisted_at: Option<Instant>,

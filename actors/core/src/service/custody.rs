@@ -23,11 +23,11 @@ pub enum Duty {
 
 /// What becomes of the set of managed objects.
 pub(crate) enum Custody {
-    /// It stays as it is.
+    /// The set stays as it is.
     Keep(Duty),
-    /// It becomes the set that the spec names.
+    /// The set becomes the set that the spec names.
     Take,
-    /// It is dropped without being handed back.
+    /// The set is dropped without being handed back.
     Abandon,
 }
 

@@ -10,22 +10,22 @@ use stores::{is_data_path, is_proxy, store_by_image, store_by_port};
 /// What a workload's spec says about where it keeps its data.
 #[derive(Clone, Debug, Default)]
 pub struct StorageSpec {
-    /// It is a StatefulSet.
+    /// The workload is a StatefulSet.
     pub is_stateful_set: bool,
-    /// It has claim templates, and `whenScaled: Delete`.
+    /// The workload has claim templates, and `whenScaled: Delete`.
     pub deletes_claims: bool,
-    /// It has a claim template, or its pods have a volume that outlives them.
+    /// The workload has a claim template, or its pods have a volume that outlives them.
     pub has_persistent_volume: bool,
-    /// Its pods' containers, with their sidecars.
+    /// The workload's pods' containers, with their sidecars.
     pub containers: Vec<Container>,
 }
 
 /// One container of a pod template.
 #[derive(Clone, Debug, Default)]
 pub struct Container {
-    /// Its image, as the template names it.
+    /// The container's image, as the template names it.
     pub image: String,
-    /// Its `command` and `args`, joined by spaces.
+    /// The container's `command` and `args`, joined by spaces.
     pub command_line: String,
     /// The numbers of the ports that it declares.
     pub ports: Vec<u16>,
@@ -52,11 +52,11 @@ pub enum Storage {
 pub enum DataRisk {
     /// Kubernetes deletes the claims of a StatefulSet that has `whenScaled: Delete`.
     ClaimsDeleted,
-    /// It runs this store, with no persistent volume.
+    /// The workload runs this store, with no persistent volume.
     Store(&'static str),
     /// A folder that usually holds data is on a volume that goes with the pod.
     ScratchData,
-    /// It is a StatefulSet with no persistent volume.
+    /// The workload is a StatefulSet with no persistent volume.
     NoVolume,
 }
 

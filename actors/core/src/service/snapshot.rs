@@ -44,9 +44,9 @@ pub struct Snapshot<'a> {
     pub installation: Installation<'a>,
     /// The ElastiService's metadata.
     pub metadata: Metadata,
-    /// Its spec.
+    /// The ElastiService's spec.
     pub spec: Spec<'a>,
-    /// Its template.
+    /// The ElastiService's template.
     pub template: Template<'a>,
     /// Another ElastiService that has a better claim to an object which the spec names.
     pub rival: Option<Rival<'a>>,
@@ -92,13 +92,13 @@ pub struct Installation<'a> {
 /// What an ElastiService's metadata says.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Metadata {
-    /// It has a deletion timestamp.
+    /// The ElastiService has a deletion timestamp.
     pub deleting: bool,
     /// That deletion is to leave the objects that it owns.
     pub orphans_dependents: bool,
-    /// Its namespace is being deleted, and the operator's Role will go with it.
+    /// The ElastiService's namespace is being deleted, and the operator's Role will go with it.
     pub namespace_terminating: bool,
-    /// It has our finalizer.
+    /// The ElastiService has our finalizer.
     pub has_finalizer: bool,
     /// The `awake-until` annotation.
     pub awake_until: Option<Timestamp>,
@@ -111,13 +111,13 @@ pub struct Metadata {
 /// An ElastiService with a better claim to a Service or a workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rival<'a> {
-    /// Its name.
+    /// The rival's name.
     pub name: &'a str,
     /// The kind of the contested object.
     pub object_kind: &'a str,
     /// The name of the contested object.
     pub object_name: &'a str,
-    /// It no longer wants the object, and is still handing it back.
+    /// The rival no longer wants the object, and is still handing it back.
     pub leaving: bool,
 }
 

@@ -24,7 +24,7 @@ pub struct Recorded {
     pub start_failed: bool,
     /// The replicas to restore. An Awake workload has none recorded, since they are its present ones.
     pub former_replicas: Option<i32>,
-    /// It sleeps although a trigger is busy.
+    /// The workload sleeps although a trigger is busy.
     pub overrules_triggers: bool,
     /// Present if the workload is only being watched.
     pub dry_run: Option<DryRun>,
@@ -33,9 +33,9 @@ pub struct Recorded {
 /// What a dry run would have done with a workload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum DryRun {
-    /// It would be awake now.
+    /// The workload would be awake now.
     WouldBeAwake,
-    /// It would be asleep now.
+    /// The workload would be asleep now.
     WouldBeAsleep,
 }
 

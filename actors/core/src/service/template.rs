@@ -33,7 +33,7 @@ pub enum FormerObjects {
     None,
     /// There may be some, and callers may still be on their way to them.
     Keep,
-    /// They are deleted, unless callers depend on their pods.
+    /// The objects are deleted, unless callers depend on their pods.
     Delete,
 }
 

@@ -16,9 +16,9 @@
 pub enum Gate {
     /// No policy of ours selects the resolvers.
     Absent,
-    /// It admits everyone, to every port.
+    /// The gate admits everyone, to every port.
     Open,
-    /// It admits only to the resolvers' own ports. The namespaces' policies open the rest.
+    /// The gate admits only to the resolvers' own ports. The namespaces' policies open the rest.
     Closed,
 }
 

@@ -41,7 +41,7 @@ pub struct Request<'a, Key> {
     /// A number that no other Service should get as its resolver port. For a Service with several
     /// ports, ingress-nginx also sends callers to each endpoint at the numeric `targetPort`.
     pub keep_clear: Option<u16>,
-    /// It may keep a resolver port that it has, but gets no new one.
+    /// The port may keep a resolver port that it has, but gets no new one.
     pub keep_only: bool,
 }
 

@@ -12,7 +12,7 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// Its name in the status and in metrics.
+    /// The verdict's name in the status and in metrics.
     pub fn name(self) -> &'static str {
         match self {
             Self::Idle => "Idle",

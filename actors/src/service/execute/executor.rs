@@ -42,7 +42,7 @@ pub(crate) struct Completion {
     pub(crate) reason: Reason,
     pub(crate) took: Duration,
     pub(crate) outcome: Result<Effect, Error>,
-    /// It is the first in a run of failures, and so is worth reporting.
+    /// The failure is the first in a run of failures, and so is worth reporting.
     pub(crate) is_new_failure: bool,
     /// The call's permit, if the next call may have it.
     permit: Option<Permit>,

@@ -28,7 +28,7 @@ pub(crate) struct ManagedObjects {
     pub(crate) target: Box<dyn Target>,
     services: Box<[ServiceSubscriptions]>,
     stand_ins: StandIns,
-    /// It runs only for a workload that has no Service.
+    /// The census runs only for a workload that has no Service.
     census: Option<PodCensus>,
     hpas: Option<HpaSubscription>,
 }

@@ -29,7 +29,7 @@ pub(crate) struct Observation {
     pub(crate) managed: Option<ManagedState>,
     pub(crate) roster: Rc<Roster>,
     pub(crate) reports: Vec<Rc<ServiceReport>>,
-    /// It is absent unless NetworkPolicies are mirrored.
+    /// The mirror's state is absent unless NetworkPolicies are mirrored.
     pub(crate) mirror: Option<Rc<MirrorState>>,
     /// Some of the namespace's ElastiServices were dropped for want of room.
     pub(crate) is_namespace_partial: bool,

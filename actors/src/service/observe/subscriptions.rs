@@ -31,7 +31,7 @@ pub(crate) struct Subscriptions {
 pub(crate) struct Assigned {
     pub(crate) object: Rc<ElastiService>,
     pub(crate) assignment: Rc<Assignment>,
-    /// Its standing, if it is part of an application.
+    /// The ElastiService's standing, if it is part of an application.
     pub(crate) membership: Option<Rc<Membership>>,
 }
 

@@ -69,7 +69,7 @@ impl LatencyClient {
     }
 }
 
-/// It exists while the spec has a latency autoscaler for a managed workload.
+/// The prober exists while the spec has a latency autoscaler for a managed workload.
 pub(crate) struct LatencyProber {
     pod_check: Option<Rc<PodCheck>>,
     failure: Option<Failure>,

@@ -27,7 +27,7 @@ const MAX_STARTING_PODS: usize = 4;
 /// Reasons for a container to wait that are a normal part of starting.
 const NORMAL_WAITS: [&str; 2] = ["ContainerCreating", "PodInitializing"];
 
-/// It exists for the length of one wake.
+/// The lister exists for the length of one wake.
 pub(crate) struct PodLister {
     pub(crate) starting_pods: Vec<StartingPod>,
     /// Why no pod becomes ready.

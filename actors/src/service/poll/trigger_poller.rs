@@ -17,7 +17,7 @@ use tokio::time::Instant;
 pub(crate) struct TriggerPoller {
     /// The latest poll to have ended.
     latest: Option<Round>,
-    /// It goes with each poll, and comes back with its result.
+    /// The memory goes with each poll, and comes back with its result.
     memory: PollMemory,
     next_poll: Option<Instant>,
     running: Option<Job<(Round, PollMemory)>>,

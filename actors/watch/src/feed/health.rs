@@ -40,9 +40,9 @@ impl Fault {
 /// The state of the watch on one namespace, or on the whole cluster.
 #[derive(Clone, Debug, Default)]
 pub struct Health {
-    /// It has been listed in full at least once.
+    /// The feed has been listed in full at least once.
     pub synced: bool,
-    /// Its latest failure since it was last listed in full.
+    /// The feed's latest failure since it was last listed in full.
     pub fault: Option<Fault>,
     /// Some objects of the namespace that was asked about were dropped for want of room.
     pub is_partial: bool,

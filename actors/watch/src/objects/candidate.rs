@@ -19,13 +19,13 @@ use serde_json::Value;
 /// A workload that is not being deleted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Candidate {
-    /// Its own labels, as names and values.
+    /// The workload's own labels, as names and values.
     pub labels: Box<[(Box<str>, Box<str>)]>,
     /// The hashes of its pods' labels.
     pub pod_label_hashes: Box<[u64]>,
     /// A hash of its pod template, if it has one.
     pub revision: Option<Box<str>>,
-    /// Its `spec.replicas` is 0.
+    /// The workload's `spec.replicas` is 0.
     pub is_at_zero: bool,
     /// Whether a sleep would lose its data.
     pub storage: Storage,
@@ -39,7 +39,7 @@ pub struct Candidate {
     pub probe: Option<WakeProbe>,
     /// For a kind that sleeps by a patch: the state of that.
     pub switch: Option<Box<Switch>>,
-    /// Its labels or its template are missing, because they were over their limit.
+    /// The workload's labels or its template are missing, because they were over their limit.
     pub is_too_large: bool,
 }
 

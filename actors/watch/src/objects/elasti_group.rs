@@ -12,29 +12,29 @@ use serde::Deserialize;
 use serde_json::Value;
 use std::sync::Arc;
 
-/// Its actor, and the index of its namespace.
+/// The group's actor, and the index of its namespace.
 const ACTOR_BYTES: usize = 6 << 10;
 
 /// An ElastiGroup.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ElastiGroup {
-    /// Its UID, which tells it from an earlier object of the same name.
+    /// The group's UID, which tells it from an earlier object of the same name.
     pub uid: Arc<str>,
-    /// Its `resourceVersion`.
+    /// The group's `resourceVersion`.
     pub version: u64,
-    /// Its `generation`.
+    /// The group's `generation`.
     pub generation: i64,
     /// When it was created, in seconds since 1970.
     pub created: i64,
     /// Whether it has a deletion timestamp.
     pub deleting: bool,
-    /// Its `mode` annotation.
+    /// The group's `mode` annotation.
     pub annotated_mode: Result<Option<Mode>, UnknownMode>,
-    /// Its `from-label` label, if it is kept for its namespace's label.
+    /// The group's `from-label` label, if it is kept for its namespace's label.
     pub from_label: Option<String>,
-    /// Its spec, or why that cannot be read.
+    /// The group's spec, or why that cannot be read.
     pub spec: Result<ElastiGroupSpec, String>,
-    /// Its status. One that cannot be decoded counts as empty, and so gets rewritten.
+    /// The group's status. One that cannot be decoded counts as empty, and so gets rewritten.
     pub status: ElastiGroupStatus,
     bytes: usize,
 }

@@ -46,11 +46,11 @@ const SPEC: &[Field] = &[
 /// An ElastiService.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ElastiService {
-    /// Its UID, which tells it from an earlier object of the same name.
+    /// The ElastiService's UID, which tells it from an earlier object of the same name.
     pub uid: Arc<str>,
-    /// Its `resourceVersion`.
+    /// The ElastiService's `resourceVersion`.
     pub version: u64,
-    /// Its `generation`, which grows with each change of the spec.
+    /// The ElastiService's `generation`, which grows with each change of the spec.
     pub generation: i64,
     /// When it was created, in seconds since 1970.
     pub created: i64,
@@ -62,19 +62,19 @@ pub struct ElastiService {
     pub has_finalizers: Option<bool>,
     /// The index of our finalizer among them.
     pub our_finalizer: Option<usize>,
-    /// Its `awake-until` annotation.
+    /// The ElastiService's `awake-until` annotation.
     pub awake_until: Option<Timestamp>,
-    /// Its `sleep-asked` annotation.
+    /// The ElastiService's `sleep-asked` annotation.
     pub sleep_asked: Option<Timestamp>,
     /// Whether its `sleep-forced` annotation has that same time.
     pub sleep_forced: bool,
-    /// Its `mode` annotation.
+    /// The ElastiService's `mode` annotation.
     pub annotated_mode: Result<Option<Mode>, UnknownMode>,
     /// The name of the ElastiGroup that has made it.
     pub group: Option<Box<str>>,
-    /// Its spec, or why that cannot be decoded.
+    /// The ElastiService's spec, or why that cannot be decoded.
     pub spec: Result<ElastiServiceSpec, String>,
-    /// Its status. One that cannot be decoded counts as empty, and so gets rewritten.
+    /// The ElastiService's status. One that cannot be decoded counts as empty, and so gets rewritten.
     pub status: ElastiServiceStatus,
     /// The limit that it is over, if any.
     pub over_limit: Option<Box<str>>,

@@ -13,9 +13,9 @@ use serde_json::Value;
 /// A HorizontalPodAutoscaler.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hpa {
-    /// Its name.
+    /// The HPA's name.
     pub name: String,
-    /// Its `minReplicas`.
+    /// The HPA's `minReplicas`.
     pub min_replicas: i32,
     target: Key,
 }

@@ -12,7 +12,7 @@ use kube::{ResourceExt, core::ApiResource};
 /// One that is not being deleted. Its key has the namespace as its name.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LabelledNamespace {
-    /// Its UID.
+    /// The namespace's UID.
     pub uid: String,
     /// The label's value.
     pub sleep_after: String,

@@ -15,13 +15,13 @@ const BYTES_PER_VALUE: usize = 200;
 /// A NetworkPolicy.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NetworkPolicy {
-    /// Its name.
+    /// The policy's name.
     pub name: String,
-    /// Its UID.
+    /// The policy's UID.
     pub uid: String,
     /// The UID of its first owner.
     pub owner_uid: Option<String>,
-    /// Its spec, or the limit that this is over.
+    /// The policy's spec, or the limit that this is over.
     pub spec: Result<v1::NetworkPolicySpec, String>,
     namespace: Key,
     bytes: usize,

@@ -16,7 +16,7 @@ const MAX_NAMED_PORTS: usize = 100;
 /// A pod that has an address, and has not ended.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodePod {
-    /// Its UID.
+    /// The pod's UID.
     pub uid: Box<str>,
     /// One for each of its families.
     pub addresses: Box<[IpAddr]>,

@@ -15,13 +15,13 @@ use serde_json::Value;
 /// A ScaledObject.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ScaledObject {
-    /// Its `resourceVersion`.
+    /// The ScaledObject's `resourceVersion`.
     pub version: u64,
-    /// Its pause annotations.
+    /// The ScaledObject's pause annotations.
     pub pause: Pause,
-    /// Its `minReplicaCount`, which is 0 by default.
+    /// The ScaledObject's `minReplicaCount`, which is 0 by default.
     pub min_replicas: i32,
-    /// Its `idleReplicaCount`: the count while its triggers are inactive, if that is lower still.
+    /// The ScaledObject's `idleReplicaCount`: the count while its triggers are inactive, if that is lower still.
     pub idle_replicas: Option<i32>,
 }
 

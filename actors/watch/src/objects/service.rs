@@ -18,13 +18,13 @@ use std::net::IpAddr;
 /// A Service.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
-    /// Its UID.
+    /// The Service's UID.
     pub uid: Box<str>,
-    /// Its `resourceVersion`.
+    /// The Service's `resourceVersion`.
     pub version: u64,
-    /// Its TCP ports.
+    /// The Service's TCP ports.
     pub ports: Box<[ServicePort]>,
-    /// Its cluster IPs, one for each of its families.
+    /// The Service's cluster IPs, one for each of its families.
     pub addresses: Box<[IpAddr]>,
     /// The labels that it selects, as names and values.
     pub selector: Box<[(Box<str>, Box<str>)]>,
@@ -52,20 +52,20 @@ pub struct Service {
 /// What matters only of a headless Service.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Headless {
-    /// Its `ipFamilies`, each `IPv4` or `IPv6`.
+    /// The Service's `ipFamilies`, each `IPv4` or `IPv6`.
     pub families: Vec<String>,
 }
 
 /// A TCP port of a Service.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ServicePort {
-    /// Its name, which is empty only for a Service's sole port.
+    /// The port's name, which is empty only for a Service's sole port.
     pub name: Box<str>,
-    /// Its number.
+    /// The port's number.
     pub port: u16,
-    /// Its `appProtocol`.
+    /// The port's `appProtocol`.
     pub app_protocol: Option<Box<str>>,
-    /// Its `targetPort`.
+    /// The port's `targetPort`.
     pub target: Option<IntOrString>,
 }
 
@@ -177,7 +177,7 @@ impl Service {
             .collect()
     }
 
-    /// Its selector, as a `labelSelector` query takes it.
+    /// The Service's selector, as a `labelSelector` query takes it.
     pub fn label_selector(&self) -> String {
         let terms = self
             .selector
@@ -188,7 +188,7 @@ impl Service {
 }
 
 impl ServicePort {
-    /// Its `targetPort`, or the default for that.
+    /// The port's `targetPort`, or the default for that.
     pub fn target_port(&self) -> IntOrString {
         self.target
             .clone()

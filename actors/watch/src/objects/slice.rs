@@ -15,15 +15,15 @@ use std::net::IpAddr;
 /// An EndpointSlice.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Slice {
-    /// Its name.
+    /// The slice's name.
     pub name: Box<str>,
-    /// Its `resourceVersion`.
+    /// The slice's `resourceVersion`.
     pub version: u64,
     /// Who writes it.
     pub author: SliceAuthor,
-    /// Its TCP ports.
+    /// The slice's TCP ports.
     pub ports: Box<[SlicePort]>,
-    /// Its endpoints.
+    /// The slice's endpoints.
     pub endpoints: Box<[Endpoint]>,
     service: Key,
 }
@@ -53,7 +53,7 @@ pub enum Origin {
     Here,
     /// Another.
     Elsewhere,
-    /// It has no such label, as those that 0.3.0 and 0.2.0 wrote have not.
+    /// The slice has no such label, as those that 0.3.0 and 0.2.0 wrote have not.
     Unlabelled,
 }
 
@@ -75,20 +75,20 @@ pub struct Endpoint {
     pub ready: bool,
     /// Whether its pod is being deleted.
     pub terminating: bool,
-    /// Its `hostname`, by which DNS knows it within a headless Service.
+    /// The endpoint's `hostname`, by which DNS knows it within a headless Service.
     pub hostname: Option<Box<str>>,
-    /// Its pod.
+    /// The endpoint's pod.
     pub pod: Option<PodRef>,
-    /// Its node.
+    /// The endpoint's node.
     pub node: Option<Box<str>>,
 }
 
 /// A reference to a pod.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodRef {
-    /// Its name.
+    /// The pod's name.
     pub name: Box<str>,
-    /// Its UID.
+    /// The pod's UID.
     pub uid: Box<str>,
 }
 

@@ -21,13 +21,13 @@ use serde_json::Value;
 /// A workload that is not being deleted.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Workload {
-    /// Its `resourceVersion`.
+    /// The workload's `resourceVersion`.
     pub version: u64,
-    /// Its `generation`.
+    /// The workload's `generation`.
     pub generation: i64,
     /// The UID of the ElastiService that has made it from a template.
     pub template_of: Option<Box<str>>,
-    /// Its `spec.replicas`. A custom kind may keep its real count elsewhere.
+    /// The workload's `spec.replicas`. A custom kind may keep its real count elsewhere.
     pub replicas: i32,
     /// Whether its status is of its latest spec.
     pub is_observed: bool,
@@ -39,11 +39,11 @@ pub struct Workload {
     pub creation_failure: Option<Box<str>>,
     /// Whether a sleep would lose its data.
     pub storage: Storage,
-    /// Its pods' labels and ports, if it has a pod template.
+    /// The workload's pods' labels and ports, if it has a pod template.
     pub pods: Option<Box<PodIdentity>>,
     /// The hashes of its pods' labels.
     pub label_hashes: Box<[u64]>,
-    /// Its `spec.selector`, as a `labelSelector` query takes it.
+    /// The workload's `spec.selector`, as a `labelSelector` query takes it.
     pub selector: Option<Box<str>>,
     /// For how many seconds a terminating pod goes on serving, if its template shows that.
     pub pre_stop_seconds: Option<u32>,

@@ -7,7 +7,7 @@ use elasti_core::share::Usage;
 use std::{cell::RefCell, collections::VecDeque, rc::Rc};
 use tokio::sync::oneshot;
 
-/// It works like a semaphore. Its clones share their permits.
+/// The queue works like a semaphore. Its clones share their permits.
 #[derive(Clone)]
 pub struct FairQueue(Rc<RefCell<State>>);
 

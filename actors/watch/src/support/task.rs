@@ -71,14 +71,14 @@ impl Drop for Task {
 /// How a task ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// It returned.
+    /// The task returned.
     Stopped,
-    /// It panicked.
+    /// The task panicked.
     Panicked,
 }
 
 impl Exit {
-    /// Its name in logs and metrics.
+    /// The exit's name in logs and metrics.
     pub fn name(self) -> &'static str {
         match self {
             Self::Stopped => "stopped",

@@ -23,7 +23,7 @@ use tokio::{task::yield_now, time::Instant};
 /// The most connections that are closed to make way for one caller.
 const MAX_DISMISSALS: usize = 32;
 
-/// Its counts change only as [`Ticket`]s are taken and dropped.
+/// The account's counts change only as [`Ticket`]s are taken and dropped.
 pub(crate) struct Account {
     pub(crate) budget: Rc<Budget>,
     pub(crate) metrics: Rc<ServiceMetrics>,

@@ -39,11 +39,11 @@ enum Purpose {
 /// How much the one who asks has already.
 #[derive(Clone, Copy, PartialEq)]
 enum Standing {
-    /// Its Service has more than a share.
+    /// The caller's Service has more than a share.
     Heavy,
-    /// Its Service has less, but its namespace has more.
+    /// The caller's Service has less, but its namespace has more.
     LightService,
-    /// Its whole namespace has less.
+    /// The caller's whole namespace has less.
     LightNamespace,
 }
 
@@ -61,7 +61,7 @@ fn ceiling(standing: Standing, purpose: Purpose) -> usize {
     }
 }
 
-/// It works like a semaphore: the counts change only as shares are taken and dropped.
+/// The budget works like a semaphore: the counts change only as shares are taken and dropped.
 pub(crate) struct Budget {
     max_held: usize,
     max_bytes: usize,

@@ -63,7 +63,7 @@ impl ClientGroup {
 
 struct Pod {
     destination: Destination,
-    /// It is still among the port's pods.
+    /// The pod is still among the port's pods.
     is_listed: Cell<bool>,
     /// When each slot comes free, if its holder does not free it sooner.
     slots: [Cell<Instant>; SLOTS_PER_POD],

@@ -48,7 +48,7 @@ pub(crate) struct PortState {
     pub(crate) declared: Declared,
     /// The number of the Service port.
     pub(crate) number: u16,
-    /// It is no longer listened on, so no operator would hear of a caller who had to be held.
+    /// The port is no longer listened on, so no operator would hear of a caller who had to be held.
     pub(crate) closed: bool,
     /// For a stand-in: the addresses of the workload's own pods.
     pub(crate) own_pods: Option<Rc<[IpAddr]>>,
@@ -57,11 +57,11 @@ pub(crate) struct PortState {
 /// A caller who is about to be held.
 pub(crate) struct Waiter {
     pub(crate) address: IpAddr,
-    /// It is a browser's navigation, or the waiting page asking for news.
+    /// The caller is a browser's navigation, or the waiting page asking for news.
     pub(crate) is_browser: bool,
-    /// It is one stream of a connection, and has been admitted with its memory already.
+    /// The caller is one stream of a connection, and has been admitted with its memory already.
     pub(crate) is_stream: bool,
-    /// Its HTTP request, if [`Port::wants_waker`].
+    /// The caller's HTTP request, if [`Port::wants_waker`].
     pub(crate) request: Option<Box<RequestSummary>>,
 }
 

@@ -8,9 +8,9 @@ pub(crate) enum Refusal {
     Timeout,
     /// The wake has already lasted longer than anyone would be held.
     Down,
-    /// Its mode is Down.
+    /// The ElastiService's mode is Down.
     TurnedOff,
-    /// It is a browser, and is shown the waiting page.
+    /// The caller is a browser, and is shown the waiting page.
     WaitingPage,
     Malformed,
     HeadTooLarge,
@@ -20,7 +20,7 @@ pub(crate) enum Refusal {
 }
 
 impl Refusal {
-    /// Its `cause` in the metrics. The waiting page is no failure, and is not counted.
+    /// The refusal's `cause` in the metrics. The waiting page is no failure, and is not counted.
     pub(crate) fn cause(self) -> Option<&'static str> {
         match self {
             Self::Full => Some("overflow"),

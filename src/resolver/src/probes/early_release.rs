@@ -109,7 +109,7 @@ struct Prober {
 }
 
 impl Prober {
-    /// It goes on after a pass. Nothing else would notice if the pod failed again before Kubernetes
+    /// The prober goes on after a pass. Nothing else would notice if the pod failed again before Kubernetes
     /// marks it ready.
     async fn run(self) {
         let began = Instant::now();

@@ -28,7 +28,7 @@ pub(super) struct Connection {
 /// Why a waiting caller is given up.
 #[derive(PartialEq)]
 pub(super) enum Departure {
-    /// Its connection has failed, or it has gone.
+    /// The caller's connection has failed, or it has gone.
     Failed,
     /// There is no room for it, or for what it has sent.
     NoRoom,

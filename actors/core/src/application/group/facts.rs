@@ -24,7 +24,7 @@ pub struct GroupFacts<'a> {
 pub struct Candidate<'a> {
     /// Such as `Deployment`.
     pub kind: &'a str,
-    /// Its name.
+    /// The workload's name.
     pub name: &'a str,
     /// What its kind means for the order of sleep.
     pub nature: Nature,
@@ -36,11 +36,11 @@ pub struct Candidate<'a> {
     pub exclude: Option<bool>,
     /// Why a sleep may lose its data.
     pub data_risk: Option<DataRisk>,
-    /// It is at zero replicas or suspended, and bears no mark of ours.
+    /// The workload is at zero replicas or suspended, and bears no mark of ours.
     pub is_stopped: bool,
     /// The kind and name of what controls it, unless its own kind has a recipe.
     pub controller: Option<&'a str>,
-    /// Its labels or its pod template are too large to be read.
+    /// The workload's labels or its pod template are too large to be read.
     pub is_too_large: bool,
     /// Who has an ElastiService for it.
     pub manager: Manager,
@@ -89,11 +89,11 @@ pub enum Manager {
 /// A Service.
 #[derive(Clone, Debug, Default)]
 pub struct ServiceFacts<'a> {
-    /// Its name.
+    /// The Service's name.
     pub name: &'a str,
     /// An Ingress or a route leads to it, or its type is LoadBalancer or NodePort.
     pub is_exposed: bool,
-    /// It has no cluster IP.
+    /// The Service has no cluster IP.
     pub is_headless: bool,
     /// Each of its ports is named as a metrics port.
     pub is_for_metrics: bool,

@@ -33,13 +33,13 @@ pub struct Member {
     pub services: Vec<usize>,
     /// People use the group through one of those.
     pub is_entrance: bool,
-    /// Its turn to sleep.
+    /// The member's turn to sleep.
     pub tier: Tier,
     /// The next of the workloads that it shares Services with. Each needs the next, in a ring.
     pub partner: Option<usize>,
     /// The workloads that must be ready before it starts.
     pub starts_after: Vec<usize>,
-    /// Its owner accepts that a sleep loses its data.
+    /// The member's owner accepts that a sleep loses its data.
     pub discards_data: bool,
 }
 

@@ -7,7 +7,7 @@ use crate::service::{phase::Phase, status::reason::Reason};
 pub struct MemberState<'a> {
     /// People use the group through it.
     pub is_entrance: bool,
-    /// Its phase.
+    /// The member's phase.
     pub phase: Option<Phase>,
     /// The reason of its `Asleep` condition.
     pub reason: &'a str,

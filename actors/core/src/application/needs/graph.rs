@@ -27,7 +27,7 @@ struct Member {
     needs: Vec<Need>,
     /// There is none until its actor has reported.
     usage: Option<Usage>,
-    /// Its pods have been wanted, and so may have work to finish when they drain. Those that were
+    /// The member's pods have been wanted, and so may have work to finish when they drain. Those that were
     /// started only for another's last calls have none. Otherwise two members could wake each other
     /// in turn for ever, each with its last calls.
     has_been_wanted: bool,

@@ -8,7 +8,7 @@ use super::{messages::Name, order::Edges};
 /// The ElastiServices of one group.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Group {
-    /// Its members.
+    /// The group's members.
     pub members: Vec<GroupMember>,
     /// A Job that is running in its namespace.
     pub running_job: Option<Name>,
@@ -17,9 +17,9 @@ pub struct Group {
 /// One of them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct GroupMember {
-    /// Its name.
+    /// The member's name.
     pub name: Name,
-    /// Its turn to sleep.
+    /// The member's turn to sleep.
     pub tier: Tier,
     /// People use the group through it.
     pub is_entrance: bool,

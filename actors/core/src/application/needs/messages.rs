@@ -18,17 +18,17 @@ pub struct Need {
 /// What a member's actor knows of its own workload.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Usage {
-    /// Its own callers, triggers, cooldown or schedule would keep it awake.
+    /// The workload's own callers, triggers, cooldown or schedule would keep it awake.
     pub in_use: bool,
-    /// It is in use only because a dry run never puts it to sleep.
+    /// The workload is in use only because a dry run never puts it to sleep.
     pub is_idle_dry_run: bool,
     /// A caller is being held for it.
     pub caller_waiting: bool,
     /// Whether it has pods.
     pub pods: PodPresence,
-    /// It has a ready pod.
+    /// The workload has a ready pod.
     pub is_up: bool,
-    /// It has a ready pod, and new connections no longer go to the resolvers.
+    /// The workload has a ready pod, and new connections no longer go to the resolvers.
     pub is_direct: bool,
     /// The reason of its `Ready` condition, if that keeps it from being woken.
     pub fault: Option<&'static str>,
@@ -41,19 +41,19 @@ pub struct Usage {
 /// Whether a workload has pods.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum PodPresence {
-    /// It has none, and asks for none.
+    /// The workload has none, and asks for none.
     #[default]
     Gone,
-    /// It has been put to sleep, and its last pods or Jobs are finishing their work.
+    /// The workload has been put to sleep, and its last pods or Jobs are finishing their work.
     Draining,
-    /// It asks for pods, or nobody can tell.
+    /// The workload asks for pods, or nobody can tell.
     Running,
 }
 
 /// What the rest of its application means for one member.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Standing {
-    /// It changes whenever the graph has forgotten this member's usage, which must then be sent again.
+    /// The epoch changes whenever the graph has forgotten this member's usage, which must then be sent again.
     pub epoch: u64,
     /// The same for all members of one application.
     pub application: Name,
@@ -102,7 +102,7 @@ pub struct Parts {
 /// A dependency that is missing or cannot be woken.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct BrokenNeed {
-    /// Its name.
+    /// The dependency's name.
     pub name: Name,
     /// The reason of its own `Ready` condition. There is none if it does not exist.
     pub fault: Option<&'static str>,

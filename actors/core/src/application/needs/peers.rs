@@ -19,7 +19,7 @@ pub struct Peers {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Peer {
     pub(super) application: Arc<str>,
-    /// Its workload is wanted, or is draining.
+    /// The pod's workload is wanted, or is draining.
     pub(super) calls_count: bool,
 }
 

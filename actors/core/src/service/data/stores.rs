@@ -6,7 +6,7 @@ struct Store {
     name: &'static str,
     /// Words of its images' names.
     images: &'static [&'static str],
-    /// Its usual port, unless other programs use that too.
+    /// The store's usual port, unless other programs use that too.
     port: Option<u16>,
 }
 

@@ -20,7 +20,7 @@ pub struct WantedSlice<'a> {
     pub family: Family,
     /// Whether the ElastiService owns it. The garbage collector undoes that once it is deleted.
     pub owned_by_elasti_service: bool,
-    /// Its ports.
+    /// The slice's ports.
     pub ports: Vec<WantedPort<'a>>,
     /// The resolvers.
     pub endpoints: Vec<Endpoint<'a>>,

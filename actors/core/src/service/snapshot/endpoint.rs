@@ -5,35 +5,35 @@ use std::net::IpAddr;
 /// One endpoint of one of our slices. It is a resolver's or a stand-in's, unless someone has edited the slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Endpoint<'a> {
-    /// Its address.
+    /// The endpoint's address.
     pub address: IpAddr,
     /// What its conditions say.
     pub state: EndpointState,
-    /// Its `hostname`. Only a stand-in's endpoint has one.
+    /// The endpoint's `hostname`. Only a stand-in's endpoint has one.
     pub hostname: Option<&'a str>,
-    /// Its `targetRef`.
+    /// The endpoint's `targetRef`.
     pub pod: Option<PodRef<'a>>,
-    /// Its `nodeName`.
+    /// The endpoint's `nodeName`.
     pub node: Option<&'a str>,
 }
 
 /// What proxies do with an endpoint.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum EndpointState {
-    /// They send it new connections.
+    /// Proxies send it new connections.
     Ready,
-    /// They keep its connections open, and send it new ones only if no endpoint is ready.
+    /// Proxies keep its connections open, and send it new ones only if no endpoint is ready.
     Terminating,
-    /// They do not use it. We never write this.
+    /// Proxies do not use it. We never write this.
     Unready,
 }
 
 /// A reference to a pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PodRef<'a> {
-    /// Its name.
+    /// The pod's name.
     pub name: &'a str,
-    /// Its UID.
+    /// The pod's UID.
     pub uid: &'a str,
 }
 

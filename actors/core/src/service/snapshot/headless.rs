@@ -10,13 +10,13 @@ use std::net::IpAddr;
 /// One of a workload's Services that has no cluster IP.
 #[derive(Clone, Debug, Default)]
 pub struct HeadlessService<'a> {
-    /// Its name.
+    /// The Service's name.
     pub name: &'a str,
     /// Why its workload must not be put to sleep, and the fix.
     pub unsupported: Option<&'a str>,
-    /// Its TCP ports.
+    /// The Service's TCP ports.
     pub ports: Vec<HeadlessPort<'a>>,
-    /// Its address families.
+    /// The Service's address families.
     pub families: Vec<Family>,
     /// The stand-ins that it should have: one for each pod's name, in order, or one for them all.
     pub stand_ins: Vec<StandIn<'a>>,
@@ -27,7 +27,7 @@ pub struct HeadlessService<'a> {
 /// A port of a headless Service.
 #[derive(Clone, Copy, Debug)]
 pub struct HeadlessPort<'a> {
-    /// Its name and protocol.
+    /// The port's name and protocol.
     pub declared: ServicePort<'a>,
     /// The number that callers dial.
     pub number: u16,
@@ -40,9 +40,9 @@ pub struct StandIn<'a> {
     pub hostname: Option<&'a str>,
     /// Whether it exists, and has the ports and selector that it should.
     pub is_current: bool,
-    /// Its cluster IPs.
+    /// The stand-in's cluster IPs.
     pub addresses: &'a [IpAddr],
-    /// Its pods that DNS lists by their own addresses, and that are not terminating.
+    /// The stand-in's pods that DNS lists by their own addresses, and that are not terminating.
     pub listed_pods: Vec<PodId>,
     /// Whether one of its pods is ready.
     pub has_ready_pod: bool,

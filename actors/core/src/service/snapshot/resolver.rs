@@ -57,13 +57,13 @@ pub struct Caller {
 pub struct Resolver<'a> {
     /// The pod.
     pub pod: PodRef<'a>,
-    /// Its node.
+    /// The resolver's node.
     pub node: Option<&'a str>,
-    /// Its addresses, one for each family.
+    /// The resolver's addresses, one for each family.
     pub addresses: &'a [IpAddr],
-    /// Its state stream is connected.
+    /// The resolver's state stream is connected.
     pub connected: bool,
-    /// It is connected, ready, and not shutting down.
+    /// The resolver is connected, ready, and not shutting down.
     pub usable: bool,
     /// What it last said of this ElastiService.
     pub report: Option<ResolverReport<'a>>,
@@ -83,11 +83,11 @@ pub struct ResolverReport<'a> {
 /// What runs through one resolver for one ElastiService, from the least to the most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ResolverUsage {
-    /// It has no connection.
+    /// The resolver has no connection.
     Unused,
-    /// It has connections, but nothing is in flight on them.
+    /// The resolver has connections, but nothing is in flight on them.
     IdleConnections,
-    /// It is holding or forwarding a caller.
+    /// The resolver is holding or forwarding a caller.
     Callers,
 }
 

@@ -5,13 +5,13 @@ use super::endpoint::{Endpoint, Family};
 /// One of a workload's Services.
 #[derive(Clone, Debug, Default)]
 pub struct Service<'a> {
-    /// Its name.
+    /// The Service's name.
     pub name: &'a str,
     /// We have made it, for a headless Service.
     pub is_stand_in: bool,
     /// We made it for a headless Service or a pod that no longer needs it. Its spec has no ports.
     pub is_surplus_stand_in: bool,
-    /// Its spec, if it exists.
+    /// The Service's spec, if it exists.
     pub spec: Option<ServiceSpec<'a>>,
     /// The resolver ports that the registry has granted to its ports.
     pub grants: Vec<PortGrant<'a>>,
@@ -23,7 +23,7 @@ pub struct Service<'a> {
     pub slices: Vec<Slice<'a>>,
     /// Whether it still has the EndpointSlice that KubeElasti added.
     pub has_kubeelasti_slice: bool,
-    /// Its private twin.
+    /// The Service's private twin.
     pub private: PrivateService,
 }
 
@@ -32,7 +32,7 @@ pub struct Service<'a> {
 pub struct ServiceSpec<'a> {
     /// Why its workload must not be put to sleep.
     pub unsupported: Option<Unsupported<'a>>,
-    /// Its TCP ports, without those that `wake.ignore.ports` names.
+    /// The Service's TCP ports, without those that `wake.ignore.ports` names.
     pub ports: Vec<ServicePort<'a>>,
     /// The families in which it has a cluster IP.
     pub families: Vec<Family>,
@@ -55,16 +55,16 @@ pub struct LocalPolicy<'a> {
 pub struct Unsupported<'a> {
     /// The cause, and the fix.
     pub why: &'a str,
-    /// Its TCP callers can still be held until a pod is up.
+    /// The Service's TCP callers can still be held until a pod is up.
     pub can_hold: bool,
 }
 
 /// A TCP port of a Service.
 #[derive(Clone, Copy, Debug)]
 pub struct ServicePort<'a> {
-    /// Its name, which is empty only for a Service's sole port.
+    /// The port's name, which is empty only for a Service's sole port.
     pub name: &'a str,
-    /// Its `appProtocol`.
+    /// The port's `appProtocol`.
     pub app_protocol: Option<&'a str>,
 }
 
@@ -80,18 +80,18 @@ pub struct PortGrant<'a> {
 /// An EndpointSlice that has Elasti's `managed-by` label.
 #[derive(Clone, Debug)]
 pub struct Slice<'a> {
-    /// Its name.
+    /// The slice's name.
     pub name: &'a str,
     /// The family that its name says it is for, if the name is one that we would give. Release
     /// 0.2.0 gave other names, to a slice for each port.
     pub family: Option<Family>,
-    /// Its reference to an ElastiService.
+    /// The slice's reference to an ElastiService.
     pub owner: SliceOwner,
     /// Whether the Service owns it too, and it has all of our labels.
     pub has_current_metadata: bool,
-    /// Its ports.
+    /// The slice's ports.
     pub ports: Vec<PortGrant<'a>>,
-    /// Its endpoints.
+    /// The slice's endpoints.
     pub endpoints: Vec<Endpoint<'a>>,
 }
 
@@ -112,9 +112,9 @@ pub enum PrivateService {
     /// This ElastiService owns none.
     #[default]
     Absent,
-    /// Its ports or selector differ from the public Service's.
+    /// The twin's ports or selector differ from the public Service's.
     Outdated,
-    /// It matches the public Service.
+    /// The twin matches the public Service.
     Current,
 }
 

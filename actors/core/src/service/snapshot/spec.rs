@@ -55,6 +55,6 @@ pub struct TargetRef<'a> {
     pub api_version: &'a str,
     /// Such as `Deployment`.
     pub kind: &'a str,
-    /// Its name.
+    /// The workload's name.
     pub name: &'a str,
 }

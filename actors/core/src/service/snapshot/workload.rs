@@ -14,11 +14,11 @@ use std::net::IpAddr;
 pub struct Workload<'a> {
     /// Whether it runs.
     pub state: RunState,
-    /// It has changed, and only its scale subresource can say how.
+    /// The workload has changed, and only its scale subresource can say how.
     pub scale_outdated: bool,
     /// Why its kind cannot be watched.
     pub watch_failure: Option<WatchFailure<'a>>,
-    /// Its pods that are ready and not terminating.
+    /// The workload's pods that are ready and not terminating.
     pub ready_pods: Vec<PodId>,
     /// The addresses of all its pods, if it is part of an application.
     pub pod_addresses: Vec<IpAddr>,
@@ -40,7 +40,7 @@ pub struct Workload<'a> {
     pub rollout: Rollout,
     /// The fewest replicas that its HPA or ScaledObject allows.
     pub autoscaler_minimum: Option<AutoscalerMinimum<'a>>,
-    /// Its KEDA ScaledObject.
+    /// The workload's KEDA ScaledObject.
     pub keda: Keda,
     /// The watch on that ScaledObject is failing, so a pause of ours could go unseen.
     pub keda_unreadable: bool,
@@ -94,7 +94,7 @@ pub struct AutoscalerMinimum<'a> {
     pub name: &'a str,
     /// The field that sets it.
     pub setting: MinimumSetting,
-    /// Its value.
+    /// The field's value.
     pub replicas: i32,
 }
 
@@ -176,7 +176,7 @@ pub enum WatchFailure<'a> {
 /// The settings and surroundings of the latency autoscaler.
 #[derive(Clone, Copy, Debug)]
 pub struct LatencyAutoscaler<'a> {
-    /// Its thresholds and limits.
+    /// The autoscaler's thresholds and limits.
     pub bounds: Bounds,
     /// The path that it probes, without the leading slash.
     pub path: &'a str,

@@ -94,9 +94,9 @@ pub(crate) struct Findings<'a, 'b> {
     pub(crate) sleep_asked: bool,
     /// The workload is expected to start a pod.
     pub(crate) starting_pods: bool,
-    /// Its last start gave no ready pod in time.
+    /// The workload's last start gave no ready pod in time.
     pub(crate) start_failed: bool,
-    /// Its wake is waiting for a dependency.
+    /// The workload's wake is waiting for a dependency.
     pub(crate) awaits_need: bool,
     /// One of the outside callers whose connections are open.
     pub(crate) open_caller: Option<Caller>,

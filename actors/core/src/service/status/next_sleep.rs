@@ -68,7 +68,7 @@ impl IdleRun {
 /// What an ElastiService's stored status and annotations say about its next sleep.
 #[derive(Clone, Debug, Default)]
 pub struct Evidence<'a> {
-    /// Its phase.
+    /// The workload's phase.
     pub phase: Option<Phase>,
     /// When that began.
     pub phase_since: Option<Timestamp>,
@@ -76,9 +76,9 @@ pub struct Evidence<'a> {
     pub reason: &'a str,
     /// Each trigger's verdict.
     pub triggers: Vec<StoredVerdict>,
-    /// Its `awake-until` annotation, whether that is past or future.
+    /// The workload's `awake-until` annotation, whether that is past or future.
     pub awake_until: Option<Timestamp>,
-    /// Its cooldown.
+    /// The workload's cooldown.
     pub cooldown: Duration,
 }
 

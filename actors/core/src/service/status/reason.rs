@@ -23,7 +23,7 @@ pub enum Reason {
     PodsUnreachable,
     /// KEDA cannot be paused.
     KedaNotPausable,
-    /// It has to be up, whatever the triggers say.
+    /// The workload has to be up, whatever the triggers say.
     KeepAwake(KeepAwake),
     /// A caller is waiting.
     Request,
@@ -33,7 +33,7 @@ pub enum Reason {
     PeerCall,
     /// Something that needs it has to sleep first.
     DependentsAwake,
-    /// Its owner has suspended it.
+    /// The workload's owner has suspended it.
     Suspended,
     /// A trigger is busy.
     TriggerBusy,
@@ -41,9 +41,9 @@ pub enum Reason {
     TriggerUnknown,
     /// The triggers have not been read yet.
     TriggersUnread,
-    /// It has no triggers.
+    /// The workload has no triggers.
     NoTriggers,
-    /// It has been idle for less than the cooldown.
+    /// The workload has been idle for less than the cooldown.
     Cooldown,
     /// Something keeps undoing its sleep, so the next one is put off.
     ScaleFight,
@@ -55,7 +55,7 @@ pub enum Reason {
     AfterOutage,
     /// Some of its pods are of an earlier revision.
     RolloutUnfinished,
-    /// It has been idle for the whole cooldown.
+    /// The workload has been idle for the whole cooldown.
     Idle,
     /// Someone asked for it to sleep.
     SleepAsked,
@@ -69,11 +69,11 @@ pub enum Reason {
     Paused,
     /// The mode is Down.
     Down,
-    /// It is at zero replicas, and nothing wants it.
+    /// The workload is at zero replicas, and nothing wants it.
     AtZero,
     /// Someone else scaled it up.
     ScaledUp,
-    /// It lost its ready pods without having been asleep.
+    /// The workload lost its ready pods without having been asleep.
     NoReadyPod,
 }
 
@@ -86,11 +86,11 @@ pub enum KeepAwake {
     Requested,
     /// The spec cannot be followed.
     InvalidSpec,
-    /// It, or an object that it depends on, is over a limit.
+    /// The ElastiService, or an object that it depends on, is over a limit.
     OverLimit,
     /// The resolvers' NetworkPolicies cannot be made to admit its callers.
     PolicyNotMirrored,
-    /// It is to take over from the Deployment that its template made before.
+    /// The workload is to take over from the Deployment that its template made before.
     Replacing,
 }
 

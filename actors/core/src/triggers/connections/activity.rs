@@ -12,7 +12,7 @@ pub type Report = Result<Activity, Unwatched>;
 /// Why an agent can say nothing of a pod.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Unwatched {
-    /// It has not heard of the pod, or of an ElastiService that selects it.
+    /// The agent has not heard of the pod, or of an ElastiService that selects it.
     NotSelected,
     /// The pod shares its node's sockets.
     HostNetwork,
@@ -54,9 +54,9 @@ pub enum Gap {
 /// A container's port.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NamedPort {
-    /// Its name.
+    /// The port's name.
     pub name: Box<str>,
-    /// Its number.
+    /// The port's number.
     pub port: u16,
 }
 
@@ -84,9 +84,9 @@ impl Caller {
 pub struct CallerActivity {
     /// Who it is. Without one, this stands for all the callers for whom there was no room.
     pub caller: Option<Caller>,
-    /// Its last exchange that was no heartbeat, or the last data that the pod pushed to it.
+    /// The caller's last exchange that was no heartbeat, or the last data that the pod pushed to it.
     pub last_use: Option<Duration>,
-    /// Its last heartbeat.
+    /// The caller's last heartbeat.
     pub last_beat: Option<Duration>,
     /// The heartbeat that it has kept up for longest, if it still has one.
     pub heartbeat: Option<Heartbeat>,
@@ -96,7 +96,7 @@ pub struct CallerActivity {
     pub session: Option<Duration>,
     /// The last such connection to have ended.
     pub closed_session: Option<ClosedSession>,
-    /// It has an open connection that just pings.
+    /// The caller has an open connection that just pings.
     pub is_pinging: bool,
 }
 
@@ -113,8 +113,8 @@ pub struct Heartbeat {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ClosedSession {
-    /// Its end.
+    /// The session's end.
     pub closed: Duration,
-    /// Its last data.
+    /// The session's last data.
     pub last_data: Duration,
 }

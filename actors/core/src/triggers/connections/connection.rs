@@ -28,11 +28,11 @@ pub(super) struct Connection {
 /// What an open connection is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum ConnectionActivity {
-    /// It is in the middle of an exchange that does not look like a heartbeat.
+    /// The connection is in the middle of an exchange that does not look like a heartbeat.
     InFlight,
-    /// Its last exchange was use, and it has been silent since.
+    /// The connection's last exchange was use, and it has been silent since.
     Silent,
-    /// Its last exchange was a heartbeat.
+    /// The connection's last exchange was a heartbeat.
     Pinging,
     /// One end has closed it, and nothing is in flight.
     Closing,

@@ -15,7 +15,7 @@ pub struct Rules {
     pub ignore: Vec<IgnoreRule>,
 }
 
-/// It matches the callers that meet all of its conditions.
+/// The rule matches the callers that meet all of its conditions.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct IgnoreRule {
     /// The port that is called.
@@ -38,13 +38,13 @@ pub enum PortRef {
 /// A port of one of the workload's Services.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServicePort {
-    /// Its name.
+    /// The port's name.
     pub name: Box<str>,
-    /// Its number.
+    /// The port's number.
     pub number: u16,
     /// The pod's port that it leads to.
     pub on_pod: u16,
-    /// It speaks plain HTTP/1, where a silent connection that has had its answer is not in use.
+    /// The port speaks plain HTTP/1, where a silent connection that has had its answer is not in use.
     pub is_http: bool,
 }
 

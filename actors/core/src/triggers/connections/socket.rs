@@ -20,7 +20,7 @@ pub struct Socket {
     pub last_received: Time,
     /// When data last went out, or else when it was opened.
     pub last_sent: Time,
-    /// It has data that the pod has not read, or that the peer has not acknowledged.
+    /// The socket has data that the pod has not read, or that the peer has not acknowledged.
     pub has_queued_data: bool,
 }
 

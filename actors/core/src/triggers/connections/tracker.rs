@@ -42,7 +42,7 @@ impl Limits {
     }
 }
 
-/// It is given a sample of all the pod's sockets now and then, and each socket that closes at once.
+/// The tracker is given a sample of all the pod's sockets now and then, and each socket that closes at once.
 #[derive(Debug)]
 pub struct Tracker {
     own_addresses: Vec<IpAddr>,

@@ -44,7 +44,7 @@ pub(super) struct PodLink {
 pub(super) struct PodConnection {
     pub(super) sender: SendRequest<Bytes>,
     pub(super) slot: Rc<Slot>,
-    /// They include the caller's socket, which may outlast the pod's.
+    /// The buffers include the caller's socket, which may outlast the pod's.
     _buffers: Rc<Buffers>,
 }
 

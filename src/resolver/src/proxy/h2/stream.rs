@@ -25,7 +25,7 @@ pub(super) struct Stream {
     pub(super) respond: SendResponse<Bytes>,
     pub(super) charge: StreamCharge,
     pub(super) began: Instant,
-    /// Its method is HEAD.
+    /// The request's method is HEAD.
     pub(super) is_head: bool,
 }
 

@@ -39,7 +39,7 @@ pub(super) enum Ending {
     Reset,
     /// The pod gave no final answer, and the caller is still owed one.
     Unanswered,
-    /// It has become a tunnel: for a WebSocket, or for an answer that we cannot read and the caller
+    /// The exchange has become a tunnel: for a WebSocket, or for an answer that we cannot read and the caller
     /// may. This much has been read from the pod.
     Tunnel(Vec<u8>),
 }

@@ -12,21 +12,21 @@ const HTTP_1_1: Option<u8> = Some(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum HeadError {
-    /// It is not HTTP, or the length of its body could be read in two ways.
+    /// The head is not HTTP, or the length of its body could be read in two ways.
     Malformed,
     TooLarge,
 }
 
 #[derive(Debug)]
 pub(super) struct RequestHead {
-    /// Its length in bytes.
+    /// The head's length in bytes.
     pub(super) length: usize,
     pub(super) framing: Framing,
     pub(super) keep_alive: bool,
-    /// Its method is HEAD.
+    /// The request's method is HEAD.
     pub(super) is_head: bool,
     is_connect: bool,
-    /// Its answer may turn the connection into a tunnel.
+    /// The request's answer may turn the connection into a tunnel.
     pub(super) may_upgrade: bool,
     /// Where the last `X-Forwarded-For` value ends.
     forwarded_for_end: Option<usize>,
@@ -107,7 +107,7 @@ impl RequestHead {
 
 #[derive(Debug)]
 pub(super) struct ResponseHead {
-    /// Its length in bytes.
+    /// The head's length in bytes.
     pub(super) length: usize,
     pub(super) status: u16,
     pub(super) framing: Framing,

@@ -42,7 +42,7 @@ pub(super) enum Break {
     SenderClosed,
     SenderReset,
     ReceiverGone,
-    /// Its end cannot be found. What has not been passed on is still in `unsent`.
+    /// The body's end cannot be found. What has not been passed on is still in `unsent`.
     Unreadable,
 }
 

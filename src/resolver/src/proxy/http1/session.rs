@@ -47,7 +47,7 @@ struct Session {
     /// The connection to the pod that answered the previous request.
     upstream: Option<Upstream>,
     first_byte: FirstByte,
-    /// It has to end at once, to make room for other callers or to pass on a reset.
+    /// The session has to end at once, to make room for other callers or to pass on a reset.
     is_dismissed: bool,
 }
 

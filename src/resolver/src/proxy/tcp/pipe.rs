@@ -34,7 +34,7 @@ fn open() -> Option<Ends> {
 }
 
 pub(super) struct Pipe {
-    /// They go back to the pool when this is dropped.
+    /// The ends go back to the pool when this is dropped.
     ends: Option<Ends>,
     length: usize,
 }
