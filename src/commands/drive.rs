@@ -19,7 +19,7 @@ use std::time::Duration;
 /// A wake with no hold asked for is still held this long, to outlast a change of leader.
 const BRIEF_HOLD: Duration = Duration::from_secs(30);
 /// The reasons with which a request for sleep will not be met by waiting. A forced one gets past the first.
-const SLEEP_OBSTACLES: [Reason; 12] = [
+const SLEEP_OBSTACLES: [Reason; 14] = [
     Reason::TriggerBusy,
     Reason::KeepAwake(KeepAwake::OutsidePeriod),
     Reason::KeepAwake(KeepAwake::InvalidSpec),
@@ -30,6 +30,8 @@ const SLEEP_OBSTACLES: [Reason; 12] = [
     Reason::PodsUnreachable,
     Reason::KedaNotPausable,
     Reason::RolloutUnfinished,
+    Reason::DataAtRisk,
+    Reason::UnlistedService,
     Reason::OpenConnection,
     Reason::Paused,
 ];

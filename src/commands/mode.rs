@@ -52,7 +52,11 @@ pub async fn down(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
             summary.has_reason(Reason::Suspended)
                 || (summary.has_reason(Reason::Down) && summary.phase == Some(Phase::Asleep))
         },
-        obstacles: &[Reason::NoTarget, Reason::KedaNotPausable],
+        obstacles: &[
+            Reason::NoTarget,
+            Reason::KedaNotPausable,
+            Reason::DataAtRisk,
+        ],
     };
     run(cluster, flags, change).await
 }

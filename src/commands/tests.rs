@@ -207,3 +207,28 @@ async fn a_tenants_status_cannot_control_the_terminal() {
     let ran = cluster.run("why settling").await;
     assert!(ran.contains("one ]0;title two"), "{ran:?}");
 }
+
+#[tokio::test]
+async fn sleep_and_down_say_at_once_what_would_be_lost() {
+    let cluster = Cluster::new().await;
+    for (command, reason) in [
+        ("sleep", "DataAtRisk"),
+        ("sleep", "UnlistedService"),
+        ("down", "DataAtRisk"),
+    ] {
+        let mut conditions =
+            cluster.api.get("elastiservices", "awake")["status"]["conditions"].take();
+        conditions[1]["reason"] = reason.into();
+        conditions[1]["message"] = "the cause".into();
+        cluster.api.patch(
+            "elastiservices",
+            "awake",
+            json!({"status": {"conditions": conditions}}),
+        );
+        let ran = cluster.run(&format!("{command} awake --timeout 1h")).await;
+        assert!(
+            ran.contains("the cause") && ran.contains("[exit 3]"),
+            "{ran}"
+        );
+    }
+}
