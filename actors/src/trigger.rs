@@ -180,8 +180,10 @@ impl TriggerClients {
         // Several traffic triggers judge one measurement, which is made only if there is one.
         let measure = async {
             let (meters, pods) = (&mut memory.meters, pods.measured.as_ref()?);
-            Some(meters.measure(pods, &self.api, &self.kubelets).await)
+            // Boxed, as below, so that a poll carries room only for the triggers that it has.
+            Some(Box::pin(meters.measure(pods, &self.api, &self.kubelets)).await)
         };
+
         let measurement = measure.shared();
         let ask_agents = async {
             let earlier = memory.connections.take();
@@ -195,7 +197,7 @@ impl TriggerClients {
             };
             let kept = earlier.unwrap_or_else(|| connections::Memory::new().into());
             let kept = memory.connections.insert(kept);
-            Some(kept.read(question, &self.connections).await)
+            Some(Box::pin(kept.read(question, &self.connections)).await)
         };
         let from_agents = ask_agents.shared();
 

@@ -166,7 +166,8 @@ impl PodCensus {
                 found.extend(endpoints_of(&pod));
                 found.truncate(MAX_ENDPOINTS);
             };
-            query.for_each(&client, add).await?;
+            // Boxed, so that the many who wait for a permit do not each carry room for the call.
+            Box::pin(query.for_each(&client, add)).await?;
             Ok(found)
         };
         self.listed_at = Some(Instant::now());

@@ -142,9 +142,8 @@ impl PodLister {
                 failure: refusal.map(|why| format!("pods cannot be created: {why}")),
                 awaited: Awaited::Pod,
             };
-            query
-                .first_page(&client, |pod| findings.add(&pod, early_release))
-                .await?;
+            // Boxed, so that the many wakes that wait for a permit do not each carry room for the call.
+            Box::pin(query.first_page(&client, |pod| findings.add(&pod, early_release))).await?;
             Ok(findings)
         };
         self.running = Some(Job::spawn(list, listener));

@@ -119,7 +119,8 @@ impl TriggerPoller {
             let poll = Poll { began, readings };
             (Round { poll, callers }, memory)
         };
-        self.running = Some(Job::spawn(poll, &clients.listener));
+        // Boxed, since the future is large and the task would have room for more than one copy.
+        self.running = Some(Job::spawn(Box::pin(poll), &clients.listener));
     }
 }
 

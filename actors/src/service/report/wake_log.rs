@@ -156,7 +156,8 @@ fn find_source(
     let find = async move {
         sleep(LOOKUP_DELAY).await;
         let _permit = lanes.acquire(Lane::Routine, owner.namespace()).await;
-        let pod = pods::with_address(&client, address, owner.namespace()).await;
+        // Boxed, so that the many wakes that wait for a permit do not each carry room for the call.
+        let pod = Box::pin(pods::with_address(&client, address, owner.namespace())).await;
         pods::describe_caller(address, pod.as_ref(), owner.namespace())
     };
     Job::spawn(find, listener)
