@@ -18,7 +18,7 @@ const OVERHEAD: Overhead = Overhead {
     per_member: 6 << 10,
 };
 /// A service actor and the objects of an ordinary ElastiService, with some to spare.
-const SERVICE_BYTES: usize = 18 << 10;
+const SERVICE_BYTES: usize = 22 << 10;
 
 /// The settings of one installation.
 #[derive(Clone)]

@@ -165,8 +165,8 @@ elastiController:
     imagePullPolicy: IfNotPresent
     # The memory limit also sets how many ElastiServices are managed.
     resources:
-      requests: {cpu: 100m, memory: 40Mi}
-      limits: {memory: 80Mi}
+      requests: {cpu: 100m, memory: 48Mi}
+      limits: {memory: 96Mi}
     podSecurityContext: {}
     containerSecurityContext: {}
     sentry: {enabled: false, environment: ""}

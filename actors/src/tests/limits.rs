@@ -36,7 +36,7 @@ async fn an_object_over_a_limit_is_woken_and_named_and_sleeps_again_once_mended(
 async fn a_namespace_with_too_many_elastiservices_leaves_another_its_places() {
     Rig::run(async |rig| {
         // That is room for 16.
-        rig.config.memory_limit = Some(16 * 4 * (18 << 10));
+        rig.config.memory_limit = Some(16 * 4 * (22 << 10));
         rig.config.shares.objects = 2;
         rig.restart().await;
         for number in 10..24 {
