@@ -162,8 +162,10 @@ impl Handler<Changed> for GroupActor {
 
         let wait = self.next_look.saturating_duration_since(Instant::now());
         if wait.is_zero() {
-            self.next_look = Instant::now() + PAUSE;
-            self.look();
+            // A look that finds the namespace not yet in view does not put off the next.
+            if self.look().is_some() {
+                self.next_look = Instant::now() + PAUSE;
+            }
         } else {
             self.has_alarm = true;
             context.run_later(wait, |actor, _| {
