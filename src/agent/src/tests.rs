@@ -83,8 +83,15 @@ async fn the_kernel_tells_of_open_and_closed_connections_and_of_lost_news() {
     for _ in 0..3000 {
         connect(&listener).await;
     }
-    let mut events = std::iter::from_fn(|| closes.try_next().unwrap());
-    assert!(events.any(|event| matches!(event, CloseEvent::Lost)));
+    // The kernel announces closes from a queue of work, which may lag. Reading this slowly leaves ours to fill.
+    let lost = async {
+        while !matches!(closes.try_next().unwrap(), Some(CloseEvent::Lost)) {
+            sleep(millis(10)).await;
+        }
+    };
+    timeout(seconds(10), lost)
+        .await
+        .expect("the kernel tells of the loss");
 }
 
 #[tokio::test]
