@@ -26,7 +26,7 @@ mod outbox;
 mod probes;
 mod protocol;
 mod proxy;
-mod published;
+
 mod report;
 mod resolver;
 mod routing;

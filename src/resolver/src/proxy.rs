@@ -57,7 +57,7 @@ fn turn_away(stream: &TcpStream, port: &Rc<Port>, already_read: &[u8]) {
     let length = (&*socket).read(&mut start).unwrap_or(0);
 
     let sent = [already_read, &start[..length]].concat();
-    let expected = (port.state.get().declared == Declared::Http).then_some(Protocol::Http1);
+    let expected = (port.state.borrow().declared == Declared::Http).then_some(Protocol::Http1);
     let _ = match sniff(&sent).or(expected) {
         Some(Protocol::Http1) => socket.send(&reply.to_http1(reply::Http1Options::default())),
         Some(Protocol::H2) => socket.send(&h2::refusal(&sent)),
@@ -78,7 +78,7 @@ async fn serve(mut connection: Connection) {
 
 /// Reads until the protocol is clear. There is none if the connection ends without being a caller.
 async fn detect_protocol(connection: &mut Connection) -> Option<Protocol> {
-    let declared = connection.port.state.get().declared;
+    let declared = connection.port.state.borrow().declared;
     let mut deadline = match declared {
         Declared::Tcp => return Some(Protocol::Tcp),
         Declared::Nothing => Instant::now() + SNIFF_TIME,

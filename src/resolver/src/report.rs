@@ -5,14 +5,13 @@ use crate::{
     ledger::Ledger,
     lifecycle::Lifecycle,
     outbox::{CurrentOutbox, Outbox},
-    published::Published,
 };
 use bytes::Bytes;
 use elasti_crds::report::{BEAT, Beat, Report};
 use elasti_watch::{Feed, Item, Key};
 use futures_util::{Stream, stream};
 use std::rc::Rc;
-use tokio::time::timeout;
+use tokio::{sync::watch, time::timeout};
 
 /// What the table publishes of one ElastiService's routes.
 pub(crate) struct RouteStatus {
@@ -49,13 +48,13 @@ pub struct Reporter {
     pub(crate) ledger: Ledger,
     pub(crate) budget: Rc<Budget>,
     pub(crate) outbox: Rc<CurrentOutbox>,
-    pub(crate) lifecycle: Rc<Published<Lifecycle>>,
+    pub(crate) lifecycle: watch::Receiver<Lifecycle>,
 }
 
 impl Reporter {
     /// Why the resolver is not ready, if it is not.
     pub fn why_unready(&self) -> Option<&'static str> {
-        let lifecycle = self.lifecycle.get();
+        let lifecycle = self.lifecycle.borrow();
         if !lifecycle.synced {
             Some("the watches have not synced, or no operator has written the ledger yet")
         } else if lifecycle.taking_over {
@@ -132,7 +131,7 @@ impl StateStream {
             taking_over,
             draining,
             ..
-        } = *self.reporter.lifecycle.get();
+        } = *self.reporter.lifecycle.borrow();
         self.complete |= synced && self.outbox.is_empty();
         let mut line = serde_json::to_vec(&Beat {
             complete: self.complete,

@@ -9,7 +9,6 @@ use crate::{
     metrics,
     outbox::CurrentOutbox,
     probes::ProbeClient,
-    published::Publisher,
     report::Reporter,
     routing::{route::RouteParts, table::Table},
     shutdown,
@@ -17,7 +16,7 @@ use crate::{
 use elasti_watch::{FeedWriter, PodLookups, Scope, Watches};
 use std::{net::IpAddr, rc::Rc, time::Duration};
 use tokio::{
-    sync::Notify,
+    sync::{Notify, watch},
     time::{Instant, sleep},
 };
 
@@ -26,7 +25,7 @@ pub struct Resolver {
     table: Table,
     watches: Watches,
     budget: Rc<Budget>,
-    lifecycle: Publisher<Lifecycle>,
+    lifecycle: watch::Sender<Lifecycle>,
     reporter: Reporter,
     own_addresses: Vec<IpAddr>,
 }
@@ -40,7 +39,7 @@ impl Resolver {
         let has_mail = Rc::new(Notify::new());
         let follower = LedgerFollower::start(scope, &config.operator_namespace, has_mail.clone());
         let ledger = follower.ledger();
-        let lifecycle = Publisher::new(Lifecycle {
+        let lifecycle = watch::Sender::new(Lifecycle {
             taking_over: true,
             ..Lifecycle::default()
         });
@@ -50,7 +49,7 @@ impl Resolver {
             ledger: ledger.clone(),
             budget: budget.clone(),
             outbox: Rc::<CurrentOutbox>::default(),
-            lifecycle: lifecycle.reader().clone(),
+            lifecycle: lifecycle.subscribe(),
         };
 
         let own_addresses = config.own_addresses.clone();
@@ -61,7 +60,7 @@ impl Resolver {
             watches: watches.clone(),
             budget: budget.clone(),
             outbox: reporter.outbox.clone(),
-            lifecycle: lifecycle.reader().clone(),
+            lifecycle: lifecycle.subscribe(),
             probe_client: ProbeClient::new(),
         };
         Self {
@@ -93,7 +92,7 @@ impl Resolver {
             own_addresses,
         } = self;
         let announce = |change: fn(&mut Lifecycle)| {
-            lifecycle.update(change);
+            lifecycle.send_modify(change);
             reporter.outbox.flush();
         };
 

@@ -25,8 +25,7 @@ const BYTES_PER_SHARED_CALLER: usize = 8 << 10;
 /// What a namespace can count on for its probe rules' regular expressions.
 const EXPRESSION_SHARE: usize = 256 << 10;
 
-/// What something is wanted for. Each purpose may go a little further than the one before. So a
-/// full queue still has the room to drain, and a caller who is refused can still be told why.
+/// What something is wanted for.
 #[derive(Clone, Copy, PartialEq)]
 enum Purpose {
     /// Waiting, and all that a caller sends.
@@ -47,18 +46,16 @@ enum Standing {
     LightNamespace,
 }
 
-/// How much of the memory and of the files may be in use, in 32nds.
-fn ceiling(standing: Standing, purpose: Purpose) -> usize {
-    let [holding, transfer, connection] = match standing {
-        Standing::Heavy => [24, 26, 27],
-        Standing::LightService => [28, 29, 29],
-        Standing::LightNamespace => [31, 32, 32],
+/// How much of a limit on memory or files may be in use. Holding stops a little short, so that a full
+/// queue still has the room to drain, and a caller who is refused can still be told why.
+fn ceiling(limit: usize, standing: Standing, purpose: Purpose) -> usize {
+    let percent = match standing {
+        Standing::Heavy => 80,
+        Standing::LightService => 90,
+        Standing::LightNamespace => 100,
     };
-    match purpose {
-        Purpose::Holding => holding,
-        Purpose::Connection => connection,
-        Purpose::Transfer => transfer,
-    }
+    let headroom = if purpose == Purpose::Holding { 5 } else { 0 };
+    limit.saturating_mul(percent - headroom) / 100
 }
 
 /// The budget works like a semaphore: the counts change only as shares are taken and dropped.
@@ -139,10 +136,10 @@ impl Budget {
         let standing = self.standing(service + more, namespace + more, purpose);
         let total = self.used() + more;
         let max_sockets = self.max_files.saturating_sub(self.listeners.get());
-        let part = ceiling(standing, purpose);
+
         (more.held == 0 || self.has_place_in_queue(service, namespace))
-            && total.bytes() <= self.bytes_for(standing) / 32 * part
-            && total.caller_sockets + total.pod_sockets <= max_sockets / 32 * part
+            && total.bytes() <= ceiling(self.bytes_for(standing), standing, purpose)
+            && total.caller_sockets + total.pod_sockets <= ceiling(max_sockets, standing, purpose)
     }
 
     /// Whether one more caller may be held, if its memory has been charged already.

@@ -9,7 +9,6 @@ use crate::{
     admission::{Account, Forwarding, Load},
     lifecycle::Lifecycle,
     metrics,
-    published::Published,
     settings::Settings,
 };
 use elasti_crds::{
@@ -18,9 +17,9 @@ use elasti_crds::{
     report::{Caller, RequestSummary, Waker},
 };
 use elasti_watch::PodCheck;
-use std::{cell::OnceCell, net::IpAddr, rc::Rc, time::Duration};
+use std::{cell::OnceCell, future::pending, net::IpAddr, rc::Rc, time::Duration};
 use tokio::{
-    sync::Semaphore,
+    sync::{Semaphore, watch},
     time::{Instant, timeout, timeout_at},
 };
 
@@ -36,8 +35,8 @@ pub(crate) struct Port {
     pub(crate) backends: Rc<Backends>,
     /// For a stand-in: its pods that have an address, ready or not. Peers need each other to become ready.
     peer_backends: OnceCell<Rc<Backends>>,
-    pub(crate) state: Rc<Published<PortState>>,
-    pub(crate) lifecycle: Rc<Published<Lifecycle>>,
+    pub(crate) state: watch::Receiver<PortState>,
+    pub(crate) lifecycle: watch::Receiver<Lifecycle>,
     /// Has one permit, so that one stand-in waits for all who were sent away.
     stand_in: Semaphore,
 }
@@ -69,8 +68,8 @@ impl Port {
     pub(crate) fn new(
         account: Rc<Account>,
         pod_check: Rc<PodCheck>,
-        state: Rc<Published<PortState>>,
-        lifecycle: Rc<Published<Lifecycle>>,
+        state: watch::Receiver<PortState>,
+        lifecycle: watch::Receiver<Lifecycle>,
     ) -> Self {
         Self {
             account,
@@ -83,14 +82,25 @@ impl Port {
     }
 
     pub(crate) fn settings(&self) -> Rc<Settings> {
-        self.state.get().settings.clone()
+        self.state.borrow().settings.clone()
+    }
+
+    /// Completes once `holds` is true. It is tested whenever the port's state changes.
+    pub(crate) async fn until(&self, holds: impl Fn() -> bool) {
+        let mut state = self.state.clone();
+        while !holds() {
+            if state.changed().await.is_err() {
+                // The listener has gone, so nothing will change.
+                return pending().await;
+            }
+        }
     }
 
     /// Whether callers should be asked to reconnect. That takes them straight to the pods, or to
     /// another resolver.
     pub(crate) fn sends_callers_away(&self) -> bool {
-        let phase = self.state.get().settings.phase();
-        self.lifecycle.get().draining || matches!(phase, None | Some(Phase::Awake))
+        let phase = self.state.borrow().settings.phase();
+        self.lifecycle.borrow().draining || matches!(phase, None | Some(Phase::Awake))
     }
 
     pub(crate) fn peer_backends(&self) -> &Rc<Backends> {
@@ -99,7 +109,7 @@ impl Port {
 
     /// Whether a caller of a stand-in is a pod of the same workload. Its calls count for nothing.
     fn is_own_pod(&self, caller: IpAddr) -> bool {
-        let state = self.state.get();
+        let state = self.state.borrow();
         let own_pods = state.own_pods.as_deref().unwrap_or_default();
         own_pods.contains(&caller.to_canonical())
     }
@@ -117,14 +127,7 @@ impl Port {
     /// A new pod may call before its address is known to be one of the workload's own.
     async fn connect_to_stand_in(&self, traffic: Traffic, caller: IpAddr) -> Upstream {
         let client = ClientGroup::of(caller);
-        let is_found_to_be_own = async {
-            while !self.is_own_pod(caller) {
-                self.state.changed().await;
-            }
-        };
-        tokio::select! {
-            biased;
-            () = is_found_to_be_own => {}
+        tokio::select! { biased; () = self.until(|| self.is_own_pod(caller)) => {}
             upstream = self.backends.connect(&self.account, traffic, client) => return upstream,
         }
         self.peer_backends()
@@ -134,7 +137,7 @@ impl Port {
 
     /// Counts a request or a tunnel as being forwarded, until the result is dropped.
     pub(crate) fn count_forwarding(&self, address: IpAddr) -> Option<Forwarding> {
-        let port = self.state.get().number;
+        let port = self.state.borrow().number;
         (!self.is_own_pod(address)).then(|| self.account.count_forwarding(Caller { address, port }))
     }
 
@@ -168,15 +171,10 @@ impl Port {
         self.note_waker(&mut waiter);
         let (time_limit, at_limit) = self.time_limit(&waiter)?;
 
-        let turned_off = async {
-            while !self.is_turned_off() {
-                self.state.changed().await;
-            }
-        };
         let outcome = tokio::select! {
             biased;
             outcome = timeout_at(began + time_limit, ready) => outcome,
-            () = turned_off => return Err(Refusal::TurnedOff),
+            () = self.until(|| self.is_turned_off()) => return Err(Refusal::TurnedOff),
         };
         metrics::count_hold(began.elapsed());
         if outcome.is_err() && at_limit == Refusal::WaitingPage {
@@ -187,13 +185,13 @@ impl Port {
 
     /// Whether callers are refused, because its mode is Down and its pods have gone.
     fn is_turned_off(&self) -> bool {
-        self.backends.is_empty() && self.state.get().settings.is_turned_off()
+        self.backends.is_empty() && self.state.borrow().settings.is_turned_off()
     }
 
     /// Whether a caller who came now would be told to the operator as the cause of a wake.
     pub(crate) fn wants_waker(&self) -> bool {
         self.backends.is_empty()
-            && self.state.get().settings.phase() != Some(Phase::Waking)
+            && self.state.borrow().settings.phase() != Some(Phase::Waking)
             && self.account.wants_waker()
     }
 
@@ -203,7 +201,7 @@ impl Port {
             self.account.note_waker(Waker {
                 caller: Caller {
                     address: waiter.address.to_canonical(),
-                    port: self.state.get().number,
+                    port: self.state.borrow().number,
                 },
                 request: request.map(|request| *request),
             });

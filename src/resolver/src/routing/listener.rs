@@ -6,7 +6,6 @@ use crate::{
     hold::port::{Port, PortState},
     lifecycle::Lifecycle,
     proxy,
-    published::{Published, Publisher},
     settings::Settings,
     socket,
 };
@@ -21,6 +20,7 @@ use std::{
 };
 use tokio::{
     net::TcpListener,
+    sync::watch,
     time::{Instant, sleep},
 };
 
@@ -36,7 +36,7 @@ pub(crate) struct PortListener {
     number: u16,
     pub(crate) resolver_port: u16,
     port: Rc<Port>,
-    state: Publisher<PortState>,
+    state: watch::Sender<PortState>,
     /// It is `None` once the port has been closed.
     accepting: Option<Accepting>,
     /// When to close it, if the status no longer lists it.
@@ -55,10 +55,10 @@ impl PortListener {
         settings: Rc<Settings>,
         account: Rc<Account>,
         pod_check: Rc<PodCheck>,
-        lifecycle: Rc<Published<Lifecycle>>,
+        lifecycle: watch::Receiver<Lifecycle>,
     ) -> io::Result<Self> {
         let socket = socket::listen_for_callers(address, recorded.resolver_port)?;
-        let state = Publisher::new(PortState {
+        let state = watch::Sender::new(PortState {
             settings,
             declared: Declared::by(None, &recorded.name),
             number: recorded.port,
@@ -66,12 +66,7 @@ impl PortListener {
             own_pods: None,
         });
         let share = ListenerShare::take(&account.budget);
-        let port = Rc::new(Port::new(
-            account,
-            pod_check,
-            state.reader().clone(),
-            lifecycle,
-        ));
+        let port = Rc::new(Port::new(account, pod_check, state.subscribe(), lifecycle));
         // The socket outlives a panic of its task, so callers wait in the kernel's queue meanwhile.
         let (socket, accepted_port) = (Rc::new(socket), port.clone());
         let task = Task::supervised("accept", move |_| {
@@ -116,7 +111,7 @@ impl PortListener {
             return Some(closes_at);
         }
         if self.accepting.take().is_some() {
-            self.state.update(|state| state.closed = true);
+            self.state.send_modify(|state| state.closed = true);
         }
         Some(now + CLEAN_UP_INTERVAL)
     }
@@ -140,14 +135,14 @@ impl PortListener {
         }
         let declared = Declared::by(service.app_protocol(&self.name), &self.name);
         let is_news = {
-            let state = self.port.state.get();
+            let state = self.port.state.borrow();
             !Rc::ptr_eq(&state.settings, settings)
                 || state.declared != declared
                 || state.number != self.number
                 || state.own_pods != service.own_pods
         };
         if is_news {
-            self.state.update(|state| {
+            self.state.send_modify(|state| {
                 state.settings = settings.clone();
                 state.declared = declared;
                 state.number = self.number;

@@ -10,14 +10,13 @@ use crate::{
     metrics::ServiceMetrics,
     outbox::{CurrentOutbox, Sender},
     probes::{EarlyRelease, ProbeClient, Reachability},
-    published::Published,
     report::RouteStatus,
     settings::Settings,
 };
 use elasti_crds::{MAX_PORTS, Phase, PortStatus};
 use elasti_watch::{ElastiService, Key, Listener, PodCheck, PodLookups, Watches};
 use std::{rc::Rc, time::Duration};
-use tokio::time::Instant;
+use tokio::{sync::watch, time::Instant};
 
 /// How often a port that could not be opened is tried again.
 const BIND_RETRY: Duration = Duration::from_secs(1);
@@ -32,7 +31,7 @@ pub(crate) struct RouteParts {
     pub(crate) pod_lookups: Rc<PodLookups>,
     pub(crate) budget: Rc<Budget>,
     pub(crate) outbox: Rc<CurrentOutbox>,
-    pub(crate) lifecycle: Rc<Published<Lifecycle>>,
+    pub(crate) lifecycle: watch::Receiver<Lifecycle>,
     pub(crate) probe_client: ProbeClient,
 }
 

@@ -62,7 +62,7 @@ async fn idle_connections_make_way_for_a_caller() {
     let test = async |rig: Rig| {
         let web = rig.asleep("web", "http").await;
         let mut idle = Vec::new();
-        for _ in 0..27 {
+        for _ in 0..25 {
             idle.push(web.call("").await);
         }
         skip(1).await;
@@ -70,7 +70,7 @@ async fn idle_connections_make_way_for_a_caller() {
         web.holds(1).await;
         assert_eq!(idle[0].read_rest().await, "");
     };
-    // Its own files and the listener's leave 32, of which one Service's connections may have 27.
+    // Its own files and the listener's leave 32, of which one Service's connections may have 25.
     Rig::run_with(|config, _| config.file_limit = 128 + 1 + 32, test).await;
 }
 

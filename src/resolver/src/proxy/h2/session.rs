@@ -101,16 +101,17 @@ async fn serve_streams(connection: Connection, ticket: Ticket) {
 
 /// Completes when the caller should be sent a GOAWAY.
 async fn should_leave(port: &Port, first_request: &SetOnce<()>) {
+    let (mut state, mut lifecycle) = (port.state.clone(), port.lifecycle.clone());
     loop {
         // A client that is sent away before its first request may come straight back, for as
         // long as our slices and the pods' overlap.
         let has_asked = first_request.initialized();
-        if port.state.get().closed || (has_asked && port.sends_callers_away()) {
+        if port.state.borrow().closed || (has_asked && port.sends_callers_away()) {
             return;
         }
         tokio::select! {
-            () = port.state.changed() => {}
-            () = port.lifecycle.changed() => {}
+            Ok(()) = state.changed() => {}
+            Ok(()) = lifecycle.changed() => {}
             _ = first_request.wait(), if !has_asked => {}
             () = sleep(IDLE_TIME) => if !port.account.has_callers() { return },
         }

@@ -168,11 +168,7 @@ impl Session {
             unsent,
             ..
         } = &mut self.connection;
-        let port_closed = async {
-            while !port.state.get().closed {
-                port.state.changed().await;
-            }
-        };
+        let port_closed = port.until(|| port.state.borrow().closed);
         tokio::select! {
             biased;
             read = timeout(IDLE_TIME, read_more(unsent, stream, HEAD_READ_BYTES)) => read.map_or(CLOSE, next),

@@ -54,13 +54,10 @@ impl<'a> Activity<'a> {
     /// Completes when the resolver is stopping, the pod has had the last word, and both sides have
     /// been silent since. A caller that spoke last is still waiting for its answer.
     pub(super) async fn time_to_close(&self) {
-        let lifecycle = &self.port.lifecycle;
-        let unlisted_at = loop {
-            let unlisted_at = lifecycle.get().unlisted_at;
-            match unlisted_at {
-                Some(at) => break at,
-                None => lifecycle.changed().await,
-            }
+        let mut lifecycle = self.port.lifecycle.clone();
+        let unlisted = lifecycle.wait_for(|now| now.unlisted_at.is_some()).await;
+        let Some(unlisted_at) = unlisted.ok().and_then(|now| now.unlisted_at) else {
+            return std::future::pending().await;
         };
         loop {
             let halvings = unlisted_at.elapsed().as_secs() / HALVING_TIME.as_secs();
