@@ -1,13 +1,14 @@
 //! The small HTTP server behind `/metrics`, the health checks and the other admin routes.
 
 mod connections;
+mod scrape;
 
 use crate::fatal::Fatal;
 use bytes::Bytes;
 use connections::Connections;
 use elasti_watch::task::Task;
 use futures_util::{
-    StreamExt,
+    StreamExt, TryStreamExt,
     stream::{self, LocalBoxStream},
 };
 use http_body_util::{Either, Full, StreamBody};
@@ -20,7 +21,7 @@ use hyper::{
 };
 use hyper_util::rt::{TokioIo, TokioTimer};
 use socket2::SockRef;
-use std::{convert::Infallible, net::SocketAddr, rc::Rc, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, rc::Rc, time::Duration};
 use tokio::net::TcpListener;
 
 /// The size asked for each connection's send buffer.
@@ -28,7 +29,7 @@ const SOCKET_BYTES: usize = 16 << 10;
 /// How long a connection may take over a request's head, or lie idle.
 const HEAD_TIME: Duration = Duration::from_secs(10);
 
-type Stream = StreamBody<LocalBoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
+type Stream = StreamBody<LocalBoxStream<'static, io::Result<Frame<Bytes>>>>;
 pub type Response = hyper::Response<Either<Full<Bytes>, Stream>>;
 
 /// Marks a response whose connection is never closed to make way for another.
@@ -96,7 +97,7 @@ async fn accept(
 /// The routes that every admin port has. `unready` is why the process should get no traffic yet.
 pub fn common(path: &str, unready: Option<&str>) -> Response {
     match path {
-        "/metrics" => metrics(),
+        "/metrics" => streamed(prometheus::TEXT_FORMAT, scrape::start()),
         _ => health(path, unready),
     }
 }
@@ -108,39 +109,6 @@ pub fn health(path: &str, unready: Option<&str>) -> Response {
         ("/healthz" | "/readyz", _) => text(StatusCode::OK, "ok"),
         _ => text(StatusCode::NOT_FOUND, "no such route"),
     }
-}
-
-/// The page is written piece by piece, since with thousands of services the whole would delay a wake.
-fn metrics() -> Response {
-    let mut last = String::new();
-    let render = move |family: prometheus::proto::MetricFamily| {
-        let text = prometheus::TextEncoder::new()
-            .encode_to_string(std::slice::from_ref(&family))
-            .ok()?;
-        // HELP and TYPE may stand only once.
-        let repeated = if std::mem::replace(&mut last, family.name().into()) == last {
-            2
-        } else {
-            0
-        };
-        let preamble: usize = text
-            .split_inclusive('\n')
-            .take(repeated)
-            .map(str::len)
-            .sum();
-        Some(Bytes::from(text).slice(preamble..))
-    };
-    let pieces = prometheus::gather()
-        .into_iter()
-        .chain(elasti_actors::service_metrics())
-        .filter_map(render);
-    streamed(
-        prometheus::TEXT_FORMAT,
-        stream::iter(pieces).then(async |piece| {
-            tokio::task::yield_now().await;
-            piece
-        }),
-    )
 }
 
 /// A query parameter, or "".
@@ -175,12 +143,12 @@ pub fn json(body: &serde_json::Value) -> Response {
 
 pub fn streamed(
     content_type: &'static str,
-    body: impl stream::Stream<Item = Bytes> + 'static,
+    body: impl stream::Stream<Item = io::Result<Bytes>> + 'static,
 ) -> Response {
     respond(
         StatusCode::OK,
         content_type,
-        Either::Right(StreamBody::new(body.map(Frame::data).map(Ok).boxed_local())),
+        Either::Right(StreamBody::new(body.map_ok(Frame::data).boxed_local())),
     )
 }
 

@@ -13,6 +13,7 @@ use crate::{
 use clap::{Args, builder::BoolishValueParser};
 use elasti_resolver::{Config, Reporter, Resolver};
 use elasti_watch::Key;
+use futures_util::StreamExt;
 use hyper::{Request, StatusCode, body::Incoming};
 use rustix::process::{Resource, getrlimit, setrlimit};
 use serde_json::json;
@@ -107,7 +108,8 @@ fn answer(reporter: &Reporter, request: &Request<Incoming>) -> Response {
     let token = admin::bearer_token(request);
     match uri.path() {
         "/state" if token.is_some_and(|token| reporter.is_leader(token)) => {
-            let mut response = admin::streamed("application/x-ndjson", reporter.state_stream());
+            let mut response =
+                admin::streamed("application/x-ndjson", reporter.state_stream().map(Ok));
             response.extensions_mut().insert(admin::Protected);
             response
         }
