@@ -86,7 +86,7 @@ async fn a_wake_records_the_probes_early_and_lists_the_pods_a_few_times() {
         app.reaches("Awake").await;
         assert_eq!(
             rig.api.count(Verb::List, "pods"),
-            5,
+            4,
             "in a wake of ten seconds"
         );
         assert!(app.status()["wake"].is_null());

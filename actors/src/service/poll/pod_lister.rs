@@ -88,6 +88,16 @@ impl PodLister {
         }
     }
 
+    /// Whether the probes are known of every pod that has an address.
+    fn knows_all(&self, managed: &ManagedState) -> bool {
+        let is_known = |pod: &PodRef| {
+            self.starting_pods
+                .iter()
+                .any(|known| *known.uid == *pod.uid)
+        };
+        with_address(managed).all(is_known)
+    }
+
     /// Takes in the running listing, if it has ended.
     pub(crate) fn collect(&mut self) {
         match Job::collect(&mut self.running) {
@@ -119,7 +129,10 @@ impl PodLister {
             return None;
         }
         let addressed = addressed_pods(listing.managed);
-        if addressed == self.addressed_pods && Instant::now() < self.next_listing {
+        // A listing would teach nothing about a pod whose probes are known, and would compete with the
+        // resolver's check of that pod, for which a caller is waiting.
+        let is_news = addressed != self.addressed_pods && !self.knows_all(listing.managed);
+        if !is_news && Instant::now() < self.next_listing {
             return Some(self.next_listing);
         }
         self.addressed_pods = addressed;
@@ -151,13 +164,15 @@ impl PodLister {
     }
 }
 
-fn addressed_pods(managed: &ManagedState) -> u64 {
+fn with_address(managed: &ManagedState) -> impl Iterator<Item = &PodRef> {
     let endpoints = managed
         .pod_endpoints()
         .filter(|endpoint| !endpoint.terminating);
-    let pods: BTreeSet<&PodRef> = endpoints
-        .filter_map(|endpoint| endpoint.pod.as_ref())
-        .collect();
+    endpoints.filter_map(|endpoint| endpoint.pod.as_ref())
+}
+
+fn addressed_pods(managed: &ManagedState) -> u64 {
+    let pods: BTreeSet<_> = with_address(managed).collect();
     BuildHasherDefault::<DefaultHasher>::default().hash_one(pods)
 }
 

@@ -1,8 +1,8 @@
 //! How often a waking workload's pods are listed.
 //!
 //! A listing teaches two things: the probes that the resolvers may run, which callers are waiting
-//! for, and why a start is stuck, which can wait a little. The pods are also listed whenever one
-//! gets or loses an address, because the EndpointSlices announce that.
+//! for, and why a start is stuck, which can wait a little. The pods are also listed when one
+//! whose probes are not known gets an address, because the EndpointSlices announce that.
 
 use std::time::Duration;
 
