@@ -42,6 +42,9 @@ finish() {
   return "$status"
 }
 
+# Runs a test command on a cluster of its own, beside the usual one.
+on_second_cluster() { CLUSTER_DIR=${CLUSTER_DIR:-/var/tmp/elasti-cluster}-2 KEEP_CLUSTER='' "$@"; }
+
 # Ends the stages that nobody will finish, because another has failed.
 abandon_stages() {
   local name

@@ -1,7 +1,7 @@
 //! Tests on a real cluster. `tests/run` starts it and runs them.
 //!
 //! Tests start in the order of their names. Those in `beside` share one installation and run
-//! together; those in `solo` change or break it, and run one at a time afterwards. Those in
+//! together; those in `solo` change or break it, and run one at a time on a cluster. Those in
 //! `nodes` need the cluster that `tests/nodes` starts.
 #![expect(clippy::unwrap_used, reason = "a panic is the report, in helpers too")]
 

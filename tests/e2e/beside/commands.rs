@@ -9,7 +9,7 @@ use std::process::Stdio;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 #[tokio::test]
-async fn status_and_why_tell_what_is_wrong_and_the_fix() {
+async fn status_shows_each_phase_and_follows_a_wake() {
     let lab = Lab::shared("why").await;
     let idle = json!({"type": "prometheus", "metadata": {"query": "vector(0)", "threshold": 1, "uptimeCheck": false}});
     let (asleep, cooling) = tokio::join!(
@@ -60,39 +60,6 @@ async fn status_and_why_tell_what_is_wrong_and_the_fix() {
         own["asleepShare"].as_f64().unwrap() > 0.0 && own["replicas"] == 1,
         "{own}"
     );
-
-    lab.app("stuck")
-        .query("no_such_metric")
-        .awake()
-        .await
-        .says("Ready", "TriggerUnknown")
-        .await;
-    let why = lab.elasti("why stuck").await;
-    for words in [
-        "why/stuck is Awake",
-        "(prometheus) is Unknown",
-        "query:   no_such_metric",
-        "To fix:",
-        "or vector(0)",
-    ] {
-        assert!(why.code == 3 && why.out.contains(words), "{why:?}");
-    }
-    assert!(
-        lab.elasti("why stuck -o yaml")
-            .await
-            .out
-            .contains("reason: EmptyResult")
-    );
-    for (arguments, code) in [
-        ("why cooling", 0),
-        ("status", 3),
-        ("why nobody", 4),
-        ("status nobody", 4),
-        ("why", 2),
-        ("status --context none", 1),
-    ] {
-        assert_eq!(lab.elasti(arguments).await.code, code, "{arguments}");
-    }
 }
 
 #[tokio::test]

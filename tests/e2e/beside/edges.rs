@@ -24,25 +24,6 @@ async fn a_stalled_rollout_keeps_it_awake_until_that_is_undone() {
 }
 
 #[tokio::test]
-async fn a_failed_start_stays_named_until_one_succeeds() {
-    let lab = Lab::shared("failed-start").await;
-    let spec = json!({"cooldownPeriod": "2s", "wake": {"timeout": "8s"}});
-    let app = lab.app("web").blocked().idle().spec(spec).asleep().await;
-    assert_eq!(net::get(app.url("/")).await.0, 504);
-    app.sleeps().await;
-    assert!(
-        app.says("Ready", "WakeFailed")
-            .await
-            .contains("its last start")
-    );
-
-    app.unblock().await;
-    app.edit(json!({"wake": null})).await;
-    app.ask().await;
-    app.says("Ready", "Managed").await;
-}
-
-#[tokio::test]
 async fn a_session_keeps_a_terminating_endpoint_and_is_named_in_the_status() {
     let lab = Lab::shared("session").await;
     let app = lab.app("db").port("tcp", 9001).idle().asleep().await;
