@@ -59,7 +59,7 @@ impl Checker {
         let nodes = nodes.iter().filter(|node| is_object_name(node));
         let kubelets = nodes.take(MAX_KUBELETS).map(async |node| Trial {
             name: node.clone(),
-            failure: self.triggers.try_kubelet(node).await.err(),
+            failure: self.triggers.try_kubelet(node).await,
         });
         let (resolvers, agents, kubelets, prometheus) = tokio::join!(
             self.try_peers(Some(&self.resolvers)),
@@ -103,7 +103,12 @@ impl Checker {
         let try_one = async |(name, address)| {
             let address = SocketAddr::new(address, peers.admin_port);
             let request = client.get(format!("http://{address}/healthz"));
-            let failure = self.network.send(request).await.err();
+            let failure = self
+                .network
+                .send(request)
+                .await
+                .err()
+                .map(|error| error.to_string());
             Trial { name, failure }
         };
         let trials = stream::iter(addresses).take(MAX_PEERS).map(try_one);

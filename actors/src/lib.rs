@@ -38,7 +38,7 @@ mod trigger;
 
 pub use checker::Checker;
 pub use config::{AgentConfig, Config, PrometheusConfig, SetupError, Shares};
-pub use elasti_core::{KeepAwake, Reason, data::DataRisk, headless::DNS_CACHE_TIME};
+
 pub use group::{Preview, preview as preview_group};
 pub use metrics::per_service::scrape as service_metrics;
 pub use mirror::translate as network_policy;

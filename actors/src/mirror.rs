@@ -13,5 +13,5 @@ mod plan;
 mod task;
 pub mod translate;
 
-pub(crate) use plan::{Inputs, MirrorState};
+pub(crate) use plan::{Inputs, MirrorState, policies_of};
 pub(crate) use task::start;

@@ -46,6 +46,7 @@ pub struct Operator {
     /// What it will show the resolvers and the agents, once it leads. It is never stored.
     token: Rc<str>,
     triggers: Rc<TriggerClients>,
+    pod_lookups: Rc<PodLookups>,
     watches: Watches,
     groups: KindWatch<ElastiGroup>,
     policies: Rc<KindWatch<NetworkPolicy>>,
@@ -94,11 +95,19 @@ impl Operator {
         };
         let (watches, token) = (Watches::start(&scope), new_token());
         let policies = Rc::new(KindWatch::network_policies(&scope));
-        let reach = Reach::new(&scope, &watches, policies.feed().clone(), &config);
+        let pod_lookups = PodLookups::new(scope.client.clone(), watches.services.clone());
+        let reach = Reach::new(
+            &scope,
+            &watches,
+            policies.feed().clone(),
+            pod_lookups.clone(),
+            &config,
+        );
         let triggers =
             TriggerClients::start(&config, &api, &network, &watches.slices, reach, &token)?;
         Ok(Self {
             triggers: Rc::new(triggers),
+            pod_lookups,
             api,
             token,
             clock,
@@ -151,6 +160,7 @@ impl Operator {
     /// Runs the actors. It returns only if the registry dies, and then the process must end.
     pub async fn lead(self) {
         let Self {
+            pod_lookups,
             config,
             scope,
             clock,
@@ -192,7 +202,7 @@ impl Operator {
                 mirror::start(inputs, api.client.clone())
             })
             .unzip();
-        let pod_lookups = PodLookups::new(scope.client.clone(), watches.services.clone());
+
         let admission = config.template_policy.as_ref().map(|policy| {
             let (client, home) = (api.client.clone(), &config.namespace);
             Rc::new(Admission::start(client, policy, home, &scope.namespaces))

@@ -1,8 +1,8 @@
 //! What an actor that has just started takes up from the stored status.
 
-use crate::kubeelasti;
-use elasti_core::{DryRun, Phase, Reason, Recorded};
-use elasti_crds::{Managed, conditions::ASLEEP};
+use crate::{kubeelasti, runtime::clock};
+use elasti_core::{DryRun, Phase, Reason, Recorded, Verdict, triggers::TriggerEntry};
+use elasti_crds::{Managed, TriggerStatus, conditions::ASLEEP};
 use elasti_watch::ElastiService;
 
 /// The objects that were being managed before this actor started.
@@ -27,5 +27,15 @@ pub(crate) fn state_before(object: &ElastiService) -> Recorded {
             Some(_) => DryRun::WouldBeAsleep,
             None => DryRun::WouldBeAwake,
         }),
+    }
+}
+
+/// What a status says of one trigger.
+pub(crate) fn trigger_entry(status: &TriggerStatus) -> TriggerEntry<'_> {
+    TriggerEntry {
+        verdict: Verdict::named(&status.verdict).unwrap_or(Verdict::Unknown),
+        reason: &status.reason,
+        message: &status.message,
+        since: status.since.as_ref().map(|since| clock::for_core(since.0)),
     }
 }

@@ -22,8 +22,11 @@ use crate::{
     runtime::clock::Clock,
 };
 use connections::agents::Agents;
-use elasti_core::{connections::Rules, triggers::Reading};
-use elasti_crds::TriggerType;
+use elasti_core::{
+    connections::Rules,
+    triggers::{INVALID_TRIGGER, Reading},
+};
+use elasti_crds::{BadField, TriggerType};
 use elasti_watch::{Feed, Slice};
 use futures_util::{
     FutureExt,
@@ -45,7 +48,7 @@ pub(crate) enum Trigger {
     /// The trigger is not polled: the registry says whether anything that needs the workload is in use.
     Dependents,
     /// The trigger's settings cannot be used, for this reason. It always reads as unknown.
-    Invalid(String),
+    Invalid(BadField),
 }
 
 impl Trigger {
@@ -148,16 +151,15 @@ impl TriggerClients {
             TriggerType::Prometheus => PrometheusTrigger::parse(&path, &spec.metadata, warnings)
                 .and_then(|trigger| match self.prometheus.check(&trigger) {
                     Ok(()) => Ok(Trigger::Prometheus(trigger.into())),
-                    Err(error) => Err(format!("{path}.serverAddress {error}")),
+                    Err(error) => Err(BadField::under(&path, "serverAddress", error)),
                 }),
         };
         parsed.unwrap_or_else(Trigger::Invalid)
     }
 
-    /// Reads a node's kubelet as a traffic trigger would. The error has the fix.
-    pub(crate) async fn try_kubelet(&self, node: &str) -> Result<(), String> {
-        let counters = self.kubelets.counters(node).await;
-        counters.map(drop).map_err(|reading| reading.message)
+    /// Reads a node's kubelet as a traffic trigger would. Returns why that fails, with the fix.
+    pub(crate) async fn try_kubelet(&self, node: &str) -> Option<String> {
+        Some(self.kubelets.counters(node).await.err()?.message)
     }
 
     /// Queries the default Prometheus, if there is one.
@@ -214,7 +216,7 @@ impl TriggerClients {
                     Some((reading, _)) => reading,
                     None => Reading::no_pods(),
                 },
-                Trigger::Invalid(error) => Reading::unknown("InvalidTrigger", error),
+                Trigger::Invalid(error) => Reading::unknown(INVALID_TRIGGER, error.to_string()),
                 Trigger::Dependents => return None,
             };
             METRICS

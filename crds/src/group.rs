@@ -3,8 +3,9 @@
 use crate::{
     Mode, Phase,
     rules::ProbeRule,
-    spec::{EnabledPeriod, Sleep, Trigger, Wake, cooldown_schema},
+    spec::{EnabledPeriod, Trigger, Wake, cooldown_schema},
 };
+use elasti_core::Sleep;
 use k8s_openapi::apimachinery::pkg::{
     apis::meta::v1::{Condition, LabelSelector, Time},
     util::intstr::IntOrString,

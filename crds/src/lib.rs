@@ -1,5 +1,6 @@
 //! The API: the types of ElastiService and ElastiGroup, and the CRDs generated from them.
 
+mod bad_field;
 mod callers;
 pub mod checkup;
 mod common;
@@ -16,9 +17,10 @@ pub mod savings;
 mod spec;
 mod status;
 
+pub use bad_field::BadField;
 pub use callers::*;
 pub use common::*;
-pub use elasti_core::{Mode, Phase, headless::MAX_STAND_INS};
+pub use elasti_core::{Mode, Phase, Sleep, headless::MAX_STAND_INS};
 pub use group::*;
 pub use metadata::*;
 pub use mode::*;

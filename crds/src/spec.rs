@@ -1,7 +1,7 @@
 //! What users write. The schema accepts everything that KubeElasti's does; the operator checks the rest.
 
 use crate::{
-    Mode,
+    BadField, Mode, Sleep,
     common::{MAX_OTHER_SERVICES, ScaleTargetRef, TriggerType},
     duration,
     metadata::{AWAKE_UNTIL, annotated_time},
@@ -149,7 +149,7 @@ const COOLDOWN_ADVICE: &str =
     "write seconds, or a duration of up to 7d with the units d, h, m or s, as in 900, 15m or 1h30m";
 
 /// A `cooldownPeriod` or its default, or else why it cannot be used.
-pub fn cooldown(period: Option<&IntOrString>) -> Result<Duration, String> {
+pub fn cooldown(period: Option<&IntOrString>) -> Result<Duration, BadField> {
     let given = match period {
         None => Some(Duration::ZERO),
         Some(IntOrString::Int(seconds)) => {
@@ -160,8 +160,9 @@ pub fn cooldown(period: Option<&IntOrString>) -> Result<Duration, String> {
     match given {
         Some(Duration::ZERO) => Ok(DEFAULT_COOLDOWN),
         Some(cooldown) if cooldown <= LONGEST_COOLDOWN => Ok(cooldown),
-        _ => Err(format!(
-            "spec.cooldownPeriod is not valid; {COOLDOWN_ADVICE}"
+        _ => Err(BadField::new(
+            "spec.cooldownPeriod",
+            format!("is not valid; {COOLDOWN_ADVICE}"),
         )),
     }
 }
@@ -231,17 +232,6 @@ pub struct EnabledPeriod {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 64))]
     pub time_zone: Option<String>,
-}
-
-/// What a sleep may cost.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Sleep {
-    /// True accepts that a sleep deletes the workload's volume claims, or empties a store that has no persistent
-    /// volume. False keeps such a workload up. If it is absent, a group keeps both kinds up, and an ElastiService that
-    /// you have written keeps up only the first.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub discard_data: Option<bool>,
 }
 
 /// How callers wait for a wake.
@@ -356,13 +346,8 @@ impl ElastiServiceSpec {
     }
 
     /// `cooldownPeriod` or its default, or else why it cannot be used.
-    pub fn cooldown(&self) -> Result<Duration, String> {
+    pub fn cooldown(&self) -> Result<Duration, BadField> {
         cooldown(self.cooldown_period.as_ref())
-    }
-
-    /// `sleep.discardData`, if it is given.
-    pub fn discard_data(&self) -> Option<bool> {
-        self.sleep?.discard_data
     }
 
     /// `wake.timeout`, if it is given.

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::connect::ClusterFlags;
 use clap::Args;
-use elasti_actors::{KeepAwake, Reason};
+use elasti_core::{KeepAwake, Reason};
 use elasti_crds::{AWAKE_UNTIL, ElastiService, Mode, Phase, SLEEP_ASKED, SLEEP_FORCED, duration};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::json;

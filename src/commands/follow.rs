@@ -6,7 +6,7 @@ use super::{
     session::Session,
     summary::Summary,
 };
-use elasti_actors::Reason;
+use elasti_core::Reason;
 use std::time::Duration;
 use tokio::time::{Instant, sleep};
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::connect::ClusterFlags;
 use clap::Args;
-use elasti_actors::Reason;
+use elasti_core::Reason;
 use elasti_crds::{ElastiGroup, ElastiService, GroupMember, MODE, Mode, Phase, duration, names};
 use kube::ResourceExt;
 use serde_json::json;

@@ -3,7 +3,7 @@
 
 use super::session::Session;
 use clap::{Args, ValueEnum};
-use elasti_actors::DataRisk;
+use elasti_core::data::DataRisk;
 use elasti_crds::TriggerType;
 use serde_json::{Value, json};
 use std::fmt::Display;

@@ -3,7 +3,7 @@
 
 use super::session::{Session, call};
 use clap::builder::styling::{AnsiColor, Style};
-use elasti_actors::Reason;
+use elasti_core::Reason;
 use elasti_crds::{
     ElastiGroup, ElastiService, ElastiServiceStatus, GROUP, GroupMember, Mode, Phase, conditions,
     duration, savings::Resources,

@@ -12,7 +12,8 @@ use super::{
 };
 use crate::connect::ClusterFlags;
 use clap::{Args, builder::styling::AnsiColor};
-use elasti_actors::{NextPeriod, Reason, next_period};
+use elasti_actors::{NextPeriod, next_period};
+use elasti_core::{Reason, TriggerMessage};
 use elasti_crds::{
     CallerStatus, ElastiGroup, ElastiService, LastWake, TriggerStatus, TriggerType, conditions,
     duration,
@@ -201,12 +202,22 @@ fn print(explanation: &Explanation) {
     ));
 
     // A trigger's part of the message is shown under the trigger.
-    let cause = summary
-        .message
-        .split("; spec.triggers")
-        .next()
-        .unwrap_or_default();
-    say(format_args!("Because: {}", plain(cause)));
+    let mut cause = summary.message.clone();
+    for (
+        index,
+        Trigger {
+            reason, message, ..
+        },
+    ) in explanation.triggers.iter().enumerate()
+    {
+        let part = TriggerMessage {
+            index,
+            reason,
+            message,
+        };
+        cause = cause.replace(&format!("; {part}"), "");
+    }
+    say(format_args!("Because: {}", plain(&cause)));
     for (number, trigger) in (1..).zip(&explanation.triggers) {
         let type_ = format!("{:?}", trigger.type_).to_lowercase();
         say(format_args!(

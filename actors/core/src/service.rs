@@ -10,6 +10,7 @@ pub(crate) mod mode;
 pub(crate) mod phase;
 pub(crate) mod plan;
 pub(crate) mod routing;
+pub(crate) mod sleep;
 pub mod snapshot;
 pub(crate) mod state;
 pub(crate) mod status;

@@ -12,6 +12,8 @@ use verdict::Verdict;
 
 /// The reason while a trigger needs more time, which is nothing to fix.
 pub const MEASURING: &str = "Measuring";
+/// The reason of a trigger whose settings cannot be used.
+pub const INVALID_TRIGGER: &str = "InvalidTrigger";
 
 /// What one trigger said.
 #[derive(Clone, Debug, PartialEq)]

@@ -25,7 +25,7 @@ pub(crate) const FIELD_MANAGER: &str = "elasti-operator";
 type Built = Result<::http::Request<Vec<u8>>, request::Error>;
 
 /// Why a call failed.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("the object changed in the meantime")]
     Conflict,

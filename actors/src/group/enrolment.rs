@@ -89,7 +89,7 @@ impl Enrolment {
             .map(|labelled| self.spec(namespace, &labelled.sleep_after));
         let (spec, refusal) = match wanted.transpose() {
             Ok(spec) => (spec, None),
-            Err(why) => (None, Some(why)),
+            Err(why) => (None, Some(why.to_string())),
         };
         let outcome = self.write(&Key::new(namespace, DEFAULT_GROUP), spec).await;
         let failure = outcome.as_ref().err();
@@ -113,24 +113,17 @@ impl Enrolment {
     }
 
     /// The spec that a label's value stands for, or why the namespace is to have no group.
-    fn spec(&self, namespace: &str, value: &str) -> Result<ElastiGroupSpec, String> {
+    fn spec(&self, namespace: &str, value: &str) -> Result<ElastiGroupSpec, BadLabel> {
         let config = &self.inputs.config;
         if config.is_protected(namespace) {
-            return Err(format!(
-                "this namespace never sleeps; remove the label {SLEEP_AFTER}"
-            ));
+            return Err(BadLabel::Protected);
         }
         let seconds = duration::parse_period(value).map(|period| period.as_secs());
         let period = seconds
             .and_then(|seconds| i32::try_from(seconds).ok().filter(|seconds| *seconds > 0))
             .map(IntOrString::Int)
             .filter(|period| cooldown(Some(period)).is_ok());
-        let period = period.ok_or_else(|| {
-            format!(
-                "the label {SLEEP_AFTER}={value} is no time from 1s to 7d, so everything stays awake; \
-                 write it as in {SLEEP_AFTER}=30m, or 2h, 1d, or 90 for seconds"
-            )
-        })?;
+        let period = period.ok_or_else(|| BadLabel::NoTime(value.into()))?;
         Ok(ElastiGroupSpec {
             cooldown_period: Some(period),
             ..config.group_defaults.clone()
@@ -182,4 +175,16 @@ fn has_spec(stored: &ElastiGroup, spec: &ElastiGroupSpec, hash: &str) -> bool {
         merged == json!(stored_spec)
     };
     stored.from_label.as_deref() == Some(hash) && stored.spec.as_ref().map_or(true, is_kept)
+}
+
+/// Why a labelled namespace gets no group.
+#[derive(Debug, thiserror::Error)]
+enum BadLabel {
+    #[error("this namespace never sleeps; remove the label {SLEEP_AFTER}")]
+    Protected,
+    #[error(
+        "the label {SLEEP_AFTER}={0} is no time from 1s to 7d, so everything stays awake; \
+         write it as in {SLEEP_AFTER}=30m, or 2h, 1d, or 90 for seconds"
+    )]
+    NoTime(String),
 }

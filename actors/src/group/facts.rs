@@ -3,7 +3,7 @@
 use super::view::{NamespaceView, Workload};
 use elasti_core::group::{Candidate, GroupFacts, Manager, Nature, ServiceFacts};
 use elasti_core::interception::ResolverPlacement;
-use elasti_crds::ElastiGroupSpec;
+use elasti_crds::{BadField, ElastiGroupSpec};
 use elasti_watch::text::brief;
 use kube::core::{Selector, SelectorExt};
 use std::collections::BTreeMap;
@@ -18,7 +18,7 @@ pub(super) fn build<'a>(
     view: &'a NamespaceView,
     resolvers: ResolverPlacement,
     needs_named_trigger: bool,
-) -> Result<GroupFacts<'a>, String> {
+) -> Result<GroupFacts<'a>, BadField> {
     let own_selector = selector(spec)?;
     let older = view.groups.iter().take_while(|(other, _)| *other != name);
     let older: Vec<_> = older
@@ -67,10 +67,13 @@ pub(super) fn build<'a>(
     })
 }
 
-fn selector(spec: &ElastiGroupSpec) -> Result<Selector, String> {
+fn selector(spec: &ElastiGroupSpec) -> Result<Selector, BadField> {
     Selector::try_from(spec.selector.clone().unwrap_or_default()).map_err(|error| {
         let why = brief(&error.to_string());
-        format!("spec.selector is not valid ({why}); its operators are In, NotIn, Exists and DoesNotExist")
+        BadField::new(
+            "spec.selector",
+            format!("is not valid ({why}); its operators are In, NotIn, Exists and DoesNotExist"),
+        )
     })
 }
 

@@ -75,7 +75,7 @@ impl<'a> Planner<'a> {
         let mut groups = self.view.groups.iter();
         let age_rank = groups.position(|(name, _)| *name == self.key.name());
         let facts = || {
-            let spec = self.group.spec.as_ref().map_err(String::clone)?;
+            let spec = self.group.spec.as_ref().map_err(Clone::clone)?;
             cooldown(spec.cooldown_period.as_ref())?;
             let mode = elasti_crds::mode_in_force(self.group.annotated_mode, spec.mode);
             let needs_named_trigger =
@@ -102,7 +102,7 @@ impl<'a> Planner<'a> {
         } else {
             match facts() {
                 Ok(facts) => lay_out(&facts),
-                Err(why) => Layout::refused(GroupProblem::InvalidSpec(why)),
+                Err(why) => Layout::refused(GroupProblem::InvalidSpec(why.to_string())),
             }
         }
     }

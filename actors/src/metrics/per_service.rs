@@ -1,5 +1,5 @@
-//! Each ElastiService's own metrics. They are plain numbers until a scrape, since the library's
-//! series would take more memory than all the rest of an actor.
+//! Each ElastiService's own metrics. They are plain numbers until a scrape. The library's vectors keep
+//! a copy of the name, help and labels in each series, and can only be collected whole.
 
 use super::{
     global::METRICS,

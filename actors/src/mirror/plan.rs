@@ -5,6 +5,7 @@ use super::{
     translate::{Admitted, Pods, identity_behind},
 };
 use crate::{assignment::Assignment, spec::names::named_by};
+use elasti_crds::BadField;
 use elasti_watch::{Feed, Item, Key, KindWatch, NetworkPolicy, Watches};
 use k8s_openapi::{
     api::networking::v1::{
@@ -41,6 +42,17 @@ pub(crate) struct MirrorState {
 }
 
 impl Item for MirrorState {}
+
+/// Why some of a namespace's policies cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error("the operator cannot list NetworkPolicies; check its RBAC")]
+    NotListed,
+    #[error("the namespace has over 1,000 of them, or more than there is memory for; delete some")]
+    TooMany,
+    #[error("in NetworkPolicy {0}, {1}")]
+    Policy(String, BadField),
+}
 
 /// The rules for some resolver ports. Ports that admit the same peers share one.
 #[derive(Default)]
@@ -126,27 +138,6 @@ impl Inputs {
             .iter()
             .filter_map(|policy| policy.name.strip_prefix(prefix.name()));
         names.map(Into::into).collect()
-    }
-
-    /// A namespace's policies, in the order of their names, or why some cannot be read.
-    pub(super) fn policies_of(&self, namespace: &str) -> Result<Vec<Rc<NetworkPolicy>>, String> {
-        let feed = self.policies.feed();
-        let health = feed.health(namespace);
-        if !health.synced {
-            return Err("the operator cannot list NetworkPolicies; check its RBAC".into());
-        }
-        if health.is_partial {
-            return Err("the namespace has over 1,000 of them, or more than there is memory for; delete some".into());
-        }
-        let mut policies = feed.members(&NetworkPolicy::group_for(namespace));
-        policies.sort_by(|one, other| one.name.cmp(&other.name));
-        match policies
-            .iter()
-            .find_map(|policy| Some((policy, policy.spec.as_ref().err()?)))
-        {
-            Some((policy, why)) => Err(format!("in NetworkPolicy {}, {why}", policy.name)),
-            None => Ok(policies),
-        }
     }
 
     /// Adds the rules for one ElastiService's ports. Those that are left out stay closed.
@@ -254,5 +245,28 @@ impl Inputs {
         kinds_tried
             && self.watches.services.health(namespace).synced
             && self.policies.feed().health(namespace).has_been_tried()
+    }
+}
+
+/// A namespace's policies, in the order of their names, or why some cannot be read.
+pub(crate) fn policies_of(
+    feed: &Feed<NetworkPolicy>,
+    namespace: &str,
+) -> Result<Vec<Rc<NetworkPolicy>>, Unreadable> {
+    let health = feed.health(namespace);
+    if !health.synced {
+        return Err(Unreadable::NotListed);
+    }
+    if health.is_partial {
+        return Err(Unreadable::TooMany);
+    }
+    let mut policies = feed.members(&NetworkPolicy::group_for(namespace));
+    policies.sort_by(|one, other| one.name.cmp(&other.name));
+    match policies
+        .iter()
+        .find_map(|policy| Some((policy, policy.spec.as_ref().err()?)))
+    {
+        Some((policy, why)) => Err(Unreadable::Policy(policy.name.clone(), why.clone())),
+        None => Ok(policies),
     }
 }

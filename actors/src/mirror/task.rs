@@ -2,7 +2,7 @@
 
 use super::{
     gatekeeper::Gatekeeper,
-    plan::{Inputs, MirrorState, Rules},
+    plan::{Inputs, MirrorState, Rules, policies_of},
 };
 use crate::cluster::{ApiClient, network_policies};
 use elasti_crds::Phase;
@@ -193,7 +193,7 @@ impl Mirror {
         let no_base = NetworkPolicySpec::default();
         let base_spec = base.and_then(|base| base.spec.as_ref().ok());
         // Without a readable set of policies there are no rules, and so its ports are closed.
-        let policies = inputs.policies_of(namespace);
+        let policies = policies_of(inputs.policies.feed(), namespace);
         let mut rules = Rules::default();
         let mut states = Vec::new();
         for (key, policies) in keys
@@ -239,7 +239,7 @@ impl Mirror {
             )),
             None => Ok(()),
         };
-        match policies.and(stored) {
+        match policies.map_err(|error| error.to_string()).and(stored) {
             Ok(()) => {
                 for (key, state) in states {
                     self.states.set(key.clone(), Some(state));

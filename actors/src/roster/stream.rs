@@ -1,15 +1,15 @@
 //! Reads one resolver's state stream, and reconnects whenever it breaks.
 
 use crate::{
-    http::{self, Network},
-    metrics::METRICS,
+    http::{self, CallError, Network},
+    runtime::supervisor::supervised,
 };
 use actix::{Message, Recipient};
 use elasti_crds::report::Beat;
 use elasti_watch::{
     PodRef,
     backoff::Backoff,
-    task::{Task, run_isolated},
+    task::{LONGEST_PAUSE, Task},
 };
 use reqwest::{Response, StatusCode};
 use std::{
@@ -37,6 +37,21 @@ pub(super) struct StreamEvent {
 
 impl Message for StreamEvent {
     type Result = ();
+}
+
+/// One run of a stream's reader. However that ends, the roster learns that the stream has broken.
+struct Reader {
+    resolver: PodRef,
+    roster: Recipient<StreamEvent>,
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.roster.do_send(StreamEvent {
+            resolver: self.resolver.clone(),
+            beat: None,
+        });
+    }
 }
 
 /// Opens resolvers' state streams.
@@ -73,25 +88,17 @@ impl Dialer {
         roster: Recipient<StreamEvent>,
     ) -> Task {
         let dialer = self.clone();
-        Task::supervised("resolver stream", move |_| {
-            let (resolver, roster) = (resolver.clone(), roster.clone());
-            let reader = run_isolated(dialer.clone().follow(
-                resolver.clone(),
-                address,
-                roster.clone(),
-            ));
-            async move {
-                let exit = reader.await;
-                METRICS.restarts.with_label_values(&[exit.name()]).inc();
-                roster.do_send(StreamEvent {
-                    resolver,
-                    beat: None,
-                });
-            }
+        supervised("resolver stream".into(), LONGEST_PAUSE, move || {
+            let reader = Reader {
+                resolver: resolver.clone(),
+                roster: roster.clone(),
+            };
+            dialer.clone().follow(address, reader)
         })
     }
 
-    async fn follow(self, resolver: PodRef, address: IpAddr, roster: Recipient<StreamEvent>) {
+    async fn follow(self, address: IpAddr, reader: Reader) {
+        let Reader { resolver, roster } = &reader;
         let mut backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
         let mut lines = None;
         let mut was_complete = false;
@@ -131,7 +138,11 @@ impl Dialer {
     }
 
     /// Reads the next line, and first opens the stream if `lines` is empty.
-    async fn next_beat(&self, address: IpAddr, lines: &mut Option<Lines>) -> Result<Beat, String> {
+    async fn next_beat(
+        &self,
+        address: IpAddr,
+        lines: &mut Option<Lines>,
+    ) -> Result<Beat, CallError> {
         let lines = match lines {
             Some(lines) => lines,
             None => lines.insert(self.open(address).await?),
@@ -139,14 +150,14 @@ impl Dialer {
         lines.next_beat().await
     }
 
-    async fn open(&self, address: IpAddr) -> Result<Lines, String> {
+    async fn open(&self, address: IpAddr) -> Result<Lines, CallError> {
         let url = format!("http://{}/state", SocketAddr::new(address, self.port));
         loop {
             let request = self.client.get(&url).bearer_auth(&self.token);
             let response = before_silence(self.network.send(request)).await??;
             if response.status() != StatusCode::FORBIDDEN || self.admitted_by <= Instant::now() {
                 return Ok(Lines {
-                    response: response.error_for_status().map_err(http::cause)?,
+                    response: response.error_for_status()?,
                     buffer: Vec::new(),
                 });
             }
@@ -161,25 +172,24 @@ struct Lines {
 }
 
 impl Lines {
-    async fn next_beat(&mut self) -> Result<Beat, String> {
+    async fn next_beat(&mut self) -> Result<Beat, CallError> {
         loop {
             if let Some(end) = self.buffer.iter().position(|byte| *byte == b'\n') {
                 let line = self.buffer.drain(..=end);
-                return serde_json::from_slice(line.as_slice()).map_err(|error| error.to_string());
+                return Ok(serde_json::from_slice(line.as_slice())?);
             }
             if self.buffer.len() >= MAX_LINE_BYTES {
-                return Err("a line was too long".into());
+                return Err(CallError::TooLarge(MAX_LINE_BYTES));
             }
-            let chunk = before_silence(self.response.chunk())
-                .await?
-                .map_err(http::cause)?;
-            self.buffer.extend_from_slice(&chunk.ok_or("it ended")?);
+            let chunk = before_silence(self.response.chunk()).await??;
+            self.buffer
+                .extend_from_slice(&chunk.ok_or_else(|| CallError::Transport("it ended".into()))?);
         }
     }
 }
 
-async fn before_silence<T>(read: impl Future<Output = T>) -> Result<T, String> {
+async fn before_silence<T>(read: impl Future<Output = T>) -> Result<T, CallError> {
     timeout(SILENCE, read)
         .await
-        .map_err(|_| format!("nothing came for {SILENCE:?}"))
+        .map_err(|_| CallError::Silence(SILENCE))
 }

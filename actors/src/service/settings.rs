@@ -10,7 +10,7 @@ use crate::{
 };
 use elasti_core::{connections, latency::Bounds, window::Window};
 use elasti_crds::{
-    ElastiServiceSpec, Latency, Managed, WakeProbe, duration, names_port,
+    BadField, ElastiServiceSpec, Latency, Managed, WakeProbe, duration, names_port,
     rules::{Compiled, Rules},
 };
 use elasti_watch::{ElastiService, Service, ServicePort, text::brief};
@@ -74,11 +74,13 @@ impl Settings {
             .filter(|trigger| trigger.connection_rules().is_some())
             .skip(1)
         {
-            let error = "spec.triggers has two of the type connections; combine them";
-            *second = Trigger::Invalid(error.into());
+            *second = Trigger::Invalid(BadField::new(
+                "spec.triggers",
+                "has two of the type connections; combine them",
+            ));
         }
         let trigger_error = triggers.iter().find_map(|trigger| match trigger {
-            Trigger::Invalid(error) => Some(error.clone()),
+            Trigger::Invalid(error) => Some(error.to_string()),
             _ => None,
         });
 
@@ -115,14 +117,15 @@ impl Settings {
             .transpose();
 
         let error = match &object.spec {
-            Err(error) => Some(format!("spec cannot be read: {error}")),
-            Ok(spec) if spec.triggers.len() > MAX_TRIGGERS => Some(format!(
-                "spec.triggers has more than {MAX_TRIGGERS}; combine some"
+            Err(error) => Some(error.clone()),
+            Ok(spec) if spec.triggers.len() > MAX_TRIGGERS => Some(BadField::new(
+                "spec.triggers",
+                format!("has more than {MAX_TRIGGERS}; combine some"),
             )),
-            Ok(spec) if spec.template.is_some() && !is_deployment => Some(
-                "spec.template makes a Deployment; name one of apps/v1 in spec.scaleTargetRef"
-                    .into(),
-            ),
+            Ok(spec) if spec.template.is_some() && !is_deployment => Some(BadField::new(
+                "spec.template",
+                "makes a Deployment; name one of apps/v1 in spec.scaleTargetRef",
+            )),
             Ok(_) => window.as_ref().err().or(cooldown.as_ref().err()).cloned(),
         };
         Self {
@@ -132,8 +135,8 @@ impl Settings {
             cooldown: cooldown.unwrap_or_default(),
             wake_timeout: spec.wake_timeout(),
             triggers,
-            error,
-            setting_error: trigger_error.or(latency.as_ref().err().cloned()),
+            error: error.map(|error| error.to_string()),
+            setting_error: trigger_error.or(latency.as_ref().err().map(ToString::to_string)),
             latency: latency.unwrap_or_default(),
             enabled_period: window.unwrap_or_default(),
             early_release: wake.early_release.unwrap_or(true),
@@ -173,10 +176,10 @@ pub(super) struct LatencySettings {
 }
 
 impl LatencySettings {
-    fn parse(spec: &Latency, min_replicas: i32) -> Result<Self, String> {
+    fn parse(spec: &Latency, min_replicas: i32) -> Result<Self, BadField> {
         let threshold = |field: &str, text: &str| {
             duration::parse(text)
-                .map_err(|error| format!("spec.autoscaler.latency.{field} {error}"))
+                .map_err(|error| BadField::new(format!("spec.autoscaler.latency.{field}"), error))
         };
         let bounds = Bounds {
             up_above: threshold("scaleUpAbove", &spec.scale_up_above)?,
@@ -185,18 +188,16 @@ impl LatencySettings {
             max_replicas: spec.max_replicas,
         };
         if bounds.down_below >= bounds.up_above || bounds.up_above >= LONGEST_PROBE {
-            return Err(
-                "spec.autoscaler.latency needs scaleDownBelow below scaleUpAbove, \
-                 and both below 30s"
-                    .into(),
-            );
+            return Err(BadField::new(
+                "spec.autoscaler.latency",
+                "needs scaleDownBelow below scaleUpAbove, and both below 30s",
+            ));
         }
         if bounds.max_replicas < min_replicas {
-            return Err(
-                "spec.autoscaler.latency.maxReplicas is below spec.minTargetReplicas; \
-                 raise it"
-                    .into(),
-            );
+            return Err(BadField::new(
+                "spec.autoscaler.latency.maxReplicas",
+                "is below spec.minTargetReplicas; raise it",
+            ));
         }
         let path = spec.path.as_deref().unwrap_or_default();
         Ok(Self {

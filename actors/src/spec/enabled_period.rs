@@ -2,7 +2,7 @@
 
 use crate::runtime::clock;
 use elasti_core::window::Window;
-use elasti_crds::{EnabledPeriod, duration};
+use elasti_crds::{BadField, EnabledPeriod, duration};
 use elasti_watch::text::brief;
 use jiff::Timestamp;
 
@@ -26,16 +26,17 @@ pub fn next_period(period: &EnabledPeriod) -> Option<NextPeriod> {
 }
 
 /// The schedule, or why it cannot be used.
-pub(crate) fn parse(period: &EnabledPeriod) -> Result<Window, String> {
+pub(crate) fn parse(period: &EnabledPeriod) -> Result<Window, BadField> {
     let length = period
         .duration
         .as_deref()
         .filter(|text| !text.trim().is_empty());
     let length = duration::parse(length.unwrap_or("24h"))
-        .map_err(|error| format!("spec.enabledPeriod.duration {error}"))?;
+        .map_err(|error| BadField::new("spec.enabledPeriod.duration", error))?;
     let schedule = period.schedule.as_deref().unwrap_or_default();
     let zone = period.time_zone.as_deref().unwrap_or_default();
-    Window::new(schedule, zone, length).map_err(|error| brief(&error.to_string()))
+    Window::new(schedule, zone, length)
+        .map_err(|error| BadField::new(error.path(), brief(&error.to_string())))
 }
 
 /// Says so if a period restricts nothing or allows nothing, unless that is plainly meant.

@@ -23,19 +23,27 @@ pub struct Recipe {
     pub(crate) wake: Value,
 }
 
+/// Why the Helm value `sleepRecipes` cannot be used.
+#[derive(Debug, thiserror::Error)]
+pub enum BadRecipe {
+    #[error("{0}; correct the Helm value sleepRecipes")]
+    Malformed(#[from] serde_json::Error),
+    #[error("the sleep recipe for {kind} {problem}")]
+    Unusable { kind: String, problem: &'static str },
+}
+
 impl Recipe {
     /// Reads a JSON list of recipes. An empty text has none.
-    pub fn parse_all(text: &str) -> Result<Vec<Self>, String> {
+    pub fn parse_all(text: &str) -> Result<Vec<Self>, BadRecipe> {
         if text.trim().is_empty() {
             return Ok(Vec::new());
         }
-        let recipes: Vec<Self> = serde_json::from_str(text)
-            .map_err(|error| format!("{error}; correct the Helm value sleepRecipes"))?;
+        let recipes: Vec<Self> = serde_json::from_str(text)?;
         for recipe in &recipes {
-            if let Err(why) = recipe.check() {
-                let kind = &recipe.kind;
-                return Err(format!("the sleep recipe for {kind} {why}"));
-            }
+            recipe.check().map_err(|problem| BadRecipe::Unusable {
+                kind: recipe.kind.clone(),
+                problem,
+            })?;
         }
         Ok(recipes)
     }
@@ -112,7 +120,7 @@ fn is_allowed_patch(patch: &Value) -> bool {
 mod tests {
     use super::*;
 
-    fn parse(change: Value) -> Result<Vec<Recipe>, String> {
+    fn parse(change: Value) -> Result<Vec<Recipe>, BadRecipe> {
         let mut recipe = json!({
             "apiVersion": "example.com/v1", "kind": "Database", "resource": "databases",
             "podLabels": {"database": "$name", "role": "server"},
@@ -146,7 +154,7 @@ mod tests {
             (json!({"resource": "../secrets"}), "such as widgets"),
             (json!({"sleeep": {}}), "unknown field `sleeep`"),
         ] {
-            let error = parse(change).unwrap_err();
+            let error = parse(change).unwrap_err().to_string();
             assert!(error.contains(words), "{error}");
         }
     }

@@ -20,14 +20,24 @@ pub(super) struct Rendered {
     pub(super) service_ports: Vec<Value>,
 }
 
-pub(super) fn render(mut template: Value, workload: &str) -> Result<Rendered, String> {
+#[derive(Debug, thiserror::Error)]
+pub(super) enum BadTemplate {
+    #[error("it is over the limit of 128 KiB or 8192 fields and list items")]
+    TooLarge,
+    #[error("its metadata and labels must be maps")]
+    Metadata,
+    #[error("it has no list at spec.containers; write it as a Deployment's spec.template")]
+    NoContainers,
+}
+
+pub(super) fn render(mut template: Value, workload: &str) -> Result<Rendered, BadTemplate> {
     if template.is_null() {
-        return Err("it is over the limit of 128 KiB or 8192 fields and list items".into());
+        return Err(BadTemplate::TooLarge);
     }
     let is_map = |value: &Value| value.is_object() || value.is_null();
     let metadata = &template["metadata"];
     if !is_map(metadata) || !is_map(&metadata["labels"]) {
-        return Err("its metadata and labels must be maps".into());
+        return Err(BadTemplate::Metadata);
     }
 
     let grace = template["spec"]["terminationGracePeriodSeconds"].as_u64();
@@ -36,7 +46,7 @@ pub(super) fn render(mut template: Value, workload: &str) -> Result<Rendered, St
         .pointer_mut("/spec/containers")
         .and_then(Value::as_array_mut)
         .filter(|containers| containers.iter().all(Value::is_object))
-        .ok_or("it has no list at spec.containers; write it as a Deployment's spec.template")?;
+        .ok_or(BadTemplate::NoContainers)?;
     for container in containers.iter_mut() {
         add_defaults(container, pre_stop);
     }

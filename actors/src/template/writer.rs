@@ -138,7 +138,8 @@ impl Writer {
         }
 
         let template = source.spec.template.clone().ok_or(Error::Conflict)?;
-        let rendered = render(template, named.workload).map_err(Error::Refused)?;
+        let rendered =
+            render(template, named.workload).map_err(|error| Error::Refused(error.to_string()))?;
         if named.service_name.is_some() && rendered.service_ports.is_empty() {
             let why =
                 "no container has a port for the Service; list its ports, or remove spec.service";

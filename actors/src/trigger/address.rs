@@ -11,8 +11,28 @@ use std::net::{IpAddr, Ipv6Addr};
 pub(super) const ALLOW_LIST: &str =
     "elastiController.manager.env.prometheusTriggerAllowedServerAddresses";
 
-/// Reads a base address. The error leaves the text out, since it may hold a password.
-pub(super) fn parse(text: &str) -> Result<Url, &'static str> {
+/// Why an address cannot be called. Each message follows the name of the setting, and none has the
+/// whole address, which may hold a password.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(super) enum BadAddress {
+    #[error(
+        "is missing; set it, or the Helm value elastiController.manager.env.prometheusTriggerServerAddress"
+    )]
+    Missing,
+    #[error("is not an HTTP address; write it as in http://prometheus.monitoring:9090")]
+    NotHttp,
+    #[error(
+        "{authority} is not allowed over {scheme}; use the default server, or have it added to the Helm value {ALLOW_LIST}"
+    )]
+    NotListed { authority: String, scheme: String },
+    #[error(
+        "{0} is a loopback, link-local or multicast address; to use it, have it added to the Helm value {ALLOW_LIST}"
+    )]
+    Special(String),
+}
+
+/// Reads a base address.
+pub(super) fn parse(text: &str) -> Result<Url, BadAddress> {
     let text = text.trim().trim_end_matches('/');
     let url = if text.contains("://") {
         Url::parse(text)
@@ -21,7 +41,7 @@ pub(super) fn parse(text: &str) -> Result<Url, &'static str> {
     };
     url.ok()
         .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
-        .ok_or("is not an HTTP address; write it as in http://prometheus.monitoring:9090")
+        .ok_or(BadAddress::NotHttp)
 }
 
 /// How far an address is trusted.
@@ -40,7 +60,11 @@ pub(super) fn reroutes(header: &HeaderName) -> bool {
 
 /// `allowed` holds entries such as `host`, `host:port` and `https://host`. The default address
 /// needs none.
-pub(super) fn trust(url: &Url, default: Option<&Url>, allowed: &[String]) -> Result<Trust, String> {
+pub(super) fn trust(
+    url: &Url,
+    default: Option<&Url>,
+    allowed: &[String],
+) -> Result<Trust, BadAddress> {
     let host = url.host_str().unwrap_or_default();
     let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
     let literal = host.trim_matches(['[', ']']);
@@ -63,21 +87,15 @@ pub(super) fn trust(url: &Url, default: Option<&Url>, allowed: &[String]) -> Res
     if is_default || is_listed {
         Ok(Trust::Named)
     } else if !allowed.is_empty() {
-        Err(format!(
-            "{with_port} is not allowed over {}; use the default server, or have it added to the Helm value {ALLOW_LIST}",
-            url.scheme()
-        ))
+        Err(BadAddress::NotListed {
+            authority: with_port,
+            scheme: url.scheme().into(),
+        })
     } else if literal.parse().is_ok_and(is_special) {
-        Err(refusal(host))
+        Err(BadAddress::Special(host.into()))
     } else {
         Ok(Trust::Guarded)
     }
-}
-
-fn refusal(host: &str) -> String {
-    format!(
-        "{host} is a loopback, link-local or multicast address; to use it, have it added to the Helm value {ALLOW_LIST}"
-    )
 }
 
 /// Addresses at which the operator's own pod, its node or a cloud's metadata service would answer.
@@ -109,7 +127,7 @@ impl Resolve for Guard {
         Box::pin(async move {
             let addresses: Vec<_> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
             if addresses.iter().any(|address| is_special(address.ip())) {
-                return Err(refusal(name.as_str()).into());
+                return Err(BadAddress::Special(name.as_str().into()).into());
             }
             Ok(Box::new(addresses.into_iter()) as Addrs)
         })

@@ -1,6 +1,7 @@
 //! Reads a trigger's schemaless metadata, as people write it.
 
 use super::address;
+use elasti_crds::BadField;
 use elasti_watch::text::brief;
 use reqwest::{
     Url,
@@ -38,7 +39,7 @@ impl PrometheusTrigger {
         path: &str,
         metadata: &Value,
         warnings: &mut Vec<String>,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, BadField> {
         let [
             query,
             limit,
@@ -49,7 +50,11 @@ impl PrometheusTrigger {
         ] = settings(path, metadata, KEYS, warnings)?;
 
         let query = text(path, "query", query)?.ok_or_else(|| {
-            format!("{path}.query is missing; give PromQL that returns one number")
+            BadField::under(
+                path,
+                "query",
+                "is missing; give PromQL that returns one number",
+            )
         })?;
         let threshold = match text(path, "threshold", limit)? {
             Some(text) => threshold(path, &text)?,
@@ -81,9 +86,9 @@ impl PrometheusTrigger {
             threshold,
             server: server
                 .transpose()
-                .map_err(|error| format!("{path}.serverAddress {error}"))?,
+                .map_err(|error| BadField::under(path, "serverAddress", error))?,
             uptime_filter,
-            headers: headers(header_map).map_err(|error| format!("{path}.headers {error}"))?,
+            headers: headers(path, header_map)?,
         })
     }
 }
@@ -93,15 +98,17 @@ pub(crate) fn traffic_threshold(
     path: &str,
     metadata: &Value,
     warnings: &mut Vec<String>,
-) -> Result<f64, String> {
+) -> Result<f64, BadField> {
     let [value] = settings(path, metadata, ["threshold"], warnings)?;
     let number = text(path, "threshold", value)?
         .map_or(Ok(DEFAULT_TRAFFIC_THRESHOLD), |text| threshold(path, &text))?;
     if number > 0.0 {
         Ok(number)
     } else {
-        Err(format!(
-            "{path}.threshold must be above 0, or nothing could be below it"
+        Err(BadField::under(
+            path,
+            "threshold",
+            "must be above 0, or nothing could be below it",
         ))
     }
 }
@@ -112,7 +119,7 @@ pub(super) fn settings<'a, const N: usize>(
     metadata: &'a Value,
     keys: [&str; N],
     warnings: &mut Vec<String>,
-) -> Result<[Option<&'a Value>; N], String> {
+) -> Result<[Option<&'a Value>; N], BadField> {
     if !(metadata.is_object() || metadata.is_null()) {
         warnings.push(format!(
             "{path} is ignored, as it is not a map; write it with no dash, as in `metadata: {{threshold: 20}}`"
@@ -136,12 +143,17 @@ pub(super) fn settings<'a, const N: usize>(
             .unwrap_or_default();
         match distance(nearest) {
             0 if values[index].replace(value).is_some() => {
-                return Err(format!("{path} has {nearest} twice; remove one"));
+                return Err(BadField::new(
+                    path,
+                    format!("has {nearest} twice; remove one"),
+                ));
             }
             0 => {}
             1 | 2 => {
-                return Err(format!(
-                    "{path}.{key} is not a setting; did you mean {nearest}?"
+                return Err(BadField::under(
+                    path,
+                    &key,
+                    format!("is not a setting; did you mean {nearest}?"),
                 ));
             }
             // KubeElasti ignores what it does not know, so manifests that have such keys must keep
@@ -155,38 +167,50 @@ pub(super) fn settings<'a, const N: usize>(
     Ok(values)
 }
 
-pub(super) fn text(path: &str, key: &str, value: Option<&Value>) -> Result<Option<String>, String> {
+pub(super) fn text(
+    path: &str,
+    key: &str,
+    value: Option<&Value>,
+) -> Result<Option<String>, BadField> {
     match value {
         None => Ok(None),
         Some(Value::String(text)) => {
             Ok(Some(text.trim().to_owned()).filter(|text| !text.is_empty()))
         }
         Some(value @ (Value::Number(_) | Value::Bool(_))) => Ok(Some(value.to_string())),
-        Some(_) => Err(format!(
-            "{path}.{key} is a list or map; write it as quoted text"
+        Some(_) => Err(BadField::under(
+            path,
+            key,
+            "is a list or map; write it as quoted text",
         )),
     }
 }
 
-pub(super) fn switch(path: &str, key: &str, value: Option<&Value>) -> Result<Option<bool>, String> {
+pub(super) fn switch(
+    path: &str,
+    key: &str,
+    value: Option<&Value>,
+) -> Result<Option<bool>, BadField> {
     let parsed = text(path, key, value)?.map(|text| text.to_lowercase().parse());
-    let error = |_| format!("{path}.{key} must be true or false");
+    let error = |_| BadField::under(path, key, "must be true or false");
     parsed.transpose().map_err(error)
 }
 
-fn threshold(path: &str, text: &str) -> Result<f64, String> {
+fn threshold(path: &str, text: &str) -> Result<f64, BadField> {
     let advice = "write it with a decimal point and no unit, as in 0.5";
     let number = text.parse().ok().filter(|number: &f64| number.is_finite());
     number.ok_or_else(|| {
-        format!(
-            "{path}.threshold {:?} is not a number; {advice}",
-            brief(text)
+        BadField::under(
+            path,
+            "threshold",
+            format!("{:?} is not a number; {advice}", brief(text)),
         )
     })
 }
 
 /// Never repeats a value, which may be a credential.
-fn headers(value: Option<&Value>) -> Result<HeaderMap, String> {
+fn headers(path: &str, value: Option<&Value>) -> Result<HeaderMap, BadField> {
+    let bad = |problem: &str| BadField::under(path, "headers", problem);
     let Some(value) = value else {
         return Ok(HeaderMap::new());
     };
@@ -196,18 +220,23 @@ fn headers(value: Option<&Value>) -> Result<HeaderMap, String> {
             Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
             _ => None,
         };
-        let name = HeaderName::try_from(name.trim())
-            .map_err(|_| "has a name with a space or colon in it; write each as `Name: value`")?;
+        let name = HeaderName::try_from(name.trim()).map_err(|_| {
+            bad("has a name with a space or colon in it; write each as `Name: value`")
+        })?;
         let mut value = text
             .and_then(|text| HeaderValue::try_from(text).ok())
-            .ok_or_else(|| format!("has a value for {name} that is not one line of text"))?;
+            .ok_or_else(|| {
+                bad(&format!(
+                    "has a value for {name} that is not one line of text"
+                ))
+            })?;
         value.set_sensitive(true);
         Ok((name, value))
     };
     value
         .as_object()
         .filter(|map| map.len() <= 64)
-        .ok_or("must be a map of at most 64 names and values")?
+        .ok_or_else(|| bad("must be a map of at most 64 names and values"))?
         .iter()
         .map(header)
         .collect()
@@ -218,7 +247,7 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn parse(metadata: Value) -> Result<PrometheusTrigger, String> {
+    fn parse(metadata: Value) -> Result<PrometheusTrigger, BadField> {
         PrometheusTrigger::parse("metadata", &metadata, &mut Vec::new())
     }
 
@@ -271,7 +300,7 @@ mod tests {
                 "metadata.serverAddress",
             ),
         ] {
-            let error = parse(metadata).unwrap_err();
+            let error = parse(metadata).unwrap_err().to_string();
             assert!(error.contains(message), "{error}");
         }
     }
@@ -297,8 +326,9 @@ mod tests {
         )
         .unwrap();
         assert!(warnings[0].starts_with("m.metricName is ignored"));
-        let error =
-            parse(json!({"query": "up", "headers": {"Authorization": "hunter2\nx"}})).unwrap_err();
+        let error = parse(json!({"query": "up", "headers": {"Authorization": "hunter2\nx"}}))
+            .unwrap_err()
+            .to_string();
         assert!(
             error.contains("authorization") && !error.contains("hunter2"),
             "{error}"

@@ -2,52 +2,24 @@
 
 pub(crate) mod reach;
 pub(crate) mod reply;
+mod servers;
 
 use super::{
-    address::{self, Guard, Trust},
+    address::{self, BadAddress, Trust},
     metadata::{DEFAULT_UPTIME_FILTER, PrometheusTrigger},
-    shared_calls::{Backend, SharedCalls},
+    shared_calls::SharedCalls,
 };
 use crate::{
     config::{PrometheusConfig, SetupError},
-    http::{self, Network},
+    http::Network,
 };
-use elasti_core::triggers::Reading;
-use elasti_watch::{
-    fair_queue::FairQueue,
-    text::{brief, root_cause},
-};
-use futures_util::{
-    FutureExt,
-    future::{LocalBoxFuture, OptionFuture},
-};
+use elasti_core::triggers::{INVALID_TRIGGER, Reading};
+use elasti_watch::text::brief;
 use reach::Reach;
-use reqwest::{
-    Certificate, Client, ClientBuilder, RequestBuilder, Url,
-    header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue},
-};
-use std::{
-    collections::HashMap,
-    hash::{Hash, Hasher},
-    path::Path,
-    rc::Rc,
-    time::Duration,
-};
-use tokio::time::timeout;
+use reqwest::{Url, header::HeaderMap};
+use servers::{Asker, Query, Servers, given};
+use std::{rc::Rc, time::Duration};
 
-/// The deadline of one call, and separately of the wait for its turn.
-const DEADLINE: Duration = Duration::from_secs(5);
-/// Each server has its own limit on calls in flight, so that one that hangs starves no other.
-const CALLS_PER_SERVER: usize = 32;
-/// Tenants can name any number of servers, so those also have a limit together.
-const CALLS_TO_TENANTS_SERVERS: usize = 48;
-/// What a namespace can count on of either.
-const CALLS_PER_NAMESPACE: usize = 4;
-/// How long a connection to such a server is kept for another call.
-const TENANT_IDLE_TIME: Duration = Duration::from_secs(2);
-const MAX_REPLY_BYTES: usize = 64 << 10;
-/// A longer query goes in a POST, since proxies limit the length of an address.
-const MAX_GET_BYTES: usize = 2048;
 /// Every idle ElastiService with the same server and cooldown has the same uptime query. An answer
 /// that is reused for less than any scrape interval hides no outage.
 const UPTIME_REUSE: Duration = Duration::from_secs(1);
@@ -91,7 +63,7 @@ impl Prometheus {
     }
 
     /// Checks that a trigger has a server, and may use it.
-    pub(super) fn check(&self, trigger: &PrometheusTrigger) -> Result<(), String> {
+    pub(super) fn check(&self, trigger: &PrometheusTrigger) -> Result<(), BadAddress> {
         self.main_query(trigger, "").map(drop)
     }
 
@@ -133,7 +105,7 @@ impl Prometheus {
     ) -> Result<Reading, Reading> {
         let mut query = self
             .main_query(trigger, namespace)
-            .map_err(|error| Reading::unknown("InvalidTrigger", error))?;
+            .map_err(|error| Reading::unknown(INVALID_TRIGGER, error.to_string()))?;
         if query.trust == Trust::Guarded {
             let routed = self.reach.route(&query.server, namespace).await;
             query.server =
@@ -192,12 +164,17 @@ impl Prometheus {
         Ok(value == 1.0)
     }
 
-    fn main_query(&self, trigger: &PrometheusTrigger, namespace: &str) -> Result<Query, String> {
+    fn main_query(
+        &self,
+        trigger: &PrometheusTrigger,
+        namespace: &str,
+    ) -> Result<Query, BadAddress> {
         let default = self.default_server.as_ref();
-        let server = trigger.server.as_ref().or(default).ok_or(
-            "is missing; set it, or the Helm value \
-             elastiController.manager.env.prometheusTriggerServerAddress",
-        )?;
+        let server = trigger
+            .server
+            .as_ref()
+            .or(default)
+            .ok_or(BadAddress::Missing)?;
         Ok(Query {
             server: server.clone(),
             trust: address::trust(server, default, &self.allowed_servers)?,
@@ -227,189 +204,6 @@ fn uptime_query(filter: &str, cooldown: Duration) -> String {
     let range = cooldown.as_secs().max(1);
     let step = (range / 2).clamp(1, 30).max(range / 1000);
     format!("min_over_time(({})[{range}s:{step}s])", up_query(filter))
-}
-
-/// Two queries share a call only if all of this is equal, so no tenant gets another's answer.
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Query {
-    server: Url,
-    trust: Trust,
-    headers: Vec<(HeaderName, HeaderValue)>,
-    promql: String,
-    reuse_for: Duration,
-    asker: Asker,
-}
-
-/// The namespace whose turn a call takes. It makes no difference to the answer, so all are equal.
-#[derive(Clone, Eq)]
-struct Asker(Rc<str>);
-
-impl PartialEq for Asker {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl Hash for Asker {
-    fn hash<H: Hasher>(&self, _: &mut H) {}
-}
-
-/// Makes the calls, to any number of servers.
-#[derive(Clone)]
-struct Servers {
-    network: Rc<dyn Network>,
-    authorization: Option<HeaderValue>,
-    named_client: Client,
-    guarded_client: Client,
-    /// By origin, for as long as a server has calls.
-    limits: HashMap<String, FairQueue>,
-    tenants_servers: FairQueue,
-}
-
-impl Servers {
-    fn new(config: &PrometheusConfig, network: Rc<dyn Network>) -> Result<Self, SetupError> {
-        let roots = config
-            .ca_file
-            .as_deref()
-            .map(read_roots)
-            .transpose()?
-            .unwrap_or_default();
-        let build = |builder: ClientBuilder| {
-            builder
-                .timeout(DEADLINE)
-                .build()
-                .map_err(|error| SetupError(root_cause(&error)))
-        };
-        Ok(Self {
-            network,
-            authorization: given(&config.authorization).map(credential).transpose()?,
-            named_client: build(http::client(roots.clone()))?,
-            guarded_client: build(
-                http::client(roots)
-                    .dns_resolver(Guard)
-                    .pool_idle_timeout(TENANT_IDLE_TIME),
-            )?,
-            limits: HashMap::new(),
-            tenants_servers: FairQueue::new(CALLS_TO_TENANTS_SERVERS, CALLS_PER_NAMESPACE),
-        })
-    }
-
-    fn request(&self, query: &Query) -> RequestBuilder {
-        let mut url = query.server.clone();
-        url.set_path(&format!(
-            "{}/api/v1/query",
-            query.server.path().trim_end_matches('/')
-        ));
-
-        let mut headers = HeaderMap::from_iter(query.headers.iter().cloned());
-        let gets_credential = query.trust == Trust::Named
-            && query.server.username().is_empty()
-            && !headers.keys().any(address::reroutes);
-        if let Some(credential) = self.authorization.as_ref().filter(|_| gets_credential) {
-            headers
-                .entry(AUTHORIZATION)
-                .or_insert_with(|| credential.clone());
-        }
-
-        let client = match query.trust {
-            Trust::Named => &self.named_client,
-            Trust::Guarded => &self.guarded_client,
-        };
-        let parameters = [("query", &query.promql)];
-        if query.promql.len() > MAX_GET_BYTES {
-            client.post(url).form(&parameters).headers(headers)
-        } else {
-            client.get(url).query(&parameters).headers(headers)
-        }
-    }
-
-    fn limit(&mut self, origin: &str) -> FairQueue {
-        if !self.limits.contains_key(origin) {
-            self.limits.retain(|_, other| other.is_used());
-        }
-        let new = || FairQueue::new(CALLS_PER_SERVER, CALLS_PER_NAMESPACE);
-        self.limits.entry(origin.into()).or_insert_with(new).clone()
-    }
-}
-
-impl Backend for Servers {
-    type Question = Rc<Query>;
-    type Answer = Result<f64, Reading>;
-
-    fn call(&mut self, query: &Rc<Query>) -> LocalBoxFuture<'static, Self::Answer> {
-        let origin = query.server.origin().ascii_serialization();
-        let (request, limit, network) = (
-            self.request(query),
-            self.limit(&origin),
-            self.network.clone(),
-        );
-        let namespace = query.asker.0.clone();
-        let overall = (query.trust == Trust::Guarded).then(|| self.tenants_servers.clone());
-        let call = async move {
-            let unreachable = |cause: String| {
-                Reading::unknown(
-                    "Unreachable",
-                    format!("{origin} did not answer: {cause}; check serverAddress"),
-                )
-            };
-            let turn = async {
-                let for_server = limit.acquire(&namespace).await;
-                let overall = overall.as_ref().map(|queue| queue.acquire(&namespace));
-                (for_server, OptionFuture::from(overall).await)
-            };
-            let permit = timeout(DEADLINE, turn).await;
-            let _permit =
-                permit.map_err(|_| unreachable("earlier calls are still waiting".into()))?;
-
-            let response = network.send(request).await.map_err(unreachable)?;
-            let status = response.status().as_u16();
-            match http::limited_body(response, MAX_REPLY_BYTES)
-                .await
-                .map_err(unreachable)?
-            {
-                Some(body) => reply::interpret(status, &body),
-                None => Err(Reading::unknown(
-                    "ReplyTooLarge",
-                    "the reply is over 64 KiB; make the query return one number, as sum() does",
-                )),
-            }
-        };
-        call.boxed_local()
-    }
-
-    fn reuse_for(&self, query: &Rc<Query>) -> Duration {
-        query.reuse_for
-    }
-}
-
-/// A setting, unless it is blank.
-fn given(setting: &Option<String>) -> Option<&str> {
-    setting
-        .as_deref()
-        .map(str::trim)
-        .filter(|text| !text.is_empty())
-}
-
-fn credential(text: &str) -> Result<HeaderValue, SetupError> {
-    let advice = "PROMETHEUS_TRIGGER_AUTHORIZATION_HEADER must be one line, as in `Bearer <token>`";
-    let mut value = HeaderValue::try_from(text).map_err(|_| SetupError(advice.into()))?;
-    value.set_sensitive(true);
-    Ok(value)
-}
-
-fn read_roots(path: &Path) -> Result<Vec<Certificate>, SetupError> {
-    let unusable = |cause: &str| {
-        SetupError(format!(
-            "PROMETHEUS_TRIGGER_CA_FILE {}: {cause}",
-            path.display()
-        ))
-    };
-    let pem = std::fs::read(path).map_err(|error| unusable(&error.to_string()))?;
-    let roots = Certificate::from_pem_bundle(&pem).unwrap_or_default();
-    if roots.is_empty() {
-        return Err(unusable("it holds no PEM certificate"));
-    }
-    Ok(roots)
 }
 
 #[cfg(test)]

@@ -1,7 +1,8 @@
 //! The memory that the watches of one process may keep, and what each namespace has of it.
 //!
 //! When they keep too much, the namespace that has most loses some. So a namespace can fill the
-//! cache, but only until another needs the room.
+//! cache, but only until another needs the room. To refuse new objects instead would favour whoever
+//! is listed first: after a restart, one namespace's flood could keep out the others' ElastiServices.
 
 use elasti_core::share::Usage;
 use std::{cell::RefCell, collections::HashMap, rc::Rc, sync::Arc};

@@ -4,6 +4,7 @@ use crate::{
     read::{Field, Oversized, Pruned, Size, fields, whole},
     support::text::brief,
 };
+use elasti_crds::BadField;
 use elasti_crds::{
     AWAKE_UNTIL, FROM_LABEL, GROUP, MODE, SLEEP_AFTER, SLEEP_ASKED, SLEEP_FORCED, TEMPLATE_OF,
     names,
@@ -177,4 +178,13 @@ impl<Spec, Status> Resource for PartialObject<Spec, Status> {
     fn meta_mut(&mut self) -> &mut ObjectMeta {
         &mut self.metadata
     }
+}
+
+/// Decodes the spec of one of our own kinds. An object whose spec is wrong is kept, so that its status can say so.
+pub(crate) fn decode_spec<Spec: DeserializeOwned>(
+    spec: &serde_json::Value,
+) -> Result<Spec, BadField> {
+    let unreadable =
+        |error: serde_json::Error| format!("cannot be read: {}", brief(&error.to_string()));
+    Spec::deserialize(spec).map_err(|error| BadField::new("spec", unreadable(error)))
 }

@@ -1,6 +1,6 @@
 //! Finds what in a pod template or a Service would lose requests, slow a wake, or prevent sleep.
 
-use elasti_actors::DNS_CACHE_TIME;
+use elasti_core::headless::DNS_CACHE_TIME;
 use elasti_crds::protocol::{Declared, is_metrics_port};
 use elasti_watch::wake_probe;
 use k8s_openapi::{

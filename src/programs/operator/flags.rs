@@ -157,9 +157,12 @@ pub struct Flags {
 /// Under its own name, clap would take a list for a flag that may be repeated.
 type Recipes = Vec<Recipe>;
 
-fn group_spec(text: &str) -> Result<ElastiGroupSpec, String> {
-    serde_json::from_str(text)
-        .map_err(|error| format!("{error}; correct the Helm value groups.defaults"))
+#[derive(Debug, thiserror::Error)]
+#[error("{0}; correct the Helm value groups.defaults")]
+struct BadGroupDefaults(serde_json::Error);
+
+fn group_spec(text: &str) -> Result<ElastiGroupSpec, BadGroupDefaults> {
+    serde_json::from_str(text).map_err(BadGroupDefaults)
 }
 
 fn period(text: &str) -> Result<Duration, &'static str> {

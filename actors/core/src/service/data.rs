@@ -4,6 +4,7 @@
 
 mod stores;
 
+use super::sleep::Sleep;
 use std::fmt;
 use stores::{is_data_path, is_proxy, store_by_image, store_by_port};
 
@@ -127,12 +128,12 @@ impl Storage {
 }
 
 impl Consent {
-    /// What `sleep.discardData` says, or else `otherwise`.
-    pub fn of(discard_data: Option<bool>, otherwise: Self) -> Self {
-        match discard_data {
+    /// What `sleep.discardData` says. Nobody has chosen the workload of an ElastiService that a group has written.
+    pub fn of(sleep: Sleep, is_in_group: bool) -> Self {
+        match sleep.discard_data {
             Some(true) => Self::Given,
-            Some(false) => Self::Withheld,
-            None => otherwise,
+            None if !is_in_group => Self::Implied,
+            _ => Self::Withheld,
         }
     }
 

@@ -5,7 +5,7 @@ use crate::{
     KeepAwake, Phase, Reason, State, Step, TargetStep, Time, TriggerPolling, Verdict,
     service::{
         snapshot::{PodId, RunState},
-        status::next_sleep::{Evidence, StoredVerdict, earliest},
+        status::next_sleep::{Evidence, earliest},
     },
     triggers::window::Window,
 };
@@ -323,8 +323,10 @@ fn a_caller_or_a_long_sleep_ends_a_fight() {
 
 #[test]
 fn the_next_sleep_is_a_cooldown_after_the_latest_sign_of_use() {
-    let trigger = |verdict, since| StoredVerdict {
+    let trigger = |verdict, since| crate::triggers::TriggerEntry {
         verdict,
+        reason: "",
+        message: "",
         since: at(since),
     };
     let idle = Evidence {

@@ -35,21 +35,30 @@ pub struct Period {
     pub end: Timestamp,
 }
 
-/// Why a period cannot be used.
+/// Why a period cannot be used. The message follows [`Error::path`].
 #[derive(Debug, thiserror::Error)]
 #[expect(missing_docs, reason = "the messages say it")]
 pub enum Error {
     #[error(
-        "spec.enabledPeriod.schedule {0:?} is not valid; write five cron fields (minute, hour, day, month, weekday 0-6) \
+        "{0:?} is not valid; write five cron fields (minute, hour, day, month, weekday 0-6) \
          with ranges that ascend, as in \"0 22 * * 1-5\""
     )]
     Schedule(String),
-    #[error(
-        "spec.enabledPeriod.{0} names the unknown time zone {1:?}; use an IANA name, as in Europe/Oslo"
-    )]
+    #[error("names the unknown time zone {1:?}; use an IANA name, as in Europe/Oslo")]
     Zone(&'static str, String),
-    #[error("spec.enabledPeriod has one time zone in schedule and another in timeZone; remove one")]
+    #[error("has one time zone in schedule and another in timeZone; remove one")]
     TwoZones,
+}
+
+impl Error {
+    /// The field that is wrong.
+    pub fn path(&self) -> String {
+        match self {
+            Self::Schedule(_) => "spec.enabledPeriod.schedule".into(),
+            Self::Zone(field, _) => format!("spec.enabledPeriod.{field}"),
+            Self::TwoZones => "spec.enabledPeriod".into(),
+        }
+    }
 }
 
 impl Window {

@@ -7,15 +7,16 @@ use super::{
 };
 use crate::{
     config::Config,
+    recovery::trigger_entry,
     roster,
     runtime::clock::{self, Clock},
     scale_target::PodSource,
     spec::names,
     trigger::Trigger,
 };
-use elasti_core::{Verdict, data::Consent, snapshot::*, template::Fingerprint, triggers::Poll};
-use elasti_crds::TriggerStatus;
-use elasti_watch::{ElastiService, Fault, Key};
+use elasti_core::{snapshot::*, template::Fingerprint, triggers::Poll};
+
+use elasti_watch::{Fault, Key};
 use std::{collections::BTreeSet, time::Duration};
 
 /// What a poll may take on top of its interval: a query and an uptime check, each after a wait
@@ -68,7 +69,8 @@ pub(crate) fn build<'a>(
             cooldown: settings.cooldown,
             wake_timeout: settings.wake_timeout.unwrap_or(config.wake_timeout),
             restores_replicas: settings.restores_replicas,
-            consent: consent(object),
+            sleep: object.sleep(),
+            is_in_group: object.group.is_some(),
             has_triggers: settings.triggers.iter().any(Trigger::is_polled),
             follows_dependents: !settings.triggers.iter().all(Trigger::is_polled),
             enabled_period: settings.enabled_period.as_ref(),
@@ -145,19 +147,6 @@ pub(crate) fn build<'a>(
     }
 }
 
-/// Nobody has chosen the workload of an ElastiService that a group has written.
-pub(crate) fn consent(object: &ElastiService) -> Consent {
-    let discard_data = object
-        .spec
-        .as_ref()
-        .ok()
-        .and_then(|spec| spec.discard_data());
-    match object.group {
-        Some(_) => Consent::of(discard_data, Consent::Withheld),
-        None => Consent::of(discard_data, Consent::Implied),
-    }
-}
-
 /// The versions of the objects that the template has made.
 fn fingerprint(observation: &Observation) -> Fingerprint {
     let is_ours = |uid: &Option<Box<str>>| uid.as_deref() == Some(&*observation.object.uid);
@@ -213,7 +202,7 @@ fn triggers<'a>(observation: &'a Observation, clock: &Clock) -> Triggers<'a> {
     );
     let is_same_spec = status.observed_generation == Some(observation.object.generation);
     let stored = status.triggers.iter().filter(|_| is_same_spec);
-    let stored: Vec<_> = stored.map(stored_entry).collect();
+    let stored: Vec<_> = stored.map(trigger_entry).collect();
 
     let (now, wall_clock) = (clock.now(), clock::for_core(clock.status_time().0));
     let entry = |(index, trigger): (usize, &Trigger)| {
@@ -239,15 +228,6 @@ fn triggers<'a>(observation: &'a Observation, clock: &Clock) -> Triggers<'a> {
         reading: poll.and_then(Poll::joint_reading),
         // Until this actor's first poll has ended, the status stays as it is.
         entries: entries.unwrap_or(stored),
-    }
-}
-
-fn stored_entry(status: &TriggerStatus) -> TriggerEntry<'_> {
-    TriggerEntry {
-        verdict: Verdict::named(&status.verdict).unwrap_or(Verdict::Unknown),
-        reason: &status.reason,
-        message: &status.message,
-        since: status.since.as_ref().map(|since| clock::for_core(since.0)),
     }
 }
 

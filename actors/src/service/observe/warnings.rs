@@ -1,6 +1,6 @@
 //! What looks like a mistake in how a spec fits the objects that it names.
 
-use super::{managed::ManagedState, snapshot::consent};
+use super::managed::ManagedState;
 use crate::service::settings::Settings;
 use elasti_core::{data::Consent, headless::DNS_CACHE_TIME};
 use elasti_crds::{AutoscalerType, ElastiServiceSpec, names_port, protocol::Declared};
@@ -43,7 +43,10 @@ pub(crate) fn collect(
 }
 
 fn discarded_data(object: &ElastiService, managed: &ManagedState) -> Option<String> {
-    let (consent, target) = (consent(object), &managed.names.scale_target_ref);
+    let (consent, target) = (
+        Consent::of(object.sleep(), object.group.is_some()),
+        &managed.names.scale_target_ref,
+    );
     let risk = managed.data_risk()?;
     (consent == Consent::Implied && consent.covers(risk)).then(|| {
         format!(

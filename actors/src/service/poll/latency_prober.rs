@@ -2,7 +2,7 @@
 //! so they neither wake a workload nor pass through a resolver.
 
 use crate::{
-    http::{self, Network},
+    http::{self, CallError, Network},
     runtime::job::Job,
     service::{
         observe::{
@@ -25,7 +25,17 @@ const PODS_PER_ROUND: usize = 5;
 const PROBES_IN_FLIGHT: usize = 64;
 
 /// The time until a pod's answer begins, or why it gave none that counts.
-type Probe = Result<Duration, String>;
+type Probe = Result<Duration, ProbeError>;
+
+#[derive(Debug, thiserror::Error)]
+enum ProbeError {
+    #[error("an EndpointSlice lists an address that no pod of the Service has")]
+    NotAPod,
+    #[error("it fails with {0}")]
+    Call(#[from] CallError),
+    #[error("the answer is HTTP {0}")]
+    Status(u16),
+}
 
 /// Sends the probes. Each opens a connection, as a new caller would.
 #[derive(Clone)]
@@ -50,7 +60,7 @@ impl LatencyClient {
     /// A probe that times out counts as having taken that long.
     async fn probe(&self, pod: &ListedPod, check: &PodCheck, path: &str, limit: Duration) -> Probe {
         if !check.allows(&pod.reference, pod.address.ip()).await {
-            return Err("an EndpointSlice lists an address that no pod of the Service has".into());
+            return Err(ProbeError::NotAPod);
         }
         let url = format!("http://{}/{path}", pod.address);
         let _permit = self.queue.acquire(pod.service.namespace()).await;
@@ -58,13 +68,9 @@ impl LatencyClient {
         let Ok(outcome) = timeout(limit, self.network.send(self.client.get(url))).await else {
             return Ok(limit);
         };
-        match outcome
-            .map_err(|cause| format!("it fails with {cause}"))?
-            .status()
-            .as_u16()
-        {
+        match outcome?.status().as_u16() {
             ..400 => Ok(began.elapsed()),
-            status => Err(format!("the answer is HTTP {status}")),
+            status => Err(ProbeError::Status(status)),
         }
     }
 }
@@ -105,7 +111,7 @@ impl LatencyProber {
                 ..earlier
             },
             None => Failure {
-                cause: cause.into(),
+                cause: cause.to_string().into(),
                 rounds: 1,
             },
         });

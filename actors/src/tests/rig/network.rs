@@ -2,7 +2,7 @@
 //! Prometheus, and the pods that the latency autoscaler probes.
 
 use super::{agent::FakeAgent, controllers::kubernetes_slice};
-use crate::http::Network;
+use crate::http::{CallError, Network};
 use elasti_crds::report::{BEAT, Beat, Caller, Report, Source, Waker};
 use elasti_fake_api::{FakeApi, millis};
 use futures_util::{FutureExt, future::LocalBoxFuture, stream};
@@ -94,7 +94,7 @@ impl FakeNetwork {
             .put("endpointslices", "resolvers", slice);
     }
 
-    async fn answer(self: Rc<Self>, request: Request) -> Result<Response, String> {
+    async fn answer(self: Rc<Self>, request: Request) -> Result<Response, CallError> {
         let url = request.url().clone();
         let (status, body): (u16, Body) = match url.path() {
             "/state" | "/activity" if self.conditions.borrow().token_is_unknown => (403, "".into()),
@@ -107,7 +107,7 @@ impl FakeNetwork {
                 self.authorization
                     .replace(request.headers()["authorization"].to_str().unwrap().into());
                 let index = resolver_index(&url);
-                self.beat(index).ok_or("connection refused")?;
+                self.beat(index).ok_or_else(refused)?;
                 let (sender, mut lines) = mpsc::channel(1);
                 spawn_local(self.send_beats(index, sender));
                 (
@@ -116,8 +116,7 @@ impl FakeNetwork {
                 )
             }
             "/healthz" => {
-                self.beat(resolver_index(&url))
-                    .ok_or("connection refused")?;
+                self.beat(resolver_index(&url)).ok_or_else(refused)?;
                 (200, "".into())
             }
             "/api/v1/query" => {
@@ -258,7 +257,14 @@ async fn prometheus(query: &str) -> Value {
 }
 
 impl Network for Rc<FakeNetwork> {
-    fn send(&self, request: RequestBuilder) -> LocalBoxFuture<'static, Result<Response, String>> {
+    fn send(
+        &self,
+        request: RequestBuilder,
+    ) -> LocalBoxFuture<'static, Result<Response, CallError>> {
         self.clone().answer(request.build().unwrap()).boxed_local()
     }
+}
+
+fn refused() -> CallError {
+    CallError::Transport("connection refused".into())
 }

@@ -2,7 +2,7 @@
 
 use crate::{
     config::AgentConfig,
-    http::{self, Network},
+    http::{self, CallError, Network},
 };
 use elasti_core::connections::Report;
 use elasti_core::triggers::Reading;
@@ -65,19 +65,26 @@ impl Agents {
             return Err(Reading::unknown("NoAgent", message));
         };
 
-        let mut cause = format!("there was no answer in {DEADLINE:?}");
+        let mut is_refused = false;
         let call = async {
             let _turn = self.turns.acquire(namespace).await;
             loop {
                 match self.ask(agent, namespace, pod).await? {
                     Some(report) => return Ok(report),
-                    None => cause = "it does not know this operator's token".into(),
+                    None => is_refused = true,
                 }
                 sleep(ADMISSION_RETRY).await;
             }
         };
         let outcome = timeout(DEADLINE, call).await;
-        outcome.unwrap_or(Err(cause)).map_err(|cause: String| {
+        let outcome = outcome.unwrap_or(Err(CallError::Silence(DEADLINE)));
+        outcome.map_err(|error| {
+            let cause = match error {
+                CallError::Silence(_) if is_refused => {
+                    "it does not know this operator's token".into()
+                }
+                error => error.to_string(),
+            };
             let message = format!(
                 "the agent on node {node} cannot be read: {cause}; \
                  check its log, and that the operator may connect to its port"
@@ -100,7 +107,7 @@ impl Agents {
         agent: SocketAddr,
         namespace: &str,
         pod: &PodRef,
-    ) -> Result<Option<Report>, String> {
+    ) -> Result<Option<Report>, CallError> {
         let request = self
             .client
             .get(format!("http://{agent}/activity"))
@@ -114,9 +121,7 @@ impl Agents {
         if response.status() == StatusCode::FORBIDDEN {
             return Ok(None);
         }
-        let response = response.error_for_status().map_err(http::cause)?;
-        let body = http::limited_body(response, MAX_REPLY_BYTES).await?;
-        let report = serde_json::from_slice(&body.ok_or("its reply is over 256 KiB")?);
-        report.map(Some).map_err(|error| error.to_string())
+        let body = http::limited_body(response.error_for_status()?, MAX_REPLY_BYTES).await?;
+        Ok(Some(serde_json::from_slice(&body)?))
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::trigger::metadata::{settings, switch, text};
 use elasti_core::connections::{IgnoreRule, PortRef, Rules};
-use elasti_crds::duration;
+use elasti_crds::{BadField, duration};
 use elasti_watch::text::brief;
 use ipnet::IpNet;
 use serde_json::Value;
@@ -17,7 +17,7 @@ pub(crate) fn parse(
     path: &str,
     metadata: &Value,
     warnings: &mut Vec<String>,
-) -> Result<Rules, String> {
+) -> Result<Rules, BadField> {
     let keys = ["maxIdle", "ignore", "ignoreHeartbeats"];
     let [max_idle, ignore, heartbeats] = settings(path, metadata, keys, warnings)?;
 
@@ -26,10 +26,14 @@ pub(crate) fn parse(
         Some(text) => duration::parse_period(&text)
             .filter(|period| !period.is_zero())
             .ok_or_else(|| {
-                format!(
-                    "{path}.maxIdle {:?} is not a time above 0; \
+                BadField::under(
+                    path,
+                    "maxIdle",
+                    format!(
+                        "{:?} is not a time above 0; \
                      write seconds, or a duration such as 30m or 8h",
-                    brief(&text)
+                        brief(&text)
+                    ),
                 )
             })?,
     };
@@ -37,8 +41,10 @@ pub(crate) fn parse(
         None => &[][..],
         Some(Value::Array(entries)) if entries.len() <= MAX_IGNORE_RULES => entries,
         Some(_) => {
-            return Err(format!(
-                "{path}.ignore must be a list of at most {MAX_IGNORE_RULES} entries, such as {EXAMPLE}"
+            return Err(BadField::under(
+                path,
+                "ignore",
+                format!("must be a list of at most {MAX_IGNORE_RULES} entries, such as {EXAMPLE}"),
             ));
         }
     };
@@ -50,13 +56,13 @@ pub(crate) fn parse(
     })
 }
 
-fn ignore_rule(path: &str, entry: &Value) -> Result<IgnoreRule, String> {
+fn ignore_rule(path: &str, entry: &Value) -> Result<IgnoreRule, BadField> {
     // To pass over a condition would make the rule ignore more than was meant.
     let mut unknown_keys = Vec::new();
     let keys = ["port", "namespace", "cidr"];
     let [port, namespace, cidr] = settings(path, entry, keys, &mut unknown_keys)?;
     let lowercase =
-        |key, value| Ok::<_, String>(text(path, key, value)?.map(|given| given.to_lowercase()));
+        |key, value| Ok::<_, BadField>(text(path, key, value)?.map(|given| given.to_lowercase()));
     let rule = IgnoreRule {
         port: (lowercase("port", port)?.map(|text| port_ref(path, text))).transpose()?,
         namespace: (lowercase("namespace", namespace)?.map(|text| name(path, "namespace", text)))
@@ -64,41 +70,56 @@ fn ignore_rule(path: &str, entry: &Value) -> Result<IgnoreRule, String> {
         range: (lowercase("cidr", cidr)?.map(|text| range(path, &text))).transpose()?,
     };
     if rule == IgnoreRule::default() || !unknown_keys.is_empty() {
-        return Err(format!("{path} must be a map such as {EXAMPLE}"));
+        return Err(BadField::new(
+            path,
+            format!("must be a map such as {EXAMPLE}"),
+        ));
     }
     Ok(rule)
 }
 
-fn port_ref(path: &str, text: String) -> Result<PortRef, String> {
+fn port_ref(path: &str, text: String) -> Result<PortRef, BadField> {
     if text.contains(|letter: char| letter.is_ascii_alphabetic()) {
         return name(path, "port", text).map(PortRef::Name);
     }
     match text.parse() {
         Ok(number @ 1..) => Ok(PortRef::Number(number)),
-        _ => Err(format!(
-            "{path}.port {:?} is not a port; write one name, or one number from 1 to 65535",
-            brief(&text)
+        _ => Err(BadField::under(
+            path,
+            "port",
+            format!(
+                "{:?} is not a port; write one name, or one number from 1 to 65535",
+                brief(&text)
+            ),
         )),
     }
 }
 
-fn name(path: &str, key: &str, text: String) -> Result<String, String> {
+fn name(path: &str, key: &str, text: String) -> Result<String, BadField> {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'-';
     if text.len() <= 63 && text.bytes().all(is_allowed) {
         return Ok(text);
     }
-    Err(format!(
-        "{path}.{key} {:?} is not a name; write one in full, with an entry for each",
-        brief(&text)
+    Err(BadField::under(
+        path,
+        key,
+        format!(
+            "{:?} is not a name; write one in full, with an entry for each",
+            brief(&text)
+        ),
     ))
 }
 
-fn range(path: &str, text: &str) -> Result<IpNet, String> {
+fn range(path: &str, text: &str) -> Result<IpNet, BadField> {
     let single = || text.parse::<IpAddr>().map(IpNet::from);
     text.parse().or_else(|_| single()).map_err(|_| {
-        format!(
-            "{path}.cidr {:?} is not an address or a range; write it as in 10.1.0.0/16",
-            brief(text)
+        BadField::under(
+            path,
+            "cidr",
+            format!(
+                "{:?} is not an address or a range; write it as in 10.1.0.0/16",
+                brief(text)
+            ),
         )
     })
 }
@@ -108,7 +129,7 @@ mod tests {
     use super::*;
     use serde_json::json;
 
-    fn rules(metadata: Value) -> Result<Rules, String> {
+    fn rules(metadata: Value) -> Result<Rules, BadField> {
         parse("metadata", &metadata, &mut Vec::new())
     }
 
@@ -144,7 +165,7 @@ mod tests {
             (ignoring(json!({"namespace": "kube-*"})), "is not a name"),
             (ignoring(json!({"cidr": "10.1/16"})), "is not an address"),
         ] {
-            let error = rules(metadata).unwrap_err();
+            let error = rules(metadata).unwrap_err().to_string();
             assert!(error.contains(message), "{error}");
         }
     }

@@ -3,7 +3,10 @@
 
 use crate::{
     config::Config,
-    mirror::translate::{Admitted, Pods, covers_egress, covers_ingress, identity_behind},
+    mirror::{
+        policies_of,
+        translate::{Admitted, Pods, covers_egress, covers_ingress, identity_behind},
+    },
     trigger::address::ALLOW_LIST,
 };
 use elasti_watch::{
@@ -39,13 +42,14 @@ impl Reach {
         scope: &Scope,
         watches: &Watches,
         policies: Rc<Feed<NetworkPolicy>>,
+        pod_lookups: Rc<PodLookups>,
         config: &Config,
     ) -> Self {
         let base = config.mirror_policy.as_ref();
         Self {
             watches: watches.clone(),
             policies,
-            pod_lookups: PodLookups::new(scope.client.clone(), watches.services.clone()),
+            pod_lookups,
             sees_whole_cluster: scope.namespaces.is_empty(),
             mirror_base: base.map(|name| config.resolver_service.sibling(name)),
         }
@@ -58,7 +62,8 @@ impl Reach {
     }
 
     async fn find_route(&self, server: &Url, tenant: &str) -> Option<Url> {
-        if self.policies_of(tenant)?.iter().any(covers_egress) {
+        let of_tenant = policies_of(&self.policies, tenant).ok()?;
+        if specs(&of_tenant).any(covers_egress) {
             return None;
         }
         if self.no_pod_is_isolated() {
@@ -74,30 +79,14 @@ impl Reach {
             identity: &identity_behind(&service, None),
             has_template: false,
         };
-        let admitted = pods.admitted(
-            self.policies_of(key.namespace())?.iter(),
-            &port.target_port(),
-        );
-        if admitted != Ok(Admitted::Everyone) {
+        let of_server = policies_of(&self.policies, key.namespace()).ok()?;
+        if pods.admitted(specs(&of_server), &port.target_port()) != Ok(Admitted::Everyone) {
             return None;
         }
         match key.namespace() == tenant {
             true => self.at_own_pod(server, &key, port).await,
             false => Some(server.clone()),
         }
-    }
-
-    /// There are none unless all of them can be read.
-    fn policies_of(&self, namespace: &str) -> Option<Vec<NetworkPolicySpec>> {
-        let health = self.policies.health(namespace);
-        if !health.synced || health.is_partial {
-            return None;
-        }
-        let policies = self.policies.members(&NetworkPolicy::group_for(namespace));
-        policies
-            .iter()
-            .map(|policy| policy.spec.clone().ok())
-            .collect()
     }
 
     /// Whether the cluster has no ingress policy but those of the mirror, which only repeat others.
@@ -154,4 +143,10 @@ impl Reach {
             .ok()?;
         Some(url)
     }
+}
+
+fn specs(policies: &[Rc<NetworkPolicy>]) -> impl Iterator<Item = &NetworkPolicySpec> + Clone {
+    policies
+        .iter()
+        .filter_map(|policy| policy.spec.as_ref().ok())
 }

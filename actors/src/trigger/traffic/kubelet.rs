@@ -3,17 +3,17 @@
 
 use super::kubelet_summary::{self, Counters};
 use crate::{
-    cluster::{ApiClient, nodes},
+    cluster::{self, ApiClient, nodes},
     config::{Config, SetupError},
-    http::{self, Network},
+    http::{self, CallError, Network},
     metrics::METRICS,
     trigger::shared_calls::{Backend, SharedCalls},
 };
 use elasti_core::triggers::Reading;
 use elasti_watch::text::root_cause;
 use futures_util::{FutureExt, future::LocalBoxFuture};
-use reqwest::{Certificate, Client};
-use std::{rc::Rc, time::Duration};
+use reqwest::{Certificate, Client, StatusCode};
+use std::{io, rc::Rc, time::Duration};
 use tokio::{sync::Semaphore, time::timeout};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
@@ -52,25 +52,44 @@ impl Kubelets {
     /// A node's counters, or the reading that says why they are unknown.
     pub(crate) async fn counters(&self, node: &str) -> Result<Rc<Counters>, Reading> {
         let answer = self.0.ask(node.into()).await;
-        let answer = answer.unwrap_or_else(|| Err("the call was interrupted".into()));
+        let answer = answer.unwrap_or(Err(Unreadable::Interrupted));
         answer.map_err(|cause| {
             let message = format!(
                 "the kubelet of node {node} cannot be read: {cause}; {}",
-                fix_for(&cause)
+                cause.fix()
             );
             Reading::unknown("KubeletUnreachable", message)
         })
     }
 }
 
-fn fix_for(cause: &str) -> &'static str {
-    if cause.contains("certificate") {
-        "have the cluster's CA sign kubelet certificates, \
-         or set the Helm value elastiController.trafficTrigger.verifyKubelet to false"
-    } else if cause.to_lowercase().contains("forbidden") {
-        "set the Helm value elastiController.trafficTrigger.enabled to true"
-    } else {
-        "check that the operator may connect to the kubelet's port"
+/// Why a kubelet's counters are unknown.
+#[derive(Clone, Debug, thiserror::Error)]
+enum Unreadable {
+    #[error("the call was interrupted")]
+    Interrupted,
+    #[error(transparent)]
+    Node(#[from] cluster::Error),
+    #[error("there is no token: {0}")]
+    NoToken(io::ErrorKind),
+    #[error(transparent)]
+    Call(#[from] CallError),
+}
+
+impl Unreadable {
+    fn fix(&self) -> &'static str {
+        match self {
+            // Only the words of the TLS library's error reach us.
+            Self::Call(CallError::Transport(cause)) if cause.contains("certificate") => {
+                "have the cluster's CA sign kubelet certificates, \
+                 or set the Helm value elastiController.trafficTrigger.verifyKubelet to false"
+            }
+            Self::Node(cluster::Error::Refused(_))
+            | Self::Call(CallError::Status(StatusCode::FORBIDDEN)) => {
+                "set the Helm value elastiController.trafficTrigger.enabled to true"
+            }
+            _ => "check that the operator may connect to the kubelet's port",
+        }
     }
 }
 
@@ -84,15 +103,13 @@ struct Nodes {
 }
 
 impl Nodes {
-    async fn read_summary(self, node: Box<str>) -> Result<Rc<Counters>, String> {
+    async fn read_summary(self, node: Box<str>) -> Result<Rc<Counters>, Unreadable> {
         let permit = timeout(DEADLINE, self.limit.acquire()).await;
-        let _permit = permit.map_err(|_| "earlier calls are still waiting")?;
-        let address = nodes::kubelet_address(&self.api, &node)
-            .await
-            .map_err(|error| error.to_string())?;
+        let _permit = permit.map_err(|_| CallError::Queued)?;
+        let address = nodes::kubelet_address(&self.api, &node).await?;
         // The file is replaced as the token is renewed, so it is read each time.
         let token = std::fs::read_to_string(format!("{SERVICE_ACCOUNT}/token"))
-            .map_err(|error| format!("there is no token: {error}"))?;
+            .map_err(|error| Unreadable::NoToken(error.kind()))?;
 
         METRICS.kubelet_calls.inc();
         let request = self
@@ -104,18 +121,17 @@ impl Nodes {
             .send(request)
             .await?
             .error_for_status()
-            .map_err(http::cause)?;
-        let body = http::limited_body(response, MAX_REPLY_BYTES)
-            .await?
-            .ok_or("its reply is over 8 MiB")?;
-        let counters = kubelet_summary::parse(&body).ok_or("its reply is not a summary")?;
+            .map_err(CallError::from)?;
+        let body = http::limited_body(response, MAX_REPLY_BYTES).await?;
+        let counters = kubelet_summary::parse(&body)
+            .ok_or_else(|| CallError::Malformed("it is not a summary".into()))?;
         Ok(Rc::new(counters))
     }
 }
 
 impl Backend for Nodes {
     type Question = Box<str>;
-    type Answer = Result<Rc<Counters>, String>;
+    type Answer = Result<Rc<Counters>, Unreadable>;
 
     fn call(&mut self, node: &Box<str>) -> LocalBoxFuture<'static, Self::Answer> {
         self.clone().read_summary(node.clone()).boxed_local()

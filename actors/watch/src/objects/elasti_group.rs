@@ -1,12 +1,12 @@
 //! ElastiGroups. Each is decoded by itself, so that a bad one cannot spoil a whole list.
 
+use crate::partial::decode_spec;
 use crate::{
     feed::Item,
     partial::{METADATA, PartialObject, resource_version},
     read::{Field, whole},
-    support::text::brief,
 };
-use elasti_crds::{ElastiGroupSpec, ElastiGroupStatus, FROM_LABEL, Mode, UnknownMode};
+use elasti_crds::{BadField, ElastiGroupSpec, ElastiGroupStatus, FROM_LABEL, Mode, UnknownMode};
 use kube::{ResourceExt, core::ApiResource};
 use serde::Deserialize;
 use serde_json::Value;
@@ -33,7 +33,7 @@ pub struct ElastiGroup {
     /// The group's `from-label` label, if it is kept for its namespace's label.
     pub from_label: Option<String>,
     /// The group's spec, or why that cannot be read.
-    pub spec: Result<ElastiGroupSpec, String>,
+    pub spec: Result<ElastiGroupSpec, BadField>,
     /// The group's status. One that cannot be decoded counts as empty, and so gets rewritten.
     pub status: ElastiGroupStatus,
     bytes: usize,
@@ -82,10 +82,9 @@ impl ElastiGroup {
     pub fn reduce(object: PartialObject<Value, Value>) -> Self {
         let oversized = object.oversized.iter().find(|field| field.name == "spec");
         let spec = match (oversized, &object.spec) {
-            (Some(limit), _) => Err(limit.to_string()),
+            (Some(limit), _) => Err(limit.error()),
             (None, None) => Ok(ElastiGroupSpec::default()),
-            (None, Some(spec)) => ElastiGroupSpec::deserialize(spec)
-                .map_err(|error| format!("spec cannot be read: {}", brief(&error.to_string()))),
+            (None, Some(spec)) => decode_spec(spec),
         };
         let status = object.status.as_ref().map(ElastiGroupStatus::deserialize);
         let created = object.creation_timestamp();

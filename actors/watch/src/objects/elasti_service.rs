@@ -1,15 +1,15 @@
 //! ElastiServices. Each is decoded by itself, so that a bad one cannot spoil a whole list.
 
+use crate::partial::decode_spec;
 use crate::{
     cache::Overhead,
     feed::Item,
     partial::{METADATA, PartialObject, resource_version},
     read::{Field, fields, whole},
-    support::text::brief,
 };
 use elasti_crds::{
-    AWAKE_UNTIL, ElastiServiceSpec, ElastiServiceStatus, FINALIZER, GROUP, Mode, Phase,
-    SLEEP_ASKED, SLEEP_FORCED, ScaleTargetRef, UnknownMode, annotated_time,
+    AWAKE_UNTIL, BadField, ElastiServiceSpec, ElastiServiceStatus, FINALIZER, GROUP, Mode, Phase,
+    SLEEP_ASKED, SLEEP_FORCED, ScaleTargetRef, Sleep, UnknownMode, annotated_time,
 };
 use k8s_openapi::jiff::Timestamp;
 use kube::{ResourceExt, core::ApiResource};
@@ -73,7 +73,7 @@ pub struct ElastiService {
     /// The name of the ElastiGroup that has made it.
     pub group: Option<Box<str>>,
     /// The ElastiService's spec, or why that cannot be decoded.
-    pub spec: Result<ElastiServiceSpec, String>,
+    pub spec: Result<ElastiServiceSpec, BadField>,
     /// The ElastiService's status. One that cannot be decoded counts as empty, and so gets rewritten.
     pub status: ElastiServiceStatus,
     /// The limit that it is over, if any.
@@ -96,6 +96,12 @@ impl Item for ElastiService {
 }
 
 impl ElastiService {
+    /// `spec.sleep`, or its default.
+    pub fn sleep(&self) -> Sleep {
+        let spec = self.spec.as_ref().ok();
+        spec.and_then(|spec| spec.sleep).unwrap_or_default()
+    }
+
     /// The fields that are kept.
     pub const SHAPE: &[Field] = &[
         METADATA,
@@ -128,24 +134,21 @@ impl ElastiService {
             .oversized
             .iter()
             .find(|field| !["status", "ownerReferences"].contains(&field.name));
-        let mut over_limit = oversized.map(ToString::to_string);
+        let mut over_limit = oversized.map(|field| field.error().to_string());
 
-        let decode = |spec| {
-            ElastiServiceSpec::deserialize(spec)
-                .map_err(|error: serde_json::Error| brief(&error.to_string()))
+        let mut spec: Result<ElastiServiceSpec, _> = match &object.spec {
+            Some(spec) => decode_spec(spec),
+            None => Err(BadField::new("spec", "cannot be read: it is missing")),
         };
-        let mut spec = object
-            .spec
-            .as_ref()
-            .map_or(Err("it is missing".into()), decode);
         if spec.as_ref().is_ok_and(|spec| {
             let autoscaler = spec.autoscaler.as_ref().and_then(|it| it.name.as_deref());
             has_long_name(spec.services(), &spec.scale_target_ref, autoscaler)
         }) {
-            let why =
-                format!("a name in spec is over the limit of {MAX_NAME_BYTES} bytes; correct it");
-            over_limit = Some(why.clone());
-            spec = Err(why);
+            let problem =
+                format!("has a name that is over the limit of {MAX_NAME_BYTES} bytes; correct it");
+            let error = BadField::new("spec", problem);
+            over_limit = Some(error.to_string());
+            spec = Err(error);
         }
 
         let status = object.status.as_ref().map(ElastiServiceStatus::deserialize);

@@ -6,6 +6,7 @@ use crate::{
     partial::{METADATA, PartialObject},
     read::{Field, fields, whole},
 };
+use elasti_crds::BadField;
 use k8s_openapi::api::networking::v1;
 use kube::{ResourceExt, core::ApiResource};
 
@@ -22,7 +23,7 @@ pub struct NetworkPolicy {
     /// The UID of its first owner.
     pub owner_uid: Option<String>,
     /// The policy's spec, or the limit that this is over.
-    pub spec: Result<v1::NetworkPolicySpec, String>,
+    pub spec: Result<v1::NetworkPolicySpec, BadField>,
     namespace: Key,
     bytes: usize,
 }
@@ -74,7 +75,7 @@ impl NetworkPolicy {
             namespace: Self::group_for(&object.namespace()?),
             bytes: object.size.bytes + object.size.values * BYTES_PER_VALUE,
             spec: match oversized {
-                Some(spec) => Err(spec.to_string()),
+                Some(spec) => Err(spec.error()),
                 None => Ok(object.spec.unwrap_or_default()),
             },
         })

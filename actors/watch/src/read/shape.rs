@@ -1,7 +1,8 @@
 //! Which fields of an object to keep, and how large they may be.
 
 use super::json::JsonStream;
-use std::{fmt, io, io::Write};
+use elasti_crds::BadField;
+use std::{io, io::Write};
 
 /// How deeply a kept value may nest. serde_json gives up at 128.
 const MAX_DEPTH: usize = 64;
@@ -63,15 +64,14 @@ pub(crate) struct Oversized {
     limit: Size,
 }
 
-impl fmt::Display for Oversized {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            out,
-            "{} is over the limit of {} KiB, {} fields and list items, or {MAX_DEPTH} levels; make it smaller",
-            self.name,
+impl Oversized {
+    pub(crate) fn error(&self) -> BadField {
+        let problem = format!(
+            "is over the limit of {} KiB, {} fields and list items, or {MAX_DEPTH} levels; make it smaller",
             self.limit.bytes >> 10,
             self.limit.values
-        )
+        );
+        BadField::new(self.name, problem)
     }
 }
 
@@ -296,6 +296,7 @@ mod tests {
             );
             assert!(
                 pruned.oversized[0]
+                    .error()
                     .to_string()
                     .starts_with("a is over the limit of 1 KiB, 100")
             );

@@ -44,7 +44,7 @@ pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Ou
         outcome.steps.extend(keda::pin(facts));
     } else if facts
         .workload()
-        .unaccepted_risk(facts.spec().consent)
+        .unaccepted_risk(facts.spec().consent())
         .is_some()
     {
         outcome.reason = Reason::DataAtRisk;

@@ -40,7 +40,7 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
 
     if facts
         .workload()
-        .unaccepted_risk(facts.spec().consent)
+        .unaccepted_risk(facts.spec().consent())
         .is_some()
     {
         return SleepCheck::blocked_by(Reason::DataAtRisk);

@@ -1,7 +1,7 @@
 //! An ElastiService's spec, after its values have been parsed.
 
 use crate::{
-    service::{data::Consent, mode::Mode},
+    service::{data::Consent, mode::Mode, sleep::Sleep},
     triggers::window::Window,
 };
 use std::time::Duration;
@@ -21,8 +21,10 @@ pub struct Spec<'a> {
     pub wake_timeout: Duration,
     /// Whether a wake asks for the replicas from before the sleep, if those are more.
     pub restores_replicas: bool,
-    /// Whether a sleep may lose the workload's data.
-    pub consent: Consent,
+    /// What a sleep may cost.
+    pub sleep: Sleep,
+    /// Whether a group has written the spec.
+    pub is_in_group: bool,
     /// Whether it has any trigger that is polled.
     pub has_triggers: bool,
     /// Whether it has the `dependents` trigger. With neither, the workload is only ever woken.
@@ -35,6 +37,13 @@ pub struct Spec<'a> {
     pub setting_error: Option<&'a str>,
     /// What works, but looks like a mistake.
     pub warnings: &'a [String],
+}
+
+impl Spec<'_> {
+    /// Whether a sleep may lose the workload's data.
+    pub(crate) fn consent(&self) -> Consent {
+        Consent::of(self.sleep, self.is_in_group)
+    }
 }
 
 /// The objects that one ElastiService manages, all in its own namespace.

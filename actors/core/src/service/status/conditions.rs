@@ -170,6 +170,7 @@ fn first_trigger<'a>(
     let index = entries.iter().position(wanted)?;
     Some(TriggerMessage {
         index,
+        reason: entries[index].reason,
         message: entries[index].message,
     })
 }
@@ -359,7 +360,7 @@ fn loss_problem<'a>(
     let would_sleep = spec.has_triggers || spec.follows_dependents || spec.mode == Mode::Down;
     let risk = managed
         .workload
-        .unaccepted_risk(spec.consent)
+        .unaccepted_risk(spec.consent())
         .filter(|_| would_sleep);
     let is_refusing = would_sleep || findings.reason == Reason::AtZero;
     let unlisted = managed

@@ -4,7 +4,7 @@ use super::reason::{KeepAwake, Reason};
 use crate::{
     service::{phase::Phase, snapshot::JointReading},
     time::Time,
-    triggers::verdict::Verdict,
+    triggers::{TriggerEntry, verdict::Verdict},
 };
 use jiff::Timestamp;
 use std::time::Duration;
@@ -75,20 +75,11 @@ pub struct Evidence<'a> {
     /// The reason of its `Asleep` condition.
     pub reason: &'a str,
     /// Each trigger's verdict.
-    pub triggers: Vec<StoredVerdict>,
+    pub triggers: Vec<TriggerEntry<'a>>,
     /// The workload's `awake-until` annotation, whether that is past or future.
     pub awake_until: Option<Timestamp>,
     /// The workload's cooldown.
     pub cooldown: Duration,
-}
-
-/// A trigger's verdict, as the status has it.
-#[derive(Clone, Copy, Debug)]
-pub struct StoredVerdict {
-    /// The verdict.
-    pub verdict: Verdict,
-    /// When it last changed.
-    pub since: Option<Timestamp>,
 }
 
 /// The earliest time at which the workload can sleep, if it is only waiting for time to pass.

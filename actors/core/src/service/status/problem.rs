@@ -435,14 +435,18 @@ pub struct ResolverService<'a> {
 /// What one trigger said, with its place in the spec.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TriggerMessage<'a> {
-    pub(crate) index: usize,
-    pub(crate) message: &'a str,
+    /// The trigger's place in `spec.triggers`.
+    pub index: usize,
+    /// The reading's reason.
+    pub reason: &'a str,
+    /// The reading's message.
+    pub message: &'a str,
 }
 
 impl fmt::Display for TriggerMessage<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         // An error in the trigger's settings begins with its own place.
-        if !self.message.starts_with("spec.") {
+        if self.reason != crate::triggers::INVALID_TRIGGER {
             write!(out, "spec.triggers[{}]: ", self.index)?;
         }
         out.write_str(self.message)

@@ -11,6 +11,7 @@ fn problems() {
     });
     plans.add("A trigger is invalid", Case::awake(), |case| {
         case.read(Verdict::Unknown);
+        case.snapshot.triggers.entries[0].reason = crate::triggers::INVALID_TRIGGER;
         case.snapshot.triggers.entries[0].message = "spec.triggers[0].metadata is wrong";
         case.snapshot.spec.setting_error = Some("spec.triggers[0].metadata is wrong");
     });
