@@ -127,7 +127,9 @@ impl Port {
     /// A new pod may call before its address is known to be one of the workload's own.
     async fn connect_to_stand_in(&self, traffic: Traffic, caller: IpAddr) -> Upstream {
         let client = ClientGroup::of(caller);
-        tokio::select! { biased; () = self.until(|| self.is_own_pod(caller)) => {}
+        tokio::select! {
+            biased;
+            () = self.until(|| self.is_own_pod(caller)) => {}
             upstream = self.backends.connect(&self.account, traffic, client) => return upstream,
         }
         self.peer_backends()
