@@ -43,7 +43,7 @@ spec:
             properties:
               cooldownPeriod:
                 description: |-
-                  How long every entrance must be idle before the group sleeps: seconds, or a duration such as 15m, 2h or 1d.
+                  How long every member must be idle before the group sleeps: seconds, or a duration such as 15m, 2h or 1d.
                   The longest is 7d. Absent or 0 means 15m.
                 maximum: 604800.0
                 minimum: 0.0
@@ -77,7 +77,7 @@ spec:
               entrances:
                 description: |-
                   The Services through which people use it. Absent means those that an Ingress or a route leads to, and those of
-                  type LoadBalancer or NodePort.
+                  type LoadBalancer or NodePort. With none of those, it is where the node agent has seen an outside caller.
                 items:
                   type: string
                 maxItems: 64
@@ -285,8 +285,8 @@ spec:
                 type: array
               triggers:
                 description: |-
-                  What says that an entrance is idle. Absent means connections where the node agent runs. Without the
-                  agent, a group that names none stays awake.
+                  What says that an entrance is idle. Where the node agent runs, every member that has a Service also gets
+                  connections. Without the agent, a group that names none stays awake.
                 items:
                   description: One source of evidence that the workload is idle or busy.
                   properties:
@@ -453,6 +453,9 @@ spec:
                 items:
                   description: A workload that a group selects.
                   properties:
+                    called:
+                      description: Whether the node agent has seen an outside caller at it.
+                      type: boolean
                     elastiService:
                       description: The ElastiService that manages it.
                       nullable: true
@@ -486,7 +489,7 @@ spec:
                       type: string
                     tier:
                       description: |-
-                        Its turn to sleep: 0 for CronJobs, 1 for entrances, 2 for workers, 3 for other servers, and 4 for StatefulSets,
+                        Its turn to sleep: 0 for CronJobs, 1 for workers, 2 for entrances, 3 for other servers, and 4 for StatefulSets,
                         kinds with a recipe, and startFirst.
                       format: int32
                       nullable: true
@@ -503,7 +506,7 @@ spec:
                 type: integer
               phase:
                 description: >-
-                  Awake, Settling (the entrances are going or gone, and other members are up),
+                  Awake, Settling (its members are being stopped, for at most two minutes),
                   Asleep or Waking.
                 enum:
                 - Awake
@@ -519,7 +522,7 @@ spec:
                 nullable: true
                 type: string
               runningJob:
-                description: A Job that is running in the namespace, and so keeps the inner members awake.
+                description: A Job that is running in the namespace, and so keeps the group awake.
                 nullable: true
                 type: string
             type: object

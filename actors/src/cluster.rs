@@ -14,8 +14,8 @@ pub(crate) mod private_service;
 pub(crate) mod slices;
 pub(crate) mod stand_in;
 
-pub(crate) use client::{ApiClient, Error, FIELD_MANAGER, patch_params};
-pub(crate) use elasti_service::Identity;
+pub(crate) use client::{ApiClient, Error, patch_params};
+pub(crate) use elasti_service::{Identity, json_patch};
 pub(crate) use events::Events;
 pub(crate) use lanes::Lanes;
 

@@ -3,7 +3,7 @@
 //! ```text
 //! labelled namespaces ──▶ enrolment ──▶ ElastiGroup ──▶ group registry ── starts ──▶ group actors
 //!
-//! survey ──▶ NamespaceView ──▶ core::group::lay_out ──▶ Plan ──▶ ElastiServices, and the group's status
+//! survey, pods ──▶ NamespaceView ──▶ core::group::plan ──▶ ElastiServices, and the group's status
 //! ```
 //!
 //! The main registry reads each group's members from its status, and wakes and orders them.
@@ -15,6 +15,8 @@ mod kinds;
 mod member_spec;
 mod orphans;
 mod plan;
+mod pod_lister;
+mod pods;
 mod preview;
 mod registry;
 mod status;

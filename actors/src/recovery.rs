@@ -1,6 +1,6 @@
 //! What an actor that has just started takes up from the stored status.
 
-use crate::{kubeelasti, runtime::clock};
+use crate::{kubeelasti, runtime::clock, spec::names::named_by};
 use elasti_core::{DryRun, Phase, Reason, Recorded, Verdict, triggers::TriggerEntry};
 use elasti_crds::{Managed, TriggerStatus, conditions::ASLEEP};
 use elasti_watch::ElastiService;
@@ -8,7 +8,16 @@ use elasti_watch::ElastiService;
 /// The objects that were being managed before this actor started.
 pub(crate) fn managed_before(object: &ElastiService) -> Option<Managed> {
     let recorded = object.status.managed.clone();
-    recorded.or_else(|| kubeelasti::sleeping_objects(object))
+    // A restore from a backup keeps the annotations, and not the status.
+    let restored = || {
+        object
+            .former_replicas
+            .and(object.spec.as_ref().ok())
+            .map(named_by)
+    };
+    recorded
+        .or_else(restored)
+        .or_else(|| kubeelasti::sleeping_objects(object))
 }
 
 /// The state in which the workload was left.
@@ -21,6 +30,7 @@ pub(crate) fn state_before(object: &ElastiService) -> Recorded {
         outage: status.wake.as_ref().is_some_and(|wake| wake.outage),
         start_failed: status.failed_start.is_some(),
         former_replicas: status.former_replicas,
+        served_ports: status.served_ports,
         overrules_triggers: asleep
             .is_some_and(|asleep| asleep.reason == Reason::SleepForced.name()),
         dry_run: status.dry_run.as_ref().map(|savings| match savings.sleep {

@@ -10,6 +10,8 @@ mod data;
 mod edits;
 mod faults;
 mod group_label;
+mod group_owners;
+mod group_use;
 mod groups;
 mod headless;
 mod keda;

@@ -118,7 +118,7 @@ sleepRecipes:
     resource: clusters
     # The labels of one object's pods. $name stands for its name.
     podLabels: {cnpg.io/cluster: $name, cnpg.io/podRole: instance}
-    # Merge patches, of spec, metadata.annotations and metadata.labels.
+    # Merge patches, of spec, metadata.annotations and metadata.labels. Without wake, a wake puts back what sleep replaced.
     sleep: {metadata: {annotations: {cnpg.io/hibernation: "on"}}}
     wake: {metadata: {annotations: {cnpg.io/hibernation: "off"}}}
 

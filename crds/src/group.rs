@@ -40,7 +40,7 @@ pub struct ElastiGroupSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selector: Option<LabelSelector>,
     /// The Services through which people use it. Absent means those that an Ingress or a route leads to, and those of
-    /// type LoadBalancer or NodePort.
+    /// type LoadBalancer or NodePort. With none of those, it is where the node agent has seen an outside caller.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub entrances: Vec<String>,
@@ -48,12 +48,12 @@ pub struct ElastiGroupSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8))]
     pub start_first: Vec<String>,
-    /// What says that an entrance is idle. Absent means connections where the node agent runs. Without the
-    /// agent, a group that names none stays awake.
+    /// What says that an entrance is idle. Where the node agent runs, every member that has a Service also gets
+    /// connections. Without the agent, a group that names none stays awake.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub triggers: Vec<Trigger>,
-    /// How long every entrance must be idle before the group sleeps: seconds, or a duration such as 15m, 2h or 1d.
+    /// How long every member must be idle before the group sleeps: seconds, or a duration such as 15m, 2h or 1d.
     /// The longest is 7d. Absent or 0 means 15m.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "cooldown_schema")]
@@ -82,7 +82,7 @@ pub struct ElastiGroupSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ElastiGroupStatus {
-    /// Awake, Settling (the entrances are going or gone, and other members are up), Asleep or Waking.
+    /// Awake, Settling (its members are being stopped, for at most two minutes), Asleep or Waking.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
     /// When the phase began.
@@ -97,7 +97,7 @@ pub struct ElastiGroupStatus {
     /// The selected workloads: the members, and then those that are left out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<GroupMember>,
-    /// A Job that is running in the namespace, and so keeps the inner members awake.
+    /// A Job that is running in the namespace, and so keeps the group awake.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub running_job: Option<String>,
 }
@@ -128,7 +128,10 @@ pub struct GroupMember {
     /// Whether people use the group through it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub entrance: bool,
-    /// Its turn to sleep: 0 for CronJobs, 1 for entrances, 2 for workers, 3 for other servers, and 4 for StatefulSets,
+    /// Whether the node agent has seen an outside caller at it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub called: bool,
+    /// Its turn to sleep: 0 for CronJobs, 1 for workers, 2 for entrances, 3 for other servers, and 4 for StatefulSets,
     /// kinds with a recipe, and startFirst.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tier: Option<i32>,

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 /// Keeps an ElastiService until its workload is awake again. KubeElasti uses the same name.
 pub const FINALIZER: &str = "elasti.truefoundry.com/finalizer";
 
+/// The name under which the operator writes.
+pub const FIELD_MANAGER: &str = "elasti-operator";
 /// The time until which the workload is kept awake.
 pub const AWAKE_UNTIL: &str = "elasti.truefoundry.com/awake-until";
 
@@ -15,6 +17,8 @@ pub const SLEEP_ASKED: &str = "elasti.truefoundry.com/sleep-asked";
 /// The same time as in `sleep-asked`, if that sleep is to happen although a trigger is busy.
 pub const SLEEP_FORCED: &str = "elasti.truefoundry.com/sleep-forced";
 
+/// While we have a workload at zero, or are about to: the replicas that it ran with.
+pub const FORMER_REPLICAS: &str = "elasti.truefoundry.com/former-replicas";
 /// The annotation that overrides `spec.mode`.
 pub const MODE: &str = "elasti.truefoundry.com/mode";
 
@@ -31,12 +35,15 @@ pub const GROUP: &str = "elasti.truefoundry.com/group";
 /// group takes the workload although a sleep loses its data.
 pub const EXCLUDE: &str = "elasti.truefoundry.com/exclude";
 
-/// On a workload that sleeps by a patch, such as a CronJob: the patch is ours to undo.
+/// On a workload that sleeps by a patch, such as a CronJob: the patch is ours to undo. If its recipe has no
+/// `wake`, the value is the JSON of what that patch replaced.
 pub const SUSPENDED_BY_US: &str = "elasti.truefoundry.com/suspended";
 
 /// The label of a Deployment or Service that is made from a template. Its value is the ElastiService's UID.
 pub const TEMPLATE_OF: &str = "elasti.truefoundry.com/template-of";
 
+/// Their annotation with that ElastiService's name, by which it knows them after a restore.
+pub const TEMPLATE_OWNER: &str = "elasti.truefoundry.com/template-owner";
 /// Their annotation with a hash of that template.
 pub const TEMPLATE_DIGEST: &str = "elasti.truefoundry.com/template-digest";
 

@@ -62,7 +62,7 @@ pub struct Report {
     /// There is no room for its probe rules, so a health check would wake the workload.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub rules_skipped: bool,
-    /// If it is part of an application: its callers since it last fell asleep, by address. The totals include them.
+    /// Its callers since it last fell asleep, by address. The totals include them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sources: Option<Vec<Source>>,
     /// Beside `sources`: milliseconds since the last activity of any caller who is not among them.

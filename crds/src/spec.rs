@@ -143,6 +143,8 @@ pub(crate) fn cooldown_schema(_: &mut schemars::SchemaGenerator) -> schemars::Sc
     })
 }
 
+/// The most triggers in one spec.
+pub const MAX_TRIGGERS: usize = 16;
 const DEFAULT_COOLDOWN: Duration = Duration::from_mins(15);
 const LONGEST_COOLDOWN: Duration = Duration::from_hours(7 * 24);
 const COOLDOWN_ADVICE: &str =

@@ -54,7 +54,13 @@ pub struct ElastiServiceStatus {
     /// With wake.restoreReplicas: the replicas that the workload had before it slept.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub former_replicas: Option<i32>,
-    /// True if it needs another ElastiService or is needed by one. The resolvers then report its callers' addresses.
+    /// In a group: how many ports of its Services had a ready pod before it slept. A wake waits for as many.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub served_ports: Option<u16>,
+    /// While it sleeps: the pods of its own or of its group that have called it. The resolvers refuse them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub refused_callers: Vec<std::net::IpAddr>,
+    /// True if it is in a group, needs another ElastiService, or is needed by one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub in_application: bool,
     /// True from when it has a template until the objects of that have been let go.

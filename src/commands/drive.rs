@@ -11,15 +11,18 @@ use super::{
 use crate::connect::ClusterFlags;
 use clap::Args;
 use elasti_core::{KeepAwake, Reason};
-use elasti_crds::{AWAKE_UNTIL, ElastiService, Mode, Phase, SLEEP_ASKED, SLEEP_FORCED, duration};
+use elasti_crds::{
+    AWAKE_UNTIL, ElastiService, GROUP, Mode, Phase, SLEEP_ASKED, SLEEP_FORCED, duration,
+};
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use serde_json::json;
 use std::time::Duration;
 
 /// A wake with no hold asked for is still held this long, to outlast a change of leader.
 const BRIEF_HOLD: Duration = Duration::from_secs(30);
 /// The reasons with which a request for sleep will not be met by waiting. A forced one gets past the first.
-const SLEEP_OBSTACLES: [Reason; 14] = [
+const SLEEP_OBSTACLES: [Reason; 15] = [
     Reason::TriggerBusy,
     Reason::KeepAwake(KeepAwake::OutsidePeriod),
     Reason::KeepAwake(KeepAwake::InvalidSpec),
@@ -31,6 +34,7 @@ const SLEEP_OBSTACLES: [Reason; 14] = [
     Reason::KedaNotPausable,
     Reason::RolloutUnfinished,
     Reason::DataAtRisk,
+    Reason::NoEntrance,
     Reason::UnlistedService,
     Reason::OpenConnection,
     Reason::Paused,
@@ -61,7 +65,6 @@ pub struct SleepFlags {
     timeout: Duration,
 }
 
-/// A group is woken through its entrances.
 pub async fn wake(cluster: &ClusterFlags, flags: WakeFlags) -> Result<(), Error> {
     let session = Session::open(cluster).await?;
     let subjects = flags.names.resolve(&session).await?;
@@ -70,17 +73,15 @@ pub async fn wake(cluster: &ClusterFlags, flags: WakeFlags) -> Result<(), Error>
         .checked_add(flags.hold.unwrap_or(BRIEF_HOLD))
         .map_err(|_| Error::Failed("--for is too long".into()))?;
 
-    for subject in &subjects {
-        for name in subject.elasti_services(|member| member.entrance)? {
-            // Only an explicit --for shortens a hold.
-            let held_until = session.elasti_service(&name).await?.awake_until();
-            let until = until.max(held_until.filter(|_| flags.hold.is_none()).unwrap_or(until));
-            let annotations =
-                json!({AWAKE_UNTIL: format!("{until:.0}"), SLEEP_ASKED: null, SLEEP_FORCED: null});
-            session
-                .annotate::<ElastiService>(&name, &annotations)
-                .await?;
-        }
+    for name in awaited.iter().flatten() {
+        // Only an explicit --for shortens a hold.
+        let held_until = session.elasti_service(name).await?.awake_until();
+        let until = until.max(held_until.filter(|_| flags.hold.is_none()).unwrap_or(until));
+        let annotations =
+            json!({AWAKE_UNTIL: format!("{until:.0}"), SLEEP_ASKED: null, SLEEP_FORCED: null});
+        session
+            .annotate::<ElastiService>(name, &annotations)
+            .await?;
     }
     let goal = Goal {
         name: "Awake",
@@ -105,7 +106,15 @@ pub async fn wake(cluster: &ClusterFlags, flags: WakeFlags) -> Result<(), Error>
 
 pub async fn sleep(cluster: &ClusterFlags, flags: SleepFlags) -> Result<(), Error> {
     let session = Session::open(cluster).await?;
-    let subjects = flags.names.resolve(&session).await?;
+    let mut subjects = flags.names.resolve(&session).await?;
+    // A member sleeps only with the rest of its group.
+    for subject in &mut subjects {
+        if let Subject::Service(member) = subject
+            && let Some(group) = member.labels().get(GROUP)
+        {
+            *subject = Subject::find(&session, &format!("group/{group}")).await?;
+        }
+    }
     let asked = elasti_services(&subjects, Mode::Down)?;
     let annotate_all = async |annotations| {
         for name in asked.iter().flatten() {

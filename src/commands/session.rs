@@ -12,7 +12,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use std::{fmt::Debug, time::Duration};
+use std::{collections::BTreeMap, fmt::Debug, time::Duration};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
@@ -38,9 +38,20 @@ impl Session {
     /// Whether the installation in a namespace runs the node agent. Without that there is no such
     /// ConfigMap, and no Role that lets a tenant ask for it.
     pub(super) async fn has_agent(&self, elasti_namespace: &str) -> bool {
+        self.config_map(elasti_namespace, AGENT_CONFIG_MAP)
+            .await
+            .is_some()
+    }
+
+    /// The data of one of the ConfigMaps that the chart lets anyone read.
+    pub(super) async fn config_map(
+        &self,
+        elasti_namespace: &str,
+        name: &str,
+    ) -> Option<BTreeMap<String, String>> {
         let maps = Api::<ConfigMap>::namespaced(self.client.clone(), elasti_namespace);
-        let found = call("look for the agent", maps.get(AGENT_CONFIG_MAP)).await;
-        found.is_ok()
+        let found = call("read Elasti's settings", maps.get(name)).await;
+        Some(found.ok()?.data.unwrap_or_default())
     }
 
     pub(super) fn elasti_services(&self) -> Api<ElastiService> {

@@ -10,6 +10,7 @@ mod gate_model;
 mod group;
 mod histories;
 mod model;
+mod namespaces;
 mod needs;
 mod ports;
 mod scenarios;

@@ -1,6 +1,7 @@
 //! The connection to the API server, with a deadline on every call.
 
 use crate::runtime::term::Term;
+use elasti_crds::FIELD_MANAGER;
 use elasti_watch::{
     PartialObject,
     read::{Field, Page, Pruned, read_object},
@@ -19,7 +20,6 @@ use tokio::time::{Instant, timeout};
 const DEADLINE: Duration = Duration::from_secs(15);
 /// How long after the term a write may still land. A standby waits 5 s longer than the term lasts.
 const TERM_MARGIN: Duration = Duration::from_secs(4);
-pub(crate) const FIELD_MANAGER: &str = "elasti-operator";
 
 /// A request as kube builds it.
 type Built = Result<::http::Request<Vec<u8>>, request::Error>;

@@ -1,4 +1,4 @@
-//! Writes to an ElastiService: its finalizer and its status.
+//! Writes to an ElastiService: its finalizer, its annotations and its status.
 
 use super::client::{ApiClient, Error, patch_params};
 use elasti_crds::{ElastiServiceStatus, FINALIZER};
@@ -56,6 +56,20 @@ pub(crate) async fn toggle_finalizer(
     Ok(ElastiService::reduce(stored))
 }
 
+/// Sets an annotation or removes it, unless the name now belongs to another object.
+pub(crate) async fn annotate(
+    client: &ApiClient,
+    Identity { key, uid }: &Identity,
+    name: &str,
+    value: Option<String>,
+) -> Result<ElastiService, Error> {
+    let patch = Patch::Merge(json!({"metadata": {"uid": uid, "annotations": {name: value}}}));
+    let request = api(key).patch(key.name(), &patch_params(), &patch);
+    Ok(ElastiService::reduce(
+        client.call_for(request, ElastiService::SHAPE).await?,
+    ))
+}
+
 /// Replaces the status, unless the name now belongs to another object.
 pub(crate) async fn write_status(
     client: &ApiClient,
@@ -84,7 +98,7 @@ fn api(key: &Key) -> Request {
     request_for(&ElastiService::resource(), key.namespace())
 }
 
-pub(super) fn json_patch(precondition: Value, edit: Value) -> Patch<()> {
+pub(crate) fn json_patch(precondition: Value, edit: Value) -> Patch<Value> {
     let operations = serde_json::from_value(Value::Array(vec![precondition, edit]));
     Patch::Json(operations.expect("the operations are well formed"))
 }

@@ -2,10 +2,8 @@
 //!
 //! kube's own recorder is not used, since it merges repeats on a key that leaves out the text.
 
-use super::{
-    client::{ApiClient, FIELD_MANAGER},
-    elasti_service::Identity,
-};
+use super::{client::ApiClient, elasti_service::Identity};
+use elasti_crds::FIELD_MANAGER;
 use elasti_watch::{ElastiService, task::Task};
 use k8s_openapi::{
     api::{core::v1::ObjectReference, events::v1::Event},

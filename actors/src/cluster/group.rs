@@ -1,14 +1,13 @@
 //! Writes to an ElastiGroup, and to the ElastiServices that it makes.
 
 use super::{
-    client::{ApiClient, Error, FIELD_MANAGER, apply_params, patch_params},
+    client::{ApiClient, Error, apply_params, patch_params},
     elasti_service::{Identity, json_patch},
 };
-use elasti_crds::{
-    AWAKE_UNTIL, ElastiGroupSpec, ElastiGroupStatus, ElastiServiceSpec, FROM_LABEL, GROUP,
-};
+use elasti_crds::FIELD_MANAGER;
+use elasti_crds::{ElastiGroupSpec, ElastiGroupStatus, ElastiServiceSpec, FROM_LABEL, GROUP};
 use elasti_watch::{ElastiGroup, ElastiService, Key, read::request_for};
-use k8s_openapi::jiff::Timestamp;
+
 use kube::{
     api::{DeleteParams, Patch, PostParams, Preconditions},
     core::{ApiResource, Request},
@@ -96,18 +95,6 @@ pub(crate) async fn update_member(
         true => Ok(()),
         false => Err(Error::Altered),
     }
-}
-
-/// Asks for a member to be awake, as `elasti wake` does.
-pub(crate) async fn keep_awake(
-    client: &ApiClient,
-    key: &Key,
-    until: Timestamp,
-) -> Result<(), Error> {
-    let annotations = json!({AWAKE_UNTIL: format!("{until:.0}")});
-    let patch = Patch::Merge(json!({"metadata": {"annotations": annotations}}));
-    let request = members(key).patch(key.name(), &patch_params(), &patch);
-    client.call_and_discard(request).await
 }
 
 /// Deletes a group or a member, unless the name now belongs to another object.

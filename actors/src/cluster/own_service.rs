@@ -1,9 +1,10 @@
 //! The Services that an ElastiService makes for itself: private twins and stand-ins.
 
 use super::{
-    client::{ApiClient, Error, FIELD_MANAGER},
+    client::{ApiClient, Error},
     elasti_service::Identity,
 };
+use elasti_crds::FIELD_MANAGER;
 use elasti_crds::names::{NO_BACKUP_LABEL, ROLLOUT_REVISION_LABEL};
 use elasti_watch::{Key, Service, ServicePort, read::request_for};
 use k8s_openapi::api::core::v1;
@@ -46,7 +47,7 @@ impl OwnService {
         name: &str,
         existing: Option<&Service>,
     ) -> Result<(), Error> {
-        if existing.is_some_and(|existing| existing.owner_uid.is_none()) {
+        if existing.is_some_and(|existing| !existing.is_ours) {
             return Err(Error::Other(format!(
                 "Service {name} is someone else's; rename it"
             )));

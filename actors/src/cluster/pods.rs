@@ -60,6 +60,53 @@ const SHAPE: &[Field] = &[
     .at_most(32, 1024),
 ];
 
+/// What a group has to know of any pod.
+const SURVEY_SHAPE: &[Field] = &[
+    fields(
+        "metadata",
+        &[
+            whole("name"),
+            whole("deletionTimestamp"),
+            whole("labels").at_most(64, 1024),
+            whole("ownerReferences").at_most(16, 512),
+        ],
+    ),
+    fields(
+        "spec",
+        &[
+            whole("hostNetwork"),
+            fields("containers", &[whole("name")]),
+            fields("initContainers", &[whole("name"), whole("restartPolicy")]),
+        ],
+    )
+    .at_most(16, 512),
+    fields(
+        "status",
+        &[
+            whole("phase"),
+            whole("podIPs"),
+            fields("containerStatuses", CONTAINER_STATUS),
+            fields("initContainerStatuses", CONTAINER_STATUS),
+        ],
+    )
+    .at_most(32, 1024),
+];
+const NOT_ENDED: &str = "status.phase!=Failed,status.phase!=Succeeded";
+
+/// Visits every pod of a namespace that has not ended. The API server answers from its cache.
+pub(crate) async fn survey(
+    client: &ApiClient,
+    namespace: &str,
+    mut visit: impl FnMut(Pod),
+) -> Result<(), Error> {
+    let params = ListParams::default().match_any().fields(NOT_ENDED);
+    let request = request_for(&ApiResource::erase::<Pod>(&()), namespace).list(&params);
+    client
+        .call_list(request, SURVEY_SHAPE, |pod| pod.decode().map(&mut visit))
+        .await
+        .map(drop)
+}
+
 /// The pods of one workload.
 pub(crate) struct PodQuery {
     pub(crate) namespace: String,
@@ -99,8 +146,7 @@ impl PodQuery {
     ) -> Result<Option<String>, Error> {
         let params = ListParams {
             continue_token,
-            field_selector: (!self.includes_ended)
-                .then(|| "status.phase!=Failed,status.phase!=Succeeded".into()),
+            field_selector: (!self.includes_ended).then(|| NOT_ENDED.into()),
             ..ListParams::default()
         }
         .labels(&self.label_selector)
@@ -127,9 +173,9 @@ pub(crate) async fn with_address(
         .at_most(16, 512),
     ];
     // With any version, the API server answers from its cache.
-    let params = ListParams::default().match_any().fields(&format!(
-        "status.podIP={address},status.phase!=Failed,status.phase!=Succeeded"
-    ));
+    let params = ListParams::default()
+        .match_any()
+        .fields(&format!("status.podIP={address},{NOT_ENDED}"));
     for scope in ["", namespace] {
         let mut found = None;
         let request = request_for(&ApiResource::erase::<Pod>(&()), scope).list(&params);

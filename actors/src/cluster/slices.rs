@@ -9,14 +9,21 @@ use elasti_core::{
     snapshot::{Endpoint, EndpointState, Family},
 };
 use elasti_crds::names;
+use elasti_watch::read::Pruned;
 use elasti_watch::{Key, Slice, read::request_for};
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::api::ListParams;
 use kube::{
     ResourceExt,
     api::{DeleteParams, Patch, Preconditions},
     core::Request,
 };
+use serde_json::Value;
 use serde_json::json;
+use std::{
+    collections::{BTreeSet, HashMap},
+    net::IpAddr,
+};
 
 /// A slice's `addressType`.
 pub(crate) fn address_type(family: Family) -> &'static str {
@@ -133,4 +140,35 @@ pub(crate) async fn delete_unchanged(
 
 fn api(neighbour: &Key) -> Request {
     request_for(&Slice::resource(), neighbour.namespace())
+}
+
+/// The first few thousand addresses in anyone's slices of these Services, each with its Service.
+pub(crate) async fn addresses_of(
+    client: &ApiClient,
+    namespace: &str,
+    services: &BTreeSet<&str>,
+) -> Result<HashMap<IpAddr, String>, Error> {
+    const MAX_ADDRESSES: usize = 4096;
+    let params = ListParams::default()
+        .match_any()
+        .labels(names::SERVICE_LABEL);
+    let request = request_for(&Slice::resource(), namespace).list(&params);
+    let mut found = HashMap::new();
+    let add = |slice: Pruned| {
+        let slice: Value = slice.decode()?;
+        let service = slice["metadata"]["labels"][names::SERVICE_LABEL].as_str();
+        let endpoints = slice["endpoints"].as_array().into_iter().flatten();
+        let addresses =
+            endpoints.filter_map(|endpoint| endpoint["addresses"][0].as_str()?.parse().ok());
+        if let Some(service) = service.filter(|name| services.contains(name)) {
+            found.extend(
+                addresses
+                    .take(MAX_ADDRESSES - found.len())
+                    .map(|address: IpAddr| (address, service.into())),
+            );
+        }
+        Ok(())
+    };
+    client.call_list(request, Slice::SHAPE, add).await?;
+    Ok(found)
 }

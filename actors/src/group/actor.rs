@@ -2,8 +2,11 @@
 
 use super::{
     Inputs,
+    facts::{self, Look},
     kinds::Kinds,
-    plan::Planner,
+    plan::plan,
+    pod_lister::PodLister,
+    pods::PodSearch,
     view::{NamespaceIndex, NamespaceView, Sources},
     writes::{self, Written},
 };
@@ -15,7 +18,7 @@ use crate::{
         mailbox::{Changed, notifier},
     },
 };
-use actix::{Actor, AsyncContext, Context, Handler};
+use actix::{Actor, AsyncContext, Context, Handler, SpawnHandle};
 use elasti_core::Problem;
 use elasti_crds::conditions::READY;
 use elasti_watch::{ElastiGroup, Feed, Listener, Subscription, backoff::Backoff, survey::Survey};
@@ -48,7 +51,8 @@ pub(super) struct GroupActor {
     failure: Option<String>,
     backoff: Backoff,
     next_look: Instant,
-    has_alarm: bool,
+    pods: PodLister,
+    alarm: Option<SpawnHandle>,
 }
 
 impl GroupActor {
@@ -69,7 +73,8 @@ impl GroupActor {
             failure: None,
             backoff: Backoff::new(PAUSE, LONGEST_BACKOFF),
             next_look: Instant::now(),
-            has_alarm: false,
+            pods: PodLister::default(),
+            alarm: None,
         })
     }
 
@@ -96,8 +101,9 @@ impl GroupActor {
         }
     }
 
-    /// Starts the writes that are needed. It does nothing until all of the namespace is in view.
-    fn look(&mut self) -> Option<()> {
+    /// Starts the writes that are needed, and returns when to look again. It does nothing until all of
+    /// the namespace is in view.
+    fn look(&mut self) -> Option<Instant> {
         let (group, index) = (self.group()?, self.index.get()?);
         let (key, inputs) = (&self.identity.key, &self.parts.inputs);
         let findings = self.parts.survey.findings(key.namespace())?;
@@ -109,17 +115,28 @@ impl GroupActor {
             groups: &inputs.groups,
             kinds: &self.parts.kinds,
         })?;
-        let planner = Planner {
+        let search = || PodSearch::new(&view, facts::selector(&group).unwrap_or_default());
+        let next_listing = self.pods.advance(
+            index.revision,
+            inputs.config.resync,
+            search,
+            &inputs.api,
+            &self.listener,
+        );
+        if !self.pods.has_answer() {
+            return next_listing;
+        }
+        self.next_look = Instant::now() + PAUSE;
+        let plan = plan(&Look {
+            config: &inputs.config,
             key,
             group: &group,
             view: &view,
-            is_protected: inputs.config.is_protected(key.namespace()),
-            has_agent: inputs.config.agent.is_some(),
-            resolver_placement: inputs.config.resolver_placement,
+            pods: &self.pods.found,
+            pods_problem: self.pods.problem(),
             failure: self.failure.as_deref(),
-            now: inputs.clock.status_time(),
-        };
-        let plan = planner.plan();
+            now: inputs.clock.status_time().0,
+        });
 
         if let Some(ready) = plan
             .status
@@ -138,7 +155,8 @@ impl GroupActor {
             let writes = writes::make(plan.writes, self.identity.clone(), inputs.clone());
             self.writing = Some(Job::spawn(writes, &self.listener));
         }
-        Some(())
+        let planned = plan.look_again_in.map(|wait| Instant::now() + wait);
+        planned.into_iter().chain(next_listing).min()
     }
 }
 
@@ -156,22 +174,18 @@ impl Handler<Changed> for GroupActor {
         if let Some(written) = Job::collect(&mut self.writing) {
             self.finish_writes(written);
         }
-        if self.writing.is_some() || self.has_alarm {
+        self.pods.collect();
+        if self.writing.is_some() {
             return;
         }
-
-        let wait = self.next_look.saturating_duration_since(Instant::now());
-        if wait.is_zero() {
-            // A look that finds the namespace not yet in view does not put off the next.
-            if self.look().is_some() {
-                self.next_look = Instant::now() + PAUSE;
-            }
-        } else {
-            self.has_alarm = true;
-            context.run_later(wait, |actor, _| {
-                actor.has_alarm = false;
-                actor.listener.changed();
-            });
+        let next = match Instant::now() < self.next_look {
+            true => Some(self.next_look),
+            false => self.look(),
+        };
+        let wait = next.map(|at| at.saturating_duration_since(Instant::now()));
+        let alarm = wait.map(|wait| context.run_later(wait, |actor, _| actor.listener.changed()));
+        if let Some(earlier) = std::mem::replace(&mut self.alarm, alarm) {
+            context.cancel_future(earlier);
         }
     }
 }

@@ -55,6 +55,12 @@ impl Kinds {
         watched.any(|kind| kind.api_version == target.api_version && kind.kind == target.kind)
     }
 
+    pub(super) fn has_name(&self, kind: &str) -> bool {
+        self.watched
+            .iter()
+            .any(|watched| watched.resource.kind == kind)
+    }
+
     pub(super) fn recipe(&self, kind: &ApiResource) -> Option<&Recipe> {
         let mut recipes = self.recipes.iter();
         recipes.find(|recipe| recipe.api_version == kind.api_version && recipe.kind == kind.kind)

@@ -1,12 +1,12 @@
 //! The spec of the ElastiService that a group writes for a member.
 
 use super::view::NamespaceView;
-use elasti_core::group::Member;
+use elasti_core::group::{Member, PortFacts};
 use elasti_crds::{
-    Autoscaler, ElastiGroupSpec, ElastiServiceSpec, Ignore, Mode, Need, ScaleTargetRef, Sleep,
-    Trigger, TriggerType, Wake, names_port, protocol::is_metrics_port,
+    Autoscaler, ElastiGroupSpec, ElastiServiceSpec, Ignore, MAX_TRIGGERS, Mode, Need,
+    ScaleTargetRef, Sleep, Trigger, TriggerType, Wake,
 };
-use elasti_watch::ServicePort;
+
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 /// As many as `wake.ignore.ports` may have.
@@ -17,7 +17,6 @@ pub(super) fn build(
     member: &Member,
     group: &ElastiGroupSpec,
     mode: Mode,
-    has_agent: bool,
     view: &NamespaceView,
 ) -> ElastiServiceSpec {
     let workload = &view.workloads[member.workload];
@@ -25,14 +24,10 @@ pub(super) fn build(
         .services
         .iter()
         .map(|service| view.services[*service].0.to_owned());
-    let need = |index: usize, wait| Need {
-        name: view.workloads[index].elasti_service(),
-        wait,
+    let need = |earlier: &usize| Need {
+        name: view.workloads[*earlier].elasti_service(),
+        wait: Some(true),
     };
-    let awaited = member
-        .starts_after
-        .iter()
-        .map(|earlier| need(*earlier, Some(true)));
     let entrance = Some(group).filter(|_| member.is_entrance);
 
     ElastiServiceSpec {
@@ -49,10 +44,8 @@ pub(super) fn build(
             .and_then(|(_, autoscaler)| autoscaler.min_replicas)
             .filter(|count| *count > 1),
         cooldown_period: group.cooldown_period.clone(),
-        triggers: triggers(member, &group.triggers, has_agent),
-        needs: awaited
-            .chain(member.partner.map(|partner| need(partner, None)))
-            .collect(),
+        triggers: triggers(member, &group.triggers),
+        needs: member.starts_after.iter().map(need).collect(),
         autoscaler: workload.autoscaler.map(|(name, autoscaler)| Autoscaler {
             type_: autoscaler.type_,
             name: Some(name.into()),
@@ -72,67 +65,48 @@ pub(super) fn build(
     }
 }
 
-/// An inner member follows the rest. Only the agent can tell a person's call to it from theirs.
-fn triggers(member: &Member, given: &[Trigger], has_agent: bool) -> Vec<Trigger> {
+/// An entrance has the group's triggers. Any member that the agent watches has `connections`, with the
+/// group's settings for that. An inner member with neither follows the rest.
+fn triggers(member: &Member, given: &[Trigger]) -> Vec<Trigger> {
     let plain = |type_| Trigger {
         type_,
         metadata: serde_json::Value::Null,
     };
-    match member.is_entrance {
-        true if !given.is_empty() => given.to_vec(),
-        true if has_agent => vec![plain(TriggerType::Connections)],
-        // The traffic trigger cuts long requests, so only a person may choose it.
-        true => Vec::new(),
-        false if has_agent && !member.services.is_empty() => {
-            let mut given = given.iter().cloned();
-            let connections = given.find(|trigger| trigger.type_ == TriggerType::Connections);
-            vec![
-                plain(TriggerType::Dependents),
-                connections.unwrap_or(plain(TriggerType::Connections)),
-            ]
-        }
-        false => vec![plain(TriggerType::Dependents)],
+    let is_connections = |trigger: &Trigger| trigger.type_ == TriggerType::Connections;
+    let mut triggers = given.to_vec();
+    triggers.retain(|trigger| member.is_entrance || (member.is_watched && is_connections(trigger)));
+    if member.is_watched && !triggers.iter().any(is_connections) && triggers.len() < MAX_TRIGGERS {
+        triggers.push(plain(TriggerType::Connections));
     }
+    if triggers.is_empty() && !member.is_entrance {
+        triggers.push(plain(TriggerType::Dependents));
+    }
+    triggers
 }
 
 fn wake(member: &Member, given: Wake, view: &NamespaceView) -> Wake {
-    let services = member
-        .services
-        .iter()
-        .map(|service| &view.services[*service].1);
-    let ports: Vec<_> = services.flat_map(|service| &service.ports).collect();
-    let ignore = ignore(given.ignore.unwrap_or_default(), &ports);
-    let probe = view.workloads[member.workload].template.probe;
+    let reference = |port: &PortFacts| match port.name {
+        "" => IntOrString::Int(port.number.into()),
+        name => IntOrString::String(name.into()),
+    };
+    let mut ports: Vec<_> = member.ignored_ports.iter().map(reference).collect();
+    ports.dedup();
+    ports.truncate(MAX_IGNORED_PORTS);
+    let ignore = Ignore {
+        ports,
+        ..given.ignore.unwrap_or_default()
+    };
+    let has_service = !member.services.is_empty();
     Wake {
         waiting_page: given.waiting_page.filter(|_| member.is_entrance),
         title: given.title.filter(|_| member.is_entrance),
-        ignore: Some(ignore).filter(|ignore| !ports.is_empty() && *ignore != Ignore::default()),
+        ignore: Some(ignore).filter(|ignore| has_service && *ignore != Ignore::default()),
         restore_replicas: given.restore_replicas.or(Some(true)),
-        probe: probe.or(given.probe).filter(|_| !ports.is_empty()),
-        ..given
-    }
-}
-
-/// Of the group's ignored ports, those that the member has; and its metrics ports. But some port
-/// has to be left that can wake it.
-fn ignore(given: Ignore, ports: &[&ServicePort]) -> Ignore {
-    let is_ignored = |port: &&&ServicePort| {
-        let mut named = given.ports.iter();
-        is_metrics_port(&port.name)
-            || named.any(|ignored| names_port(ignored, &port.name, port.port))
-    };
-    let reference = |port: &&ServicePort| match &*port.name {
-        "" => IntOrString::Int(port.port.into()),
-        name => IntOrString::String(name.into()),
-    };
-    let mut ignored: Vec<_> = ports.iter().filter(is_ignored).map(reference).collect();
-    if ignored.len() == ports.len() {
-        ignored.clear();
-    }
-    ignored.dedup();
-    ignored.truncate(MAX_IGNORED_PORTS);
-    Ignore {
-        ports: ignored,
+        probe: view.workloads[member.workload]
+            .template
+            .probe
+            .or(given.probe)
+            .filter(|_| has_service),
         ..given
     }
 }

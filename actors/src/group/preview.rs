@@ -1,13 +1,17 @@
 //! What a group would do in a namespace, for `elasti init --group`.
 
 use super::{
+    facts::{self, Look},
     kinds::Kinds,
-    plan::Planner,
+    plan::plan,
+    pods::PodSearch,
     view::{NamespaceIndex, NamespaceView, Sources},
 };
-use crate::runtime::clock::Clock;
-use elasti_core::group::GroupProblem;
-use elasti_core::interception::ResolverPlacement;
+use crate::{
+    cluster::ApiClient,
+    config::Config,
+    runtime::{clock::Clock, term::Term},
+};
 use elasti_crds::{ElastiGroupSpec, ElastiGroupStatus};
 use elasti_watch::{CacheBudget, ElastiGroup, Key, KindWatch, Scope, Watches};
 use kube::Client;
@@ -24,16 +28,16 @@ pub struct Preview {
     pub unseen_kinds: Vec<String>,
 }
 
-/// Tries a group with this spec. It writes nothing, and knows no sleep recipes.
+/// Tries a group with this spec. It writes nothing. `config` has the installation's settings.
 /// It does not return until the namespace's Services and ElastiServices have been listed.
-pub async fn preview(client: Client, key: &Key, spec: ElastiGroupSpec, has_agent: bool) -> Preview {
+pub async fn preview(client: Client, key: &Key, spec: ElastiGroupSpec, config: &Config) -> Preview {
     let namespace = key.namespace();
     let scope = Scope {
         client,
         namespaces: vec![namespace.into()],
         cache: CacheBudget::unlimited(),
     };
-    let kinds = Kinds::new(&[], true);
+    let kinds = Kinds::new(&config.recipes, config.cron_jobs);
     let (watches, groups) = (Watches::start(&scope), KindWatch::groups(&scope));
     let survey = kinds.start_survey(&scope);
     let group = ElastiGroup::unstored(spec);
@@ -45,7 +49,7 @@ pub async fn preview(client: Client, key: &Key, spec: ElastiGroupSpec, has_agent
         else {
             continue;
         };
-        let unseen_kinds = std::mem::take(&mut findings.forbidden);
+        let mut unseen_kinds = std::mem::take(&mut findings.forbidden);
         let stored_groups = groups.feed().all().into_iter().map(|(key, _)| key);
         let index = NamespaceIndex {
             groups: stored_groups.collect(),
@@ -53,7 +57,7 @@ pub async fn preview(client: Client, key: &Key, spec: ElastiGroupSpec, has_agent
         };
         let mut indices = HashMap::from([(key.sibling(""), index)]);
         NamespaceIndex::fill(&mut indices, &watches);
-        let mut view = NamespaceView::read(&Sources {
+        let view = NamespaceView::read(&Sources {
             namespace,
             index: &indices[&key.sibling("")],
             findings: &findings,
@@ -61,23 +65,24 @@ pub async fn preview(client: Client, key: &Key, spec: ElastiGroupSpec, has_agent
             groups: groups.feed(),
             kinds: &kinds,
         });
-        if let Some(view) = &mut view {
-            // It knows no recipes, so it cannot tell which kinds the operator takes.
-            view.blind_spot
-                .take_if(|problem| matches!(problem, GroupProblem::MemberStranded { .. }));
-            let planner = Planner {
+        if let Some(view) = &view {
+            let search = PodSearch::new(view, facts::selector(&group).unwrap_or_default());
+            let pods = search
+                .run(ApiClient::new(scope.client.clone(), Term::default()))
+                .await;
+            unseen_kinds.extend(pods.is_err().then(|| "Pod".into()));
+            let look = Look {
+                config,
                 key,
                 group: &group,
                 view,
-                is_protected: namespace == "kube-system",
-                has_agent,
-                // It is safer to name a workload that will not sleep than to leave out one that will.
-                resolver_placement: ResolverPlacement::EveryNode,
+                pods: &pods.unwrap_or_default(),
+                pods_problem: None,
                 failure: None,
-                now: Clock::system().status_time(),
+                now: Clock::system().status_time().0,
             };
             return Preview {
-                status: planner.plan().status,
+                status: plan(&look).status,
                 unseen_kinds,
             };
         }

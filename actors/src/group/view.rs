@@ -1,11 +1,14 @@
 //! Everything in a namespace that concerns its groups, at one moment.
 
 use super::kinds::Kinds;
-use crate::spec::{names::named_by, recipe::Recipe};
-use elasti_core::group::GroupProblem;
+use crate::{
+    runtime::clock::for_core,
+    spec::{names::named_by, recipe::Recipe},
+};
+use elasti_core::group::{GroupProblem, JobFacts};
 use elasti_crds::{Phase, names::group_member};
 use elasti_watch::{
-    ElastiGroup, ElastiService, Feed, Item, Key, Service, Watches,
+    ElastiGroup, ElastiService, Feed, Item, Key, Service, Watches, label_hash,
     survey::{Autoscaler, Candidate, Finding, Findings},
 };
 use kube::core::ApiResource;
@@ -16,6 +19,9 @@ use std::{
 
 /// The most Services in a namespace that has a group. Each is compared with each workload.
 const MAX_SERVICES: usize = 1000;
+
+pub(super) const OVER_LIMIT: &str = "its namespace has over 1,000 objects of one kind, or more than the operator has \
+    memory for, so its members stay as they are; delete some, or raise that limit";
 
 /// The keys of a namespace's objects in the main feeds, which cannot be read by namespace.
 #[derive(Clone, Default, PartialEq)]
@@ -57,6 +63,7 @@ pub(super) struct Sources<'a> {
 
 pub(super) struct NamespaceView<'a> {
     pub(super) namespace: &'a str,
+    pub(super) kinds: &'a Kinds,
     /// Those that are not being deleted, oldest first.
     pub(super) groups: Vec<(&'a str, Rc<ElastiGroup>)>,
     pub(super) workloads: Vec<Workload<'a>>,
@@ -65,7 +72,7 @@ pub(super) struct NamespaceView<'a> {
     pub(super) elasti_services: BTreeMap<&'a str, Rc<ElastiService>>,
     /// The names of the Services that an Ingress or a route leads to.
     pub(super) routed: HashSet<&'a str>,
-    pub(super) running_job: Option<&'a str>,
+    pub(super) jobs: Vec<JobFacts<'a>>,
     /// Why some of the namespace is missing from it. The members then have to stay as they are.
     pub(super) blind_spot: Option<GroupProblem>,
 }
@@ -86,6 +93,23 @@ pub(super) struct Workload<'a> {
 }
 
 impl Workload<'_> {
+    /// The workload's kind and name.
+    pub(super) fn owner(&self) -> (String, String) {
+        (self.kind.kind.clone(), self.name.into())
+    }
+
+    /// The hashes of the labels that its recipe or its template gives its pods. A lent template's are the borrower's.
+    pub(super) fn pod_labels(&self, namespace: &str) -> Vec<u64> {
+        match self.recipe {
+            Some(recipe) => recipe
+                .pod_labels(self.name)
+                .map(|(name, value)| label_hash(namespace, name, &value))
+                .collect(),
+            None if self.borrower.is_some() => Vec::new(),
+            None => self.template.pod_label_hashes.to_vec(),
+        }
+    }
+
     /// The name of the ElastiService that manages it, or would.
     pub(super) fn elasti_service(&self) -> String {
         let generated = || group_member(&self.kind.kind, self.name);
@@ -114,9 +138,10 @@ impl<'a> NamespaceView<'a> {
         groups.retain(|(_, group)| !group.deleting);
         groups.sort_by_key(|(name, group)| (group.created, *name));
         let mut services = named(&index.services, &watches.services);
-        services.retain(|(_, service)| service.owner_uid.is_none());
+        services.retain(|(_, service)| !service.is_ours);
         let mut view = Self {
             namespace,
+            kinds: sources.kinds,
             groups,
             blind_spot: None,
             services,
@@ -126,18 +151,12 @@ impl<'a> NamespaceView<'a> {
             )),
             workloads: Vec::new(),
             routed: HashSet::new(),
-            running_job: None,
+            jobs: Vec::new(),
         };
         let is_partial = sources.findings.is_partial
             || healths.iter().any(|health| health.is_partial)
             || view.services.len() > MAX_SERVICES;
-        let over_limit = || {
-            GroupProblem::OverLimit(
-                "its namespace has over 1,000 objects of one kind, or more than the operator has \
-                 memory for, so its members stay as they are; delete some, or raise that limit"
-                    .into(),
-            )
-        };
+        let over_limit = || GroupProblem::OverLimit(OVER_LIMIT.into());
         let forbidden = sources.findings.forbidden.first().cloned();
         view.blind_spot = is_partial
             .then(over_limit)
@@ -187,7 +206,14 @@ impl<'a> NamespaceView<'a> {
         for (kind, object) in &sources.findings.objects {
             let name = &*object.name;
             match &object.finding {
-                Finding::RunningJob => self.running_job = self.running_job.or(Some(name)),
+                &Finding::Job {
+                    began,
+                    has_ready_pod,
+                } => self.jobs.push(JobFacts {
+                    name,
+                    began: for_core(began),
+                    is_running: has_ready_pod,
+                }),
                 Finding::Route(services) => self
                     .routed
                     .extend(services.iter().map(|service| &**service)),

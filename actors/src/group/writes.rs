@@ -1,20 +1,20 @@
 //! The calls that a group's actor makes, a few at a time.
 
 use crate::{
-    cluster::{Error, Identity, group},
+    cluster::{Error, Identity, elasti_service, group},
     group::Inputs,
 };
 use elasti_core::Lane;
-use elasti_crds::{ElastiGroupStatus, ElastiServiceSpec};
-use elasti_watch::{ElastiGroup, ElastiService, Key};
+use elasti_crds::{AWAKE_UNTIL, ElastiGroupStatus, ElastiServiceSpec};
+use elasti_watch::{ElastiGroup, ElastiService};
 use k8s_openapi::jiff::Timestamp;
 use std::rc::Rc;
 
 /// One call to the API server.
 pub(super) enum Write {
-    /// Wake the group through an entrance, after a deploy.
+    /// Wake the group after a deploy.
     Wake {
-        entrance: Key,
+        member: Identity,
         until: Timestamp,
         note: String,
     },
@@ -52,17 +52,20 @@ pub(super) async fn make(writes: Vec<Write>, identity: Identity, inputs: Rc<Inpu
             .await;
         let (object, outcome) = match &write {
             Write::Wake {
-                entrance,
+                member,
                 until,
                 note,
             } => {
-                let outcome = group::keep_awake(client, entrance, *until).await;
+                let until = Some(format!("{until:.0}"));
+                let outcome = elasti_service::annotate(client, member, AWAKE_UNTIL, until)
+                    .await
+                    .map(drop);
                 owes_wake = outcome.is_err();
                 if outcome.is_ok() {
                     api.events
                         .normal_for(ElastiGroup::resource(), &identity, "Deployed", note);
                 }
-                (entrance.name(), outcome)
+                (member.key.name(), outcome)
             }
             Write::Status(_) if owes_wake => continue,
             Write::Status(status) => {

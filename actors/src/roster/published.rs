@@ -85,8 +85,8 @@ impl ServiceReport {
     }
 }
 
-/// A report's sources, and one more for the callers whom those do not account for. A resolver
-/// lists none until the status has told it that the ElastiService is part of an application.
+/// A report's sources, and one more for the callers whom those do not account for. During an
+/// upgrade, an older resolver may list none.
 fn sources(report: &Report, clock: &Clock) -> Vec<Source> {
     let listed = || report.sources.iter().flatten().take(MAX_SOURCES);
     let others_idle_millis = match report.sources {

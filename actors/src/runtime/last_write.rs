@@ -2,7 +2,7 @@
 //!
 //! Without it, the next decision would see the object as it was, and repeat the write.
 
-use elasti_watch::{ElastiGroup, ElastiService, ScaledObject};
+use elasti_watch::{ElastiGroup, ElastiService, ScaledObject, Workload};
 use std::rc::Rc;
 
 /// One version of an object.
@@ -54,6 +54,12 @@ impl Versioned for Rc<ElastiService> {
 }
 
 impl Versioned for Rc<ElastiGroup> {
+    fn version(&self) -> u64 {
+        self.version
+    }
+}
+
+impl Versioned for Rc<Workload> {
     fn version(&self) -> u64 {
         self.version
     }

@@ -81,7 +81,16 @@ impl TargetState {
 /// What a call returned.
 pub(crate) enum TargetChange {
     ScaleRead(Scale),
-    Scaled { from: i32, to: Scale },
+    Scaled {
+        from: i32,
+        to: Scale,
+    },
+    /// A workload that sleeps by a patch has had one.
+    Switched {
+        from: i32,
+        to: i32,
+        stored: Rc<Workload>,
+    },
     Annotated(Rc<ScaledObject>),
 }
 

@@ -127,7 +127,8 @@ impl Target for Scalable {
             | TargetStep::HoldKeda
             | TargetStep::ResumeKeda
             | TargetStep::AdoptKedaPause
-            | TargetStep::RemoveMarker => None,
+            | TargetStep::RemoveMarker
+            | TargetStep::ReleaseSwitch => None,
         }
     }
 

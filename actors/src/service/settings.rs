@@ -10,7 +10,7 @@ use crate::{
 };
 use elasti_core::{connections, latency::Bounds, window::Window};
 use elasti_crds::{
-    BadField, ElastiServiceSpec, Latency, Managed, WakeProbe, duration, names_port,
+    BadField, ElastiServiceSpec, Latency, MAX_TRIGGERS, Managed, WakeProbe, duration, names_port,
     rules::{Compiled, Rules},
 };
 use elasti_watch::{ElastiService, Service, ServicePort, text::brief};
@@ -18,7 +18,6 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use std::time::Duration;
 
-pub(super) const MAX_TRIGGERS: usize = 16;
 /// As many as the `Warning` condition lists.
 const MAX_WARNINGS: usize = 8;
 /// However short the cooldown, a tenant cannot have the agents asked more often.

@@ -1,6 +1,7 @@
 //! Sleep recipes: how to stop and start a kind of workload that must not be scaled.
 
-use elasti_crds::{ScaleTargetRef, names::is_api_version};
+use elasti_crds::{SUSPENDED_BY_US, ScaleTargetRef, names::is_api_version};
+use elasti_watch::Switch;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -18,9 +19,10 @@ pub struct Recipe {
     pub(crate) resource: String,
     /// The labels of a workload's pods.
     pod_labels: BTreeMap<String, String>,
-    /// The merge patches that put it to sleep and wake it.
+    /// The merge patch that puts it to sleep.
     pub(crate) sleep: Value,
-    pub(crate) wake: Value,
+    /// The one that wakes it. With none, a wake puts back what the sleep replaced.
+    wake: Option<Value>,
 }
 
 /// Why the Helm value `sleepRecipes` cannot be used.
@@ -50,12 +52,13 @@ impl Recipe {
 
     fn check(&self) -> Result<(), &'static str> {
         let mut woken = self.sleep.clone();
-        json_patch::merge(&mut woken, &self.wake);
+        let wake = self.wake_patch(&Value::Null);
+        json_patch::merge(&mut woken, &wake);
         if !is_api_version(&self.api_version) || !is_api_version(&self.resource) {
             Err("needs an apiVersion such as example.com/v1, and a resource such as widgets")
         } else if !self.pod_labels.values().any(|value| value.contains(NAME)) {
             Err("needs podLabels of which one has $name in its value")
-        } else if !is_allowed_patch(&self.sleep) || !is_allowed_patch(&self.wake) {
+        } else if !is_allowed_patch(&self.sleep) || !is_allowed_patch(&wake) {
             Err("may patch only spec, metadata.annotations and metadata.labels")
         } else if self.is_asleep(&woken) {
             Err("has a wake patch that does not undo its sleep patch; set the same fields in both")
@@ -72,7 +75,7 @@ impl Recipe {
             resource: "cronjobs".into(),
             pod_labels: BTreeMap::new(),
             sleep: json!({"spec": {"suspend": true}}),
-            wake: json!({"spec": {"suspend": false}}),
+            wake: Some(json!({"spec": {"suspend": false}})),
         }
     }
 
@@ -88,22 +91,67 @@ impl Recipe {
         patched == *object
     }
 
-    /// Whether a Service's selector has the label by which one workload's pods are known. It may have
-    /// others that the recipe does not, as a Service for the primary does.
-    pub(crate) fn is_selected_by(&self, workload: &str, selector: &[(Box<str>, Box<str>)]) -> bool {
-        let mut labels = self.pod_labels.iter();
-        labels.any(|(name, value)| {
-            let term = (name.as_str().into(), value.replace(NAME, workload).into());
-            value.contains(NAME) && selector.contains(&term)
-        })
+    /// The value of our marker, for an object that is about to be put to sleep.
+    pub(crate) fn marker(&self, object: &Value) -> String {
+        match self.wake {
+            Some(_) => "true".into(),
+            None => same_fields(&self.sleep, object).to_string(),
+        }
+    }
+
+    /// The patch that wakes an object. Whatever its marker says, only the sleep patch's fields are put back.
+    pub(crate) fn wake_patch(&self, object: &Value) -> Value {
+        let marker = object["metadata"]["annotations"][SUSPENDED_BY_US].as_str();
+        let replaced = marker.and_then(|text| serde_json::from_str(text).ok());
+        self.wake
+            .clone()
+            .unwrap_or_else(|| same_fields(&self.sleep, &replaced.unwrap_or_default()))
+    }
+
+    /// Whether a workload is asleep by its owner's choice. An owner who applies the switch during our
+    /// sleep changes no value, but becomes its manager. A manager that also has our marker has made a copy.
+    pub(crate) fn is_suspended_by_owner(&self, switch: &Switch) -> bool {
+        let (object, marker) = (
+            switch.fields(),
+            json!({"metadata": {"annotations": {SUSPENDED_BY_US: true}}}),
+        );
+        let mut managers = object["managers"].as_array().into_iter().flatten();
+        let is_claimed =
+            managers.any(|fields| manages(fields, &self.sleep) && !manages(fields, &marker));
+        self.is_asleep(&object) && (is_claimed || !switch.is_marked)
+    }
+
+    /// The labels of one workload's pods. The recipe for CronJobs has none.
+    pub(crate) fn pod_labels(&self, workload: &str) -> impl Iterator<Item = (&str, String)> {
+        self.pod_labels
+            .iter()
+            .map(move |(name, value)| (name.as_str(), value.replace(NAME, workload)))
     }
 
     /// The `labelSelector` for one workload's pods, unless this is the recipe for CronJobs.
     pub(crate) fn pod_selector(&self, workload: &str) -> Option<String> {
-        let labels = self.pod_labels.iter();
-        let terms = labels.map(|(name, value)| format!("{name}={}", value.replace(NAME, workload)));
+        let terms = self
+            .pod_labels(workload)
+            .map(|(name, value)| format!("{name}={value}"));
         terms.reduce(|all, term| format!("{all},{term}"))
     }
+}
+
+/// What `object` has in the fields that `patch` sets. A field that it lacks is null.
+fn same_fields(patch: &Value, object: &Value) -> Value {
+    match patch.as_object() {
+        Some(fields) => fields
+            .iter()
+            .map(|(name, inner)| (name, same_fields(inner, &object[name])))
+            .collect(),
+        None => object.clone(),
+    }
+}
+
+/// Whether a manager's `fieldsV1` has every field that `patch` sets.
+fn manages(managed: &Value, patch: &Value) -> bool {
+    let mut fields = patch.as_object().into_iter().flatten();
+    managed.is_object() && fields.all(|(name, inner)| manages(&managed[format!("f:{name}")], inner))
 }
 
 fn is_allowed_patch(patch: &Value) -> bool {

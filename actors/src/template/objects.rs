@@ -1,8 +1,9 @@
 //! Reads and writes a template's Deployment and Service. They are replaced whole, since an apply
 //! would keep what someone else has added to them.
 
-use crate::cluster::{ApiClient, Error, FIELD_MANAGER, Identity, patch_params};
-use elasti_crds::{TEMPLATE_DIGEST, TEMPLATE_OF, names::is_object_name};
+use crate::cluster::{ApiClient, Error, Identity, patch_params};
+use elasti_crds::FIELD_MANAGER;
+use elasti_crds::{TEMPLATE_DIGEST, TEMPLATE_OF, TEMPLATE_OWNER, names::is_object_name};
 use elasti_watch::read::{Field, Pruned, fields, request_for, whole};
 use k8s_openapi::{
     api::{apps::v1::Deployment, core::v1::Service},
@@ -74,10 +75,15 @@ impl Stored {
         self.metadata.clone().unwrap_or_default()
     }
 
-    /// Whether the ElastiService has made it. `elasti release` leaves only the label to show that.
+    /// Whether the ElastiService has made it. `elasti release` leaves only the label to show that, and
+    /// after a restore only the annotation does, since the UIDs are new.
     pub(super) fn is_made_by(&self, owner: &Identity) -> bool {
         let labels = self.metadata().labels.unwrap_or_default();
+        let annotations = self.metadata().annotations.unwrap_or_default();
         self.is_owned_by(owner)
+            || annotations
+                .get(TEMPLATE_OWNER)
+                .is_some_and(|name| name == owner.key.name())
             || labels
                 .get(TEMPLATE_OF)
                 .is_some_and(|uid| *uid == *owner.uid)
@@ -147,11 +153,13 @@ impl<'a> Objects<'a> {
         metadata["name"] = name.into();
         metadata["labels"][TEMPLATE_OF] = json!(self.owner.uid);
         metadata["annotations"][TEMPLATE_DIGEST] = digest.into();
+        metadata["annotations"][TEMPLATE_OWNER] = self.owner.key.name().into();
         if !existing.is_some_and(|existing| existing.is_owned_by(self.owner)) {
             let others = metadata["ownerReferences"]
                 .as_array()
                 .into_iter()
                 .flatten()
+                .filter(|owner| owner["kind"] != "ElastiService")
                 .cloned();
             metadata["ownerReferences"] = others.chain([self.owner.owner_reference()]).collect();
         }
@@ -207,7 +215,7 @@ impl<'a> Objects<'a> {
             "resourceVersion": object.resource_version,
             "ownerReferences": Some(owners).filter(|owners| !owners.is_empty()),
             "labels": {TEMPLATE_OF: null},
-            "annotations": {TEMPLATE_DIGEST: null},
+            "annotations": {TEMPLATE_DIGEST: null, TEMPLATE_OWNER: null},
         }}));
         let (name, params) = (object.name.unwrap_or_default(), patch_params());
         let request = self.api().patch(&name, &params, &patch);

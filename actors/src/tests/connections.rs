@@ -244,7 +244,7 @@ async fn a_second_trigger_of_the_type_or_no_service_is_explained() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_group_counts_a_person_at_an_inner_member_but_not_its_own_calls() {
+async fn a_group_gives_the_trigger_to_each_member_that_has_a_service() {
     Rig::run(async |rig| {
         rig.start_agent().await;
         let [web, db] = ["web", "db"].map(|name| rig.app(name).deployed());
@@ -253,23 +253,14 @@ async fn a_group_counts_a_person_at_an_inner_member_but_not_its_own_calls() {
         group.reaches("Awake").await;
         let [connections, dependents] =
             ["connections", "dependents"].map(|own| json!({"type": own}));
-        assert_eq!(web.stored_spec()["triggers"], json!([connections]));
         assert_eq!(
-            db.stored_spec()["triggers"],
-            json!([dependents, connections])
+            [web, db, worker].map(|app| app.stored_spec()["triggers"].take()),
+            [
+                json!([connections]),
+                json!([connections]),
+                json!([dependents])
+            ]
         );
-        assert_eq!(worker.stored_spec()["triggers"], json!([dependents]));
-
-        set_calls(rig, "web", &[Call::InFlight(db.pod_address().unwrap())]);
-        set_calls(rig, "db", &[Call::InFlight(PERSON)]);
-        web.sleeps().await;
-        worker.has_replicas(0).await;
-        throughout(seconds(200), "it alone is awake", || {
-            db.is("Awake") && web.replicas() == 0
-        })
-        .await;
-        set_calls(rig, "db", &[]);
-        group.reaches("Asleep").await;
     })
     .await;
 }

@@ -13,8 +13,8 @@ fn stateful(rig: &Rig, name: &str, changes: Value) -> App {
     app.workload(changes).deployed()
 }
 
-/// In the order of their tiers. Their pods take 20 s to stop.
-fn application(rig: &Rig) -> [App; 4] {
+/// The entrance, a worker, an inner server and a store. Their pods take 20 s to stop.
+pub(super) fn application(rig: &Rig) -> [App; 4] {
     let slow = json!({"drainSeconds": 20});
     [
         rig.app("web").workload(slow.clone()).deployed(),
@@ -31,7 +31,7 @@ fn application(rig: &Rig) -> [App; 4] {
     ]
 }
 
-fn replicas(apps: &[App; 4]) -> [i64; 4] {
+pub(super) fn replicas(apps: &[App; 4]) -> [i64; 4] {
     apps.each_ref().map(App::replicas)
 }
 
@@ -46,11 +46,17 @@ async fn a_group_sleeps_in_tiers_wakes_at_once_and_writes_nothing_at_rest() {
         );
         let group = Group::create(&rig.api, "all", json!({}));
         let is_suspended = || rig.api.get("cronjobs", "report")["spec"]["suspend"] == true;
-        until("the CronJob's suspension", is_suspended).await;
-        for expected in [[1, 1, 1, 2], [0, 1, 1, 2], [0, 0, 1, 2], [0, 0, 0, 2]] {
+        until("the worker to stop", || apps[1].replicas() == 0).await;
+        assert!(is_suspended());
+        assert!(
+            [0, 2, 3]
+                .iter()
+                .all(|index| apps[*index].is("Settling") && !apps[*index].slices().is_empty())
+        );
+        for expected in [[1, 0, 1, 2], [0, 0, 1, 2], [0, 0, 0, 2]] {
             assert_eq!(replicas(&apps), expected);
             let took = until("the next tier", || replicas(&apps) != expected).await;
-            assert!(expected[0] == 1 || took >= seconds(19), "{took:?}");
+            assert!(took >= seconds(19), "{took:?}");
         }
         group.reaches("Asleep").await;
         group.says("Managed", "").await;
@@ -72,8 +78,8 @@ async fn a_group_sleeps_in_tiers_wakes_at_once_and_writes_nothing_at_rest() {
 
         group.reaches("Asleep").await;
         apps[2].call().await;
-        throughout(seconds(40), "an inner member wakes alone", || {
-            replicas(&apps) == [0, 0, 1, 0]
+        throughout(seconds(50), "an inner member wakes them all", || {
+            replicas(&apps) == [1, 1, 1, 2]
         })
         .await;
     })
@@ -91,8 +97,9 @@ async fn what_a_sleep_could_harm_is_left_out_with_its_reason() {
             (rig.app("dns").service(json!({"ports": [{"port": 53, "protocol": "UDP"}]})).deployed(), "Service dns cannot"),
             (rig.app("owned").deployed(), "controlled by Thing x"),
             (rig.app("kept").deployed(), "has the label"),
+            (rig.app("tunnel").workload(json!({"template": {"spec": {"containers": [{"image": "cloudflare/cloudflared:1"}]}}})).deployed(), "runs a tunnel"),
         ];
-        let owner = json!({"apiVersion": "v1", "kind": "Thing", "name": "x", "uid": "x", "controller": true});
+        let owner = json!({"apiVersion": "v1", "kind": "Thing", "name": "x", "uid": "x"});
         rig.api.patch("deployments", "owned", json!({"metadata": {"ownerReferences": [owner]}}));
         let exclude = |value| json!({"metadata": {"labels": {"elasti.truefoundry.com/exclude": value}}});
         rig.api.patch("deployments", "kept", exclude("True"));
@@ -116,7 +123,7 @@ async fn what_a_sleep_could_harm_is_left_out_with_its_reason() {
 #[tokio::test(start_paused = true)]
 async fn entrances_are_found_from_each_kind_of_route_and_with_none_it_stays_awake() {
     Rig::run(async |rig| {
-        let apps = ["a", "b", "c", "d", "e"].map(|name| rig.app(name).deployed());
+        let apps = ["a", "b", "c", "d", "e", "f", "g", "h"].map(|name| rig.app(name).deployed());
         let group = Group::create(&rig.api, "all", json!({"entrances": null}));
         group.says("NoEntrance", "spec.entrances").await;
         throughout(seconds(100), "it stays awake", || {
@@ -126,11 +133,15 @@ async fn entrances_are_found_from_each_kind_of_route_and_with_none_it_stays_awak
 
         let paths = json!([{"backend": {"service": {"name": "a"}}}]);
         let backends = json!([{"name": "b"}, {"name": "e", "namespace": "other"}]);
-        let services = json!([{"name": "c"}, {"name": "e", "kind": "TraefikService"}]);
+        let to = |host| json!([{"route": [{"destination": {"host": host}}]}]);
+rig.api.put("virtualservices", "inner", json!({"spec": {"gateways": ["mesh"], "http": to("e")}})); let services = json!([{"name": "c"}, {"name": "e", "kind": "TraefikService"}]);
         for (plural, spec) in [
             ("ingresses", json!({"rules": [{"http": {"paths": paths}}]})),
             ("httproutes", json!({"rules": [{"backendRefs": backends}]})),
             ("ingressroutes", json!({"routes": [{"services": services}]})),
+("tlsroutes", json!({"rules": [{"backendRefs": [{"name": "f"}]}]})),
+("routes", json!({"host": "e", "to": {"kind": "Service", "name": "g"}})),
+("virtualservices", json!({"gateways": ["public"], "http": to("h.shop.svc.cluster.local"), "tcp": to("e.other")})),
         ] {
             rig.api.put(plural, "route", json!({"spec": spec}));
         }
@@ -140,7 +151,7 @@ async fn entrances_are_found_from_each_kind_of_route_and_with_none_it_stays_awak
         let is_entrance = apps
             .each_ref()
             .map(|app| group.member(&app.name)["entrance"] == true);
-        assert_eq!(is_entrance, [true, true, true, true, false]);
+        assert_eq!(is_entrance, [true, true, true, true, false, true, true, true]);
 
         apps[2].call().await;
         assert!(apps.iter().all(|app| app.replicas() == 1));
@@ -226,28 +237,9 @@ async fn a_deploy_wakes_it_and_a_change_of_replicas_alone_is_a_fight() {
             apps[2].sleeps().await;
             apps[2].scale(1);
             apps[2].reaches("Awake").await;
-            assert_eq!(apps[0].replicas(), 0);
+            assert_eq!(apps[0].replicas(), 1);
         }
         group.says("ScaleFight", "Deployment api").await;
-    })
-    .await;
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_running_job_keeps_the_inner_members_awake() {
-    Rig::run(async |rig| {
-        let apps = application(rig);
-        rig.api
-            .put("jobs", "migrate", json!({"status": {"active": 1}}));
-        let group = Group::create(&rig.api, "all", json!({}));
-        group.says("JobRunning", "see Job migrate").await;
-        throughout(seconds(200), "they wait", || {
-            replicas(&apps) == [0, 1, 1, 2]
-        })
-        .await;
-        rig.api
-            .put("jobs", "migrate", json!({"status": {"succeeded": 1}}));
-        group.reaches("Asleep").await;
     })
     .await;
 }

@@ -122,3 +122,19 @@ async fn too_many_named_pods_keep_it_awake() {
     })
     .await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_stand_in_from_a_backup_is_taken_over() {
+    Rig::run(async |rig| {
+        let db = stateful_set(rig).await;
+        let name = stand_ins(rig)[1]["metadata"]["name"].take();
+        rig.api.patch(
+            "services",
+            name.as_str().unwrap(),
+            json!({"metadata": {"ownerReferences": null}}),
+        );
+        until("it to be ours again", || stand_ins(rig).len() == 3).await;
+        db.says("Ready", "Managed", "").await;
+    })
+    .await;
+}

@@ -41,15 +41,18 @@ async fn a_count_that_is_changed_while_it_settles_is_the_one_that_is_restored() 
     Rig::run(async |rig| {
         let app = restoring(rig);
         app.reaches("Settling").await;
-        let refusal = rig
-            .api
-            .intercept(Verb::Patch, "elastiservices/status", Outcome::Refuse(500));
+        let [record, status] = ["elastiservices", "elastiservices/status"]
+            .map(|path| rig.api.intercept(Verb::Patch, path, Outcome::Refuse(500)));
         app.scale(5);
         throughout(seconds(30), "the count is not stored yet", || {
             app.replicas() == 5
         })
         .await;
-        drop(refusal);
+        drop(record);
+        app.has_replicas(0).await;
+        // The next leader finds the former count in the status.
+        rig.restart().await;
+        drop(status);
         app.sleeps().await;
         rig.api.delete("elastiservices", "etcd");
         app.has_replicas(5).await;

@@ -1,5 +1,6 @@
 //! `spec.template`. The admission policy itself is tested on the cluster.
 
+use super::group_owners::backed_up;
 use super::rig::{App, Group, Rig, throughout, until};
 use elasti_fake_api::{Outcome, Verb, millis, seconds};
 use elasti_watch::{CacheBudget, Scope, Watches};
@@ -404,6 +405,39 @@ async fn objects_that_a_release_has_untied_are_tied_again() {
         }
         app.call().await;
         app.says("Ready", "Managed", "").await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn objects_from_a_backup_are_its_own_again() {
+    Rig::run(async |rig| {
+        enable(rig).await;
+        let web = asleep(rig, "web").await;
+        rig.stop().await;
+        let kinds = ["deployments", "services", "elastiservices"];
+        let backup = kinds.map(|kind| backed_up(rig.api.get(kind, "web")));
+        rig.api.patch(
+            "elastiservices",
+            "web",
+            json!({"metadata": {"finalizers": null}}),
+        );
+        for (kind, object) in kinds.into_iter().zip(backup) {
+            rig.api.delete(kind, "web");
+            rig.api.put(kind, "web", object);
+        }
+        rig.api.patch(
+            "elastiservices",
+            "web",
+            json!({"metadata": {"creationTimestamp": format!("{:.0}", rig.wall_clock())}}),
+        );
+        rig.restart().await;
+        web.says("Ready", "Managed", "").await;
+        let uid = rig.api.get("elastiservices", "web")["metadata"]["uid"].take();
+        assert_eq!(
+            rig.api.get("deployments", "web")["metadata"]["ownerReferences"][0]["uid"],
+            uid
+        );
     })
     .await;
 }

@@ -142,8 +142,9 @@ impl Memory {
                     Ok(Ok(activity)) => {
                         self.judge(question, &pod.name, called, &activity, &mut findings)
                     }
-                    // No Service sends it a caller yet.
-                    Ok(Err(Unwatched::NoListener)) if !called.is_ready => {}
+                    // No Service sends it a caller, or not yet.
+                    Ok(Err(Unwatched::NoListener))
+                        if !called.is_ready || called.ports.is_empty() => {}
                     Ok(Err(cause)) => {
                         let unselected_for = self.unselected_since.map(|since| since.elapsed());
                         findings.has_unselected_pod |= cause == Unwatched::NotSelected;

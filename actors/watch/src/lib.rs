@@ -38,6 +38,7 @@ pub use objects::{
     elasti_group::ElastiGroup,
     elasti_service::ElastiService,
     hpa::Hpa,
+    label::hash as label_hash,
     labelled_namespace::LabelledNamespace,
     ledger::LedgerPage,
     network_policy::NetworkPolicy,

@@ -4,7 +4,7 @@ pub mod candidate;
 pub mod elasti_group;
 pub mod elasti_service;
 pub mod hpa;
-mod label;
+pub(crate) mod label;
 pub mod labelled_namespace;
 pub mod ledger;
 pub mod network_policy;

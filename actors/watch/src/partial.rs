@@ -6,8 +6,8 @@ use crate::{
 };
 use elasti_crds::BadField;
 use elasti_crds::{
-    AWAKE_UNTIL, FROM_LABEL, GROUP, MODE, SLEEP_AFTER, SLEEP_ASKED, SLEEP_FORCED, TEMPLATE_OF,
-    names,
+    AWAKE_UNTIL, FORMER_REPLICAS, FROM_LABEL, GROUP, MODE, SLEEP_AFTER, SLEEP_ASKED, SLEEP_FORCED,
+    TEMPLATE_OF, names,
 };
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointPort, EndpointSlice};
 use kube::{
@@ -54,6 +54,7 @@ pub(crate) const METADATA: Field = fields(
                 whole(SLEEP_ASKED),
                 whole(SLEEP_FORCED),
                 whole(MODE),
+                whole(FORMER_REPLICAS),
             ],
         )
         .at_most(4, 16),
@@ -114,11 +115,11 @@ impl<Spec, Status> PartialObject<Spec, Status> {
             .filter(|uid| **uid == *labelled)
     }
 
-    /// The kind and name of the object that controls it, unless that is an ElastiService.
+    /// The kind and name of the object that owns it, unless that is an ElastiService. Not every operator
+    /// marks itself as the controller.
     pub(crate) fn controller(&self) -> Option<Box<str>> {
         let mut owners = self.metadata.owner_references.iter().flatten();
-        let owner =
-            owners.find(|owner| owner.controller == Some(true) && owner.kind != "ElastiService")?;
+        let owner = owners.find(|owner| owner.kind != "ElastiService")?;
         Some(brief(&format!("{} {}", owner.kind, owner.name)).into())
     }
 

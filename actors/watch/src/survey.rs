@@ -1,6 +1,7 @@
 //! The watches from which groups learn what their namespaces contain. They run only while a group exists.
 
 pub use crate::objects::candidate::Candidate;
+use k8s_openapi::jiff::Timestamp;
 
 use crate::{
     feed::{ChangedKeys, Fault, Health, Item},
@@ -23,7 +24,12 @@ use std::rc::Rc;
 
 const NAMES: Field = fields(
     "metadata",
-    &[whole("name"), whole("namespace"), whole("resourceVersion")],
+    &[
+        whole("name"),
+        whole("namespace"),
+        whole("resourceVersion"),
+        whole("creationTimestamp"),
+    ],
 );
 const AUTOSCALER: &[Field] = &[
     NAMES,
@@ -33,11 +39,23 @@ const AUTOSCALER: &[Field] = &[
             whole("scaleTargetRef"),
             whole("minReplicas"),
             whole("minReplicaCount"),
+            whole("idleReplicaCount"),
         ],
     )
     .at_most(2, 16),
 ];
-const JOB: &[Field] = &[NAMES, fields("status", &[whole("active")])];
+const JOB: &[Field] = &[
+    NAMES,
+    fields("spec", &[whole("suspend")]),
+    fields(
+        "status",
+        &[
+            whole("ready"),
+            whole("startTime"),
+            fields("conditions", &[whole("type"), whole("status")]),
+        ],
+    ),
+];
 
 /// An object, in the group of its namespace.
 #[derive(Debug, PartialEq)]
@@ -58,8 +76,13 @@ pub enum Finding {
     Route(Box<[Box<str>]>),
     /// The object scales a workload.
     Autoscaler(Box<Autoscaler>),
-    /// The object is a Job that has a pod.
-    RunningJob,
+    /// The object is a Job that has not ended, and is not suspended.
+    Job {
+        /// When it was created or resumed.
+        began: Timestamp,
+        /// One of its pods is ready.
+        has_ready_pod: bool,
+    },
 }
 
 /// A HorizontalPodAutoscaler or a ScaledObject.
@@ -73,6 +96,8 @@ pub struct Autoscaler {
     pub target_name: String,
     /// The fewest replicas that it allows, if that is given.
     pub min_replicas: Option<i32>,
+    /// It may take its workload to zero.
+    pub allows_zero: bool,
 }
 
 impl Item for Surveyed {
@@ -87,7 +112,7 @@ impl Item for Surveyed {
             Finding::Autoscaler(autoscaler) => {
                 96 + autoscaler.target_kind.len() + autoscaler.target_name.len()
             }
-            Finding::RunningJob => 0,
+            Finding::Job { .. } => 0,
         };
         size_of::<Self>() + self.namespace.as_str().len() + self.name.len() + finding
     }
@@ -121,6 +146,12 @@ impl Surveyed {
         Self::of(&object, Finding::Route(names.into()))
     }
 
+    fn virtual_service(object: PartialObject<Value, Value>) -> Option<Self> {
+        let gateways = object.spec.as_ref()?["gateways"].as_array()?;
+        gateways.iter().find(|gateway| *gateway != "mesh")?;
+        Self::route(object)
+    }
+
     fn autoscaler(object: PartialObject<Value, Value>, type_: AutoscalerType) -> Option<Self> {
         let spec = object.spec.as_ref()?;
         let target = &spec["scaleTargetRef"];
@@ -130,14 +161,32 @@ impl Surveyed {
             type_,
             target_kind: brief(target["kind"].as_str().unwrap_or("Deployment")),
             target_name: brief(target["name"].as_str()?),
+            allows_zero: type_ == AutoscalerType::Keda
+                && spec["idleReplicaCount"].as_i64().or(minimum).unwrap_or(0) == 0,
             min_replicas: minimum.and_then(|count| count.try_into().ok()),
         };
         Self::of(&object, Finding::Autoscaler(Box::new(autoscaler)))
     }
 
     fn job(object: PartialObject<Value, Value>) -> Option<Self> {
-        let is_running = object.status.as_ref()?["active"].as_u64()? > 0;
-        Self::of(&object, Finding::RunningJob).filter(|_| is_running)
+        let status = object.status.as_ref().unwrap_or(&Value::Null);
+        let mut conditions = status["conditions"].as_array().into_iter().flatten();
+        let has_ended = conditions.any(|condition| {
+            condition["status"] == "True"
+                && (condition["type"] == "Complete" || condition["type"] == "Failed")
+        });
+        let is_suspended = object
+            .spec
+            .as_ref()
+            .is_some_and(|spec| spec["suspend"] == true);
+        let started = status["startTime"]
+            .as_str()
+            .and_then(|time| time.parse().ok());
+        let job = Finding::Job {
+            began: started.or(object.creation_timestamp().map(|time| time.0))?,
+            has_ready_pod: status["ready"].as_u64() > Some(0),
+        };
+        Self::of(&object, job).filter(|_| !has_ended && !is_suspended)
     }
 }
 
@@ -181,6 +230,11 @@ impl Survey {
 
         let mut watches = vec![
             watch(resource(["batch", "v1", "Job", "jobs"]), JOB, Surveyed::job),
+            watch(
+                resource(route::VIRTUAL_SERVICE),
+                route::SHAPE,
+                Surveyed::virtual_service,
+            ),
             watch(Hpa::resource(), AUTOSCALER, |object| {
                 Surveyed::autoscaler(object, AutoscalerType::Hpa)
             }),

@@ -662,9 +662,7 @@ spec:
                 description: True from when it has a template until the objects of that have been let go.
                 type: boolean
               inApplication:
-                description: >-
-                  True if it needs another ElastiService or is needed by one. The resolvers then
-                  report its callers' addresses.
+                description: True if it is in a group, needs another ElastiService, or is needed by one.
                 type: boolean
               lastReconciledTime:
                 description: When this status was written.
@@ -828,6 +826,12 @@ spec:
                   - resolverPort
                   type: object
                 type: array
+              refusedCallers:
+                description: "While it sleeps: the pods of its own or of its group that have called it. The resolvers refuse them."
+                items:
+                  format: ip
+                  type: string
+                type: array
               resolverConnections:
                 description: >-
                   How many connections still run through the resolvers, although the workload is
@@ -915,6 +919,13 @@ spec:
                 - seconds
                 - since
                 type: object
+              servedPorts:
+                description: "In a group: how many ports of its Services had a ready pod before it slept. A wake waits for as many."
+                format: uint16
+                maximum: 65535.0
+                minimum: 0.0
+                nullable: true
+                type: integer
               standIns:
                 description: >-
                   The Services with cluster IPs that the operator has made, to take the callers

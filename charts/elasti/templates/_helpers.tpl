@@ -155,7 +155,7 @@ annotations: {{ concat (list $global.annotations ((.c).values).commonAnnotations
 {{- $recipes := list }}
 {{- range $name, $recipe := .Values.sleepRecipes }}
 {{- if and $recipe (include "elasti.on" (list $recipe.enabled true)) }}
-{{- range list "apiVersion" "kind" "resource" "podLabels" "sleep" "wake" }}
+{{- range list "apiVersion" "kind" "resource" "podLabels" "sleep" }}
 {{- if not (get $recipe .) }}{{ fail (printf "sleepRecipes.%s needs %s; values.yaml has an example" $name .) }}{{ end }}
 {{- end }}
 {{- $recipes = append $recipes (pick $recipe "apiVersion" "kind" "resource" "podLabels" "sleep" "wake") }}

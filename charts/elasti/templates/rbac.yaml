@@ -39,6 +39,8 @@
 - {apiGroups: [networking.k8s.io], resources: [ingresses], verbs: [list, watch]}
 - {apiGroups: [gateway.networking.k8s.io], resources: [httproutes, grpcroutes, tcproutes, tlsroutes], verbs: [list, watch]}
 - {apiGroups: [traefik.io], resources: [ingressroutes, ingressroutetcps, traefikservices], verbs: [list, watch]}
+- {apiGroups: [networking.istio.io], resources: [virtualservices], verbs: [list, watch]}
+- {apiGroups: [route.openshift.io], resources: [routes], verbs: [list, watch]}
 - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
 # Writing is for stand-ins and private Services.
 - {apiGroups: [""], resources: [services], verbs: [list, watch, create, update, delete]}

@@ -6,7 +6,8 @@ use crate::commands::{
     safe_defaults::TriggerFlags,
     session::Session,
 };
-use elasti_actors::{Preview, preview_group};
+use elasti_actors::{AgentConfig, Config, Preview, Recipe, preview_group};
+use elasti_core::interception::ResolverPlacement;
 use elasti_crds::{ElastiGroupSpec, GroupMember, Trigger, conditions::READY};
 use elasti_watch::Key;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
@@ -15,6 +16,8 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 const DEADLINE: Duration = Duration::from_secs(30);
+/// The chart's ConfigMap with the settings that decide what a group takes.
+const SETTINGS: &str = "elasti-groups";
 /// The reasons of a group that could not work. Any other is about members that do not exist yet.
 const PROBLEMS: [&str; 4] = [
     "NoEntrance",
@@ -30,7 +33,8 @@ pub(super) async fn run(
     triggers: &TriggerFlags,
     format: Format,
 ) -> Result<(), Error> {
-    let has_agent = session.has_agent(&triggers.elasti_namespace).await;
+    let config = installed_config(&session, &triggers.elasti_namespace).await;
+    let has_agent = config.agent.is_some();
     let Session { client, namespace } = session;
     let named = triggers.trigger.map(|trigger| Trigger {
         type_: trigger.into(),
@@ -43,11 +47,7 @@ pub(super) async fn run(
         ..ElastiGroupSpec::default()
     };
     let key = Key::new(&namespace, name);
-    let preview = timeout(
-        DEADLINE,
-        preview_group(client, &key, spec.clone(), has_agent),
-    )
-    .await;
+    let preview = timeout(DEADLINE, preview_group(client, &key, spec.clone(), &config)).await;
     let Preview {
         status,
         unseen_kinds,
@@ -101,4 +101,29 @@ pub(super) async fn run(
         Some(problem) => Err(Error::Unmet(problem.message.clone())),
         None => Ok(()),
     }
+}
+
+/// The installation's settings, as far as they decide what a group takes.
+async fn installed_config(session: &Session, elasti_namespace: &str) -> Config {
+    let mut config = Config::new(elasti_namespace);
+    // No agent is called, so only that there are some matters.
+    let agents = AgentConfig {
+        service: Key::new(elasti_namespace, ""),
+        port: 0,
+    };
+    config.agent = session.has_agent(elasti_namespace).await.then_some(agents);
+    let Some(settings) = session.config_map(elasti_namespace, SETTINGS).await else {
+        eprintln!(
+            "warning: ConfigMap {elasti_namespace}/{SETTINGS} cannot be read, so no sleep recipe is known; \
+             check --elasti-namespace"
+        );
+        return config;
+    };
+    let setting = |name: &str| settings.get(name).map_or("", String::as_str);
+    config.recipes = Recipe::parse_all(setting("sleepRecipes")).unwrap_or_default();
+    config.cron_jobs = setting("cronJobs") == "true";
+    if setting("resolversOnEveryNode") == "true" {
+        config.resolver_placement = ResolverPlacement::EveryNode;
+    }
+    config
 }

@@ -7,7 +7,7 @@ use elasti_crds::{
 };
 use elasti_watch::ElastiService;
 use k8s_openapi::jiff::Timestamp;
-use std::{rc::Rc, time::Duration};
+use std::{net::IpAddr, rc::Rc, time::Duration};
 
 pub(crate) struct Settings {
     /// The ElastiService, for as long as it manages the Service.
@@ -99,6 +99,21 @@ impl Settings {
 
     pub(crate) fn phase(&self) -> Option<Phase> {
         self.object.as_ref()?.status.phase
+    }
+
+    pub(crate) fn is_in_application(&self) -> bool {
+        self.object
+            .as_ref()
+            .is_some_and(|object| object.status.in_application)
+    }
+
+    /// Whether the operator has found a caller to be a pod of the sleeping workload, or of its group.
+    pub(crate) fn refuses(&self, caller: IpAddr) -> bool {
+        let mut refused = self
+            .object
+            .iter()
+            .flat_map(|object| &object.status.refused_callers);
+        refused.any(|address| *address == caller.to_canonical())
     }
 
     /// Whether its mode is Down.

@@ -1,11 +1,21 @@
-//! Which workloads an ElastiGroup takes, in which roles, and what its status says of them.
+//! A group's whole plan: which workloads it takes, with which Services, and what its status says.
+//!
+//! When its members sleep and wake is decided by the graph of [`needs`](super::needs).
 
 mod facts;
+mod member;
 mod membership;
+mod plan;
 mod problem;
+mod services;
 mod summary;
+mod tunnels;
 
-pub use facts::{Candidate, GroupFacts, Manager, Nature, ServiceFacts};
-pub use membership::{Layout, MAX_SERVICES, MAX_WORKLOADS, Member, lay_out};
+pub use facts::{
+    Candidate, Claim, GroupFacts, JobFacts, Manager, MemberState, Nature, PortFacts, ServiceFacts,
+};
+pub use member::Member;
+pub use membership::{Layout, MAX_WORKLOADS};
+pub use plan::{GroupPlan, plan};
 pub use problem::{GroupProblem, LeftOut};
-pub use summary::{MemberState, deployed_member, explaining_member, phase};
+pub use tunnels::is_tunnel;

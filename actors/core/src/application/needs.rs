@@ -11,6 +11,7 @@ mod order;
 mod peers;
 
 pub use graph::Graph;
-pub use groups::{Group, GroupMember, Tier};
+pub use groups::{Group, GroupMember, GroupStanding, Progress, Tier};
 pub use messages::{BrokenNeed, Name, Need, Parts, PodPresence, Standing, Usage};
+pub(crate) use peers::REPORT_LAG;
 pub use peers::{Origin, Peers};

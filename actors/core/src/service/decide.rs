@@ -98,6 +98,7 @@ fn plan_without_workload<'a>(snapshot: &Snapshot<'a>, state: &mut State) -> Deci
         },
         look_again: timer.next_deadline(),
         lasting_connections: 0,
+        refused_callers: Vec::new(),
         caller_waiting: snapshot.resolvers.callers.held,
         publishing_can_wait: false,
     }))
@@ -160,6 +161,7 @@ fn plan_for_workload<'a>(
     if !outcome.handed_back {
         steps.push(Step::WriteStatus);
     }
+    steps.extend(&outcome.tidying);
 
     let starting_pods = state.phase() == Some(Phase::Waking) && workload.state.is_running();
     let findings = Findings {
@@ -182,7 +184,9 @@ fn plan_for_workload<'a>(
         phase: state.phase(),
         outcome: &outcome,
         problem: conditions.problem,
-        published: slices.published,
+        // After an outage our slices stay for minutes, and no dependent should wait for that.
+        published: slices.published
+            && (state.overlap_until().is_some() || !managed.proxies_may_lag),
         caller_waiting: facts.callers.any_held(),
     };
     let triggers = if !(managing || duty == Duty::Observe) || !snapshot.spec.has_triggers {
@@ -215,6 +219,10 @@ fn plan_for_workload<'a>(
         },
         look_again: timer.next_deadline(),
         lasting_connections: outcome.lasting_connections,
+        refused_callers: match state.phase() {
+            Some(Phase::Asleep) => facts.callers.members.clone(),
+            _ => Vec::new(),
+        },
         caller_waiting: facts.callers.any_held()
             || snapshot
                 .standing

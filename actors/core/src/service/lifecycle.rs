@@ -16,6 +16,7 @@ pub mod pod_listing;
 mod replicas;
 mod sleep_check;
 pub(crate) mod stage;
+mod switch;
 mod triggers;
 
 pub(crate) use facts::Facts;
@@ -24,39 +25,44 @@ use super::{
     custody::Duty,
     phase::Phase,
     routing::withdrawal::Withdrawal,
-    snapshot::{Mode, RunState, Suspension},
+    snapshot::{Mode, RunState},
     state::State,
     status::reason::Reason,
     step::Step,
     template,
 };
-use crate::time::Timer;
+use crate::{application::needs::Progress, time::Timer};
 use facts::{POD_WAIT, Pods, UNTIL_UNUSED};
 use outcome::Outcome;
 
 /// Moves `state` on, for an ElastiService that manages a workload.
 pub(crate) fn advance(duty: Duty, facts: &Facts, state: &mut State, timer: &mut Timer) -> Outcome {
     let has_pod = state.outgoing_pods.has_lasting_pod(facts.workload(), timer);
-    let pods = if has_pod && !awaits_named_pods(facts, state, timer) {
-        Pods::Ready
-    } else {
-        Pods::NoneReady
-    };
+    let pods =
+        if has_pod && !awaits_named_pods(facts, state, timer) && !awaits_ports(facts, state, timer)
+        {
+            Pods::Ready
+        } else {
+            Pods::NoneReady
+        };
     if duty == Duty::Observe {
         return dry_run::advance(facts, state, timer);
     }
     if state.dry_run.is_some() {
         state.reset(timer.now());
     }
+    replicas::recall(facts, state);
     if duty == Duty::HandBack {
         return hand_back::advance(facts, pods, state, timer);
     }
 
-    if facts.workload().suspension == Suspension::ByOwner {
+    if facts.is_stopped_by_owner(state) {
         state.reset(timer.now());
-        let mut outcome = Outcome::new(Reason::Suspended);
-        outcome.withdrawal = Some(Withdrawal::AtOnce);
-        return outcome;
+        return Outcome {
+            withdrawal: Some(Withdrawal::AtOnce),
+            progress: Progress::Settled,
+            ..Outcome::new(Reason::Suspended)
+        };
     }
 
     match facts.workload().state {
@@ -86,6 +92,22 @@ fn awaits_named_pods(facts: &Facts, state: &State, timer: &mut Timer) -> bool {
             .is_none_or(|since| !timer.has_passed(since + facts.spec().wake_timeout))
 }
 
+/// A member's Service may lead to other members' pods, or select on a label that pods get later. So
+/// our slices stay until as many ports have a ready pod as had one before, or until the callers have timed out.
+fn awaits_ports(facts: &Facts, state: &mut State, timer: &mut Timer) -> bool {
+    let workload = facts.workload();
+    if !facts.spec().is_in_group {
+        return false;
+    }
+    let starting_since = state.wake().and_then(|wake| wake.starting_since);
+    let is_overdue =
+        starting_since.is_some_and(|since| timer.has_passed(since + facts.spec().wake_timeout));
+    if is_overdue || !(facts.slices.published || state.phase().is_some_and(Phase::is_proxied)) {
+        state.served_ports = Some(workload.served_ports);
+    }
+    workload.served_ports < state.served_ports.unwrap_or(1).min(workload.ports)
+}
+
 /// With nothing to wake, a refusal serves callers better than a long wait. But if the spec has just
 /// been changed, the workload that it named before has been woken, and may yet answer them. And one
 /// that has a template is about to be made again.
@@ -98,6 +120,7 @@ fn without_workload(facts: &Facts, pods: Pods, state: &mut State, timer: &mut Ti
     state.replaced_at = replaced_at.filter(|at| !timer.has_passed(*at + POD_WAIT));
 
     let mut outcome = Outcome::new(Reason::NoTarget);
+    outcome.progress = Progress::Settled;
     if state.replaced_at.is_none() || pods == Pods::Ready {
         outcome.withdrawal = Some(match pods {
             Pods::Ready => UNTIL_UNUSED,

@@ -8,6 +8,7 @@ use super::{
     template::TemplateWrite,
 };
 use crate::{application::needs::Usage, autoscaler::AutoscalerMode, time::Time};
+use std::net::IpAddr;
 
 /// What an actor is to do next.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -47,6 +48,8 @@ pub struct Plan<'a> {
     pub look_again: Option<Time>,
     /// How many connections still run through the resolvers, although the workload is up.
     pub lasting_connections: u32,
+    /// The callers whom the resolvers are to refuse, since no pod is coming for them.
+    pub refused_callers: Vec<IpAddr>,
     /// A resolver is holding a caller, for this workload or for one that needs it.
     pub(crate) caller_waiting: bool,
     /// The workload sleeps, and our slices as they stand lose no caller.

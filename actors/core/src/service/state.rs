@@ -2,6 +2,7 @@
 
 use super::{
     lifecycle::{
+        callers::OwnCallers,
         fight::FightDetector,
         outgoing_pods::OutgoingPods,
         stage::{Stage, Wake},
@@ -24,6 +25,8 @@ pub struct Recorded {
     pub start_failed: bool,
     /// The replicas to restore. An Awake workload has none recorded, since they are its present ones.
     pub former_replicas: Option<i32>,
+    /// How many ports of its Services had a ready pod before the sleep, if it is in a group.
+    pub served_ports: Option<u16>,
     /// The workload sleeps although a trigger is busy.
     pub overrules_triggers: bool,
     /// Present if the workload is only being watched.
@@ -57,6 +60,11 @@ pub struct State {
 
     /// If the spec restores replicas: how many the workload last ran with.
     pub(crate) former_replicas: Option<i32>,
+    /// See [`Recorded::served_ports`].
+    pub(crate) served_ports: Option<u16>,
+    pub(crate) own_callers: OwnCallers,
+    /// Since when nothing in its group has had to stop before it.
+    pub(crate) turn_since: Option<Time>,
     pub(crate) dns_caches: DnsCaches,
     /// Since when our slices have been complete, and have listed a listening resolver.
     pub(crate) published_since: Option<Time>,
@@ -123,6 +131,7 @@ impl State {
             }),
             start_failed: recorded.start_failed,
             former_replicas: recorded.former_replicas,
+            served_ports: recorded.served_ports,
             overrules_triggers: recorded.overrules_triggers,
             dry_run: recorded.dry_run,
             cooldown: Cooldown {
@@ -143,6 +152,9 @@ impl State {
             start_failed: self.start_failed,
             overrules_triggers: self.overrules_triggers,
             dry_run: self.dry_run,
+            served_ports: self
+                .served_ports
+                .filter(|_| self.phase() != Some(Phase::Awake)),
             former_replicas: self
                 .former_replicas
                 .filter(|_| self.phase() != Some(Phase::Awake)),

@@ -7,6 +7,8 @@ pub enum Step {
     AddFinalizer,
     /// Remove it.
     RemoveFinalizer,
+    /// Set the annotation `former-replicas`, or remove it.
+    RecordReplicas(Option<i32>),
     /// Act on the workload or its autoscaler.
     Target(TargetStep),
     /// Bring our EndpointSlices one write closer to listing the resolvers.
@@ -73,6 +75,8 @@ pub enum TargetStep {
     AdoptKedaPause,
     /// Remove our marker from a workload that someone else has resumed.
     RemoveMarker,
+    /// Take our entry out of the workload's `managedFields`.
+    ReleaseSwitch,
 }
 
 impl Step {
@@ -99,7 +103,8 @@ impl Step {
             Self::Target(PauseKeda | PinKeda | HoldKeda | ResumeKeda | AdoptKedaPause) => {
                 "annotate the ScaledObject"
             }
-            Self::Target(RemoveMarker) => "annotate the workload",
+            Self::RecordReplicas(_) => "annotate the ElastiService",
+            Self::Target(RemoveMarker | ReleaseSwitch) => "annotate the workload",
             Self::Publish
             | Self::Withdraw
             | Self::WriteDnsSlice

@@ -7,7 +7,7 @@ use super::{
     snapshot::{Mode, RunState, Snapshot, Workload},
     status::{problem::Problem, reason::Reason},
 };
-use crate::application::needs::{PodPresence, Usage};
+use crate::application::needs::{PodPresence, Progress, Usage};
 
 /// The report of an ElastiService that manages nothing.
 pub(crate) fn without_workload(snapshot: &Snapshot, problem: Option<Problem>) -> Usage {
@@ -22,6 +22,10 @@ pub(crate) fn without_workload(snapshot: &Snapshot, problem: Option<Problem>) ->
             true => PodPresence::Gone,
             false => PodPresence::Running,
         },
+        progress: match snapshot.metadata.deleting {
+            true => Progress::Settled,
+            false => Progress::Unknown,
+        },
         fault: problem.map(|problem| problem.name()),
         ..Usage::default()
     }
@@ -33,7 +37,7 @@ pub(crate) struct Decided<'a> {
     pub(crate) phase: Option<Phase>,
     pub(crate) outcome: &'a Outcome,
     pub(crate) problem: Option<Problem<'a>>,
-    /// Some slice of ours sends new connections to the resolvers.
+    /// Some slice of ours sends new connections to the resolvers, and will not for long.
     pub(crate) published: bool,
     pub(crate) caller_waiting: bool,
 }
@@ -53,7 +57,9 @@ pub(crate) fn of(snapshot: &Snapshot, workload: &Workload, decided: &Decided) ->
     };
     Usage {
         // A workload that is handed back or only watched runs, and cannot work without what it needs.
-        in_use: decided.outcome.in_use || decided.duty != Duty::Manage,
+        in_use: decided.outcome.in_use
+            || (decided.duty != Duty::Manage && workload.state != RunState::Missing),
+        progress: decided.outcome.progress,
         is_idle_dry_run: decided.duty == Duty::Observe && !decided.outcome.in_use,
         caller_waiting: decided.caller_waiting,
         pods: match workload.state {

@@ -4,16 +4,19 @@
 //! have caught up before time moves on. Every pod, even a terminating one, calls every other
 //! workload all the time.
 
-use super::fixture::{self, RESOLVER};
+use super::fixture::{self, COOLDOWN, RESOLVER};
 use crate::{
     Decision, Phase, Recorded, State, Step, TargetStep, Time, Verdict,
-    application::needs::{Graph, Need, Standing},
+    application::needs::{Graph, Group, GroupMember, Need, Standing, Tier},
     service::snapshot::*,
 };
 use std::{net::IpAddr, time::Duration};
 
 pub const TICK: Duration = Duration::from_secs(30);
 const NAMES: [&str; 3] = ["a", "b", "c"];
+/// In a group: each member's tier, and the replicas that it runs with.
+const TIERS: [Tier; 3] = [Tier::Worker, Tier::Entrance, Tier::Store];
+const GROUP_REPLICAS: i32 = 2;
 const OUTSIDER: IpAddr = IpAddr::V4(std::net::Ipv4Addr::new(192, 0, 2, 1));
 
 /// The planner under test.
@@ -25,6 +28,8 @@ pub struct Shape {
     pub needs: &'static [(usize, usize)],
     pub wait: bool,
     pub entrances: usize,
+    /// The members are a group.
+    pub is_group: bool,
     /// The pairs of a dependent and what it needs, however indirectly, outside a cycle.
     pub order: &'static [(usize, usize)],
 }
@@ -41,6 +46,12 @@ pub enum Event {
     Request(usize),
     /// Another operator takes over.
     Failover,
+    /// A Job starts, and runs for two ticks.
+    Job,
+    /// A member that is at zero is deleted, and a copy of it comes at the next tick.
+    Replace(usize),
+    /// The same, and its ElastiService comes back with no status.
+    Restore(usize),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +61,16 @@ pub struct Application {
     shape: Shape,
     graph: Graph,
     members: [Member; 3],
+    job_ends: Option<Time>,
+    /// Until when the registry has had the means to know that the application is in use.
+    in_use_until: Time,
+}
+
+/// How far the news of an outside caller has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum News {
+    AtResolver,
+    Reported,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -65,6 +86,16 @@ struct Member {
     slice: Option<EndpointState>,
     /// A held call stays, even after the calling pod has gone.
     sources: Vec<Source>,
+    news: Option<News>,
+    /// The annotation `former-replicas`.
+    record: Option<i32>,
+    is_missing: bool,
+}
+
+impl Shape {
+    fn replicas(&self) -> i32 {
+        if self.is_group { GROUP_REPLICAS } else { 1 }
+    }
 }
 
 fn address(member: usize, pod: u8) -> IpAddr {
@@ -82,7 +113,10 @@ impl Application {
         let member = Member {
             state: State::new(recorded, Time::ZERO),
             standing: Standing::default(),
-            replicas: is_awake.into(),
+            replicas: if is_awake { shape.replicas() } else { 0 },
+            record: (shape.is_group && !is_awake).then_some(GROUP_REPLICAS),
+            news: None,
+            is_missing: false,
             pod: is_awake.then_some(0),
             pods_started: 1,
             has_drained: false,
@@ -93,6 +127,8 @@ impl Application {
             now: Time::ZERO,
             broken: None,
             shape,
+            job_ends: None,
+            in_use_until: Time::ZERO,
             graph: Graph::default(),
             members: [member.clone(), member.clone(), member],
         };
@@ -107,7 +143,19 @@ impl Application {
             Event::Tick => self.tick(planner),
             Event::Request(member) => self.call(member, OUTSIDER),
             Event::Failover => self.fail_over(),
+            Event::Job => self.job_ends = Some(self.now + TICK * 2),
+            Event::Replace(member) | Event::Restore(member) => {
+                let member = &mut self.members[member];
+                member.is_missing = member.replicas == 0 && member.pod.is_none();
+                if member.is_missing && matches!(event, Event::Restore(_)) {
+                    member.state = State::new(Recorded::default(), self.now);
+                }
+            }
         }
+    }
+
+    pub fn is_group(&self) -> bool {
+        self.shape.is_group
     }
 
     pub fn has_pods(&self) -> bool {
@@ -135,6 +183,28 @@ impl Application {
     }
 
     fn judge(&mut self) {
+        let job_ends = self.job_ends.filter(|end| self.now < *end);
+        if self.shape.is_group {
+            let member = |(name, tier): (&str, Tier)| GroupMember {
+                name: name.into(),
+                tier,
+                is_entrance: tier == Tier::Entrance,
+            };
+            self.graph.set_groups(vec![Group {
+                members: NAMES.into_iter().zip(TIERS).map(member).collect(),
+                running_job: job_ends.map(|_| "job".into()),
+            }]);
+        }
+        self.in_use_until = self.in_use_until.max(job_ends.unwrap_or_default());
+        for member in &mut self.members {
+            if member
+                .news
+                .take_if(|news| *news == News::Reported)
+                .is_some()
+            {
+                self.in_use_until = self.in_use_until.max(self.now + COOLDOWN);
+            }
+        }
         for (member, (_, standing)) in self.members.iter_mut().zip(self.graph.judge(self.now)) {
             member.standing = standing;
         }
@@ -144,6 +214,9 @@ impl Application {
     fn call(&mut self, member: usize, from: IpAddr) {
         let member = &mut self.members[member];
         if member.slice == Some(EndpointState::Ready) {
+            if from == OUTSIDER && self.shape.is_group {
+                member.news = Some(News::AtResolver);
+            }
             member.sources.retain(|source| source.address != Some(from));
             member.sources.push(Source {
                 address: Some(from),
@@ -174,9 +247,14 @@ impl Application {
             }
         }
         self.catch_up(planner);
-
+        let is_stopped = |member: &Member| member.replicas == 0 && !member.is_missing;
+        if self.now < self.in_use_until && self.members.iter().any(is_stopped) {
+            self.broken
+                .get_or_insert("12: a group that is in use has all of its members");
+        }
         self.now += TICK;
         for member in &mut self.members {
+            member.is_missing = false;
             let has_drained = std::mem::take(&mut member.has_drained);
             if member.replicas == 0 {
                 member.pod = member.pod.filter(|_| !has_drained);
@@ -206,15 +284,19 @@ impl Application {
             vouches_until: Some(self.now),
             last_use: None,
         });
+        snapshot.spec.is_in_group = self.shape.is_group;
+        snapshot.spec.restores_replicas = self.shape.is_group;
         snapshot.resolvers.sources.clone_from(&member.sources);
 
         let managed = snapshot.managed.as_mut().unwrap();
         let workload = &mut managed.workload;
         let serving = member.pod.filter(|_| member.replicas > 0);
         workload.state = match (member.replicas, member.pod) {
+            _ if member.is_missing => RunState::Missing,
             (0, Some(_)) => RunState::Stopping,
             (replicas, _) => RunState::of_replicas(replicas),
         };
+        workload.recorded_replicas = member.record;
         workload.ready_pods = Vec::from_iter(serving.map(|pod| PodId(pod.into())));
 
         workload.pod_addresses = Vec::from_iter(member.pod.map(|pod| address(index, pod)));
@@ -231,21 +313,49 @@ impl Application {
         let Decision::Run(plan) = planner(&self.snapshot(index), &mut state) else {
             unreachable!("its custody never changes");
         };
-        let (steps, usage) = (plan.steps, plan.usage.unwrap());
+        let (steps, usage, refused) = (plan.steps, plan.usage.unwrap(), plan.refused_callers);
         self.graph.report(NAMES[index], 0, usage);
 
         let order = self.shape.order.iter();
         let mut dependents = order.filter(|(_, needed)| *needed == index);
         let is_needed = dependents.any(|(dependent, _)| self.members[*dependent].pod.is_some());
+        let is_in_use = self.now < self.in_use_until;
+        // A caller who has only just come may have called a sleep off already.
+        let is_open_to_callers =
+            |member: &Member| member.replicas > 0 && member.slice != Some(EndpointState::Ready);
+        let is_early = self.shape.is_group
+            && self.members.iter().any(is_open_to_callers)
+            && self.members.iter().all(|member| member.news.is_none());
         let member = &mut self.members[index];
         member.state = state;
+        member.news = member.news.map(|_| News::Reported);
+        for source in &mut member.sources {
+            source.held &= !source
+                .address
+                .is_some_and(|address| refused.contains(&address));
+        }
         for step in steps {
             match (step, member.slice) {
                 (Step::Target(TargetStep::ScaleToZero), _) if is_needed => {
                     self.broken
                         .get_or_insert("9: what a workload needs sleeps after it");
                 }
+                (Step::Target(TargetStep::ScaleToZero), _) if is_in_use => {
+                    self.broken
+                        .get_or_insert("11: no member is stopped while any is in use");
+                }
+                (Step::Target(TargetStep::ScaleToZero), _) if is_early => {
+                    self.broken
+                        .get_or_insert("every Service is intercepted before any member stops");
+                }
                 (Step::Target(TargetStep::ScaleToZero), _) => member.replicas = 0,
+                (Step::Target(TargetStep::ScaleUp(replicas)), _)
+                    if replicas != self.shape.replicas() =>
+                {
+                    self.broken
+                        .get_or_insert("12: a wake restores the replicas");
+                }
+                (Step::RecordReplicas(count), _) => member.record = count,
                 (Step::Target(TargetStep::ScaleUp(replicas)), _) => {
                     // A pod that has been told to stop does not come back.
                     (member.replicas, member.pod) = (replicas, None);

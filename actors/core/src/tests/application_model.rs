@@ -1,7 +1,10 @@
-//! Model checking of invariants 9 and 10: every order of turns, with one disturbance.
+//! Model checking of invariants 9 to 12: every order of turns, with a few disturbances.
 
 use super::application::{Application, Event, Planner, Shape, TICK};
-use crate::{Phase, decide, service::snapshot::RunState};
+use crate::{
+    Phase, decide,
+    service::snapshot::{RunState, Snapshot},
+};
 use stateright::{Checker, Model, Property};
 
 const SLEEPS_IN_ORDER: &str = "no step breaks an invariant";
@@ -11,22 +14,43 @@ const CHAIN: Shape = Shape {
     needs: &[(0, 1), (1, 2)],
     wait: false,
     entrances: 1,
+    is_group: false,
     order: &[(0, 1), (0, 2), (1, 2)],
 };
 const CYCLE: Shape = Shape {
     needs: &[(0, 1), (1, 0), (1, 2)],
     wait: true,
     entrances: 2,
+    is_group: false,
     order: &[(0, 2), (1, 2)],
 };
 const FAN: Shape = Shape {
     needs: &[(0, 1), (0, 2)],
     wait: true,
     entrances: 1,
+    is_group: false,
     order: &[(0, 1), (0, 2)],
 };
 
+/// With the agent every member has a trigger, and without it only some do.
+const GROUPS: [Shape; 2] = [
+    GROUP,
+    Shape {
+        entrances: 2,
+        ..GROUP
+    },
+];
+const GROUP: Shape = Shape {
+    needs: &[],
+    wait: false,
+    entrances: 3,
+    is_group: true,
+    order: &[(0, 1), (0, 2), (1, 2)],
+};
+const BY_HAND: [Shape; 3] = [CHAIN, CYCLE, FAN];
+
 struct Histories {
+    shapes: &'static [Shape],
     planner: Planner,
     disturbances: u8,
     ticks: u32,
@@ -52,7 +76,7 @@ impl Model for Histories {
                 has_ticked: true,
             })
         };
-        [CHAIN, CYCLE, FAN].into_iter().flat_map(start).collect()
+        self.shapes.iter().copied().flat_map(start).collect()
     }
 
     fn actions(&self, moment: &Moment, actions: &mut Vec<Event>) {
@@ -60,12 +84,18 @@ impl Model for Histories {
         actions.extend([Look(0), Look(1), Look(2), Judge, Tick]);
         if moment.disturbances_left > 0 {
             actions.extend([Request(0), Request(2), Failover]);
+            if moment.application.is_group() {
+                actions.extend([Request(1), Job, Replace(1), Restore(1)]);
+            }
         }
     }
 
     fn next_state(&self, moment: &Moment, event: Event) -> Option<Moment> {
         let mut next = moment.clone();
-        next.disturbances_left -= u8::from(matches!(event, Event::Request(_) | Event::Failover));
+        next.disturbances_left -= u8::from(!matches!(
+            event,
+            Event::Look(_) | Event::Judge | Event::Tick
+        ));
         next.has_ticked = event == Event::Tick;
         next.application.apply(event, self.planner);
         (next.application.now <= TICK * self.ticks).then_some(next)
@@ -100,8 +130,9 @@ fn reaches_zero(mut application: Application, planner: Planner) -> bool {
     false
 }
 
-fn discoveries(planner: Planner, disturbances: u8) -> Vec<String> {
+fn discoveries(shapes: &'static [Shape], planner: Planner, disturbances: u8) -> Vec<String> {
     let histories = Histories {
+        shapes,
         planner,
         disturbances,
         ticks: 12,
@@ -121,7 +152,7 @@ fn discoveries(planner: Planner, disturbances: u8) -> Vec<String> {
 
 #[test]
 fn an_application_sleeps_in_order_and_reaches_zero_however_its_parts_call_each_other() {
-    assert_eq!(discoveries(decide, 1), [""; 0]);
+    assert_eq!(discoveries(&BY_HAND, decide, 1), [""; 0]);
 }
 
 #[test]
@@ -133,7 +164,7 @@ fn a_planner_that_does_not_wait_for_dependents_is_caught() {
         decide(&snapshot, state)
     };
     assert!(
-        discoveries(hasty, 0)
+        discoveries(&BY_HAND, hasty, 0)
             .concat()
             .contains("9: what a workload needs")
     );
@@ -147,5 +178,53 @@ fn a_planner_that_takes_its_own_pods_for_users_is_caught() {
         workload.pod_addresses.clear();
         decide(&snapshot, state)
     };
-    assert!(discoveries(gullible, 0).concat().contains(REACHES_ZERO));
+    assert!(
+        discoveries(&BY_HAND, gullible, 0)
+            .concat()
+            .contains(REACHES_ZERO)
+    );
+}
+
+#[test]
+fn a_group_is_awake_or_asleep_as_one_thing() {
+    assert_eq!(discoveries(&GROUPS, decide, 1), [""; 0]);
+}
+
+#[test]
+#[ignore = "it takes half a minute; tests/run runs it"]
+fn a_group_is_one_thing_through_two_disturbances() {
+    assert_eq!(discoveries(&GROUPS[..1], decide, 2), [""; 0]);
+}
+
+#[test]
+fn a_planner_that_ignores_its_group_or_its_record_is_caught() {
+    let selfish: Planner = |snapshot, state| {
+        let mut standing = snapshot.standing.unwrap().clone();
+        (standing.needed_by, standing.sleeps_after) = (None, None);
+        // The model's snapshots live for one look.
+        let standing = &*Box::leak(Box::new(standing));
+        decide(
+            &Snapshot {
+                standing: Some(standing),
+                ..snapshot.clone()
+            },
+            state,
+        )
+    };
+    let forgetful: Planner = |snapshot, state| {
+        let mut snapshot = snapshot.clone();
+        let workload = &mut snapshot.managed.as_mut().unwrap().workload;
+        workload.recorded_replicas = None;
+        decide(&snapshot, state)
+    };
+    assert!(
+        discoveries(&GROUPS[..1], selfish, 0)
+            .concat()
+            .contains(SLEEPS_IN_ORDER)
+    );
+    assert!(
+        discoveries(&GROUPS[..1], forgetful, 1)
+            .concat()
+            .contains("12: ")
+    );
 }

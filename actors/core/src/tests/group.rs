@@ -1,159 +1,95 @@
-//! Which workloads a group takes, and how the graph wakes and orders them.
+//! Which workloads a group takes, and what it says.
 
 use crate::{
-    Time,
+    Phase, Reason, Time,
     application::{
         group::{
-            Candidate, GroupFacts, GroupProblem, LeftOut, Manager, Nature, ServiceFacts, lay_out,
+            Candidate, Claim, GroupFacts, GroupProblem, JobFacts, LeftOut, Manager, Nature,
+            PortFacts, ServiceFacts, plan,
         },
-        needs::{Graph, Group, GroupMember, Need, PodPresence, Tier, Usage},
+        needs::{Graph, Group, GroupMember, Need, PodPresence, Progress, Tier, Usage},
     },
     seeded,
-    service::data::DataRisk,
 };
+use jiff::Timestamp;
 use proptest::prelude::*;
+use std::time::Duration;
 
-const SIZE: usize = 6;
-const NAMES: [&str; SIZE] = ["a", "b", "c", "d", "e", "f"];
+const NAMES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
-fn workload(name: &'static str, nature: Nature, services: &[usize]) -> Candidate<'static> {
+fn workload(name: &'static str, nature: Nature, labels: &[u64]) -> Candidate<'static> {
     Candidate {
         kind: "Kind",
         name,
         nature,
         is_selected: true,
-        services: services.into(),
+        pod_labels: labels.into(),
         ..Candidate::default()
     }
 }
 
-/// Only the first is exposed.
-fn services() -> Vec<ServiceFacts<'static>> {
-    let service = |name| ServiceFacts {
+/// Each Service selects the label that is its index. Only the first is exposed.
+fn facts(workloads: Vec<Candidate<'static>>) -> GroupFacts<'static> {
+    let service = |(index, name)| ServiceFacts {
         name,
-        is_exposed: name == NAMES[0],
+        selector: vec![index],
+        is_exposed: index == 0,
         ..ServiceFacts::default()
     };
-    NAMES.map(service).into()
+    GroupFacts {
+        names_trigger: true,
+        wake_timeout: Duration::from_secs(600),
+        services: (0..).zip(NAMES).map(service).collect(),
+        workloads,
+        ..GroupFacts::default()
+    }
 }
 
-fn any_workload() -> impl Strategy<Value = Candidate<'static>> {
-    let rarely = || prop::bool::weighted(0.12);
-    let flags = [rarely(), rarely(), rarely(), rarely(), rarely()];
-    let services = prop::collection::btree_set(0..SIZE, 0..3);
-    (flags, prop::option::weighted(0.2, any::<bool>()), services).prop_map(
-        |([is_unselected, has_risk, is_stopped, is_controlled, is_users], exclude, services)| {
-            Candidate {
-                is_selected: !is_unselected,
-                exclude,
-                data_risk: has_risk.then_some(DataRisk::NoVolume),
-                is_stopped,
-                controller: is_controlled.then_some("Operator x"),
-                manager: if is_users {
-                    Manager::User
-                } else {
-                    Manager::Nobody
-                },
-                ..workload("any", Nature::Stateless, &Vec::from_iter(services))
-            }
-        },
-    )
-}
-
-proptest! {
-    #![proptest_config(seeded::config())]
-
-    #[test]
-    fn a_label_costs_no_data_and_leaves_no_service_half_asleep(
-        workloads in prop::collection::vec(any_workload(), 1..SIZE),
-    ) {
-        let facts = GroupFacts { workloads, services: services(), ..GroupFacts::default() };
-        let layout = lay_out(&facts);
-        let is_member = |index| layout.members.iter().any(|member| member.workload == index);
-        for (index, own) in facts.workloads.iter().enumerate() {
-            let is_left_out = layout.left_out.iter().any(|(other, _)| *other == index);
-            prop_assert_eq!(usize::from(is_member(index)) + usize::from(is_left_out), usize::from(own.is_selected));
-            if !is_member(index) {
-                continue;
-            }
-            prop_assert_ne!(own.exclude, Some(true));
-            let is_safe = !own.is_stopped && own.controller.is_none() && (own.data_risk.is_none() || own.exclude.is_some());
-            prop_assert!(is_safe || own.manager == Manager::User);
-            for service in &own.services {
-                let owners = layout.members.iter().filter(|member| member.services.contains(service));
-                prop_assert_eq!(owners.count(), 1);
-                let mut others = facts.workloads.iter().enumerate();
-                prop_assert!(others.all(|(other, it)| !it.services.contains(service) || it.is_stopped || is_member(other)));
-            }
-        }
-        prop_assert_eq!(layout.members.is_empty(), layout.problem == Some(GroupProblem::NoEntrance));
-    }
-
-    #[test]
-    fn only_an_entrance_wants_the_rest_and_each_tier_waits_for_the_earlier_ones(
-        // For each member: its tier, and whether it is an entrance, is in use and has pods.
-        members in prop::array::uniform6((0..Tier::ALL.len(), any::<[bool; 3]>())),
-    ) {
-        let mut graph = Graph::default();
-        let mut group = Group { running_job: Some("job".into()), ..Group::default() };
-        for (name, (tier, [is_entrance, in_use, has_pods])) in NAMES.into_iter().zip(members) {
-            group.members.push(GroupMember { name: name.into(), tier: Tier::ALL[tier], is_entrance });
-            graph.put(name.into(), 0, Vec::new());
-            let pods = if has_pods { PodPresence::Running } else { PodPresence::Gone };
-            graph.report(name, 0, Usage { in_use, pods, ..Usage::default() });
-        }
-        graph.set_groups(vec![group]);
-
-        for (index, (_, standing)) in graph.judge(Time::ZERO).into_iter().enumerate() {
-            let (tier, [is_entrance, ..]) = members[index];
-            let others = || (0..SIZE).filter(|other| *other != index).map(|other| members[other]);
-            let is_wanted = others().any(|(_, [is_entrance, in_use, _])| is_entrance && in_use);
-            let must_wait = others().any(|(other, [.., has_pods])| other < tier && has_pods);
-            prop_assert_eq!(standing.needed_by.is_some(), is_wanted);
-            prop_assert_eq!(standing.sleeps_after.is_some(), must_wait);
-            prop_assert_eq!(standing.running_job.is_some(), !is_entrance && tier > Tier::Entrance as usize);
-        }
-    }
+fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
 }
 
 #[test]
-fn members_get_their_tiers_and_those_that_share_a_service_need_each_other() {
-    let mut facts = GroupFacts {
-        start_first: vec!["kinds/queue".into()],
-        services: services(),
-        workloads: vec![
-            workload("stable", Nature::Stateless, &[0]),
-            workload("canary", Nature::Stateless, &[0]),
-            workload("api", Nature::Stateless, &[1]),
-            workload("worker", Nature::Stateless, &[4]),
-            workload("db", Nature::Stateful, &[2]),
-            workload("queue", Nature::Stateless, &[3]),
-            workload("report", Nature::Scheduled, &[]),
-        ],
-        ..GroupFacts::default()
-    };
-    facts.services[4].is_for_metrics = true;
-    let layout = lay_out(&facts);
-    let described = layout.members.iter().map(|member| {
-        let name = facts.workloads[member.workload].name;
-        (name, member.tier, member.partner, member.starts_after.len())
+fn members_get_their_tiers_and_a_shared_service_goes_to_one() {
+    let mut facts = facts(vec![
+        workload("stable", Nature::Stateless, &[0]),
+        workload("canary", Nature::Stateless, &[0]),
+        workload("api", Nature::Stateless, &[1]),
+        workload("worker", Nature::Stateless, &[4]),
+        workload("db", Nature::Stateful, &[2]),
+        workload("queue", Nature::Stateless, &[3]),
+        workload("report", Nature::Scheduled, &[]),
+    ]);
+    facts.start_first = vec!["kinds/queue".into()];
+    facts.services[4].ports = vec![PortFacts {
+        is_for_metrics: true,
+        ..PortFacts::default()
+    }];
+    let members = plan(&facts).layout.members;
+    let described = members.iter().map(|member| {
+        (
+            facts.workloads[member.workload].name,
+            member.tier,
+            member.services.len(),
+            member.starts_after.len(),
+        )
     });
     assert_eq!(
         Vec::from_iter(described),
         [
-            ("stable", Tier::Entrance, Some(1), 1),
-            ("report", Tier::Scheduled, None, 1),
-            ("canary", Tier::Entrance, Some(0), 1),
-            ("worker", Tier::Worker, None, 1),
-            ("api", Tier::Server, None, 1),
-            ("db", Tier::Store, None, 1),
-            ("queue", Tier::Store, None, 0),
+            ("stable", Tier::Entrance, 1, 1),
+            ("report", Tier::Scheduled, 0, 1),
+            ("worker", Tier::Worker, 0, 1),
+            ("canary", Tier::Entrance, 0, 1),
+            ("api", Tier::Server, 1, 1),
+            ("db", Tier::Store, 1, 1),
+            ("queue", Tier::Store, 1, 0),
         ]
     );
 
     facts.entrances = vec!["b".into(), "typo".into()];
     facts.workloads[1].exclude = Some(true);
-    let layout = lay_out(&facts);
+    let layout = plan(&facts).layout;
     let shares = LeftOut::SharesService {
         kind: "Kind",
         name: "canary",
@@ -167,33 +103,187 @@ fn members_get_their_tiers_and_those_that_share_a_service_need_each_other() {
 }
 
 #[test]
-fn a_need_that_goes_against_the_tiers_keeps_neither_awake() {
-    let mut graph = Graph::default();
-    let mut group = Group::default();
-    for (name, tier, needs) in [
-        ("api", Tier::Server, None),
-        ("db", Tier::Store, Some("api")),
+fn a_recipes_object_takes_the_services_of_its_parts_and_no_others() {
+    let mut facts = facts(vec![
+        workload("web", Nature::Stateless, &[0]),
+        Candidate {
+            live_services: vec!["c"],
+            ..workload("db", Nature::Operated, &[9])
+        },
+        workload("db-pods", Nature::Stateful, &[9, 1]),
+    ]);
+    // It has the recipe's label, and selects something else.
+    facts.services[3].selector = vec![9, 3];
+    let layout = plan(&facts).layout;
+    assert_eq!(layout.members[1].services, [1, 2]);
+    assert_eq!(
+        layout.left_out,
+        [(
+            2,
+            LeftOut::PartOf {
+                kind: "Kind",
+                name: "db"
+            }
+        )]
+    );
+}
+
+#[test]
+fn with_the_agent_one_outside_caller_proves_a_way_in() {
+    let mut facts = facts(vec![
+        workload("api", Nature::Stateless, &[1]),
+        workload("web", Nature::Stateless, &[2]),
+    ]);
+    facts.workloads[1].state.has_had_caller = true;
+    assert!(plan(&facts).layout.members.is_empty());
+
+    facts.has_agent = true;
+    let layout = plan(&facts).layout;
+    assert!(
+        layout.problem.is_none()
+            && layout.members[0].is_entrance
+            && layout.members[0].workload == 1
+    );
+    facts.workloads[1].state.has_had_caller = false;
+    let layout = plan(&facts).layout;
+    assert_eq!(
+        (layout.problem, layout.members.len()),
+        (Some(GroupProblem::NoEntrance), 2)
+    );
+}
+
+#[test]
+fn a_job_counts_while_it_runs_or_may_still_be_starting() {
+    let mut facts = facts(vec![workload("web", Nature::Stateless, &[0])]);
+    for (now, is_running, counts, look_again) in [
+        (599, false, true, Some(at(600))),
+        (600, false, false, None),
+        (9000, true, true, None),
     ] {
-        let needs = needs.map(|name: &str| Need {
-            name: name.into(),
-            wait: false,
-        });
-        graph.put(name.into(), 0, Vec::from_iter(needs));
-        graph.report(
-            name,
-            0,
-            Usage {
-                pods: PodPresence::Running,
-                ..Usage::default()
-            },
+        facts.now = at(now);
+        facts.jobs = vec![JobFacts {
+            name: "migrate",
+            began: at(0),
+            is_running,
+        }];
+        let plan = plan(&facts);
+        assert_eq!(
+            (
+                plan.running_job.is_some(),
+                plan.stuck_jobs.is_empty(),
+                plan.look_again
+            ),
+            (counts, counts, look_again)
         );
+    }
+}
+
+#[test]
+fn a_group_that_is_partly_up_is_not_asleep_and_does_not_stay_settling() {
+    let mut facts = facts(vec![
+        workload("web", Nature::Stateless, &[0]),
+        workload("db", Nature::Stateful, &[1]),
+    ]);
+    for (now, phase, reason, said) in [
+        (
+            119,
+            Some(Phase::Settling),
+            Reason::DependentsAwake,
+            Phase::Settling,
+        ),
+        (
+            120,
+            Some(Phase::Settling),
+            Reason::DependentsAwake,
+            Phase::Awake,
+        ),
+        (0, Some(Phase::Awake), Reason::TriggerUnknown, Phase::Awake),
+        (0, None, Reason::Unmanaged, Phase::Awake),
+    ] {
+        facts.now = at(now);
+        for (workload, (phase, reason)) in facts
+            .workloads
+            .iter_mut()
+            .zip([(Some(Phase::Asleep), Reason::AtZero), (phase, reason)])
+        {
+            workload.manager = Manager::Group;
+            (workload.state.phase, workload.state.phase_since) = (phase, Some(at(0)));
+            workload.state.asleep = Some(Claim {
+                reason: reason.name().into(),
+                ..Claim::default()
+            });
+        }
+        let plan = plan(&facts);
+        assert_eq!(
+            (plan.phase, plan.asleep.is_true, &*plan.asleep.reason),
+            (Some(said), false, reason.name())
+        );
+        assert!(plan.asleep.message.starts_with("Kind db:"));
+    }
+}
+
+fn graph_of(members: &[(Tier, Usage)], needs: &[(usize, usize)]) -> Graph {
+    let (mut graph, mut group) = (Graph::default(), Group::default());
+    for (index, (tier, usage)) in members.iter().enumerate() {
+        let needed = needs.iter().filter(|(from, _)| *from == index);
+        graph.put(
+            NAMES[index].into(),
+            0,
+            needed
+                .map(|(_, to)| Need {
+                    name: NAMES[*to].into(),
+                    wait: false,
+                })
+                .collect(),
+        );
+        graph.report(NAMES[index], 0, usage.clone());
         group.members.push(GroupMember {
-            name: name.into(),
-            tier,
-            is_entrance: false,
+            name: NAMES[index].into(),
+            tier: *tier,
+            is_entrance: index == 0,
         });
     }
     graph.set_groups(vec![group]);
-    let standings = graph.judge(Time::ZERO);
-    assert!(standings.iter().all(|(_, own)| own.sleeps_after.is_none()));
+    graph
+}
+
+proptest! {
+    #![proptest_config(seeded::config())]
+
+    #[test]
+    fn any_member_wants_the_rest_and_each_waits_for_all_to_settle_and_for_the_earlier_tiers(
+        members in prop::array::uniform4((0..Tier::ALL.len(), any::<[bool; 2]>(), prop::bool::weighted(0.9))),
+    ) {
+        let members = members.map(|(tier, [in_use, has_pods], is_settled)| {
+            let pods = if has_pods { PodPresence::Running } else { PodPresence::Gone };
+            let progress = if is_settled { Progress::Settled } else { Progress::Up };
+            (Tier::ALL[tier], Usage { in_use, pods, progress, ..Usage::default() })
+        });
+        for (index, (_, standing)) in graph_of(&members, &[]).judge(Time::ZERO).into_iter().enumerate() {
+            let is_wanted = members.iter().enumerate().any(|(other, (_, usage))| other != index && usage.in_use);
+            let must_wait = members.iter().any(|(tier, usage)| {
+                usage.progress == Progress::Up || (*tier < members[index].0 && usage.pods != PodPresence::Gone)
+            });
+            prop_assert_eq!((standing.needed_by.is_some(), standing.sleeps_after.is_some()), (is_wanted, must_wait));
+        }
+    }
+}
+
+#[test]
+fn a_need_that_goes_against_the_tiers_keeps_neither_awake() {
+    let usage = Usage {
+        pods: PodPresence::Running,
+        progress: Progress::Settled,
+        ..Usage::default()
+    };
+    let mut graph = graph_of(
+        &[(Tier::Server, usage.clone()), (Tier::Store, usage)],
+        &[(1, 0)],
+    );
+    assert!(
+        graph
+            .judge(Time::ZERO)
+            .iter()
+            .all(|(_, standing)| standing.sleeps_after.is_none())
+    );
 }

@@ -76,9 +76,7 @@ fn an_address_is_a_peers_only_within_its_application_and_until_its_pod_has_gone(
         graph.report("0", 0, usage.clone());
         let (_, standing) = graph.judge(Time::from_secs(100)).remove(member);
         let active_at = Time::from_secs(active_at);
-        standing
-            .peers
-            .origin(&standing.application, address, active_at)
+        standing.origin(address, active_at)
     };
 
     let mut usage = Usage {

@@ -14,7 +14,7 @@ use elasti_core::{
     Plan, SliceWrite, Step, WantedSlice,
     template::{ObjectNames, Try},
 };
-use elasti_crds::ElastiServiceStatus;
+use elasti_crds::{ElastiServiceStatus, FORMER_REPLICAS};
 use elasti_watch::{ElastiService, Key, Slice};
 use futures_util::{FutureExt, future::LocalBoxFuture};
 use std::rc::Rc;
@@ -57,6 +57,7 @@ impl Calls<'_> {
     pub(crate) fn for_step(self, step: Step) -> Call {
         let call = match step {
             Step::AddFinalizer | Step::RemoveFinalizer => Some(self.toggle_finalizer()),
+            Step::RecordReplicas(count) => Some(self.record_replicas(count)),
             Step::ApplyTemplate => self.apply_template(),
             Step::DisownObjects => self.disown_objects(),
             Step::WriteStatus => self.write_status(),
@@ -116,6 +117,22 @@ impl Calls<'_> {
         Box::pin(async move {
             let after = elasti_service::toggle_finalizer(&client, &key, &before).await?;
             Ok(object_effect(before, after))
+        })
+    }
+
+    fn record_replicas(&self, count: Option<i32>) -> Call {
+        let (client, identity) = (self.api.client.clone(), self.identity.clone());
+        let (before, value) = (
+            self.observation.object.clone(),
+            count.map(|count| count.to_string()),
+        );
+        Box::pin(async move {
+            let after =
+                elasti_service::annotate(&client, &identity, FORMER_REPLICAS, value).await?;
+            match after.former_replicas == count {
+                true => Ok(object_effect(before, after)),
+                false => Err(Error::Altered),
+            }
         })
     }
 

@@ -17,7 +17,7 @@ use elasti_watch::{
     ElastiService, Endpoint, Hpa, Key, KindWatch, Listener, Service, ServicePort, Subscription,
     Watches,
 };
-use std::{rc::Rc, time::Duration};
+use std::{net::IpAddr, rc::Rc, time::Duration};
 use tokio::time::Instant;
 
 /// Nothing announces that a failed watch works again, so its health is checked this often.
@@ -28,7 +28,8 @@ pub(crate) struct ManagedObjects {
     pub(crate) target: Box<dyn Target>,
     services: Box<[ServiceSubscriptions]>,
     stand_ins: StandIns,
-    /// The census runs only for a workload that has no Service.
+    /// The census runs for a workload that has no Service, and for one that has a sleep recipe, whose
+    /// Services may select only some of its pods.
     census: Option<PodCensus>,
     hpas: Option<HpaSubscription>,
 }
@@ -86,13 +87,13 @@ impl ManagedObjects {
     ) -> Self {
         let subscribe =
             |name: &str| ServiceSubscriptions::new(owner.sibling(name), watches, listener);
-        let has_service = names.services().next().is_some();
+
         Self {
             services: names.services().map(subscribe).collect(),
             names: Rc::new(names),
             target,
             stand_ins: StandIns::default(),
-            census: (!has_service).then(PodCensus::new),
+            census: None,
             hpas: None,
         }
     }
@@ -131,7 +132,10 @@ impl ManagedObjects {
         let target = self.target.observe();
 
         let (services, headless) = self.observe_services(&target, around);
-        let census = self.census.as_mut().map(|census| {
+        let needs_census =
+            self.services.is_empty() || matches!(target.pods, PodSource::Selector(_));
+        let census = needs_census.then(|| {
+            let census = self.census.get_or_insert_with(PodCensus::new);
             census.observe(
                 around.owner.namespace(),
                 &target,
@@ -249,17 +253,47 @@ impl ManagedState {
             .filter(|state| state.role == Role::Named)
     }
 
-    /// The endpoints of the workload's pods. A pod has one for each Service and address family.
+    /// The endpoints of the pods that callers are sent to. A pod has one for each Service and address
+    /// family. With no Service, it is all of the workload's pods.
     pub(crate) fn pod_endpoints(&self) -> impl Iterator<Item = &Endpoint> {
-        let counted = self.census.iter().flat_map(|census| &census.endpoints);
-        let listed = self.named_services().flat_map(ServiceState::pod_endpoints);
-        listed.chain(counted.flat_map(|endpoints| endpoints.iter()))
+        let counted = self.counted_pods().filter(|_| !self.has_service());
+        self.named_services()
+            .flat_map(ServiceState::pod_endpoints)
+            .chain(counted)
+    }
+
+    /// The addresses of all the workload's pods. A node's address is anyone's, and so is not among them.
+    pub(crate) fn pod_addresses(&self) -> impl Iterator<Item = IpAddr> {
+        let is_on_host_network = self
+            .target
+            .object
+            .as_ref()
+            .is_some_and(|workload| workload.is_on_host_network)
+            || self
+                .census
+                .as_ref()
+                .is_some_and(|census| census.is_on_host_network);
+        let all = self.pod_endpoints().chain(self.counted_pods());
+        all.filter(move |_| !is_on_host_network)
+            .map(|endpoint| endpoint.address)
+    }
+
+    fn counted_pods(&self) -> impl Iterator<Item = &Endpoint> {
+        let listings = self.census.iter().flat_map(|census| &census.endpoints);
+        listings.flat_map(|endpoints| endpoints.iter())
+    }
+
+    pub(crate) fn has_service(&self) -> bool {
+        self.names.services().next().is_some()
     }
 
     /// Whether the workload has any pod, even a terminating one, or a Job that has not ended.
     fn may_have_pods(&self) -> bool {
         let is_uncounted = |census: &CensusState| census.endpoints.is_none();
-        self.pod_endpoints().next().is_some()
+        self.pod_endpoints()
+            .chain(self.counted_pods())
+            .next()
+            .is_some()
             || matches!(self.target.pods, PodSource::Jobs(Some(_)))
             || self.census.as_ref().is_some_and(is_uncounted)
     }
@@ -312,7 +346,7 @@ impl ManagedState {
             .flat_map(|label| watches.services.find(*label));
         let unlisted = candidates.filter(|(key, service)| {
             self.names.services().all(|name| name != key.name())
-                && service.owner_uid.is_none()
+                && !service.is_ours
                 && service.selects(around.owner.namespace(), labels)
                 && !service.ports.iter().all(is_ignored)
                 && !leads_elsewhere(key)

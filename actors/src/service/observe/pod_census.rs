@@ -1,4 +1,4 @@
-//! Finds the pods of a workload that has no Service, and so no EndpointSlices to list them.
+//! Finds the pods of a workload that no EndpointSlices list in full.
 //!
 //! Pods are never watched. They are listed whenever the workload changes, and again and again for as
 //! long as they are not what it asks for.
@@ -29,13 +29,20 @@ pub(crate) struct PodCensus {
     last_jobs: Option<Jobs>,
     /// The latest listing to have succeeded.
     endpoints: Option<Rc<[Endpoint]>>,
+    is_on_host_network: bool,
     /// Why the latest listing failed, if it did.
     error: Option<Rc<str>>,
     /// The version of the workload when the latest listing began, and since when it has had that.
     version: Option<u64>,
     changed_at: Instant,
     listed_at: Option<Instant>,
-    running: Option<Job<Result<Vec<Endpoint>, Error>>>,
+    running: Option<Job<Result<Found, Error>>>,
+}
+
+#[derive(Default)]
+struct Found {
+    endpoints: Vec<Endpoint>,
+    is_on_host_network: bool,
 }
 
 /// The Jobs of a CronJob that are running, or that ran last.
@@ -48,7 +55,9 @@ struct Jobs {
 pub(crate) struct CensusState {
     /// The pods, as a Service's slices would list them. There are none until they have been listed.
     pub(crate) endpoints: Option<Rc<[Endpoint]>>,
-    /// Why they cannot be.
+    /// Some of them have their nodes' addresses.
+    pub(crate) is_on_host_network: bool,
+    /// Why they cannot be listed.
     pub(crate) failure: Option<Rc<str>>,
     pub(crate) next_listing: Option<Instant>,
 }
@@ -59,6 +68,7 @@ impl PodCensus {
             last_jobs: None,
             endpoints: None,
             error: None,
+            is_on_host_network: false,
             version: None,
             changed_at: Instant::now(),
             listed_at: None,
@@ -75,7 +85,10 @@ impl PodCensus {
         listener: &Rc<dyn Listener>,
     ) -> CensusState {
         match Job::collect(&mut self.running) {
-            Some(Ok(endpoints)) => (self.endpoints, self.error) = (Some(endpoints.into()), None),
+            Some(Ok(found)) => {
+                (self.endpoints, self.error) = (Some(found.endpoints.into()), None);
+                self.is_on_host_network = found.is_on_host_network;
+            }
             Some(Err(error)) => self.error = Some(format!("listing them failed: {error}").into()),
             None => {}
         }
@@ -84,6 +97,7 @@ impl PodCensus {
             *self = Self::new();
             return CensusState {
                 endpoints: Some(Rc::default()),
+                is_on_host_network: false,
                 failure: (!runs_jobs).then(|| "it has no spec.selector".into()),
                 next_listing: None,
             };
@@ -105,6 +119,7 @@ impl PodCensus {
         }
         CensusState {
             endpoints: self.endpoints.clone(),
+            is_on_host_network: self.is_on_host_network,
             failure: self.error.clone().filter(|_| self.endpoints.is_none()),
             next_listing: due.filter(|_| !is_due),
         }
@@ -161,10 +176,12 @@ impl PodCensus {
         let (client, lanes) = (api.client.clone(), api.lanes.clone());
         let list = async move {
             let _permit = lanes.acquire(Lane::Routine, &query.namespace).await;
-            let mut found = Vec::new();
+            let mut found = Found::default();
             let add = |pod: Pod| {
-                found.extend(endpoints_of(&pod));
-                found.truncate(MAX_ENDPOINTS);
+                found.endpoints.extend(endpoints_of(&pod));
+                found.endpoints.truncate(MAX_ENDPOINTS);
+                found.is_on_host_network |=
+                    pod.spec.is_some_and(|spec| spec.host_network == Some(true));
             };
             // Boxed, so that the many who wait for a permit do not each carry room for the call.
             Box::pin(query.for_each(&client, add)).await?;

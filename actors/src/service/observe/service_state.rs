@@ -70,6 +70,14 @@ impl ServiceState {
         self.pod_slices().flat_map(|slice| &slice.endpoints)
     }
 
+    /// Whether a ready pod has one of its ports. A pod that lacks a named `targetPort` is listed without that.
+    pub(crate) fn serves(&self, port: &str) -> bool {
+        let with_port = self.pod_slices().filter(|slice| slice.port(port).is_some());
+        with_port
+            .flat_map(|slice| &slice.endpoints)
+            .any(|endpoint| endpoint.ready)
+    }
+
     pub(crate) fn is_headless(&self) -> bool {
         let public = self.public.as_ref();
         public.is_some_and(|public| public.headless.is_some())

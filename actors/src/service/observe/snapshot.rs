@@ -3,7 +3,7 @@
 use super::{
     managed::ManagedState,
     observation::Observation,
-    snapshot_services::{headless, pod_id, pod_ref, service},
+    snapshot_services::{headless, pod_id, pod_ref, service, waking_ports},
 };
 use crate::{
     config::Config,
@@ -22,7 +22,7 @@ use std::{collections::BTreeSet, time::Duration};
 /// What a poll may take on top of its interval: a query and an uptime check, each after a wait
 /// for its turn.
 const POLL_TIME: Duration = Duration::from_secs(20);
-/// The most addresses of one workload's pods whose calls are known to come from within its application.
+/// The most addresses of one workload's pods whose calls are known to be its own.
 const MAX_POD_ADDRESSES: usize = 128;
 
 pub(crate) fn build<'a>(
@@ -242,10 +242,19 @@ fn workload<'a>(observation: &'a Observation, managed: &'a ManagedState) -> Work
     let census = managed.census.as_ref();
     let runs_jobs = matches!(target.pods, PodSource::Jobs(_));
     let is_scheduling = runs_jobs && !target.state.is_off();
-    let addresses = managed.pod_endpoints().map(|endpoint| endpoint.address);
-    let addresses: BTreeSet<_> = addresses
-        .filter(|_| observation.membership.is_some())
-        .collect();
+    let addresses: BTreeSet<_> = managed.pod_addresses().collect();
+    let has_ready_pod = managed.named_services().flat_map(|service| {
+        let ports = service
+            .public
+            .iter()
+            .flat_map(|public| waking_ports(observation, public));
+        ports.map(|port| service.serves(&port.name))
+    });
+    let has_ready_pod: Vec<bool> = has_ready_pod.collect();
+    let switch = target
+        .object
+        .as_ref()
+        .and_then(|object| object.switch.as_ref());
     Workload {
         state: target.state,
         scale_outdated: target.scale_outdated,
@@ -264,7 +273,11 @@ fn workload<'a>(observation: &'a Observation, managed: &'a ManagedState) -> Work
 
         pod_addresses: addresses.into_iter().take(MAX_POD_ADDRESSES).collect(),
         pods_unknown: census.and_then(|census| census.failure.as_deref()),
-        stored_former_replicas: observation.object.status.former_replicas,
+        ports: has_ready_pod.len() as u16,
+        served_ports: has_ready_pod.iter().filter(|has| **has).count() as u16,
+        recorded_replicas: observation.object.former_replicas,
+        has_switch: switch.is_some(),
+        manages_switch: switch.is_some_and(|switch| switch.our_entry.is_some()),
         suspension: target.suspension,
         start_failure: observation.polled.start_failure.as_deref(),
         earlier_start_failure: failed_start.and_then(|failed| failed.message.as_deref()),
@@ -347,9 +360,6 @@ fn resolvers<'a>(observation: &'a Observation) -> Resolvers<'a> {
             example: callers().find_map(|callers| callers.example),
             last_activity: callers().filter_map(|callers| callers.last_activity).max(),
         },
-        sources: sources
-            .filter(|_| observation.membership.is_some())
-            .copied()
-            .collect(),
+        sources: sources.copied().collect(),
     }
 }

@@ -102,7 +102,7 @@ fn declared(port: &watch::ServicePort) -> ServicePort<'_> {
     }
 }
 
-fn waking_ports<'a>(
+pub(super) fn waking_ports<'a>(
     observation: &Observation,
     service: &'a watch::Service,
 ) -> impl Iterator<Item = &'a watch::ServicePort> {

@@ -47,22 +47,21 @@ pub(crate) fn of(
 
     let resolvers = observation.roster.resolvers.iter();
     let elasti = resolvers.flat_map(|resolver| resolver.addresses.iter());
-    let own_pods = managed.pod_endpoints().map(|endpoint| &endpoint.address);
+
     let standing = observation
         .membership
         .as_ref()
         .map(|membership| &membership.0);
     Some(CalledPods {
-        has_service: managed.names.services().next().is_some(),
+        has_service: managed.has_service(),
         pods,
         insiders: Insiders {
-            addresses: own_pods
-                .chain(elasti)
+            addresses: elasti
                 .chain(own_addresses)
                 .copied()
+                .chain(managed.pod_addresses())
                 .collect(),
-            application: standing
-                .map(|standing| (standing.application.clone(), standing.peers.clone())),
+            standing: standing.cloned(),
             now,
         },
     })

@@ -167,7 +167,7 @@ impl Pollers {
                 includes_ended: false,
             },
             // Without a Service there is no caller to release.
-            early_release: (observation.settings.early_release && managed.census.is_none()).then(
+            early_release: (observation.settings.early_release && managed.has_service()).then(
                 || EarlyRelease {
                     probe: observation.settings.wake_probe,
                     service_port: first_port_on_pod(managed),

@@ -72,6 +72,9 @@ impl Recorder {
             Ok(Effect::Target(TargetChange::Scaled { from, to })) => {
                 self.scaled(call, *from, to.replicas, subject)
             }
+            Ok(Effect::Target(TargetChange::Switched { from, to, .. })) if from != to => {
+                self.scaled(call, *from, *to, subject)
+            }
             Err(error) if call.is_new_failure => {
                 let note = format!("cannot {}: {error}", call.step.purpose());
                 match call.step {
@@ -112,7 +115,7 @@ impl Recorder {
             let cause = match call.reason {
                 Reason::Request => "request",
                 Reason::TriggerBusy => "trigger",
-                Reason::Needed | Reason::PeerCall => "application",
+                Reason::Needed | Reason::PeerCall | Reason::JobRunning => "application",
                 _ => "other",
             };
             METRICS.wakes.with_label_values(&[cause]).inc();

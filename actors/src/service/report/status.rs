@@ -114,6 +114,8 @@ impl StatusBuilder<'_> {
                 .map(|managed| Managed::clone(&managed.names)),
             stand_ins: self.observation.stand_in_statuses(),
             former_replicas: self.state.recorded().former_replicas,
+            served_ports: self.state.recorded().served_ports,
+            refused_callers: self.plan.refused_callers.clone(),
             in_application: self.observation.membership.is_some(),
             has_template: self.observation.template.may_own_objects(),
             ports: self.observation.port_statuses(),

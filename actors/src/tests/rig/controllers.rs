@@ -59,7 +59,13 @@ pub async fn run_controllers(api: FakeApi) {
                         deleted: None,
                     });
                 }
-                publish(&api, name, pods, &workload["spec"]["stuck"]);
+                publish(
+                    &api,
+                    name,
+                    pods,
+                    &workload["spec"]["stuck"],
+                    pod_metadata(plural, &workload),
+                );
             }
         }
 
@@ -80,7 +86,19 @@ pub async fn run_controllers(api: FakeApi) {
     }
 }
 
-fn publish(api: &FakeApi, workload: &str, pods: &[Pod], stuck: &Value) {
+/// Its pods also get any `spec.runTimeLabels`.
+fn pod_metadata(plural: &str, workload: &Value) -> Value {
+    let name = workload["metadata"]["name"].as_str().unwrap();
+    let (kind, owner) = match plural {
+        "statefulsets" => ("StatefulSet", name.into()),
+        _ => ("ReplicaSet", format!("{name}-1")),
+    };
+    let mut labels = workload["spec"]["runTimeLabels"].clone();
+    json_patch::merge(&mut labels, &json!({"app": name, "pod-template-hash": "1"}));
+    json!({"labels": labels, "ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": owner}]})
+}
+
+fn publish(api: &FakeApi, workload: &str, pods: &[Pod], stuck: &Value, metadata: Value) {
     let mut endpoints = Vec::new();
     for pod in pods {
         let name = &pod.name;
@@ -96,7 +114,8 @@ fn publish(api: &FakeApi, workload: &str, pods: &[Pod], stuck: &Value) {
             stuck.clone()
         };
         let container = json!({"name": "app", "readinessProbe": {"tcpSocket": {"port": 8080}}});
-        let object = json!({"metadata": {"labels": {"app": workload}}, "spec": {"containers": [container]}, "status": status});
+        let object =
+            json!({"metadata": metadata, "spec": {"containers": [container]}, "status": status});
         api.put("pods", name, object);
 
         if has_address {

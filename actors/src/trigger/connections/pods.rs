@@ -3,13 +3,12 @@
 use elasti_core::{
     Time,
     connections::ServicePort,
-    needs::{Name, Origin, Peers},
+    needs::{Origin, Standing},
 };
 use elasti_watch::PodRef;
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::IpAddr,
-    sync::Arc,
     time::Duration,
 };
 
@@ -30,18 +29,18 @@ pub(crate) struct CalledPod {
 pub(crate) struct Insiders {
     /// The workload's own pods, the operator, and the resolvers, which report their own callers.
     pub(crate) addresses: BTreeSet<IpAddr>,
-    /// The workload's application, if it has one, and the pods of the namespace's applications.
-    pub(crate) application: Option<(Name, Arc<Peers>)>,
-    /// When the poll began, on the clock of those peers.
+    /// The workload's standing, if it is part of an application.
+    pub(crate) standing: Option<Standing>,
+    /// When the poll began, on the clock of the standing.
     pub(crate) now: Time,
 }
 
 impl Insiders {
     /// Whether a caller that was last active so long ago is one of them.
     pub(super) fn include(&self, address: IpAddr, age: Duration) -> bool {
-        let is_peer = |(application, peers): &(Name, Arc<Peers>)| {
-            peers.origin(application, address, self.now.saturating_sub(age)) != Origin::Outside
+        let is_peer = |standing: &Standing| {
+            standing.origin(address, self.now.saturating_sub(age)) != Origin::Outside
         };
-        self.addresses.contains(&address) || self.application.as_ref().is_some_and(is_peer)
+        self.addresses.contains(&address) || self.standing.as_ref().is_some_and(is_peer)
     }
 }

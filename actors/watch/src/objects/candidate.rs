@@ -11,7 +11,7 @@ use crate::{
     read::{Field, fields, whole},
     support::text::brief,
 };
-use elasti_core::data::Storage;
+use elasti_core::{data::Storage, group::is_tunnel};
 use elasti_crds::{EXCLUDE, WakeProbe, names};
 use kube::ResourceExt;
 use serde_json::Value;
@@ -33,6 +33,8 @@ pub struct Candidate {
     pub exclude: Option<bool>,
     /// The kind and name of the object that controls it.
     pub controller: Option<Box<str>>,
+    /// One of its containers is a well-known tunnel.
+    pub is_tunnel: bool,
     /// For a Rollout: the Deployment whose template it borrows.
     pub template_from: Option<Box<str>>,
     /// What can be asked in place of its exec probe.
@@ -80,6 +82,9 @@ impl Candidate {
             label::hash(&namespace, name, value.as_str().unwrap_or_default())
         };
         let labels = object.labels().iter();
+        let containers = ["containers", "initContainers"]
+            .iter()
+            .filter_map(|list| template["spec"][list].as_array());
         Self {
             labels: labels
                 .map(|(name, value)| (name.as_str().into(), value.as_str().into()))
@@ -95,6 +100,9 @@ impl Candidate {
                 .map(|name| brief(name).into()),
             probe: wake_probe(&template["spec"]),
             switch: None,
+            is_tunnel: containers
+                .flatten()
+                .any(|container| container["image"].as_str().is_some_and(is_tunnel)),
             is_too_large: !object.oversized.is_empty(),
         }
     }

@@ -8,8 +8,9 @@ use crate::{
     read::{Field, fields, whole},
 };
 use elasti_crds::{
-    AWAKE_UNTIL, BadField, ElastiServiceSpec, ElastiServiceStatus, FINALIZER, GROUP, Mode, Phase,
-    SLEEP_ASKED, SLEEP_FORCED, ScaleTargetRef, Sleep, UnknownMode, annotated_time,
+    AWAKE_UNTIL, BadField, ElastiServiceSpec, ElastiServiceStatus, FINALIZER, FORMER_REPLICAS,
+    GROUP, Mode, Phase, SLEEP_ASKED, SLEEP_FORCED, ScaleTargetRef, Sleep, UnknownMode,
+    annotated_time,
 };
 use k8s_openapi::jiff::Timestamp;
 use kube::{ResourceExt, core::ApiResource};
@@ -68,6 +69,8 @@ pub struct ElastiService {
     pub sleep_asked: Option<Timestamp>,
     /// Whether its `sleep-forced` annotation has that same time.
     pub sleep_forced: bool,
+    /// The ElastiService's `former-replicas` annotation.
+    pub former_replicas: Option<i32>,
     /// The ElastiService's `mode` annotation.
     pub annotated_mode: Result<Option<Mode>, UnknownMode>,
     /// The name of the ElastiGroup that has made it.
@@ -195,6 +198,11 @@ impl ElastiService {
             awake_until: time(AWAKE_UNTIL),
             sleep_asked: time(SLEEP_ASKED),
             sleep_forced: time(SLEEP_FORCED) == time(SLEEP_ASKED),
+            former_replicas: object
+                .annotations()
+                .get(FORMER_REPLICAS)
+                .and_then(|count| count.trim().parse().ok())
+                .filter(|count| *count > 0),
             annotated_mode: elasti_crds::annotated_mode(object.annotations()),
             group: object.labels().get(GROUP).map(|name| name.as_str().into()),
             spec,

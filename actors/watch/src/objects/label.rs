@@ -3,6 +3,6 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 /// The hash of one label, or of one term of a selector, in a namespace.
-pub(super) fn hash(namespace: &str, name: &str, value: &str) -> u64 {
+pub fn hash(namespace: &str, name: &str, value: &str) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one((namespace, name, value))
 }

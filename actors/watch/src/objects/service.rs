@@ -7,10 +7,7 @@ use crate::{
     read::{Field, whole},
 };
 use elasti_core::interception::Routing;
-use elasti_crds::{
-    names::{NO_BACKUP_LABEL, ROLLOUT_REVISION_LABEL},
-    protocol::is_metrics_port,
-};
+use elasti_crds::names::{NO_BACKUP_LABEL, ROLLOUT_REVISION_LABEL};
 use k8s_openapi::{api::core::v1, apimachinery::pkg::util::intstr::IntOrString};
 use kube::{ResourceExt, core::ApiResource};
 use std::net::IpAddr;
@@ -41,6 +38,8 @@ pub struct Service {
     pub is_cluster_ip: bool,
     /// Whether it has the label that keeps it out of backups.
     pub is_kept_from_backups: bool,
+    /// Whether it is a private Service or a stand-in. One from a backup has no owner.
+    pub is_ours: bool,
     /// The UID of the ElastiService that owns it. Only a private Service or a stand-in has one.
     pub owner_uid: Option<Box<str>>,
     /// The UID of the ElastiService that has made it from a template.
@@ -100,6 +99,8 @@ impl Service {
     pub(crate) fn reduce(object: PartialObject<v1::ServiceSpec>) -> Self {
         let (owner_uid, template_of) = (object.owner_uid(), object.template_of());
         let is_kept_from_backups = object.labels().contains_key(NO_BACKUP_LABEL);
+        let is_ours = owner_uid.is_some()
+            || (is_kept_from_backups && object.name_any().starts_with("elasti-"));
         let spec = object.spec.unwrap_or_default();
         let routing = Routing {
             is_oversized: object.oversized.iter().any(|field| field.name == "spec"),
@@ -134,6 +135,7 @@ impl Service {
                 .map(|(name, value)| (name.into(), value.into()))
                 .collect(),
             is_cluster_ip: spec.type_.is_none_or(|type_| type_ == "ClusterIP"),
+            is_ours,
             is_kept_from_backups,
             owner_uid,
             template_of,
@@ -150,11 +152,6 @@ impl Service {
         self.ports
             .iter()
             .flat_map(|port| [port.port, port.number_on_pod()])
-    }
-
-    /// Whether only scrapers call it, to judge by the names of its ports.
-    pub fn is_for_metrics(&self) -> bool {
-        !self.ports.is_empty() && self.ports.iter().all(|port| is_metrics_port(&port.name))
     }
 
     /// Whether its first address family is IPv6. A dual-stack pod surely listens on the first.

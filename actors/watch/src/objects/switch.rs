@@ -4,7 +4,8 @@ use crate::{
     partial::{ALL_LABELS, OWNERS, PartialObject},
     read::{Field, fields, whole},
 };
-use elasti_crds::{EXCLUDE, SUSPENDED_BY_US};
+use elasti_crds::{EXCLUDE, FIELD_MANAGER, SUSPENDED_BY_US};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
@@ -18,12 +19,16 @@ pub struct Switch {
     fields: Box<str>,
     /// Whether it has the annotation that marks a suspension as ours.
     pub is_marked: bool,
+
+    /// The index of our entry in its `managedFields`, unless that is the only one.
+    pub our_entry: Option<usize>,
     /// For a CronJob: its Jobs that have not ended.
     pub active_jobs: Vec<Box<str>>,
 }
 
 impl Switch {
-    /// The object, as far as the sleep patch concerns it.
+    /// The object, as far as the sleep patch concerns it. If it is marked, `managers` has the
+    /// `fieldsV1` of everyone else who has written it.
     pub fn fields(&self) -> Value {
         serde_json::from_str(&self.fields).unwrap_or_default()
     }
@@ -31,7 +36,7 @@ impl Switch {
     /// The fields to keep of a kind that has this sleep patch. The result is never freed, so this is
     /// for the administrator's recipes alone, once each.
     pub fn shape(sleep_patch: &Value) -> &'static [Field] {
-        let labels = fields_of(&sleep_patch["metadata"]["labels"]);
+        let labels = fields_of(&sleep_patch["metadata"]["labels"], "");
         Self::shape_with(sleep_patch, &[fields("labels", labels.leak())], &[])
     }
 
@@ -56,7 +61,7 @@ impl Switch {
     ) -> &'static [Field] {
         const ACTIVE_JOBS: Field = fields("status", &[fields("active", &[whole("name")])]);
         let metadata = &sleep_patch["metadata"];
-        let mut annotations = fields_of(&metadata["annotations"]);
+        let mut annotations = fields_of(&metadata["annotations"], "");
         annotations.extend([whole(SUSPENDED_BY_US), whole(EXCLUDE)]);
         let mut metadata = vec![
             whole("name"),
@@ -66,7 +71,14 @@ impl Switch {
             fields("annotations", annotations.leak()).at_most(4, 64),
         ];
         metadata.extend(more_metadata);
-        let mut spec = fields_of(&sleep_patch["spec"]);
+        let mut managed = sleep_patch.clone();
+        managed["metadata"]["annotations"][SUSPENDED_BY_US] = true.into();
+        let entry = vec![
+            whole("manager"),
+            fields("fieldsV1", fields_of(&managed, "f:").leak()),
+        ];
+        metadata.push(fields("managedFields", entry.leak()).at_most(16, 512));
+        let mut spec = fields_of(&sleep_patch["spec"], "");
         spec.extend(more_spec);
         let shape = vec![
             fields("metadata", metadata.leak()),
@@ -84,11 +96,22 @@ impl Switch {
             .into_iter()
             .flatten()
             .filter_map(|job| job["name"].as_str());
+        let entries = object.managed_fields();
+        let is_ours = |entry: &ManagedFieldsEntry| entry.manager.as_deref() == Some(FIELD_MANAGER);
+        let is_marked = object.annotations().contains_key(SUSPENDED_BY_US);
+        let others = entries.iter().filter(|entry| is_marked && !is_ours(entry));
+        let managers: Vec<_> = others
+            .filter_map(|entry| entry.fields_v1.as_ref())
+            .collect();
         Self {
-            fields: json!({"metadata": metadata, "spec": object.spec})
+            our_entry: entries
+                .iter()
+                .position(is_ours)
+                .filter(|_| entries.len() > 1),
+            fields: json!({"metadata": metadata, "spec": object.spec, "managers": managers})
                 .to_string()
                 .into(),
-            is_marked: object.annotations().contains_key(SUSPENDED_BY_US),
+            is_marked,
             active_jobs: names.take(MAX_JOBS).map(Into::into).collect(),
         }
     }
@@ -99,10 +122,14 @@ impl Switch {
     }
 }
 
-fn fields_of(patch: &Value) -> Vec<Field> {
-    let field = |(name, value): (&String, &Value)| match value {
-        Value::Object(_) => fields(name.clone().leak(), fields_of(value).leak()),
-        _ => whole(name.clone().leak()),
+/// The fields that a patch sets. `managedFields` has a prefix before each name.
+fn fields_of(patch: &Value, prefix: &str) -> Vec<Field> {
+    let field = |(name, value): (&String, &Value)| {
+        let name = format!("{prefix}{name}").leak();
+        match value {
+            Value::Object(_) => fields(name, fields_of(value, prefix).leak()),
+            _ => whole(name),
+        }
     };
     patch.as_object().into_iter().flatten().map(field).collect()
 }

@@ -41,6 +41,8 @@ pub struct Workload {
     pub storage: Storage,
     /// The workload's pods' labels and ports, if it has a pod template.
     pub pods: Option<Box<PodIdentity>>,
+    /// Its pods have their nodes' addresses.
+    pub is_on_host_network: bool,
     /// The hashes of its pods' labels.
     pub label_hashes: Box<[u64]>,
     /// The workload's `spec.selector`, as a `labelSelector` query takes it.
@@ -122,6 +124,7 @@ const TEMPLATE: &[Field] = &[
     fields(
         "spec",
         &[
+            whole("hostNetwork"),
             fields("containers", CONTAINER),
             fields("initContainers", CONTAINER),
             VOLUMES,
@@ -241,6 +244,7 @@ impl Workload {
             pod_names: spec.pod_names().map(Box::new),
             switch: None,
             storage: storage_of(&whole_spec),
+            is_on_host_network: whole_spec["template"]["spec"]["hostNetwork"] == true,
             is_observed: status
                 .observed_generation()
                 .is_none_or(|observed| Some(observed) >= object.metadata.generation),

@@ -35,8 +35,8 @@ pub(crate) struct Account {
     hold_was_reported: Cell<bool>,
     /// Who is being forwarded, by a number that grows with each.
     forwarded: RefCell<BTreeMap<u64, Caller>>,
-    /// The callers by address, once the Service has been part of an application.
-    sources: RefCell<Option<Box<Sources>>>,
+    /// The callers by address.
+    sources: RefCell<Sources>,
     /// A caller who has found it asleep, for as long as any is held.
     waker: RefCell<Option<Box<Waker>>>,
 }
@@ -156,18 +156,10 @@ impl Account {
         }
     }
 
-    /// From now on, keeps its callers' addresses for the reports.
-    pub(crate) fn keep_sources(&self) {
-        let new = || Box::new(Sources::new(self.last_activity.get()));
-        self.sources.borrow_mut().get_or_insert_with(new);
-    }
-
     /// Once a workload has fallen asleep, its earlier callers no longer matter.
     pub(crate) fn forget_past_sources(&self) {
-        if let Some(sources) = &mut *self.sources.borrow_mut() {
-            sources.forget_past();
-            self.outbox.send(Urgency::NextBeat);
-        }
+        self.sources.borrow_mut().forget_past();
+        self.outbox.send(Urgency::NextBeat);
     }
 
     pub(crate) fn count_held_source(self: &Rc<Self>, address: IpAddr) -> Option<Box<SourceCount>> {
@@ -175,7 +167,7 @@ impl Account {
     }
 
     fn count_source(self: &Rc<Self>, address: IpAddr, call: Call) -> Option<Box<SourceCount>> {
-        let is_counted = self.sources.borrow_mut().as_mut()?.begin(address, call);
+        let is_counted = self.sources.borrow_mut().begin(address, call);
         is_counted.then(|| {
             Box::new(SourceCount {
                 account: self.clone(),
@@ -192,9 +184,7 @@ impl Account {
 
     /// Takes note that something which is being forwarded has carried data.
     pub(crate) fn note_data(&self, caller: IpAddr) {
-        if let Some(sources) = &mut *self.sources.borrow_mut() {
-            sources.note_activity(caller);
-        }
+        self.sources.borrow_mut().note_activity(caller);
         self.last_activity.set(Some(Instant::now()));
         self.outbox.send(Urgency::NextBeat);
     }
@@ -228,18 +218,13 @@ impl Account {
         self.last_activity.get().map(|last| last.elapsed())
     }
 
-    /// Asks the operator for a pod, unless an earlier caller who is still held has done so.
+    /// Asks the operator for a pod. A caller who is held already may be one who does not count.
     pub(crate) fn request_wake(&self) {
-        // Within an application, the earlier caller may be one who does not count.
-        if self.load.get().held == 1 || self.sources.borrow().is_some() {
-            self.outbox.send(Urgency::AheadOfBacklog);
-        }
+        self.outbox.send(Urgency::AheadOfBacklog);
     }
 
-    /// Whether the next held caller should be noted as the one who woke it. Within an application,
-    /// the earlier one may be one who does not count.
-    pub(crate) fn wants_waker(&self) -> bool {
-        self.waker.borrow().is_none() || self.sources.borrow().is_some()
+    pub(crate) fn has_waker(&self) -> bool {
+        self.waker.borrow().is_some()
     }
 
     pub(crate) fn note_waker(&self, waker: Waker) {
@@ -262,11 +247,12 @@ impl Account {
         let millis = |at: Option<Instant>| at.map(|at| at.elapsed().as_millis() as u64);
         let least = |one: Option<u64>, other| one.into_iter().chain(other).min();
         report.idle_millis = least(report.idle_millis, millis(self.last_activity.get()));
-        if let Some(sources) = &*self.sources.borrow() {
-            let others = millis(sources.others_active_at());
-            report.others_idle_millis = least(report.others_idle_millis, others);
-            report.add_sources(sources.report());
-        }
+        let sources = self.sources.borrow();
+        report.others_idle_millis = least(
+            report.others_idle_millis,
+            millis(sources.others_active_at()),
+        );
+        report.add_sources(sources.report());
     }
 
     fn note_change(&self, change: Load) {
@@ -340,9 +326,10 @@ impl Drop for Forwarding {
 
 impl Drop for SourceCount {
     fn drop(&mut self) {
-        if let Some(sources) = &mut *self.account.sources.borrow_mut() {
-            sources.end(self.address, self.call);
-        }
+        self.account
+            .sources
+            .borrow_mut()
+            .end(self.address, self.call);
     }
 }
 

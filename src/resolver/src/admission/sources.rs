@@ -1,10 +1,11 @@
-//! One Service's callers by address. The operator uses this to tell the calls within an application
-//! from those of its users.
+//! One Service's callers by address. The operator uses this to tell the calls of a workload's own pods,
+//! and those within its application, from those of its users.
 
 use elasti_crds::report::{MAX_SOURCES, Source};
 use std::net::IpAddr;
 use tokio::time::Instant;
 
+#[derive(Default)]
 pub(super) struct Sources {
     entries: Vec<SourceCounts>,
     /// The last activity of any caller who has no entry.
@@ -35,14 +36,6 @@ impl SourceCounts {
 }
 
 impl Sources {
-    /// `active_at` is the last activity from before addresses were kept.
-    pub(super) fn new(active_at: Option<Instant>) -> Self {
-        Self {
-            entries: Vec::new(),
-            others_active_at: active_at,
-        }
-    }
-
     /// Counts a call. Returns false if there is no room for its address.
     pub(super) fn begin(&mut self, address: IpAddr, call: Call) -> bool {
         let entry = self.touch(address);

@@ -20,14 +20,14 @@ use elasti_watch::PodCheck;
 use std::{cell::OnceCell, future::pending, net::IpAddr, rc::Rc, time::Duration};
 use tokio::{
     sync::{Semaphore, watch},
-    time::{Instant, timeout, timeout_at},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
 /// How long a browser waits before it is shown the waiting page.
 const PAGE_DELAY: Duration = Duration::from_secs(1);
 /// How long a wake is asked for on behalf of a caller who was sent away, with that page or without.
 const STAND_IN_TIME: Duration = Duration::from_secs(60);
-/// How long a call between the pods of one workload may take to connect. It is never held.
+/// How long a call from a pod of the same workload or group waits, if no pod is coming for it.
 const PEER_TIME: Duration = Duration::from_secs(1);
 
 pub(crate) struct Port {
@@ -176,13 +176,29 @@ impl Port {
         let outcome = tokio::select! {
             biased;
             outcome = timeout_at(began + time_limit, ready) => outcome,
-            () = self.until(|| self.is_turned_off()) => return Err(Refusal::TurnedOff),
+            refusal = self.turned_away(waiter.address) => return Err(refusal),
         };
         metrics::count_hold(began.elapsed());
         if outcome.is_err() && at_limit == Refusal::WaitingPage {
             self.stand_in();
         }
         outcome.map_err(|_| at_limit)
+    }
+
+    /// Completes when a held caller is known to be waiting for nothing.
+    async fn turned_away(&self, caller: IpAddr) -> Refusal {
+        let is_member = || self.backends.is_empty() && self.state.borrow().settings.refuses(caller);
+        loop {
+            self.until(|| self.is_turned_off() || is_member()).await;
+            if self.is_turned_off() {
+                return Refusal::TurnedOff;
+            }
+            // The status may be a moment behind a wake.
+            Box::pin(sleep(PEER_TIME)).await;
+            if is_member() {
+                return Refusal::Member;
+            }
+        }
     }
 
     /// Whether callers are refused, because its mode is Down and its pods have gone.
@@ -192,9 +208,11 @@ impl Port {
 
     /// Whether a caller who came now would be told to the operator as the cause of a wake.
     pub(crate) fn wants_waker(&self) -> bool {
+        let settings = &self.state.borrow().settings;
+        // Within an application, the earlier caller may be one who does not count.
         self.backends.is_empty()
-            && self.state.borrow().settings.phase() != Some(Phase::Waking)
-            && self.account.wants_waker()
+            && settings.phase() != Some(Phase::Waking)
+            && (!self.account.has_waker() || settings.is_in_application())
     }
 
     fn note_waker(&self, waiter: &mut Waiter) {

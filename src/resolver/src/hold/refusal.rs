@@ -10,6 +10,8 @@ pub(crate) enum Refusal {
     Down,
     /// The ElastiService's mode is Down.
     TurnedOff,
+    /// The caller is a pod of the sleeping workload, or of its group.
+    Member,
     /// The caller is a browser, and is shown the waiting page.
     WaitingPage,
     Malformed,
@@ -27,6 +29,7 @@ impl Refusal {
             Self::Timeout => Some("timeout"),
             Self::Down => Some("down"),
             Self::TurnedOff => Some("turned_off"),
+            Self::Member => Some("member"),
             Self::Malformed | Self::HeadTooLarge | Self::HeadTooSlow => Some("bad_request"),
             Self::BadGateway => Some("bad_gateway"),
             Self::WaitingPage => None,

@@ -53,6 +53,10 @@ impl Reply {
                 "This service has been failing to start. Its ElastiService says why.\n",
             ),
             Refusal::TurnedOff => (503, "This service has been turned off.\n"),
+            Refusal::Member => (
+                503,
+                "This service is asleep, and its own application does not wake it.\n",
+            ),
             Refusal::WaitingPage => return Self::waiting_page(port),
             Refusal::Malformed => (
                 400,

@@ -132,9 +132,6 @@ impl Route {
                 self.service
                     .stand_in_for(&stand_in.service, &parts.watches, &self.listener);
             }
-            if object.status.in_application {
-                self.account.keep_sources();
-            }
         }
         let recorded = &recorded;
 

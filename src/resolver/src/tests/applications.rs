@@ -2,7 +2,7 @@
 
 use super::{
     rig::{LOOPBACK, Rig, Service, unused_port},
-    wire::{GET, OK, Pod, settle},
+    wire::{GET, OK, Pod, settle, skip},
 };
 use serde_json::json;
 
@@ -48,20 +48,14 @@ async fn each_service_of_a_workload_leads_to_its_own_pods_and_they_are_reported_
 }
 
 #[tokio::test]
-async fn callers_are_reported_by_address_only_within_an_application() {
+async fn callers_are_reported_by_address_until_the_next_sleep() {
     Rig::run(async |rig| {
         let web = rig.asleep("web", "http").await;
-        let _earlier = web.call(GET).await;
-        web.holds(1).await;
-        assert_eq!(web.report().sources, None);
-
-        web.patch(json!({"status": {"inApplication": true}})).await;
         let later = web.call(GET).await;
-        web.holds(2).await;
+        web.holds(1).await;
         let report = web.report();
         let source = report.sources.unwrap()[0];
         assert_eq!((source.address, source.held), (LOOPBACK, 1));
-        assert!(report.others_idle_millis.is_some());
 
         later.reset();
         web.reports(|report| report.sources.as_ref().unwrap()[0].held == 0)
@@ -102,6 +96,29 @@ async fn a_workloads_own_pods_reach_each_other_before_they_are_ready_and_are_nev
         settle().await;
         assert_eq!(headless.report().held, 0);
         late.expect("HTTP/1.1 503").await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_member_is_refused_unless_a_wake_takes_it_off_the_list_at_once() {
+    Rig::run(async |rig| {
+        let web = rig.asleep("web", "http").await;
+        let refuse = async |callers| {
+            web.patch(json!({"status": {"refusedCallers": callers}}))
+                .await
+        };
+        let mut member = web.call(GET).await;
+        web.holds(1).await;
+        refuse(json!([LOOPBACK])).await;
+        member.expect("HTTP/1.1 503").await;
+
+        let mut lucky = web.call(GET).await;
+        web.holds(1).await;
+        refuse(json!(["10.2.0.1"])).await;
+        skip(5).await;
+        web.start_pod().await.answer_get().await;
+        lucky.expect(OK).await;
     })
     .await;
 }

@@ -13,6 +13,10 @@ pub enum LeftOut<'a> {
     Excluded,
     OlderGroup(&'a str),
     Controlled(&'a str),
+    PartOf { kind: &'a str, name: &'a str },
+    OtherKind,
+    Tunnel,
+    StuckJob,
     MayLoseData(DataRisk),
     Stopped,
     TooLarge,
@@ -32,6 +36,12 @@ impl fmt::Display for LeftOut<'_> {
             Self::Controlled(controller) => write!(
                 out,
                 "it is controlled by {controller}, which would undo each sleep"
+            ),
+            Self::PartOf { kind, name } => write!(out, "it is part of {kind} {name}, and sleeps if that does"),
+            Self::OtherKind => out.write_str("groups do not take its kind, so it stays up"),
+            Self::Tunnel => out.write_str("it runs a tunnel, and visitors could not wake the group without that"),
+            Self::StuckJob => out.write_str(
+                "it has no running pod and is older than wake.timeout, so it keeps nothing awake; see its Events",
             ),
             Self::MayLoseData(risk) => write!(out, "it {risk}; if that is fine, label it {LABEL}=false"),
             Self::Stopped => {
@@ -112,7 +122,7 @@ impl fmt::Display for GroupProblem {
             }
             Self::NoEntrance => out.write_str(
                 "no Ingress, route, LoadBalancer or NodePort leads to a member, so everything \
-                 stays awake; name the Service that people call in spec.entrances",
+                 stays awake; with the node agent, call it once, or else name the Service that people call in spec.entrances",
             ),
             Self::NoTrigger => out.write_str(
                 "it names no trigger and no node agent runs, so nothing can tell that it is idle, and it \

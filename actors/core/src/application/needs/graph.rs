@@ -1,14 +1,14 @@
 //! The `needs` of one namespace, and the usage that each member has reported.
 
 use super::{
-    groups::{self, Group, Tier},
+    groups::{self, Group, Progress},
     messages::{BrokenNeed, Name, Need, Parts, PodPresence, Standing, Usage},
     order::Edges,
     peers::{Peer, Peers},
 };
 use crate::time::Time;
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     convert::identity,
     sync::Arc,
 };
@@ -107,6 +107,19 @@ impl Graph {
         let silent = view.wants.needed_by(silent(), identity);
 
         let name = |member: usize| view.names[member].clone();
+        let progress_of = |name: &Name| {
+            let usage = self
+                .members
+                .get(name)
+                .and_then(|member| member.usage.as_ref());
+            usage.map_or(Progress::Unknown, |usage| usage.progress)
+        };
+        let groups = self.groups.iter().enumerate();
+        let groups: Vec<_> = groups
+            .map(|(index, group)| group.judge(index, progress_of))
+            .collect();
+        let grouped = (0..view.names.len()).filter(|member| view.groups[*member].is_some());
+        let has_group: HashSet<_> = grouped.map(|member| applications[member]).collect();
         let mut present = BTreeMap::new();
         let mut wanted = vec![false; view.names.len()];
         let mut has_dependents = vec![false; view.names.len()];
@@ -122,10 +135,13 @@ impl Graph {
             let parts = &mut parts[applications[member]];
             parts.total += u16::from(wanted[member]);
             parts.up += u16::from(wanted[member] && usage.is_up);
-            let is_finishing =
-                usage.pods == PodPresence::Draining && view.members[member].has_been_wanted;
+            // A last call that woke a group would be wanted by that again, and so on for ever.
+            let is_finishing = usage.pods == PodPresence::Draining
+                && view.members[member].has_been_wanted
+                && !has_group.contains(&applications[member]);
             let peer = Peer {
                 application: name(applications[member]),
+                group: view.groups[member],
                 calls_count: wanted[member] || is_finishing,
             };
             let addresses = usage.pod_addresses.iter();
@@ -136,6 +152,7 @@ impl Graph {
             self.peers = Arc::new(peers);
         }
 
+        let group_of = |member: usize| view.groups[member].map(|index| &groups[index]);
         let standing = |member: usize| Standing {
             epoch: view.members[member].epoch,
             application: name(applications[member]),
@@ -143,8 +160,10 @@ impl Graph {
             needed_by: in_use[member].map(name),
             would_be_needed: would_be_in_use[member].or(silent[member]).is_some(),
             caller_waiting: called[member].is_some(),
-            sleeps_after: running[member].or(silent[member]).map(name),
-            running_job: view.running_jobs[member].cloned(),
+            sleeps_after: group_of(member)
+                .and_then(|(_, slowest)| slowest.cloned())
+                .or(running[member].or(silent[member]).map(name)),
+            group: group_of(member).map(|(standing, _)| standing.clone()),
             parts: view
                 .usage(member)
                 .filter(|usage| usage.in_use && !usage.is_up)
@@ -174,8 +193,8 @@ struct View<'a> {
     wants: Edges,
     /// Those of `spec.needs`, and the tiers of the groups.
     order: Edges,
-    /// The Job that keeps each awake.
-    running_jobs: Vec<Option<&'a Name>>,
+    /// The index of each one's group.
+    groups: Vec<Option<usize>>,
 }
 
 impl<'a> View<'a> {
@@ -190,25 +209,23 @@ impl<'a> View<'a> {
         let needs = Edges(members.values().map(needed).collect());
 
         let (mut wants, mut order) = (needs.clone(), needs.clone());
-        let mut running_jobs = vec![None; names.len()];
-        for group in groups {
+        let mut group_indices = vec![None; names.len()];
+        for (group_index, group) in groups.iter().enumerate() {
             let listed = group.members.iter();
             let present: Vec<_> = listed
                 .filter_map(|member| Some((names.binary_search(&&member.name).ok()?, member)))
                 .collect();
             groups::add_wants(&present, &mut wants);
             groups::add_order(&present, &mut order);
-            for (index, member) in present {
-                if member.tier > Tier::Entrance && !member.is_entrance {
-                    running_jobs[index] = group.running_job.as_ref();
-                }
+            for (index, _) in present {
+                group_indices[index] = Some(group_index);
             }
         }
         Self {
             needs,
             wants,
             order,
-            running_jobs,
+            groups: group_indices,
             members: members.values().collect(),
             names,
         }

@@ -1,7 +1,7 @@
-//! What a group adds to the graph, in a number of edges that is linear in its members.
+//! What a group adds to the graph: one verdict, and an order of sleep.
 //!
-//! Its entrances want each other and all the rest. The order of sleep is kept apart from that, so
-//! that a caller at an inner member wakes nothing else.
+//! Each member wants all the others. None is stopped until all are ready to be, and they then stop
+//! tier by tier. The number of edges is linear in the members.
 
 use super::{messages::Name, order::Edges};
 
@@ -30,10 +30,10 @@ pub struct GroupMember {
 pub enum Tier {
     /// CronJobs.
     Scheduled,
-    /// The workloads that people call.
-    Entrance,
     /// Those that have no Service.
     Worker,
+    /// The workloads that people call.
+    Entrance,
     /// Those that other members call.
     Server,
     /// Those that keep data, and those that start first.
@@ -44,27 +44,78 @@ impl Tier {
     /// All, in their order. A stored status has the index.
     pub const ALL: [Self; 5] = [
         Self::Scheduled,
-        Self::Entrance,
         Self::Worker,
+        Self::Entrance,
         Self::Server,
         Self::Store,
     ];
 }
 
+/// How far a member is on its way to sleep.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Progress {
+    /// Nobody can tell whether the member is in use.
+    #[default]
+    Unknown,
+    /// The member is not ready to be stopped.
+    Up,
+    /// The member only waits for its turn, or has nothing for us to stop.
+    Settled,
+    /// We have stopped the member.
+    Stopped,
+}
+
+/// What its group means for one member.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct GroupStanding {
+    /// The group's place among those of its namespace.
+    pub index: usize,
+    /// A Job that keeps the group awake.
+    pub running_job: Option<Name>,
+    /// Some member is an entrance, so a caller could wake the group.
+    pub has_way_in: bool,
+    /// Some member has not said how it is used.
+    pub has_unknown_member: bool,
+    /// Some member has been stopped.
+    pub is_stopping: bool,
+}
+
+impl Group {
+    /// The group's standing, and the member that is least ready to be stopped, unless all are ready.
+    pub(super) fn judge(
+        &self,
+        index: usize,
+        progress_of: impl Fn(&Name) -> Progress,
+    ) -> (GroupStanding, Option<&Name>) {
+        let members = self
+            .members
+            .iter()
+            .map(|member| (progress_of(&member.name), &member.name));
+        let slowest = members
+            .clone()
+            .min()
+            .filter(|(progress, _)| *progress < Progress::Settled);
+        let standing = GroupStanding {
+            index,
+            running_job: self.running_job.clone(),
+            has_way_in: self.members.iter().any(|member| member.is_entrance),
+            has_unknown_member: matches!(slowest, Some((Progress::Unknown, _))),
+            is_stopping: members
+                .into_iter()
+                .any(|(progress, _)| progress == Progress::Stopped),
+        };
+        (standing, slowest.map(|(_, name)| name))
+    }
+}
+
 /// A group's members that are in the graph, each with its index there.
 pub(super) type Present<'a> = [(usize, &'a GroupMember)];
 
-/// Every entrance needs the first, which needs every other member.
+/// Each member wants the next, in a ring.
 pub(super) fn add_wants(members: &Present, edges: &mut Edges) {
-    let mut entrances = members.iter().filter(|(_, member)| member.is_entrance);
-    let Some(&(first, _)) = entrances.next() else {
-        return;
-    };
-    for (other, _) in entrances {
-        edges.0[*other].push(first);
+    for ((member, _), (next, _)) in members.iter().zip(members.iter().cycle().skip(1)) {
+        edges.0[*member].push(*next);
     }
-    let indices = members.iter().map(|(index, _)| *index);
-    edges.0[first].extend(indices.filter(|index| *index != first));
 }
 
 /// Each tier gets a node of its own, which follows the earlier tiers and leads to its members.

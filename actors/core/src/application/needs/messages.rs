@@ -1,6 +1,10 @@
 //! What a member of an application tells the graph, and what it is told.
 
-use super::peers::Peers;
+use super::{
+    groups::{GroupStanding, Progress},
+    peers::{Origin, Peers},
+};
+use crate::time::Time;
 use std::{net::IpAddr, sync::Arc};
 
 /// The name of an ElastiService.
@@ -26,6 +30,8 @@ pub struct Usage {
     pub caller_waiting: bool,
     /// Whether it has pods.
     pub pods: PodPresence,
+    /// How far it is on its way to sleep.
+    pub progress: Progress,
     /// The workload has a ready pod.
     pub is_up: bool,
     /// The workload has a ready pod, and new connections no longer go to the resolvers.
@@ -65,10 +71,11 @@ pub struct Standing {
     pub would_be_needed: bool,
     /// A caller is being held for such a member.
     pub caller_waiting: bool,
-    /// A dependent that must sleep first: it has pods, or has not reported.
+    /// A member that holds up its sleep: a dependent that has pods or has not reported, or one of its
+    /// group that is not ready to be stopped.
     pub sleeps_after: Option<Name>,
-    /// A Job that keeps the inner members of its group awake.
-    pub running_job: Option<Name>,
+    /// Present if it is in a group.
+    pub group: Option<GroupStanding>,
     /// While it is in use and has no ready pod: how much of its application is up.
     pub parts: Option<Parts>,
     /// A dependency with `wait` that is not ready.
@@ -80,6 +87,13 @@ pub struct Standing {
 }
 
 impl Standing {
+    /// The origin of the calls to this member from an address that was last active at `active_at`.
+    pub fn origin(&self, address: IpAddr, active_at: Time) -> Origin {
+        let group = self.group.as_ref().map(|group| group.index);
+        self.peers
+            .origin(&self.application, group, address, active_at)
+    }
+
     /// Whether the two differ in more than their peers.
     pub fn differs_from(&self, other: &Self) -> bool {
         let same_peers = Self {

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, net::IpAddr, sync::Arc, time::Duration};
 /// How many addresses of pods that have gone are remembered for one namespace.
 const MAX_DEPARTED: usize = 256;
 /// A resolver's report of a pod's last call may arrive this long after the news of the pod's end.
-const REPORT_LAG: Duration = Duration::from_secs(1);
+pub(crate) const REPORT_LAG: Duration = Duration::from_secs(1);
 
 /// The addresses of the pods of one namespace's applications.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -19,6 +19,8 @@ pub struct Peers {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Peer {
     pub(super) application: Arc<str>,
+    /// The index of its group.
+    pub(super) group: Option<usize>,
     /// The pod's workload is wanted, or is draining.
     pub(super) calls_count: bool,
 }
@@ -28,6 +30,8 @@ pub(super) struct Peer {
 pub enum Origin {
     /// Not from a pod of the application.
     Outside,
+    /// From a pod of the same group, or of the same workload. It never counts.
+    Member,
     /// From one whose workload is wanted or draining. It wakes its target, and restarts no cooldown.
     ActivePeer,
     /// From one that is on its way to sleep, or has gone. It counts for nothing.
@@ -36,9 +40,16 @@ pub enum Origin {
 
 impl Peers {
     /// The origin of the calls from an address, of which the latest activity was at `active_at`.
-    pub fn origin(&self, application: &str, address: IpAddr, active_at: Time) -> Origin {
+    pub(super) fn origin(
+        &self,
+        application: &str,
+        group: Option<usize>,
+        address: IpAddr,
+        active_at: Time,
+    ) -> Origin {
         match (self.present.get(&address), self.departed.get(&address)) {
             (Some(peer), _) if *peer.application != *application => Origin::Outside,
+            (Some(peer), _) if group.is_some() && peer.group == group => Origin::Member,
             (Some(peer), _) if peer.calls_count => Origin::ActivePeer,
             (Some(_), _) => Origin::IdlePeer,
             // Anything later is from whoever has been given the address since.

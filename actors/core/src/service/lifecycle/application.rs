@@ -12,23 +12,31 @@ use crate::{
 
 /// What in the application wants the workload up, if anything does.
 pub(super) fn demand(facts: &Facts) -> Option<Reason> {
-    if facts.is_needed() {
+    if has_job(facts) {
+        Some(Reason::JobRunning)
+    } else if facts.is_needed() {
         Some(Reason::Needed)
     } else {
         facts.callers.peer_is_held.then_some(Reason::PeerCall)
     }
 }
 
-/// What in the application keeps a workload that is up from sleeping, without wanting a wake.
+pub(super) fn has_job(facts: &Facts) -> bool {
+    facts
+        .group()
+        .is_some_and(|group| group.running_job.is_some())
+}
+
+/// What in the application keeps a workload that is up from Settling, without wanting a wake.
 pub(super) fn obstacle(facts: &Facts) -> Option<Reason> {
-    let standing = facts.standing()?;
-    if standing.sleeps_after.is_some() {
-        Some(Reason::DependentsAwake)
-    } else if standing.running_job.is_some() {
-        Some(Reason::JobRunning)
-    } else {
-        facts.callers.peer_is_open.then_some(Reason::PeerCall)
-    }
+    // A group's members settle together, and only then wait for their turns.
+    let must_wait = match facts.group() {
+        Some(group) => group.has_unknown_member,
+        None => facts.standing()?.sleeps_after.is_some(),
+    };
+    must_wait
+        .then_some(Reason::DependentsAwake)
+        .or(facts.callers.peer_is_open.then_some(Reason::PeerCall))
 }
 
 /// Keeps a wake that waits for a dependency going after its caller has given up. The dependency
@@ -36,7 +44,12 @@ pub(super) fn obstacle(facts: &Facts) -> Option<Reason> {
 pub(super) fn unfinished_wake(facts: &Facts, state: &State, timer: &mut Timer) -> Option<Reason> {
     let wake = state.wake()?;
     let since = wake.awaiting_need_since?;
-    let is_own = |reason: &Reason| !matches!(reason, Reason::Needed | Reason::PeerCall);
+    let is_own = |reason: &Reason| {
+        !matches!(
+            reason,
+            Reason::Needed | Reason::PeerCall | Reason::JobRunning
+        )
+    };
     let reason = wake.reason.filter(is_own)?;
     (!timer.has_passed(since + facts.spec().wake_timeout)).then_some(reason)
 }
@@ -69,10 +82,10 @@ pub(super) fn follow_use(
     let last_call = facts.callers.outside.last_activity;
     let was_called = facts.callers.outside.held
         || last_call.is_some_and(|at| timer.now() < at + facts.spec().cooldown);
-    let was_called = was_called && !facts.is_needed();
-    let dependents_have_pods = facts
-        .standing()
-        .is_some_and(|standing| standing.sleeps_after.is_some());
+    // A group has a cooldown after each wake anyway, so it takes a doubtful caller for a user.
+    let ungrouped = facts.standing().filter(|standing| standing.group.is_none());
+    let was_called = was_called && ungrouped.is_none_or(|standing| standing.needed_by.is_none());
+    let dependents_have_pods = ungrouped.is_some_and(|standing| standing.sleeps_after.is_some());
     state.cooldown.has_doubtful_caller = was_called && dependents_have_pods;
 
     let is_scaled_by_hand = state.phase() == Some(Phase::Asleep) && demand(facts).is_none();
@@ -86,11 +99,16 @@ pub(super) fn follow_use(
 }
 
 /// Whether the workload is in use, given what of its own keeps it from sleeping.
-pub(super) fn is_in_use(facts: &Facts, own_obstacle: Option<Reason>, state: &mut State) -> bool {
+pub(super) fn is_in_use(
+    facts: &Facts,
+    has_own_demand: bool,
+    own_obstacle: Option<Reason>,
+    state: &mut State,
+) -> bool {
     if facts.standing().is_none() {
         return false;
     }
-    match own_obstacle {
+    let is_in_use = match own_obstacle {
         None | Some(Reason::AtZero) => {
             state.cooldown.is_waived = true;
             false
@@ -103,5 +121,11 @@ pub(super) fn is_in_use(facts: &Facts, own_obstacle: Option<Reason>, state: &mut
             state.cooldown.applies()
         }
         Some(_) => true,
+    };
+    if facts.group().is_none() {
+        return is_in_use;
     }
+    // Whatever keeps one member up keeps up all. A stopped member's triggers may have nothing to read.
+    let is_kept_up = own_obstacle.is_some() && !facts.workload().state.is_off();
+    is_kept_up || has_own_demand || has_job(facts) || facts.callers.peer_is_held
 }

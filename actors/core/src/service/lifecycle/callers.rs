@@ -1,12 +1,14 @@
-//! Sorts a workload's callers into those from outside and those from its own application.
+//! Sorts a workload's callers into those from outside, its own pods, and the rest of its application.
 
 use crate::{
-    application::needs::Origin,
-    service::snapshot::{Callers, Snapshot},
+    application::needs::{Origin, REPORT_LAG},
+    service::snapshot::{Callers, Snapshot, Source, Workload},
+    time::Time,
 };
+use std::{collections::BTreeMap, net::IpAddr};
 
 /// The callers that count.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(crate) struct CountedCallers {
     /// These are use of the workload, and restart its cooldown.
     pub(crate) outside: Callers,
@@ -14,24 +16,55 @@ pub(crate) struct CountedCallers {
     pub(crate) peer_is_held: bool,
     /// One is being forwarded.
     pub(crate) peer_is_open: bool,
+    /// The callers that are pods of this workload or of its group. They wake nothing.
+    pub(crate) members: Vec<IpAddr>,
+    /// One of those is waiting for a pod.
+    pub(crate) member_is_held: bool,
+}
+
+/// The workload's own pods that have called it, and when each was last known to exist. The
+/// resolvers remember a pod's calls for longer than it lives.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct OwnCallers(BTreeMap<IpAddr, Time>);
+
+impl OwnCallers {
+    fn follow(&mut self, sources: &[Source], workload: &Workload, now: Time) {
+        let addresses = || sources.iter().filter_map(|source| source.address);
+        self.0
+            .retain(|own, _| addresses().any(|address| address == *own));
+        let own = addresses().filter(|address| workload.pod_addresses.contains(address));
+        self.0.extend(own.map(|address| (address, now)));
+    }
+
+    /// Any later call is from whoever has been given the address since.
+    fn include(&self, address: IpAddr, active_at: Time) -> bool {
+        self.0
+            .get(&address)
+            .is_some_and(|seen_at| active_at <= *seen_at + REPORT_LAG)
+    }
 }
 
 impl CountedCallers {
-    pub(crate) fn of(snapshot: &Snapshot) -> Self {
+    pub(crate) fn of(snapshot: &Snapshot, workload: &Workload, own: &mut OwnCallers) -> Self {
         let (all, sources) = (snapshot.resolvers.callers, &snapshot.resolvers.sources);
+        own.follow(sources, workload, snapshot.now);
         let mut counted = Self::default();
-        let Some(standing) = snapshot.standing.filter(|_| !sources.is_empty()) else {
+        if sources.is_empty() || (snapshot.standing.is_none() && own.0.is_empty()) {
             counted.outside = all;
             return counted;
-        };
+        }
 
+        let origin = |(address, active_at)| match snapshot.standing {
+            _ if own.include(address, active_at) => Origin::Member,
+            Some(standing) => standing.origin(address, active_at),
+            None => Origin::Outside,
+        };
         for source in sources {
-            let known = source.address.zip(source.last_activity);
-            let origin = known.map_or(Origin::Outside, |(address, active_at)| {
-                let application = &standing.application;
-                standing.peers.origin(application, address, active_at)
-            });
-            match origin {
+            match source
+                .address
+                .zip(source.last_activity)
+                .map_or(Origin::Outside, origin)
+            {
                 Origin::Outside => {
                     let outside = &mut counted.outside;
                     outside.held |= source.held;
@@ -44,6 +77,17 @@ impl CountedCallers {
                         outside.example = all.example;
                     }
                 }
+                Origin::Member => {
+                    // The address of a pod that has gone may be someone else's soon.
+                    let has_gone =
+                        |address: &IpAddr| own.0.get(address).is_some_and(|at| *at < snapshot.now);
+                    counted.members.extend(
+                        source
+                            .address
+                            .filter(|address| source.held || !has_gone(address)),
+                    );
+                    counted.member_is_held |= source.held;
+                }
                 Origin::ActivePeer => {
                     counted.peer_is_held |= source.held;
                     counted.peer_is_open |= source.open > 0;
@@ -51,6 +95,8 @@ impl CountedCallers {
                 Origin::IdlePeer => {}
             }
         }
+        counted.members.sort();
+        counted.members.dedup();
         counted
     }
 

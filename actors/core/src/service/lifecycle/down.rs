@@ -10,8 +10,10 @@ use super::{
     outcome::Outcome,
     replicas,
     stage::Stage,
+    switch,
 };
 use crate::{
+    application::needs::Progress,
     service::{
         routing::withdrawal::Withdrawal,
         snapshot::Keda,
@@ -40,6 +42,8 @@ pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Ou
     state.fight = FightDetector::default();
 
     let mut outcome = Outcome::new(Reason::Down);
+    outcome.progress = Progress::Settled;
+    let record = replicas::record(facts, state, true);
     if is_off {
         outcome.steps.extend(keda::pin(facts));
     } else if facts
@@ -50,11 +54,14 @@ pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Ou
         outcome.reason = Reason::DataAtRisk;
     } else if matches!(facts.workload().keda, Keda::Unknown | Keda::PinnedByUser) {
         outcome.reason = Reason::KedaNotPausable;
-    } else if may_scale_down(facts, state, timer) {
+    } else if may_scale_down(facts, state, timer) && record.is_none() {
         outcome.steps.extend(keda::pause(facts));
         outcome.steps.push(TargetStep::ScaleToZero.into());
     }
 
+    outcome
+        .tidying
+        .extend(record.into_iter().chain(switch::release(facts)));
     if !facts.has_finalizer() {
         outcome.steps.push(Step::AddFinalizer);
     }
@@ -76,7 +83,5 @@ fn may_scale_down(facts: &Facts, state: &State, timer: &mut Timer) -> bool {
         true => POD_WAIT,
         false => facts.installation().settle_time,
     };
-    timer.has_passed(state.cooldown.quiet_since + wait)
-        && facts.has_finalizer()
-        && replicas::is_stored(facts, state)
+    timer.has_passed(state.cooldown.quiet_since + wait) && facts.has_finalizer()
 }

@@ -3,6 +3,7 @@
 //! No caller comes through a resolver, so only what the triggers see would end a sleep.
 
 use super::{
+    application::has_job,
     facts::Facts,
     outcome::Outcome,
     sleep_check::{self, SleepCheck},
@@ -56,6 +57,7 @@ pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Ou
         .standing()
         .is_some_and(|standing| standing.would_be_needed);
     let obstacle = demand
+        .or(has_job(facts).then_some(Reason::JobRunning))
         .or(is_needed.then_some(Reason::Needed))
         .or(check.obstacle);
     state.dry_run = Some(match obstacle {

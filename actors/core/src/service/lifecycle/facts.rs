@@ -1,8 +1,8 @@
 //! What the state machine reads: the snapshot, and what has been worked out from it once.
 
-use super::{callers::CountedCallers, holds};
+use super::{callers::CountedCallers, holds, replicas};
 use crate::{
-    application::needs::Standing,
+    application::needs::{GroupStanding, Standing},
     service::{
         custody::Duty,
         routing::{
@@ -12,7 +12,8 @@ use crate::{
             withdrawal::Withdrawal,
         },
         snapshot::{
-            Installation, JointReading, Managed, ResolverUsage, Service, Snapshot, Spec, Workload,
+            Installation, JointReading, Managed, ResolverUsage, Service, Snapshot, Spec,
+            Suspension, Workload,
         },
         state::State,
         status::reason::{KeepAwake, Reason},
@@ -59,7 +60,7 @@ impl<'a, 'objects> Facts<'a, 'objects> {
         snapshot: &'a Snapshot<'objects>,
         managed: &'a Managed<'objects>,
         duty: Duty,
-        state: &State,
+        state: &mut State,
         timer: &mut Timer,
     ) -> Self {
         Self {
@@ -72,7 +73,7 @@ impl<'a, 'objects> Facts<'a, 'objects> {
                 Duty::Observe => Coverage::Listening(Reachability::Reachable),
                 _ => Coverage::of(snapshot, managed),
             },
-            callers: CountedCallers::of(snapshot),
+            callers: CountedCallers::of(snapshot, &managed.workload, &mut state.own_callers),
             keep_awake: holds::keep_awake(snapshot, timer),
             sleep_asked: holds::sleep_is_asked(snapshot, state.fulfilled_sleep_request),
         }
@@ -92,6 +93,10 @@ impl<'a, 'objects> Facts<'a, 'objects> {
 
     pub(super) fn standing(&self) -> Option<&'a Standing> {
         self.snapshot.standing
+    }
+
+    pub(super) fn group(&self) -> Option<&'a GroupStanding> {
+        self.standing()?.group.as_ref()
     }
 
     pub(super) fn has_finalizer(&self) -> bool {
@@ -165,6 +170,12 @@ impl<'a, 'objects> Facts<'a, 'objects> {
                 .triggers
                 .reading
                 .is_some_and(JointReading::is_exact)
+    }
+
+    /// Whether the workload has been stopped by someone whose choice stands. KEDA's zero is no such choice.
+    pub(super) fn is_stopped_by_owner(&self, state: &State) -> bool {
+        self.workload().suspension == Suspension::ByOwner
+            || (replicas::is_others_zero(self, state) && !self.workload().keda_scales_to_zero())
     }
 
     /// Whether a member of its application that is in use needs it.

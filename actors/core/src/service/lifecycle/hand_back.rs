@@ -3,7 +3,9 @@
 use super::{
     facts::{Facts, POD_WAIT, Pods},
     outcome::Outcome,
+    replicas,
     stage::{Stage, Wake},
+    switch,
 };
 use crate::{
     service::{
@@ -17,6 +19,20 @@ use crate::{
     },
     time::Timer,
 };
+use std::time::Duration;
+
+/// How long a deleted member's ElastiService waits for a workload that it has stopped, and that is missing.
+const ABSENCE_WAIT: Duration = Duration::from_mins(5);
+
+/// A restore or a replacement brings a sleeping workload back at zero, and only our record says that
+/// it is meant to run. If other pods answer at its Services, it has a successor.
+fn may_come_back(facts: &Facts, pods: Pods) -> bool {
+    facts.spec().is_in_group
+        && facts.workload().state == RunState::Missing
+        && facts.workload().recorded_replicas.is_some()
+        && pods == Pods::NoneReady
+        && !facts.installation().releasing
+}
 
 pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut Timer) -> Outcome {
     let now = timer.now();
@@ -31,16 +47,21 @@ pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut 
     if workload.keda.is_paused_by_us() {
         outcome.steps.push(TargetStep::ResumeKeda.into());
     }
-    let is_stopped_by_owner =
-        workload.keda == Keda::PinnedByUser || workload.suspension == Suspension::ByOwner;
+    let is_left_at_zero = replicas::is_others_zero(facts, state);
+    let is_stopped_by_owner = workload.keda == Keda::PinnedByUser
+        || workload.suspension == Suspension::ByOwner
+        || is_left_at_zero;
     if workload.state.is_off() && !is_stopped_by_owner && !workload_goes_too {
         let replicas = state.wake_replicas(facts.spec().min_replicas);
         outcome.steps.push(TargetStep::ScaleUp(replicas).into());
     }
-    if workload.suspension == Suspension::StaleMarker {
-        outcome.steps.push(TargetStep::RemoveMarker.into());
+    outcome.steps.extend(switch::remove_marker(facts));
+    let is_deleted = facts.snapshot.metadata.deleting;
+    if !workload.state.is_off() && !is_deleted {
+        outcome.steps.extend(replicas::record(facts, state, false));
     }
     let restored = outcome.steps.is_empty();
+    outcome.steps.extend(switch::release(facts));
 
     let stage = match (pods, state.stage) {
         (Pods::Ready, Some(awake @ Stage::Awake { .. })) => awake,
@@ -52,7 +73,7 @@ pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut 
             ..state.wake().unwrap_or_default()
         }),
     };
-    if workload.state.is_known() {
+    if workload.state.is_known() && !is_left_at_zero {
         state.stage = Some(stage);
     }
 
@@ -85,7 +106,8 @@ pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut 
             },
             _ => Withdrawal::AtOnce,
         });
-    } else {
+    } else if !(is_deleted && may_come_back(facts, pods) && !timer.has_passed(began + ABSENCE_WAIT))
+    {
         outcome.handed_back = true;
         state.reset(now);
     }

@@ -22,6 +22,21 @@ pub(super) fn pin(facts: &Facts) -> Option<Step> {
     (facts.workload().keda == Keda::Paused).then_some(TargetStep::PinKeda.into())
 }
 
+/// The step for a group's member that KEDA has taken to zero. KEDA rests while the group does, or its
+/// polls of another member would wake that.
+pub(super) fn follow_group(facts: &Facts, is_wanted: bool) -> Option<Step> {
+    if is_wanted {
+        facts
+            .workload()
+            .keda
+            .is_paused_by_us()
+            .then_some(TargetStep::ResumeKeda.into())
+    } else {
+        let is_stopping = facts.group().is_some_and(|group| group.is_stopping);
+        pause(facts).filter(|_| is_stopping).or(pin(facts))
+    }
+}
+
 /// The step for the ScaledObject of a workload that is meant to be up.
 ///
 /// KEDA with a minimum of 0 takes the workload away as soon as it runs, since a caller of ours is

@@ -8,16 +8,17 @@ use super::{
     replicas,
     sleep_check::{self, SleepCheck},
     stage::{Stage, Wake},
-    triggers,
+    switch, triggers,
 };
 use crate::{
+    application::needs::Progress,
     service::{
         phase::Phase,
         routing::{
             coverage::{Coverage, Reachability},
             withdrawal::Withdrawal,
         },
-        snapshot::{Keda, Rollout, Suspension},
+        snapshot::{Keda, Rollout},
         state::State,
         status::reason::Reason,
         step::{Step, TargetStep},
@@ -44,6 +45,15 @@ pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut 
     .advance()
 }
 
+/// When a workload may be stopped.
+#[derive(Clone, Copy, PartialEq)]
+enum Turn {
+    Later,
+    /// Callers have been reaching its pods directly while it waited, and one may be there now.
+    AfterReading,
+    Now,
+}
+
 /// One decision about a workload that exists.
 struct Cycle<'a> {
     facts: &'a Facts<'a, 'a>,
@@ -57,7 +67,14 @@ impl Cycle<'_> {
     fn advance(mut self) -> Outcome {
         let verdict = triggers::follow(self.facts, self.state, self.timer);
         let own_demand = self.demand(verdict);
-        let demand = own_demand.or(application::demand(self.facts));
+        let is_kedas_zero = replicas::is_others_zero(self.facts, self.state);
+        if is_kedas_zero {
+            self.state.former_replicas = None;
+        }
+        let group_demand = application::demand(self.facts);
+        let follows_group =
+            !is_kedas_zero || self.facts.callers.member_is_held || self.facts.callers.peer_is_held;
+        let demand = own_demand.or(group_demand.filter(|_| follows_group));
 
         // The phase that the workload's own state implies. Settling is ours to choose, below.
         let observed = match (self.is_off(), self.pods, demand) {
@@ -88,7 +105,8 @@ impl Cycle<'_> {
             (_, Some(demand)) => SleepCheck::blocked_by(demand),
             (_, None) => sleep_check::check(self.facts, self.state, self.timer),
         };
-        let in_use = application::is_in_use(self.facts, check.obstacle, self.state);
+        let in_use =
+            application::is_in_use(self.facts, own_demand.is_some(), check.obstacle, self.state);
         check.obstacle = demand
             .or(check.obstacle)
             .or(application::obstacle(self.facts));
@@ -120,22 +138,44 @@ impl Cycle<'_> {
         }
         let is_due = may_sleep && outcome.settled;
         let awaits_last_reading = is_due && self.awaits_last_reading();
-        outcome.wants_reading = check.wants_reading || awaits_last_reading;
+        let record = replicas::record(
+            self.facts,
+            self.state,
+            may_sleep || (self.is_off() && !is_kedas_zero),
+        );
+        let is_ready_to_stop =
+            is_due && !awaits_last_reading && record.is_none() && self.may_scale_down();
+        let turn = self.follow_turn(is_ready_to_stop);
+        outcome.wants_reading =
+            check.wants_reading || awaits_last_reading || turn == Turn::AfterReading;
+        outcome.progress = match phase {
+            Phase::Asleep if is_kedas_zero => Progress::Settled,
+            Phase::Asleep => Progress::Stopped,
+            _ if is_ready_to_stop => Progress::Settled,
+            _ => Progress::Up,
+        };
 
         // The workload's steps go first, so that no other write can delay a wake.
-        if phase == Phase::Asleep || wake.awaiting_need_since.is_some() {
+        if phase == Phase::Asleep && is_kedas_zero {
+            outcome
+                .steps
+                .extend(keda::follow_group(self.facts, group_demand.is_some()));
+        } else if phase == Phase::Asleep || wake.awaiting_need_since.is_some() {
             outcome.steps.extend(keda::pin(self.facts));
-        } else if is_due && !awaits_last_reading && self.may_scale_down() {
+        } else if turn == Turn::Now {
             outcome.steps.extend(keda::pause(self.facts));
             outcome.steps.push(TargetStep::ScaleToZero.into());
             outcome.reason = Reason::Idle;
         } else {
             self.keep_up(&mut outcome.steps);
+            if is_ready_to_stop && turn == Turn::Later {
+                outcome.reason = Reason::DependentsAwake;
+            }
         }
-
-        if self.facts.workload().suspension == Suspension::StaleMarker {
-            outcome.steps.push(TargetStep::RemoveMarker.into());
-        }
+        outcome.steps.extend(switch::remove_marker(self.facts));
+        outcome
+            .tidying
+            .extend(record.into_iter().chain(switch::release(self.facts)));
         if !self.facts.has_finalizer() {
             outcome.steps.push(Step::AddFinalizer);
         }
@@ -263,13 +303,28 @@ impl Cycle<'_> {
 
     /// A rollout may have begun that the workload's status does not show yet.
     fn may_scale_down(&self) -> bool {
-        self.facts.has_finalizer()
-            && self.facts.workload().rollout != Rollout::Unobserved
-            && replicas::is_stored(self.facts, self.state)
+        self.facts.has_finalizer() && self.facts.workload().rollout != Rollout::Unobserved
+    }
+
+    /// Whether a workload that is ready to be stopped has to wait for its group.
+    fn follow_turn(&mut self, is_ready_to_stop: bool) -> Turn {
+        let grouped = self
+            .facts
+            .standing()
+            .filter(|standing| standing.group.is_some());
+        if !is_ready_to_stop || grouped.is_some_and(|standing| standing.sleeps_after.is_some()) {
+            self.state.turn_since = None;
+            return Turn::Later;
+        }
+        let since = grouped.map(|_| *self.state.turn_since.get_or_insert(self.timer.now()));
+        match self.state.cooldown.idle_run.zip(since) {
+            Some((run, since)) if run.could_learn_more(since) => Turn::AfterReading,
+            _ => Turn::Now,
+        }
     }
 
     /// The wake that goes on, or that begins now.
-    fn wake(&self, demand: Option<Reason>) -> Wake {
+    fn wake(&mut self, demand: Option<Reason>) -> Wake {
         let (now, is_off) = (self.timer.now(), self.is_off());
         let earlier = self.state.wake().unwrap_or(Wake {
             is_outage: self.state.stage != Some(Stage::Asleep) && !is_off,
@@ -279,12 +334,15 @@ impl Cycle<'_> {
             true => Reason::NoReadyPod,
             false => demand.unwrap_or(Reason::ScaledUp),
         };
-        let awaits_need = is_off && application::awaits_need(self.facts);
+        let waiting_since = earlier.awaiting_need_since.unwrap_or(now);
+        let must_wait = is_off
+            && (application::awaits_need(self.facts)
+                || switch::awaits_deploy(self.facts, demand, waiting_since, self.timer));
         Wake {
             reason: earlier.reason.or(Some(cause)),
             is_outage: earlier.is_outage,
             starting_since: (!is_off).then(|| earlier.starting_since.unwrap_or(now)),
-            awaiting_need_since: awaits_need.then(|| earlier.awaiting_need_since.unwrap_or(now)),
+            awaiting_need_since: must_wait.then_some(waiting_since),
         }
     }
 

@@ -1,5 +1,6 @@
 //! What the state machine concludes.
 
+use crate::application::needs::Progress;
 use crate::service::{routing::withdrawal::Withdrawal, status::reason::Reason, step::Step};
 
 pub(crate) struct Outcome {
@@ -9,6 +10,10 @@ pub(crate) struct Outcome {
     pub(crate) reason: Reason,
     /// See [`Usage::in_use`](crate::application::needs::Usage::in_use).
     pub(crate) in_use: bool,
+    /// How far the workload is on its way to sleep.
+    pub(crate) progress: Progress,
+    /// The calls that can wait until the status has been written.
+    pub(crate) tidying: Vec<Step>,
     /// The cooldown is over, and only a new reading of the triggers is missing.
     pub(crate) wants_reading: bool,
     /// Our slices have been published for the settle time.
@@ -29,6 +34,8 @@ impl Outcome {
             steps: Vec::new(),
             reason,
             in_use: false,
+            progress: Progress::Unknown,
+            tidying: Vec::new(),
             wants_reading: false,
             settled: false,
             handed_back: false,

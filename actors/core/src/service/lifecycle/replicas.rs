@@ -1,12 +1,23 @@
-//! `wake.restoreReplicas`: remembers how many replicas a workload ran with, for the next wake.
+//! Remembers that a workload's zero is ours, and how many replicas it ran with before.
+//!
+//! Both are recorded in an annotation of the ElastiService before the scale-down. A backup keeps that,
+//! and it outlasts the workload's absence. A workload that sleeps by a patch bears its own marker.
 
-use super::facts::Facts;
+use super::{facts::Facts, stage::Stage};
 use crate::service::{
     phase::Phase,
     snapshot::{Keda, RunState},
     state::State,
     status::reason::Reason,
+    step::Step,
 };
+
+/// Takes up the count from the record, since the status may be older or lost.
+pub(super) fn recall(facts: &Facts, state: &mut State) {
+    if facts.spec().restores_replicas {
+        state.former_replicas = facts.workload().recorded_replicas.or(state.former_replicas);
+    }
+}
 
 /// Keeps the count up to date for as long as the workload runs.
 pub(super) fn follow(facts: &Facts, observed: Phase, state: &mut State) {
@@ -15,18 +26,35 @@ pub(super) fn follow(facts: &Facts, observed: Phase, state: &mut State) {
         state.former_replicas = None;
     } else if facts.spec().restores_replicas
         && let RunState::Running(replicas) = facts.workload().state
+        && (observed == Phase::Awake || state.former_replicas.is_none())
     {
-        let is_known = state.former_replicas.is_some();
-        if observed == Phase::Awake || !is_known {
-            state.former_replicas = Some(replicas);
-        }
+        state.former_replicas = Some(replicas);
     }
 }
 
-/// Whether the status has the count, so that it would outlive this process.
-pub(super) fn is_stored(facts: &Facts, state: &State) -> bool {
-    state.former_replicas.is_none()
-        || state.former_replicas == facts.workload().stored_former_replicas
+/// The write that the record needs. `is_ours` says that we have stopped the workload, or are about to.
+pub(super) fn record(facts: &Facts, state: &State, is_ours: bool) -> Option<Step> {
+    let (spec, workload) = (facts.spec(), facts.workload());
+    let count = state
+        .former_replicas
+        .or(spec.is_in_group.then_some(spec.min_replicas));
+    let wanted = count.filter(|_| is_ours && !workload.has_switch);
+    (wanted != workload.recorded_replicas).then_some(Step::RecordReplicas(wanted))
+}
+
+/// Whether someone else has taken a group's member to zero. Nobody has chosen that workload for
+/// us, so we do not start it again.
+pub(super) fn is_others_zero(facts: &Facts, state: &State) -> bool {
+    let workload = facts.workload();
+    let is_unrecorded = workload.recorded_replicas.is_none() && !workload.has_switch;
+    // The phase shows a sleep whose record has been removed, or that release 0.3.0 began.
+    let was_not_stopped_by_us = match state.stage {
+        None | Some(Stage::Awake { .. }) => true,
+        Some(Stage::Waking(wake)) => wake.starting_since.is_some(),
+        Some(Stage::Settling) => false,
+        Some(Stage::Asleep) => workload.keda_scales_to_zero() && state.former_replicas.is_none(),
+    };
+    facts.spec().is_in_group && workload.state.is_off() && is_unrecorded && was_not_stopped_by_us
 }
 
 /// The fewest replicas that the workload should have now.

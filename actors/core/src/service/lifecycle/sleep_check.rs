@@ -48,6 +48,9 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
     if facts.workload().unlisted_service.is_some() {
         return SleepCheck::blocked_by(Reason::UnlistedService);
     }
+    if facts.group().is_some_and(|group| !group.has_way_in) {
+        return SleepCheck::blocked_by(Reason::NoEntrance);
+    }
     // A wake would start only the new revision, which may be the broken one.
     if facts.workload().rollout == Rollout::Unfinished {
         return SleepCheck::blocked_by(Reason::RolloutUnfinished);
@@ -77,7 +80,9 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
         .wake()
         .and_then(|wake| wake.starting_since)
         .is_some_and(|since| !timer.has_passed(since + facts.spec().wake_timeout));
-    if may_yet_start && !facts.sleep_asked {
+    // But a member may well turn unready because the earlier ones have been stopped.
+    let is_group_stopping = facts.group().is_some_and(|group| group.is_stopping);
+    if may_yet_start && !facts.sleep_asked && !is_group_stopping {
         check.obstacle.get_or_insert(Reason::NoReadyPod);
     }
 

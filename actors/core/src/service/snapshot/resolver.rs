@@ -13,7 +13,7 @@ pub struct Resolvers<'a> {
     pub pods: Vec<Resolver<'a>>,
     /// This ElastiService's callers, at all the resolvers together.
     pub callers: Callers,
-    /// The same callers by address, if it is part of an application.
+    /// The same callers by address.
     pub sources: Vec<Source>,
 }
 

@@ -20,12 +20,20 @@ pub struct Workload<'a> {
     pub watch_failure: Option<WatchFailure<'a>>,
     /// The workload's pods that are ready and not terminating.
     pub ready_pods: Vec<PodId>,
-    /// The addresses of all its pods, if it is part of an application.
+    /// The addresses of all its pods, unless they are their nodes'.
     pub pod_addresses: Vec<IpAddr>,
     /// Why the pods of a workload that has no Service cannot be found.
     pub pods_unknown: Option<&'a str>,
-    /// `status.formerReplicas`, as it is stored.
-    pub stored_former_replicas: Option<i32>,
+    /// The ports of its Services that can wake it.
+    pub ports: u16,
+    /// How many of those have a ready pod.
+    pub served_ports: u16,
+    /// The ElastiService's annotation `former-replicas`.
+    pub recorded_replicas: Option<i32>,
+    /// The workload sleeps by a patch.
+    pub has_switch: bool,
+    /// Kubernetes has us as the manager of the switch, so an apply by the workload's owner would conflict.
+    pub manages_switch: bool,
     /// For a kind that sleeps by a patch: whether that is in place, and whose it is.
     pub suspension: Suspension,
     /// During a wake: why no pod becomes ready, such as an image that cannot be pulled.

@@ -152,7 +152,8 @@ fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings) -> Explanation<'a> 
             explanation.dependent = standing.and_then(|standing| standing.needed_by.as_deref());
         }
         Reason::JobRunning => {
-            explanation.job = standing.and_then(|standing| standing.running_job.as_deref());
+            explanation.job =
+                standing.and_then(|standing| standing.group.as_ref()?.running_job.as_deref());
         }
         Reason::DependentsAwake => {
             explanation.dependent = standing.and_then(|standing| standing.sleeps_after.as_deref());

@@ -15,6 +15,8 @@ pub enum Reason {
     UnsupportedService,
     /// A Service that the spec does not name would refuse its callers.
     UnlistedService,
+    /// Nothing shows that a caller could wake its group.
+    NoEntrance,
     /// A sleep would lose data.
     DataAtRisk,
     /// No resolver could take its traffic.
@@ -105,6 +107,7 @@ impl Reason {
             Self::UnsupportedService => "UnsupportedService",
             Self::UnlistedService => "UnlistedService",
             Self::DataAtRisk => "DataAtRisk",
+            Self::NoEntrance => "NoEntrance",
             Self::NoResolver => "NoResolver",
             Self::PodsUnreachable => "PodsUnreachable",
             Self::KedaNotPausable => "KedaNotPausable",
@@ -155,6 +158,9 @@ impl Reason {
             Self::UnlistedService => {
                 "another Service's callers would be refused; see the Ready condition"
             }
+            Self::NoEntrance => {
+                "nothing shows that a caller could wake its group; see the group's Ready condition"
+            }
             Self::DataAtRisk => "a sleep would lose data; see the Ready condition",
             Self::NoResolver => "no resolver could hold its callers; see the Ready condition",
             Self::PodsUnreachable => "a resolver could not reach its pods; see the Ready condition",
@@ -174,13 +180,13 @@ impl Reason {
                 "it is taking over from the Deployment that the spec named before"
             }
             Self::Request => "a caller woke it",
-            Self::Needed => "something that needs it is in use",
+            Self::Needed => "something that needs it, or is in its group, is in use",
             Self::PeerCall => "a pod of its own application is calling it",
             Self::DependentsAwake => {
                 "it sleeps once everything that needs it, or sleeps before it, has no pods left"
             }
             Self::Suspended => {
-                "someone else has suspended it, so it is left alone until they resume it"
+                "someone else has stopped it, so it is left alone until they resume it"
             }
             Self::TriggerBusy => "a trigger is busy",
             Self::TriggerUnknown => "a trigger has no usable answer, and unknown is never idle",
@@ -209,7 +215,7 @@ impl Reason {
             Self::SleepForced => {
                 "someone forced it to sleep, and its triggers wake it only once they have been idle"
             }
-            Self::JobRunning => "it sleeps once no Job is running in its namespace",
+            Self::JobRunning => "a Job is running in its namespace",
             Self::WouldSleep => "it would be asleep now",
             Self::Paused => "it is left alone while its mode is Paused; `elasti resume` ends that",
             Self::Down => {
