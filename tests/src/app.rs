@@ -13,6 +13,7 @@ pub const OUR_SLICES: &str = "endpointslice.kubernetes.io/managed-by=elasti.true
 pub struct App {
     pub api: Api,
     pub name: String,
+    pub elasti_service: String,
     /// The kind of the workload that has the pods.
     pub kind: &'static str,
     pub workload: Value,
@@ -49,6 +50,7 @@ impl App {
         Self {
             api: api.clone(),
             name: name.into(),
+            elasti_service: name.into(),
             kind: "Deployment",
             workload: json!({"selector": {"matchLabels": {"app": name}}, "template": {"metadata": {"labels": {"app": name}}, "spec": pod}}),
             service: json!({"selector": {"app": name}, "ports": [{"name": "http", "port": 80, "targetPort": 8080}]}),
@@ -56,6 +58,20 @@ impl App {
             ips: Vec::new(),
             entrance: None,
         }
+    }
+
+    /// One whose Service is there already.
+    pub async fn existing(api: &Api, name: &str) -> Self {
+        let mut app = Self::new(api, name);
+        let address = text(&api.get("Service", name).await["spec"]["clusterIP"]);
+        app.ips = vec![address.parse().unwrap()];
+        app
+    }
+
+    /// Has it go by the ElastiService that its group writes.
+    pub fn in_group(mut self) -> Self {
+        self.elasti_service = format!("{}.deployment", self.name);
+        self
     }
 
     pub fn spec(mut self, patch: Value) -> Self {
@@ -239,7 +255,7 @@ impl App {
     }
 
     pub async fn status(&self) -> Value {
-        self.api.get("ElastiService", &self.name).await["status"].take()
+        self.api.get("ElastiService", &self.elasti_service).await["status"].take()
     }
 
     pub async fn is(&self, phase: &str) -> bool {

@@ -56,9 +56,7 @@ impl<'a> Example<'a> {
         let manifests = manifests.replace("seconds: 30", "seconds: 1");
         feed(&format!("kubectl apply -n {namespace} -f -"), &manifests).await;
 
-        let mut web = lab.app("web");
-        let address = text(&lab.get("Service", "web").await["spec"]["clusterIP"]);
-        web.ips = vec![address.parse().unwrap()];
+        let web = App::existing(lab, "web").await;
         Self { lab, web, views: 0 }
     }
 

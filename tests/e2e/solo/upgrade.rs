@@ -7,6 +7,7 @@ use elasti_tests::{
     policies::{self, Client},
     *,
 };
+use k8s_openapi::jiff::Timestamp;
 use std::{collections::BTreeSet, net::SocketAddr};
 
 /// Installs a former release where there is none, with these changes to the standard values.
@@ -214,6 +215,38 @@ async fn sleeping_application(lab: &Lab) -> (App, App) {
     (site, made)
 }
 
+/// A group whose entrance sleeps while its inner member is kept awake, as only 0.3.0 allowed.
+async fn half_awake_group(lab: &Lab) -> (App, App) {
+    let (mut front, mut inner) = (lab.app("front"), lab.app("inner"));
+    tokio::join!(front.serving(), inner.serving());
+    front.scale(2).await;
+    let labels = json!({"part-of": "half"});
+    for name in ["front", "inner"] {
+        lab.patch("Deployment", name, json!({"metadata": {"labels": labels}}))
+            .await;
+    }
+    let spec =
+        json!({"selector": {"matchLabels": labels}, "entrances": ["front"], "cooldownPeriod": 2});
+    lab.apply("ElastiGroup", "half", json!({"spec": spec}))
+        .await;
+    tokio::join!(front.has_replicas(0), inner.has_replicas(0));
+    keep_inner_awake(lab, Some(node::now() + seconds(3600))).await;
+    inner.has_replicas(1).await;
+    assert_eq!(front.replicas().await, 0);
+    (front, inner)
+}
+
+async fn keep_inner_awake(lab: &Lab, until: Option<Timestamp>) {
+    let annotations =
+        json!({"elasti.truefoundry.com/awake-until": until.map(|time| time.to_string())});
+    lab.patch(
+        "ElastiService",
+        "inner.deployment",
+        json!({"metadata": {"annotations": annotations}}),
+    )
+    .await;
+}
+
 /// Asserts that the admitted client can connect to the sleeper all through `change`.
 async fn keeps_connecting(client: &Client, sleeper: &App, change: impl Future<Output = ()>) {
     let connects = async || client.can_connect(sleeper.address(80)).await;
@@ -231,6 +264,7 @@ async fn from_0_3_0_nothing_is_lost_and_network_policies_come_to_hold() {
     feed("kubectl apply -f -", NO_SCALE_DOWN).await;
     let (phases, (site, made)) = tokio::join!(Phases::start(&lab), sleeping_application(&lab));
     save_stored_objects(&lab, "0.3.0").await;
+    let (front, inner) = half_awake_group(&lab).await;
 
     let (friend, stranger) =
         tokio::join!(Client::pod(&lab, "friend"), Client::pod(&lab, "stranger"));
@@ -267,6 +301,11 @@ async fn from_0_3_0_nothing_is_lost_and_network_policies_come_to_hold() {
     friend.get(&db.url("/")).await.unwrap();
     tokio::join!(site.ask(), made.ask());
     lab.app("peers").has_replicas(2).await;
+
+    front.has_replicas(2).await;
+    keep_inner_awake(&lab, None).await;
+    tokio::join!(front.has_replicas(0), inner.has_replicas(0));
+    front.ask().await;
     feed("kubectl delete -f -", NO_SCALE_DOWN).await;
 }
 
