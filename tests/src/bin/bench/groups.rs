@@ -61,6 +61,7 @@ pub async fn many() {
     let count: usize = std::env::var("GROUPS_COUNT").map_or(500, |text| text.parse().unwrap());
     let limit = json!({"resources": {"limits": {"memory": "160Mi"}}});
     let values = json!({
+        "agent": {"enabled": true},
         "groups": {"defaults": {"entrances": ["app-0"], "mode": "Down"}},
         "elastiController": {"replicas": 1, "manager": limit},
         "elastiResolver": {"proxy": limit},
