@@ -21,7 +21,7 @@ async fn traefik(lab: &Lab) -> Child {
         .unwrap();
     until("Traefik to have the pod", async || {
         let request = net::client(false).get(format!("{INGRESS}healthz"));
-        net::send(request.header("host", "shop.example")).await.0 < 300
+        net::send(request.header("host", "shop.example")).await.0 == 200
     })
     .await;
     traefik

@@ -11,7 +11,9 @@ mod order;
 mod peers;
 
 pub use graph::Graph;
-pub use groups::{Group, GroupMember, GroupStanding, Progress, Tier};
-pub use messages::{BrokenNeed, Name, Need, Parts, PodPresence, Standing, Usage};
+pub use groups::{Group, GroupMember, Tier};
+pub use messages::{
+    BrokenNeed, GroupStanding, Name, Need, Parts, PodPresence, Progress, Standing, Usage,
+};
 pub(crate) use peers::REPORT_LAG;
 pub use peers::{Origin, Peers};

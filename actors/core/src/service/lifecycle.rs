@@ -56,7 +56,7 @@ pub(crate) fn advance(duty: Duty, facts: &Facts, state: &mut State, timer: &mut 
         return hand_back::advance(facts, pods, state, timer);
     }
 
-    if facts.is_stopped_by_owner(state) {
+    if replicas::is_stopped_by_owner(facts, state) {
         state.reset(timer.now());
         return Outcome {
             withdrawal: Some(Withdrawal::AtOnce),

@@ -328,7 +328,10 @@ impl Application {
             && self.members.iter().all(|member| member.news.is_none());
         let member = &mut self.members[index];
         member.state = state;
-        member.news = member.news.map(|_| News::Reported);
+        // The caller of a missing workload is held, and wakes the group once that is back.
+        if !member.is_missing {
+            member.news = member.news.map(|_| News::Reported);
+        }
         for source in &mut member.sources {
             source.held &= !source
                 .address

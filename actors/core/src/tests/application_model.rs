@@ -135,7 +135,8 @@ fn discoveries(shapes: &'static [Shape], planner: Planner, disturbances: u8) -> 
         shapes,
         planner,
         disturbances,
-        ticks: 12,
+        // Two disturbances over a whole sleep would take five million states.
+        ticks: if disturbances < 2 { 12 } else { 4 },
     };
     let checker = histories.checker().threads(2).spawn_bfs().join();
     println!("{} states", checker.unique_state_count());

@@ -1,8 +1,8 @@
 //! The `needs` of one namespace, and the usage that each member has reported.
 
 use super::{
-    groups::{self, Group, Progress},
-    messages::{BrokenNeed, Name, Need, Parts, PodPresence, Standing, Usage},
+    groups::{self, Group},
+    messages::{BrokenNeed, Name, Need, Parts, PodPresence, Progress, Standing, Usage},
     order::Edges,
     peers::{Peer, Peers},
 };

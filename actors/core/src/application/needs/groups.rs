@@ -3,7 +3,10 @@
 //! Each member wants all the others. None is stopped until all are ready to be, and they then stop
 //! tier by tier. The number of edges is linear in the members.
 
-use super::{messages::Name, order::Edges};
+use super::{
+    messages::{GroupStanding, Name, Progress},
+    order::Edges,
+};
 
 /// The ElastiServices of one group.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -49,35 +52,6 @@ impl Tier {
         Self::Server,
         Self::Store,
     ];
-}
-
-/// How far a member is on its way to sleep.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Progress {
-    /// Nobody can tell whether the member is in use.
-    #[default]
-    Unknown,
-    /// The member is not ready to be stopped.
-    Up,
-    /// The member only waits for its turn, or has nothing for us to stop.
-    Settled,
-    /// We have stopped the member.
-    Stopped,
-}
-
-/// What its group means for one member.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct GroupStanding {
-    /// The group's place among those of its namespace.
-    pub index: usize,
-    /// A Job that keeps the group awake.
-    pub running_job: Option<Name>,
-    /// Some member is an entrance, so a caller could wake the group.
-    pub has_way_in: bool,
-    /// Some member has not said how it is used.
-    pub has_unknown_member: bool,
-    /// Some member has been stopped.
-    pub is_stopping: bool,
 }
 
 impl Group {

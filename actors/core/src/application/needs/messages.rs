@@ -1,9 +1,6 @@
 //! What a member of an application tells the graph, and what it is told.
 
-use super::{
-    groups::{GroupStanding, Progress},
-    peers::{Origin, Peers},
-};
+use super::peers::{Origin, Peers};
 use crate::time::Time;
 use std::{net::IpAddr, sync::Arc};
 
@@ -122,4 +119,33 @@ pub struct BrokenNeed {
     pub fault: Option<&'static str>,
     /// The dependent does not start without it.
     pub wait: bool,
+}
+
+/// How far a member is on its way to sleep.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Progress {
+    /// Nobody can tell whether the member is in use.
+    #[default]
+    Unknown,
+    /// The member is not ready to be stopped.
+    Up,
+    /// The member only waits for its turn, or has nothing for us to stop.
+    Settled,
+    /// We have stopped the member.
+    Stopped,
+}
+
+/// What its group means for one member.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct GroupStanding {
+    /// The group's place among those of its namespace.
+    pub index: usize,
+    /// A Job that keeps the group awake.
+    pub running_job: Option<Name>,
+    /// Some member is an entrance, so a caller could wake the group.
+    pub has_way_in: bool,
+    /// Some member has not said how it is used.
+    pub has_unknown_member: bool,
+    /// Some member has been stopped.
+    pub is_stopping: bool,
 }

@@ -1,6 +1,6 @@
 //! What the state machine reads: the snapshot, and what has been worked out from it once.
 
-use super::{callers::CountedCallers, holds, replicas};
+use super::{callers::CountedCallers, holds};
 use crate::{
     application::needs::{GroupStanding, Standing},
     service::{
@@ -12,8 +12,7 @@ use crate::{
             withdrawal::Withdrawal,
         },
         snapshot::{
-            Installation, JointReading, Managed, ResolverUsage, Service, Snapshot, Spec,
-            Suspension, Workload,
+            Installation, JointReading, Managed, ResolverUsage, Service, Snapshot, Spec, Workload,
         },
         state::State,
         status::reason::{KeepAwake, Reason},
@@ -170,12 +169,6 @@ impl<'a, 'objects> Facts<'a, 'objects> {
                 .triggers
                 .reading
                 .is_some_and(JointReading::is_exact)
-    }
-
-    /// Whether the workload has been stopped by someone whose choice stands. KEDA's zero is no such choice.
-    pub(super) fn is_stopped_by_owner(&self, state: &State) -> bool {
-        self.workload().suspension == Suspension::ByOwner
-            || (replicas::is_others_zero(self, state) && !self.workload().keda_scales_to_zero())
     }
 
     /// Whether a member of its application that is in use needs it.

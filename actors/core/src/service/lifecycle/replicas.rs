@@ -6,7 +6,7 @@
 use super::{facts::Facts, stage::Stage};
 use crate::service::{
     phase::Phase,
-    snapshot::{Keda, RunState},
+    snapshot::{Keda, RunState, Suspension},
     state::State,
     status::reason::Reason,
     step::Step,
@@ -69,4 +69,10 @@ pub(super) fn floor(facts: &Facts, state: &State) -> i32 {
     } else {
         facts.spec().min_replicas
     }
+}
+
+/// Whether the workload has been stopped by someone whose choice stands. KEDA's zero is no such choice.
+pub(super) fn is_stopped_by_owner(facts: &Facts, state: &State) -> bool {
+    facts.workload().suspension == Suspension::ByOwner
+        || (is_others_zero(facts, state) && !facts.workload().keda_scales_to_zero())
 }
