@@ -264,14 +264,43 @@ spec:
                     type: object
                 type: object
               sleep:
-                description: What a sleep may cost, for every member.
+                description: How deeply every member rests, and what that may cost.
                 nullable: true
                 properties:
+                  depth:
+                    description: >-
+                      Zero, the default, stops its pods after cooldownPeriod. With Doze it keeps
+                      them, and only dozes.
+                    enum:
+                    - Zero
+                    - Doze
+                    - null
+                    nullable: true
+                    type: string
                   discardData:
                     description: |-
                       True accepts that a sleep deletes the workload's volume claims, or empties a store that has no persistent
                       volume. False keeps such a workload up. If it is absent, a group keeps both kinds up, and an ElastiService that
                       you have written keeps up only the first.
+                    nullable: true
+                    type: boolean
+                  dozeAfter:
+                    description: |-
+                      How long it must be quiet before its pods doze: they keep running, and give back their requests. Seconds, or a
+                      duration from 5s to 7d. If it is absent, it dozes after cooldownPeriod, and only if it cannot sleep.
+                    maximum: 604800.0
+                    minimum: 0.0
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        write seconds, or a duration of up to 7d with the units d, h, m or s, as in
+                        900, 15m or 1h30m
+                      rule: type(self) == int || self.matches('^ *([0-9]+|([0-9.]+[dhmsDHS] *)+) *$')
+                  ignoreWork:
+                    description: >-
+                      True lets it sleep while its pods use CPU or talk to other programs. Only
+                      callers and triggers then count.
                     nullable: true
                     type: boolean
                 type: object
@@ -286,7 +315,7 @@ spec:
               triggers:
                 description: |-
                   What says that an entrance is idle. Where the node agent runs, every member that has a Service also gets
-                  connections. Without the agent, a group that names none stays awake.
+                  connections. Without the agent, a group that names none only dozes.
                 items:
                   description: One source of evidence that the workload is idle or busy.
                   properties:
@@ -295,18 +324,22 @@ spec:
                         The trigger's settings. For prometheus: `query` (PromQL that gives one number), `threshold` (below it is idle),
                         `serverAddress`, `headers`, `uptimeFilter` (label matchers that find Prometheus' own `up`) and `uptimeCheck`.
                         For traffic: `threshold`, in bytes a second beyond what probes account for, which defaults to 100.
-                        For connections: `maxIdle` (how long a silent session counts; 8h), `ignore` (a list of `port`, `namespace` and
-                        `cidr`) and `ignoreHeartbeats` (true).
+                        For connections: `maxIdle` (how long a silent session or a forgotten tab counts; 8h), `ignore` (a list of `port`,
+                        `namespace` and `cidr`) and `ignoreHeartbeats` (true).
+                        For metrics-api: `valueLocation` (a gauge's name, or a path in JSON), `port`, `path` (/metrics), `threshold` (1)
+                        and `headers`.
                       x-kubernetes-preserve-unknown-fields: true
                     type:
                       description: |-
-                        connections asks the node agent who has called the pods; prometheus runs a query; traffic counts the bytes that
-                        the pods receive; dependents is idle when nothing that needs the workload is in use.
+                        connections asks the node agent who has called the pods, and whether they are working; metrics-api asks each pod
+                        itself; prometheus runs a query; traffic counts the bytes that the pods receive; dependents is idle when nothing
+                        that needs the workload is in use, and its pods are not working.
                       enum:
                       - prometheus
                       - traffic
                       - dependents
                       - connections
+                      - metrics-api
                       type: string
                   required:
                   - type
@@ -333,6 +366,12 @@ spec:
                         description: >-
                           Whether well-known crawlers and link previews get a 503, and /robots.txt is
                           answered. Defaults to false.
+                        nullable: true
+                        type: boolean
+                      monitors:
+                        description: |-
+                          Whether a GET or HEAD by a well-known uptime monitor or load balancer is answered with 200. Defaults to true with
+                          a connections trigger that ignores heartbeats, and otherwise to false.
                         nullable: true
                         type: boolean
                       ports:
@@ -467,7 +506,9 @@ spec:
                       description: Its kind.
                       type: string
                     leftOut:
-                      description: Why it is no member, and stays as it is.
+                      description: >-
+                        Why it is no member, and keeps its pods. If it has an ElastiService all the
+                        same, that lets it doze.
                       nullable: true
                       type: string
                     name:
@@ -477,6 +518,7 @@ spec:
                       description: Its phase.
                       enum:
                       - Awake
+                      - Dozing
                       - Settling
                       - Asleep
                       - Waking
@@ -506,10 +548,11 @@ spec:
                 type: integer
               phase:
                 description: >-
-                  Awake, Settling (its members are being stopped, for at most two minutes),
-                  Asleep or Waking.
+                  Awake, Dozing, Settling (its members are being stopped, for at most two
+                  minutes), Asleep or Waking.
                 enum:
                 - Awake
+                - Dozing
                 - Settling
                 - Asleep
                 - Waking

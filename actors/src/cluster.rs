@@ -9,6 +9,7 @@ pub(crate) mod ledger;
 pub(crate) mod network_policies;
 pub(crate) mod nodes;
 pub(crate) mod own_service;
+pub(crate) mod pod_sizes;
 pub(crate) mod pods;
 pub(crate) mod private_service;
 pub(crate) mod slices;

@@ -9,10 +9,13 @@ use elasti_watch::ElastiService;
 pub(crate) fn managed_before(object: &ElastiService) -> Option<Managed> {
     let recorded = object.status.managed.clone();
     // A restore from a backup keeps the annotations, and not the status.
+    let has_record = object.former_replicas.is_some() || object.former_requests.is_some();
     let restored = || {
         object
-            .former_replicas
-            .and(object.spec.as_ref().ok())
+            .spec
+            .as_ref()
+            .ok()
+            .filter(|_| has_record)
             .map(named_by)
     };
     recorded
@@ -25,6 +28,10 @@ pub(crate) fn state_before(object: &ElastiService) -> Recorded {
     let status = &object.status;
     let inherited = kubeelasti::sleeping_objects(object).map(|_| Phase::Asleep);
     let asleep = status.condition(ASLEEP);
+    let would_doze = status
+        .dry_run_doze
+        .as_ref()
+        .is_some_and(|savings| savings.sleep.is_some());
     Recorded {
         phase: status.phase.or(inherited),
         outage: status.wake.as_ref().is_some_and(|wake| wake.outage),
@@ -35,6 +42,7 @@ pub(crate) fn state_before(object: &ElastiService) -> Recorded {
             .is_some_and(|asleep| asleep.reason == Reason::SleepForced.name()),
         dry_run: status.dry_run.as_ref().map(|savings| match savings.sleep {
             Some(_) => DryRun::WouldBeAsleep,
+            None if would_doze => DryRun::WouldBeDozing,
             None => DryRun::WouldBeAwake,
         }),
     }

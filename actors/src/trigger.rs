@@ -2,14 +2,14 @@
 
 mod address;
 mod connections;
-
 mod metadata;
+mod metrics_api;
 mod prometheus;
-
 mod shared_calls;
 mod traffic;
 
-pub(crate) use connections::{CalledPod, CalledPods, Insiders, SeenCaller};
+pub(crate) use connections::{CalledPod, CalledPods, Insiders, SeenCaller, WatchedPod};
+pub(crate) use metrics_api::AskedPods;
 pub(crate) use prometheus::reach::Reach;
 
 pub(crate) use traffic::{MeasuredPods, http_probe};
@@ -23,16 +23,19 @@ use crate::{
 };
 use connections::agents::Agents;
 use elasti_core::{
-    connections::Rules,
+    connections::{Callers, Rules},
+    doze::Footprint,
     triggers::{INVALID_TRIGGER, Reading},
 };
-use elasti_crds::{BadField, TriggerType};
+use elasti_crds::{BadField, ElastiServiceSpec, MAX_TRIGGERS, TriggerType};
 use elasti_watch::{Feed, Slice};
 use futures_util::{
-    FutureExt,
+    FutureExt, StreamExt,
     future::{join, join_all},
+    stream::FuturesUnordered,
 };
 use metadata::PrometheusTrigger;
+use metrics_api::{MetricsApi, MetricsApiTrigger};
 use prometheus::Prometheus;
 use std::{rc::Rc, time::Duration};
 use tokio::time::Instant;
@@ -45,15 +48,29 @@ pub(crate) enum Trigger {
         threshold: f64,
     },
     Connections(Box<Rules>),
-    /// The trigger is not polled: the registry says whether anything that needs the workload is in use.
-    Dependents,
+    MetricsApi(Box<MetricsApiTrigger>),
+    /// The registry says whether anything that needs the workload is in use. With rules, the agents are
+    /// also asked whether its pods are working.
+    Dependents(Option<Box<Rules>>),
     /// The trigger's settings cannot be used, for this reason. It always reads as unknown.
     Invalid(BadField),
 }
 
 impl Trigger {
     pub(crate) fn is_polled(&self) -> bool {
-        !matches!(self, Self::Dependents)
+        !matches!(self, Self::Dependents(None))
+    }
+
+    pub(crate) fn follows_dependents(&self) -> bool {
+        matches!(self, Self::Dependents(_))
+    }
+
+    /// The rules by which the agents' reports are judged, if it asks for those.
+    pub(crate) fn agent_rules(&self) -> Option<&Rules> {
+        match self {
+            Self::Connections(rules) | Self::Dependents(Some(rules)) => Some(rules),
+            _ => None,
+        }
     }
 
     pub(crate) fn connection_rules(&self) -> Option<&Rules> {
@@ -65,7 +82,9 @@ impl Trigger {
 
     /// What it reads while the workload is stopped, if that needs no poll.
     pub(crate) fn reading_when_stopped(&self) -> Option<Reading> {
-        matches!(self, Self::Traffic { .. } | Self::Connections(_)).then(Reading::no_pods)
+        let needs_pods = matches!(self, Self::Traffic { .. } | Self::MetricsApi(_))
+            || self.agent_rules().is_some();
+        needs_pods.then(Reading::no_pods)
     }
 }
 
@@ -77,6 +96,8 @@ pub(crate) struct PollRequest<'a> {
     pub(crate) cooldown: Duration,
     /// The time from one regular poll to the next.
     pub(crate) interval: Duration,
+    /// If the agents are to set alarms: for how long the pods have been quiet.
+    pub(crate) alarm: Option<Duration>,
     pub(crate) pods: &'a PolledPods,
     pub(crate) memory: &'a mut PollMemory,
 }
@@ -85,6 +106,7 @@ pub(crate) struct PollRequest<'a> {
 pub(crate) struct PolledPods {
     pub(crate) measured: Option<MeasuredPods>,
     pub(crate) called: Option<CalledPods>,
+    pub(crate) asked: Option<AskedPods>,
 }
 
 /// What an ElastiService's triggers keep from one poll to the next.
@@ -98,15 +120,18 @@ pub(crate) struct PollMemory {
 pub(crate) struct Readings {
     /// One for each trigger, if that is polled.
     pub(crate) readings: Vec<Option<Reading>>,
-    /// Those whom the `connections` trigger has seen, if it has looked.
+    /// Those whom the agents have seen, if they were asked.
     pub(crate) callers: Option<Vec<SeenCaller>>,
+    /// What the pods use, if they were.
+    pub(crate) footprints: Rc<[Footprint]>,
 }
 
-/// The clients for Prometheus, the kubelets and the node agents.
+/// The clients for Prometheus, the kubelets, the node agents and the pods.
 pub(crate) struct TriggerClients {
     api: ApiClient,
     prometheus: Prometheus,
     kubelets: Kubelets,
+    metrics_api: MetricsApi,
     connections: connections::Clients,
 }
 
@@ -129,13 +154,53 @@ impl TriggerClients {
                 lanes: api.lanes.clone(),
             },
             prometheus: Prometheus::start(&config.prometheus, network.clone(), reach)?,
+            metrics_api: MetricsApi::new(api, network.clone()),
             kubelets: Kubelets::start(config, api.client.clone(), network.clone())?,
         })
     }
 
-    /// Checks the trigger at `index` of a spec. What only looks like a mistake goes into
-    /// `warnings`.
-    pub(crate) fn parse(
+    /// Checks a spec's triggers. What only looks like a mistake goes into `warnings`. A CronJob has
+    /// `runs_jobs`, and its Jobs are waited for without the agents.
+    pub(crate) fn parse_all(
+        &self,
+        spec: &ElastiServiceSpec,
+        runs_jobs: bool,
+        warnings: &mut Vec<String>,
+    ) -> Vec<Trigger> {
+        let given = spec.triggers.iter().take(MAX_TRIGGERS).enumerate();
+        let mut triggers: Vec<_> = given
+            .map(|(index, trigger)| self.parse(index, trigger, warnings))
+            .collect();
+        let ignores_work = spec.sleep.as_ref().and_then(|sleep| sleep.ignore_work) == Some(true);
+
+        let mut has_connections = false;
+        for trigger in &mut triggers {
+            let Trigger::Connections(rules) = trigger else {
+                continue;
+            };
+            rules.ignores_work = ignores_work;
+            if std::mem::replace(&mut has_connections, true) {
+                let advice = "has two of the type connections; combine them";
+                *trigger = Trigger::Invalid(BadField::new("spec.triggers", advice));
+            }
+        }
+
+        let watches_work =
+            self.connections.agents.is_some() && !(ignores_work || runs_jobs || has_connections);
+        let dependents = triggers
+            .iter_mut()
+            .find(|trigger| trigger.follows_dependents());
+        if let Some(trigger) = dependents.filter(|_| watches_work) {
+            let rules = Rules {
+                callers: Callers::PortForwards,
+                ..Rules::default()
+            };
+            *trigger = Trigger::Dependents(Some(rules.into()));
+        }
+        triggers
+    }
+
+    fn parse(
         &self,
         index: usize,
         spec: &elasti_crds::Trigger,
@@ -143,7 +208,9 @@ impl TriggerClients {
     ) -> Trigger {
         let path = format!("spec.triggers[{index}].metadata");
         let parsed = match spec.type_ {
-            TriggerType::Dependents => Ok(Trigger::Dependents),
+            TriggerType::MetricsApi => MetricsApiTrigger::parse(&path, &spec.metadata, warnings)
+                .map(|trigger| Trigger::MetricsApi(trigger.into())),
+            TriggerType::Dependents => Ok(Trigger::Dependents(None)),
             TriggerType::Connections => connections::parse(&path, &spec.metadata, warnings)
                 .map(|rules| Trigger::Connections(rules.into())),
             TriggerType::Traffic => metadata::traffic_threshold(&path, &spec.metadata, warnings)
@@ -155,6 +222,18 @@ impl TriggerClients {
                 }),
         };
         parsed.unwrap_or_else(Trigger::Invalid)
+    }
+
+    /// Ends when the alarm on any of these pods has gone off.
+    pub(crate) fn await_alarm(&self, pods: Vec<WatchedPod>) -> impl Future<Output = ()> + use<> {
+        let agents = self.connections.agents.iter();
+        let alarms = agents.flat_map(|agents| pods.iter().map(|pod| agents.alarm(pod)));
+        let mut alarms: FuturesUnordered<_> = alarms.collect();
+        async move {
+            if alarms.next().await.is_none() {
+                std::future::pending().await
+            }
+        }
     }
 
     /// Reads a node's kubelet as a traffic trigger would. Returns why that fails, with the fix.
@@ -175,6 +254,7 @@ impl TriggerClients {
             namespace,
             cooldown,
             interval,
+            alarm,
             pods,
             memory,
         } = request;
@@ -192,8 +272,9 @@ impl TriggerClients {
             let question = connections::Question {
                 clock,
                 namespace,
-                rules: triggers.iter().find_map(Trigger::connection_rules)?,
+                rules: triggers.iter().find_map(Trigger::agent_rules)?,
                 pods: pods.called.as_ref()?,
+                alarm,
                 // Polls come a little later than they are due.
                 recent: interval + Duration::from_secs(1),
             };
@@ -212,12 +293,18 @@ impl TriggerClients {
                     Some(measurement) => measurement.judge(*threshold),
                     None => Reading::no_pods(),
                 },
-                Trigger::Connections(_) => match from_agents.clone().await {
-                    Some((reading, _)) => reading,
+                Trigger::MetricsApi(trigger) => match &pods.asked {
+                    Some(pods) => Box::pin(self.metrics_api.read(trigger, pods)).await,
                     None => Reading::no_pods(),
                 },
+                Trigger::Connections(_) | Trigger::Dependents(Some(_)) => {
+                    match from_agents.clone().await {
+                        Some(answer) => answer.reading,
+                        None => Reading::no_pods(),
+                    }
+                }
                 Trigger::Invalid(error) => Reading::unknown(INVALID_TRIGGER, error.to_string()),
-                Trigger::Dependents => return None,
+                Trigger::Dependents(None) => return None,
             };
             METRICS
                 .polls
@@ -230,7 +317,10 @@ impl TriggerClients {
         let (readings, from_agents) = join(all, from_agents.clone()).await;
         Readings {
             readings,
-            callers: from_agents.map(|(_, callers)| callers),
+            footprints: from_agents
+                .as_ref()
+                .map_or(Rc::default(), |answer| answer.footprints.clone()),
+            callers: from_agents.map(|answer| answer.callers),
         }
     }
 }

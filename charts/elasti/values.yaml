@@ -95,7 +95,7 @@ shares:
 
 groups:
   # The spec of the ElastiGroup that a namespace's sleep-after label stands for, such as {wake: {waitingPage: true}}.
-  # Without the agent, it has to name a trigger, as in {triggers: [{type: traffic}]}, or those groups stay awake.
+  # Without the agent, it has to name a trigger, as in {triggers: [{type: traffic}]}, or those groups only doze.
   # The label sets its cooldownPeriod. Tenants can read it, so keep credentials out.
   defaults: {}
 
@@ -176,6 +176,7 @@ elastiController:
       # How long the resolvers are published before a scale-down, and after a wake. It must exceed the lag of your slowest proxy.
       settleTime: 5s
       # How long a connection through a resolver may carry nothing and still keep its workload awake.
+      # A connections trigger has maxIdle in its place.
       quietConnectionTime: 15m
       # Three sleeps in a row that a caller ends sooner than this are a wake loop, and the next is put off. 0 means never.
       shortestSleep: 30s

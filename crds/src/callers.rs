@@ -7,15 +7,19 @@ use serde::{Deserialize, Serialize};
 /// The ConfigMap that an installation has if it runs the node agent. Any user may read it.
 pub const AGENT_CONFIG_MAP: &str = "elasti-agent";
 
+/// The `source` of a caller who came through `kubectl port-forward`.
+pub const PORT_FORWARD: &str = "a port-forward";
+
 /// A caller of the workload's pods.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CallerStatus {
-    /// Its pod, or only its namespace if that is another, or else its address.
+    /// Its pod, or only its namespace if that is another, or else its address, or a port-forward.
     pub source: String,
     /// The name or number of the port that it called.
     pub port: String,
-    /// Request, InFlight (not fully answered), Session (an open connection) or Heartbeat, which does not count.
+    /// Request, InFlight (not fully answered), Session (an open connection), Stream (one that only pings) or
+    /// Heartbeat, which does not count.
     pub kind: CallerKind,
     /// When it last sent or was sent data. For a heartbeat: when that began.
     pub time: Time,
@@ -34,5 +38,6 @@ pub enum CallerKind {
     Request,
     InFlight,
     Session,
+    Stream,
     Heartbeat,
 }

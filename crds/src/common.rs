@@ -31,4 +31,19 @@ pub enum TriggerType {
     Traffic,
     Dependents,
     Connections,
+    #[serde(rename = "metrics-api")]
+    MetricsApi,
+}
+
+impl TriggerType {
+    /// The name that a spec has for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Prometheus => "prometheus",
+            Self::Traffic => "traffic",
+            Self::Dependents => "dependents",
+            Self::Connections => "connections",
+            Self::MetricsApi => "metrics-api",
+        }
+    }
 }

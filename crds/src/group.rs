@@ -1,11 +1,11 @@
 //! ElastiGroup: the workloads of a namespace that sleep and wake as one application.
 
 use crate::{
-    Mode, Phase,
+    Mode, Phase, Sleep,
     rules::ProbeRule,
     spec::{EnabledPeriod, Trigger, Wake, cooldown_schema},
 };
-use elasti_core::Sleep;
+
 use k8s_openapi::apimachinery::pkg::{
     apis::meta::v1::{Condition, LabelSelector, Time},
     util::intstr::IntOrString,
@@ -49,7 +49,7 @@ pub struct ElastiGroupSpec {
     #[schemars(length(max = 8))]
     pub start_first: Vec<String>,
     /// What says that an entrance is idle. Where the node agent runs, every member that has a Service also gets
-    /// connections. Without the agent, a group that names none stays awake.
+    /// connections. Without the agent, a group that names none only dozes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16))]
     pub triggers: Vec<Trigger>,
@@ -65,7 +65,7 @@ pub struct ElastiGroupSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub probe_response: Vec<ProbeRule>,
-    /// What a sleep may cost, for every member.
+    /// How deeply every member rests, and what that may cost.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sleep: Option<Sleep>,
     /// How callers wait for a wake. Here restoreReplicas defaults to true, and each member gets the probe that suits it.
@@ -82,7 +82,7 @@ pub struct ElastiGroupSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ElastiGroupStatus {
-    /// Awake, Settling (its members are being stopped, for at most two minutes), Asleep or Waking.
+    /// Awake, Dozing, Settling (its members are being stopped, for at most two minutes), Asleep or Waking.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
     /// When the phase began.
@@ -138,7 +138,7 @@ pub struct GroupMember {
     /// A hash of its pod template. A change wakes the group.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
-    /// Why it is no member, and stays as it is.
+    /// Why it is no member, and keeps its pods. If it has an ElastiService all the same, that lets it doze.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub left_out: Option<String>,
 }

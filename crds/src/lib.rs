@@ -14,16 +14,19 @@ pub mod protocol;
 pub mod report;
 pub mod rules;
 pub mod savings;
+mod sleep;
 mod spec;
 mod status;
+pub mod user_agents;
 
 pub use bad_field::BadField;
 pub use callers::*;
 pub use common::*;
-pub use elasti_core::{Mode, Phase, Sleep, headless::MAX_STAND_INS};
+pub use elasti_core::{Mode, Phase, doze::Depth, headless::MAX_STAND_INS};
 pub use group::*;
 pub use metadata::*;
 pub use mode::*;
+pub use sleep::*;
 pub use spec::*;
 pub use status::*;
 
@@ -39,7 +42,7 @@ pub mod conditions {
     pub const READY: &str = "Ready";
     /// The condition's reason says why the workload is in its phase.
     pub const ASLEEP: &str = "Asleep";
-    /// Present when the spec works, but looks like a mistake.
+    /// Present when the spec works but looks like a mistake, or when a node has no room for a pod that has dozed.
     pub const WARNING: &str = "Warning";
 }
 

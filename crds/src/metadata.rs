@@ -19,6 +19,9 @@ pub const SLEEP_FORCED: &str = "elasti.truefoundry.com/sleep-forced";
 
 /// While we have a workload at zero, or are about to: the replicas that it ran with.
 pub const FORMER_REPLICAS: &str = "elasti.truefoundry.com/former-replicas";
+
+/// While we have lowered the requests of a workload's pods, or are about to: what they were, as JSON.
+pub const FORMER_REQUESTS: &str = "elasti.truefoundry.com/former-requests";
 /// The annotation that overrides `spec.mode`.
 pub const MODE: &str = "elasti.truefoundry.com/mode";
 

@@ -107,15 +107,18 @@ pub struct Need {
 /// One source of evidence that the workload is idle or busy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Trigger {
-    /// connections asks the node agent who has called the pods; prometheus runs a query; traffic counts the bytes that
-    /// the pods receive; dependents is idle when nothing that needs the workload is in use.
+    /// connections asks the node agent who has called the pods, and whether they are working; metrics-api asks each pod
+    /// itself; prometheus runs a query; traffic counts the bytes that the pods receive; dependents is idle when nothing
+    /// that needs the workload is in use, and its pods are not working.
     #[serde(rename = "type")]
     pub type_: TriggerType,
     /// The trigger's settings. For prometheus: `query` (PromQL that gives one number), `threshold` (below it is idle),
     /// `serverAddress`, `headers`, `uptimeFilter` (label matchers that find Prometheus' own `up`) and `uptimeCheck`.
     /// For traffic: `threshold`, in bytes a second beyond what probes account for, which defaults to 100.
-    /// For connections: `maxIdle` (how long a silent session counts; 8h), `ignore` (a list of `port`, `namespace` and
-    /// `cidr`) and `ignoreHeartbeats` (true).
+    /// For connections: `maxIdle` (how long a silent session or a forgotten tab counts; 8h), `ignore` (a list of `port`,
+    /// `namespace` and `cidr`) and `ignoreHeartbeats` (true).
+    /// For metrics-api: `valueLocation` (a gauge's name, or a path in JSON), `port`, `path` (/metrics), `threshold` (1)
+    /// and `headers`.
     #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
     #[schemars(schema_with = "schemaless")]
     pub metadata: serde_json::Value,
@@ -146,8 +149,8 @@ pub(crate) fn cooldown_schema(_: &mut schemars::SchemaGenerator) -> schemars::Sc
 /// The most triggers in one spec.
 pub const MAX_TRIGGERS: usize = 16;
 const DEFAULT_COOLDOWN: Duration = Duration::from_mins(15);
-const LONGEST_COOLDOWN: Duration = Duration::from_hours(7 * 24);
-const COOLDOWN_ADVICE: &str =
+pub(crate) const LONGEST_COOLDOWN: Duration = Duration::from_hours(7 * 24);
+pub(crate) const COOLDOWN_ADVICE: &str =
     "write seconds, or a duration of up to 7d with the units d, h, m or s, as in 900, 15m or 1h30m";
 
 /// A `cooldownPeriod` or its default, or else why it cannot be used.
@@ -295,6 +298,10 @@ pub struct Ignore {
     /// Whether well-known crawlers and link previews get a 503, and /robots.txt is answered. Defaults to false.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bots: Option<bool>,
+    /// Whether a GET or HEAD by a well-known uptime monitor or load balancer is answered with 200. Defaults to true with
+    /// a connections trigger that ignores heartbeats, and otherwise to false.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub monitors: Option<bool>,
 }
 
 /// Whether a reference in a spec, which is a name or a number, means this Service port.
@@ -360,6 +367,13 @@ impl ElastiServiceSpec {
     /// `wake.ignore`, if it is given.
     pub fn ignore(&self) -> Option<&Ignore> {
         self.wake.as_ref()?.ignore.as_ref()
+    }
+
+    /// `wake.ignore.monitors`, or its default.
+    pub fn ignores_monitors(&self, status: &ElastiServiceStatus) -> bool {
+        self.ignore()
+            .and_then(|ignore| ignore.monitors)
+            .unwrap_or(status.ignores_heartbeats)
     }
 
     /// Whether `wake.ignore.ports` names a Service port.

@@ -18,7 +18,7 @@ pub struct ElastiServiceStatus {
     /// serve while traffic goes straight to the pods; proxy while it goes to the resolver.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mode: Option<String>,
-    /// Awake, Settling (about to sleep), Asleep or Waking. Absent while nothing is managed.
+    /// Awake, Dozing (its pods have given back their requests), Settling (about to sleep), Asleep or Waking. Absent while nothing is managed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
     /// When the phase began.
@@ -42,7 +42,10 @@ pub struct ElastiServiceStatus {
     /// With a connections trigger: the last 5 callers that counted, and 5 heartbeats that did not. A change is recorded within a minute.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub callers: Vec<CallerStatus>,
-    /// With a connections trigger: the selectors of the pods that the node agents watch.
+    /// True with a connections trigger that ignores heartbeats. Monitors and forgotten tabs then wake nothing either.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignores_heartbeats: bool,
+    /// With a connections or dependents trigger: the selectors of the pods that the node agents watch.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub watched_pods: Vec<BTreeMap<String, String>>,
     /// The objects in the operator's care. When the spec names others, these are woken and let go first.
@@ -87,6 +90,12 @@ pub struct ElastiServiceStatus {
     /// In the mode DryRun: when it would have slept, and what that would have saved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dry_run: Option<Box<Savings>>,
+    /// The requests that its pods have given back by dozing. Its seconds are those spent dozing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doze_savings: Option<Box<Savings>>,
+    /// In the mode DryRun: when it would have dozed, and what that would have given back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dry_run_doze: Option<Box<Savings>>,
     /// What ended its last sleep.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_wake: Option<Box<LastWake>>,

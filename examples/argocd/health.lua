@@ -1,5 +1,5 @@
 -- Argo CD's health check for an ElastiService or an ElastiGroup.
--- Sleep is healthy. If it were Suspended, a sync would wait for a caller.
+-- Asleep and Dozing are healthy. If either were Suspended, a sync would wait for a caller.
 local status = obj.status or {}
 if status.observedGeneration == obj.metadata.generation then
   for _, condition in ipairs(status.conditions or {}) do

@@ -18,6 +18,7 @@ spec:
         - name: nginx
           image: nginx:1
           ports: [{name: http, containerPort: 8080}]
+          resources: {requests: {cpu: 50m}}
           command: [sh, -ec, 'echo "$CONFIG" > /tmp/nginx.conf; exec nginx -e stderr -c /tmp/nginx.conf']
           env:
             - name: CONFIG

@@ -21,9 +21,10 @@ use std::time::Duration;
 
 /// A wake with no hold asked for is still held this long, to outlast a change of leader.
 const BRIEF_HOLD: Duration = Duration::from_secs(30);
-/// The reasons with which a request for sleep will not be met by waiting. A forced one gets past the first.
-const SLEEP_OBSTACLES: [Reason; 15] = [
+/// The reasons with which a request for sleep will not be met by waiting. A forced one gets past the first two.
+const SLEEP_OBSTACLES: [Reason; 16] = [
     Reason::TriggerBusy,
+    Reason::Working,
     Reason::KeepAwake(KeepAwake::OutsidePeriod),
     Reason::KeepAwake(KeepAwake::InvalidSpec),
     Reason::Unmanaged,
@@ -133,7 +134,7 @@ pub async fn sleep(cluster: &ClusterFlags, flags: SleepFlags) -> Result<(), Erro
         is_reached: |summary| {
             summary.phase == Some(Phase::Asleep) || summary.has_reason(Reason::Suspended)
         },
-        obstacles: &SLEEP_OBSTACLES[usize::from(flags.force)..],
+        obstacles: &SLEEP_OBSTACLES[2 * usize::from(flags.force)..],
         timeout: flags.timeout,
     };
     let outcome = follow(&session, &asked, &goal).await;

@@ -1,4 +1,4 @@
-//! `elasti savings`: the requests that sleep has saved, by namespace. Scripts read the fields of a
+//! `elasti savings`: the requests that sleeping and dozing have saved, by namespace. Scripts read the fields of a
 //! row: add to them, and change none.
 
 use super::{
@@ -119,7 +119,13 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     for object in listed.into_iter().filter_map(|listed| listed.0.ok()) {
         let namespace = object.namespace().unwrap_or_default();
         let status = object.status.unwrap_or_default();
-        for (dry_run, savings) in [(false, status.savings), (true, status.dry_run)] {
+        let kinds = [
+            (false, status.savings),
+            (false, status.doze_savings),
+            (true, status.dry_run),
+            (true, status.dry_run_doze),
+        ];
+        for (dry_run, savings) in kinds {
             let Some(savings) = savings else { continue };
             let saved = savings.total(flags.since, now).ok_or_else(|| {
                 Error::Failed(format!(
@@ -137,7 +143,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
         Some(Output::Json) => Format::Json.print(&json!({"items": rows})),
         Some(Output::Yaml) => Format::Yaml.print(&json!({"items": rows})),
         Some(Output::Csv) => print_csv(&rows),
-        None if rows.is_empty() => eprintln!("Nothing has slept yet."),
+        None if rows.is_empty() => eprintln!("Nothing has slept or dozed yet."),
         None => {
             let real: Vec<_> = totals.iter().filter(|((dry_run, _), _)| !dry_run).collect();
             let sum = real.iter().fold(Resources::default(), |sum, (_, saved)| {

@@ -184,7 +184,9 @@ impl Subject {
                 "{name} has no members; `elasti why {name}` says why"
             )));
         }
-        let members = members_of(group).iter().filter(|member| test(member));
+        let members = members_of(group)
+            .iter()
+            .filter(|member| member.left_out.is_none() && test(member));
         Ok(members
             .filter_map(|member| member.elasti_service.clone())
             .collect())

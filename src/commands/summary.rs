@@ -86,7 +86,12 @@ async fn read_replicas(session: &Session, object: &ElastiService) -> Option<i32>
 impl Summary {
     pub fn new(object: &ElastiService, replicas: Option<i32>) -> Self {
         let status = object.status.clone().unwrap_or_default();
-        let savings = status.dry_run.as_ref().or(status.savings.as_ref());
+        let savings = [
+            &status.dry_run,
+            &status.dry_run_doze,
+            &status.savings,
+            &status.doze_savings,
+        ];
         Self {
             namespace: object.namespace().unwrap_or_default(),
             name: object.name_any(),
@@ -100,16 +105,29 @@ impl Summary {
                 elasti_crds::annotated_mode(object.annotations()),
                 object.spec.mode,
             ),
-            saving: savings.and_then(|savings| Some(savings.sleep.as_ref()?.requests)),
+            saving: savings
+                .iter()
+                .find_map(|savings| Some(savings.as_ref()?.sleep.as_ref()?.requests)),
             group: object.labels().get(GROUP).cloned(),
             ..Self::of_conditions(&status.conditions)
         }
     }
 
-    /// A group's figures are those of its `members` together.
+    /// A group's figures are those of its `members` together. What it leaves out adds only to the saving.
     pub(super) fn of_group(group: &ElastiGroup, members: &[&Self]) -> Self {
         let status = group.status.clone().unwrap_or_default();
         let savings = members.iter().filter_map(|member| member.saving);
+        let is_left_out = |member: &Self| {
+            let mut left_out = status
+                .members
+                .iter()
+                .filter(|listed| listed.left_out.is_some());
+            left_out.any(|listed| listed.elasti_service.as_ref() == Some(&member.name))
+        };
+        let members: Vec<_> = members
+            .iter()
+            .filter(|member| !is_left_out(member))
+            .collect();
         let shares = members.iter().filter_map(|member| member.asleep_share);
         let next_sleep = members.iter().filter_map(|member| member.next_sleep).max();
         let summary = Self::of_conditions(&status.conditions);
@@ -123,11 +141,7 @@ impl Summary {
                 .filter_map(|member| member.replicas)
                 .reduce(i32::saturating_add),
             ready_pods: members.iter().map(|member| member.ready_pods).sum(),
-            next_sleep: next_sleep.filter(|_| {
-                members
-                    .iter()
-                    .all(|member| !member.has_reason(Reason::TriggerBusy))
-            }),
+            next_sleep: next_sleep.filter(|_| members.iter().all(|member| !member.is_busy())),
             asleep_share: shares.reduce(f64::min),
             mode: elasti_crds::mode_in_force(
                 elasti_crds::annotated_mode(group.annotations()),
@@ -162,6 +176,10 @@ impl Summary {
         self.reason == reason.name()
     }
 
+    pub(super) fn is_busy(&self) -> bool {
+        self.has_reason(Reason::TriggerBusy) || self.has_reason(Reason::Working)
+    }
+
     /// The same with the workload's replicas.
     pub(super) async fn read(session: &Session, object: &ElastiService) -> Self {
         Self::new(object, read_replicas(session, object).await)
@@ -178,6 +196,7 @@ impl Summary {
     pub fn colour(&self) -> Style {
         match self.phase {
             Some(Phase::Awake) => AnsiColor::Green,
+            Some(Phase::Dozing) => AnsiColor::Cyan,
             Some(Phase::Asleep) => AnsiColor::Blue,
             Some(_) => AnsiColor::Yellow,
             None if self.mode == Mode::Paused => AnsiColor::Yellow,

@@ -15,10 +15,11 @@ use clap::{Args, builder::styling::AnsiColor};
 use elasti_actors::{NextPeriod, next_period};
 use elasti_core::{Reason, TriggerMessage};
 use elasti_crds::{
-    CallerStatus, ElastiGroup, ElastiService, LastWake, TriggerStatus, TriggerType, conditions,
-    duration,
+    CallerStatus, ElastiGroup, ElastiService, GROUP, LastWake, Phase, TriggerStatus, TriggerType,
+    conditions, duration,
 };
 use k8s_openapi::jiff::Timestamp;
+use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -36,6 +37,9 @@ pub struct Flags {
 struct Explanation {
     #[serde(flatten)]
     summary: Summary,
+    /// Why its group only lets it doze.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    left_out: Option<String>,
     /// The status is for an earlier spec.
     outdated: bool,
     cooldown_seconds: u64,
@@ -68,7 +72,10 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let mut explanations = Vec::new();
     for subject in flags.names.resolve(&session).await? {
         explanations.push(match &subject {
-            Subject::Service(object) => explain(object, Summary::read(&session, object).await),
+            Subject::Service(object) => Explanation {
+                left_out: left_out(&session, object).await,
+                ..explain(object, Summary::read(&session, object).await)
+            },
             Subject::Group(group) => explain_group(&session, group).await?,
         });
     }
@@ -90,12 +97,26 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     }
 }
 
+/// Why the group that has written an ElastiService leaves its workload out, if the user may read that.
+async fn left_out(session: &Session, object: &ElastiService) -> Option<String> {
+    let name = format!("group/{}", object.labels().get(GROUP)?);
+    let Ok(Subject::Group(group)) = Subject::find(session, &name).await else {
+        return None;
+    };
+    let mut members = members_of(&group).iter();
+    members
+        .find(|member| member.elasti_service == object.metadata.name)?
+        .left_out
+        .clone()
+}
+
 /// A group's triggers are those of the entrance that is busy, or else of its first. Its last wake is
 /// the latest that did not just follow another member's.
 async fn explain_group(session: &Session, group: &ElastiGroup) -> Result<Explanation, Error> {
     let mut members = Vec::new();
     for name in members_of(group)
         .iter()
+        .filter(|member| member.left_out.is_none())
         .flat_map(|member| &member.elasti_service)
     {
         match session.elasti_service(name).await {
@@ -111,10 +132,14 @@ async fn explain_group(session: &Session, group: &ElastiGroup) -> Result<Explana
             .iter()
             .any(|reason| reason.name() == wake.cause)
     };
-    let wakes = members.iter().filter_map(|member| member.last_wake.clone());
-    let last_wake = wakes
-        .filter(|wake| !follows(wake))
-        .max_by_key(|wake| wake.time.0);
+    let wakes = members
+        .iter()
+        .filter_map(|member| Some((member.last_wake.clone()?, member.suggested_spec.clone())));
+    let (last_wake, suggested_spec) = wakes
+        .filter(|(wake, _)| !follows(wake))
+        .max_by_key(|(wake, _)| wake.time.0)
+        .unzip();
+    let suggested_spec = suggested_spec.flatten();
     let warning = members.iter().find_map(|member| {
         Some(format!(
             "{}: {}",
@@ -129,7 +154,7 @@ async fn explain_group(session: &Session, group: &ElastiGroup) -> Result<Explana
 
     let with_triggers = members
         .into_iter()
-        .min_by_key(|member| !member.summary.has_reason(Reason::TriggerBusy));
+        .min_by_key(|member| !member.summary.is_busy());
     let observed = group
         .status
         .as_ref()
@@ -137,7 +162,7 @@ async fn explain_group(session: &Session, group: &ElastiGroup) -> Result<Explana
     Ok(Explanation {
         summary,
         outdated: observed.is_some_and(|seen| Some(seen) != group.metadata.generation),
-        suggested_spec: last_wake.as_ref().and_then(wake_advice::rule_for),
+        suggested_spec,
         last_wake,
         warning,
         resolver_connections,
@@ -154,6 +179,7 @@ fn explain(object: &ElastiService, summary: Summary) -> Explanation {
     let triggers = object.spec.triggers.iter().enumerate();
     Explanation {
         summary,
+        left_out: None,
         outdated,
         cooldown_seconds: object.spec.cooldown().unwrap_or_default().as_secs(),
         period: object.spec.enabled_period.as_deref().and_then(next_period),
@@ -165,7 +191,7 @@ fn explain(object: &ElastiService, summary: Summary) -> Explanation {
         warning: status
             .condition(conditions::WARNING)
             .map(|warning| warning.message.clone()),
-        suggested_spec: status.last_wake.as_deref().and_then(wake_advice::rule_for),
+        suggested_spec: wake_advice::rule_for(object),
         last_wake: status.last_wake.as_deref().cloned(),
     }
 }
@@ -218,8 +244,14 @@ fn print(explanation: &Explanation) {
         cause = cause.replace(&format!("; {part}"), "");
     }
     say(format_args!("Because: {}", plain(&cause)));
+    if let Some(why) = &explanation.left_out {
+        say(format_args!(
+            "Its group leaves it out of the sleep: {}",
+            plain(why)
+        ));
+    }
     for (number, trigger) in (1..).zip(&explanation.triggers) {
-        let type_ = format!("{:?}", trigger.type_).to_lowercase();
+        let type_ = trigger.type_.name();
         say(format_args!(
             "  Trigger {number} ({type_}) is {}",
             plain(&trigger.verdict)
@@ -236,6 +268,9 @@ fn print(explanation: &Explanation) {
 
     for member in summary.members.iter().flatten() {
         let state = match (&member.left_out, member.phase) {
+            (Some(why), Some(Phase::Dozing)) => {
+                format!("is Dozing, and is left out of the sleep: {why}")
+            }
             (Some(why), _) => format!("is left out: {why}"),
             (None, Some(phase)) if member.entrance => format!("is {phase:?}, and is an entrance"),
             (None, Some(phase)) => format!("is {phase:?}"),

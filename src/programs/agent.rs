@@ -14,7 +14,7 @@ use elasti_agent::{Agent, Config};
 use elasti_watch::{CacheBudget, Key, Overhead};
 use hyper::{Request, StatusCode, body::Incoming};
 use serde_json::json;
-use std::{path::PathBuf, rc::Rc};
+use std::{path::PathBuf, rc::Rc, time::Duration};
 
 /// The memory for its node's pods, and for the selectors of about 25,000 ElastiServices.
 const CACHE_BYTES: usize = 8 << 20;
@@ -38,6 +38,9 @@ pub struct Flags {
     /// The folder in which the container runtime mounts pods' network namespaces
     #[arg(long, env = "NETNS_PATH", default_value = "/var/run/netns")]
     netns_path: PathBuf,
+    /// The folder in which the node's cgroups are mounted
+    #[arg(long, env = "CGROUP_PATH", default_value = "/host/cgroup")]
+    cgroup_path: PathBuf,
 }
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
@@ -54,6 +57,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
         node: flags.node,
         operator_namespace: home,
         netns_folder: flags.netns_path,
+        cgroup_folder: flags.cgroup_path,
     };
     let (agent, work) = Agent::start(&scope, config);
 
@@ -73,14 +77,23 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Fatal> {
 
 async fn answer(agent: &Agent, request: &Request<Incoming>) -> Response {
     let uri = request.uri();
-    if uri.path() != "/activity" {
+    if !["/activity", "/alarms"].contains(&uri.path()) {
         return admin::common(uri.path(), agent.why_unready());
     }
     if !admin::bearer_token(request).is_some_and(|token| agent.is_leader(token)) {
         return admin::text(StatusCode::FORBIDDEN, "only the operator may read this");
     }
+    if uri.path() == "/alarms" {
+        let after = parameter(uri, "after").parse().unwrap_or(0);
+        return admin::json(&json!(agent.alarms(after).await));
+    }
+
+    let alarm = parameter(uri, "alarm")
+        .parse()
+        .ok()
+        .map(Duration::from_secs);
     let pod = Key::new(&parameter(uri, "namespace"), &parameter(uri, "pod"));
-    match agent.report(pod, parameter(uri, "uid")).await {
+    match agent.report(pod, parameter(uri, "uid"), alarm).await {
         Some(report) => admin::json(&json!(report)),
         None => admin::text(StatusCode::SERVICE_UNAVAILABLE, "too many questions"),
     }

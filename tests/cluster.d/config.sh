@@ -57,13 +57,14 @@ authentication: {x509: {clientCAFile: $CLUSTER_DIR/ca.crt}}
 clusterDNS: [$CONTROL_IP]
 clusterDomain: cluster.local
 resolvConf: ""
-cgroupsPerQOS: false
+cgroupsPerQOS: true
+cgroupRoot: /$(node_name "$1")
 enforceNodeAllocatable: []
 failSwapOn: false
 evictionHard: {memory.available: 50Mi}
 imageGCHighThresholdPercent: 100
 podLogsDir: $CLUSTER_DIR/log/$(node_name "$1")-pods
-maxPods: 250
+maxPods: 550
 YAML
   [[ $CLUSTER_KUBELETS == self-signed ]] ||
     printf 'tlsCertFile: %s\ntlsPrivateKeyFile: %s\n' "$CLUSTER_DIR"/node.{crt,key} >>kubelet.yaml

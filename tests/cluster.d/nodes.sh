@@ -51,6 +51,7 @@ run_node() {
   name=$(node_name "$1")
   cd "$CLUSTER_DIR/nodes/$name" || exit
   echo $$ >pid
+  make_node_cgroup "$name"
   keep containerd --config containerd.toml
   await "the API server" kubectl get --raw /readyz
   keep kubelet --kubeconfig "$KUBECONFIG" --config kubelet.yaml --root-dir "$PWD/kubelet" \

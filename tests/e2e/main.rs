@@ -12,6 +12,7 @@ mod beside {
     mod connections;
     mod cycle;
     mod data;
+    mod doze;
     mod early_release;
     mod edges;
     mod example_templates;
@@ -28,6 +29,7 @@ mod beside {
     mod templates;
     mod triggers;
     mod waiting_page;
+    mod work;
 }
 
 mod nodes {
@@ -39,6 +41,7 @@ mod nodes {
 mod solo {
     mod agent;
     mod doctor;
+    mod doze;
     mod faults;
     mod installing;
     mod label;
@@ -50,4 +53,5 @@ mod solo {
     mod takeover;
     mod traffic;
     mod upgrade;
+    mod workloads;
 }

@@ -42,6 +42,7 @@ spec:
           image: local/prometheus:test
           args: [--config.file=/config/prometheus.yml, --storage.tsdb.path=/tmp/data]
           readinessProbe: {httpGet: {path: /-/ready, port: 9090}, periodSeconds: 1, timeoutSeconds: 5}
+          resources: {requests: {cpu: 50m}}
           volumeMounts: [{name: config, mountPath: /config}]
       volumes: [{name: config, configMap: {name: prometheus}}]
 ---

@@ -94,6 +94,14 @@ impl App {
         )
     }
 
+    /// Has its container request these, and it doze after 5 s.
+    pub fn dozy(self, cpu: &str, memory: &str) -> Self {
+        let app = self
+            .watched(seconds(3600))
+            .spec(json!({"sleep": {"dozeAfter": "5s"}}));
+        app.container(json!({"resources": {"requests": {"cpu": cpu, "memory": memory}}}))
+    }
+
     pub fn service(mut self, patch: Value) -> Self {
         merge(&mut self.service, patch);
         self
@@ -227,6 +235,28 @@ impl App {
         .await;
     }
 
+    /// Sends its requests through an ingress on a port of loopback, for as long as the process is kept.
+    pub async fn behind_traefik(&mut self, port: u16) -> tokio::process::Child {
+        let backend = json!({"service": {"name": self.name, "port": {"number": 80}}});
+        let paths = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
+        self.api
+            .apply(
+                "Ingress",
+                &self.name,
+                json!({"spec": {"rules": [{"http": {"paths": paths}}]}}),
+            )
+            .await;
+        self.entrance = Some(([127, 0, 0, 1], port).into());
+        let line = format!(
+            "traefik --global.checkNewVersion=false --entryPoints.web.address=127.0.0.1:{port} --providers.kubernetesingress.namespaces={}",
+            self.api.namespace
+        );
+        node::command(&line)
+            .stdout(std::process::Stdio::null())
+            .spawn()
+            .unwrap()
+    }
+
     pub fn address(&self, port: u16) -> SocketAddr {
         SocketAddr::new(self.ips[0], port)
     }
@@ -328,6 +358,31 @@ impl App {
 
     pub async fn pods(&self) -> Vec<Value> {
         self.api.list("Pod", &format!("app={}", self.name)).await
+    }
+
+    /// Waits until the kubelet has put a request in force in its one pod, and returns that pod.
+    pub async fn holds(&self, resource: &str, is_wanted: impl Fn(&str) -> bool) -> Value {
+        eventually(
+            &format!("{} to hold another {resource} request", self.name),
+            async || {
+                let pod = self.pods().await.pop()?;
+                let wanted = &pod["spec"]["containers"][0]["resources"]["requests"][resource];
+                let in_force =
+                    &pod["status"]["containerStatuses"][0]["resources"]["requests"][resource];
+                (wanted == in_force && is_wanted(wanted.as_str()?)).then_some(pod)
+            },
+        )
+        .await
+    }
+
+    /// Waits until it is Dozing, and its pod holds at most a twentieth of 500m.
+    pub async fn dozes(&self) -> Value {
+        self.reaches("Dozing").await;
+        let is_small = |cpu: &str| {
+            cpu.strip_suffix('m')
+                .is_some_and(|cpu| cpu.parse::<u32>().unwrap() <= 25)
+        };
+        self.holds("cpu", is_small).await
     }
 
     /// Our slices of its Service.

@@ -8,6 +8,7 @@
 
 pub mod api;
 pub mod app;
+pub mod browser;
 pub mod callers;
 pub mod crowds;
 pub mod example;
@@ -20,7 +21,9 @@ pub mod manual;
 pub mod net;
 pub mod node;
 pub mod policies;
+pub mod recording;
 pub mod workers;
+pub mod workloads;
 
 pub use app::App;
 pub use callers::{Caller, Connections, Traffic};

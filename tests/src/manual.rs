@@ -4,8 +4,18 @@ use crate::node::{feed, project};
 
 /// The lines of the first shell block of a page that has these words.
 pub fn block(page: &str, words: &str) -> String {
+    fenced("sh", page, words)
+}
+
+/// The same for YAML.
+pub fn yaml(page: &str, words: &str) -> String {
+    fenced("yaml", page, words)
+}
+
+fn fenced(language: &str, page: &str, words: &str) -> String {
+    let fence = format!("```{language}\n");
     let page = std::fs::read_to_string(project(page)).unwrap();
-    let starts = page.split("```sh\n").skip(1);
+    let starts = page.split(&fence).skip(1);
     let mut blocks = starts.filter_map(|rest| rest.split("```").next());
     blocks.find(|own| own.contains(words)).expect(words).into()
 }

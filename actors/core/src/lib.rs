@@ -19,7 +19,7 @@ pub use service::{
     custody::Duty,
     data,
     decide::decide,
-    keda,
+    doze, keda,
     lifecycle::pod_listing,
     mode::Mode,
     phase::Phase,
@@ -28,7 +28,6 @@ pub use service::{
         headless, interception,
         slices::{SliceWrite, WantedPort, WantedSlice},
     },
-    sleep::Sleep,
     snapshot,
     state::{DryRun, Recorded, State},
     status::{

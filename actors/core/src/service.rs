@@ -3,6 +3,7 @@
 pub(crate) mod custody;
 pub mod data;
 pub(crate) mod decide;
+pub mod doze;
 pub mod keda;
 pub(crate) mod kubeelasti;
 pub(crate) mod lifecycle;
@@ -10,7 +11,7 @@ pub(crate) mod mode;
 pub(crate) mod phase;
 pub(crate) mod plan;
 pub(crate) mod routing;
-pub(crate) mod sleep;
+
 pub mod snapshot;
 pub(crate) mod state;
 pub(crate) mod status;

@@ -4,6 +4,7 @@ mod application;
 mod application_model;
 mod claims;
 mod connections;
+mod doze_model;
 mod draining;
 mod fixture;
 mod gate_model;

@@ -15,6 +15,21 @@ pub const MEASURING: &str = "Measuring";
 /// The reason of a trigger whose settings cannot be used.
 pub const INVALID_TRIGGER: &str = "InvalidTrigger";
 
+/// The reason of a trigger that has found a pod working by itself.
+pub const WORKING: &str = "Working";
+
+/// When an idle trigger has to be read again, for its pods to be stopped. The joint value is the maximum.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Recheck {
+    /// The trigger's evidence lags, so a newer reading would show nothing more.
+    #[default]
+    Never,
+    /// The trigger shows the very moment at which it is read.
+    BeforeStop,
+    /// Something is under way that is no use so far, such as a heartbeat. A stop has to wait for its end.
+    UntilClear,
+}
+
 /// What one trigger said.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reading {
@@ -30,6 +45,10 @@ pub struct Reading {
     /// From a trigger that sees each caller: the last use, or the last time that one could have
     /// been missed.
     pub last_use: Option<Time>,
+    /// From such a trigger: when the pods last carried data or worked. A silent session is use, and no activity.
+    pub active_at: Option<Time>,
+    /// When it has to be read again.
+    pub recheck: Recheck,
 }
 
 impl Reading {
@@ -41,6 +60,8 @@ impl Reading {
             message,
             lag: Some(Duration::ZERO),
             last_use: None,
+            active_at: None,
+            recheck: Recheck::Never,
         }
     }
 
@@ -60,6 +81,8 @@ impl Reading {
             message: message.into(),
             lag: None,
             last_use: None,
+            active_at: None,
+            recheck: Recheck::Never,
         }
     }
 
@@ -92,12 +115,18 @@ impl Reading {
     }
 }
 
+/// What the status shows for the `dependents` trigger, which is also polled for its pods' work.
+pub fn most_telling<'a>(dependents: &'a Reading, work: Option<&'a Reading>) -> &'a Reading {
+    work.filter(|work| work.verdict > dependents.verdict)
+        .unwrap_or(dependents)
+}
+
 /// One poll of all the triggers.
 #[derive(Clone, Debug)]
 pub struct Poll {
     /// When the poll began.
     pub began: Time,
-    /// One for each trigger of the spec. The `dependents` trigger is not polled, and has none.
+    /// One for each trigger of the spec. The `dependents` trigger has none unless it is polled for work.
     pub readings: Vec<Option<Reading>>,
 }
 
@@ -108,10 +137,17 @@ impl Poll {
         let lags: Option<Vec<_>> = readings().map(|reading| reading.lag).collect();
         let longest_lag = lags.and_then(|lags| lags.into_iter().max());
         let last_use = readings().find_map(|reading| reading.last_use);
+        let active_at = |reading: &Reading| {
+            reading
+                .active_at
+                .or((reading.verdict == Verdict::Busy).then_some(self.began))
+        };
         Some(JointReading {
+            active_at: readings().filter_map(active_at).max(),
             verdict: readings().map(|reading| reading.verdict).max()?,
             at: self.began,
             vouches_until: longest_lag.map(|lag| self.began.saturating_sub(lag)),
+            recheck: readings().map(|reading| reading.recheck).max()?,
             last_use: last_use.map(|at| LastUse {
                 at,
                 is_exact: readings().count() == 1,
@@ -132,6 +168,10 @@ pub struct JointReading {
     pub vouches_until: Option<Time>,
     /// Present if one of the triggers sees each caller.
     pub last_use: Option<LastUse>,
+    /// The last activity that any trigger has shown.
+    pub active_at: Option<Time>,
+    /// When the triggers have to be read again.
+    pub recheck: Recheck,
 }
 
 /// When a workload was last used, from a trigger that can tell.

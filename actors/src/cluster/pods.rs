@@ -10,6 +10,7 @@ use kube::{
     api::{ListParams, Patch},
     core::ApiResource,
 };
+use serde::de::DeserializeOwned;
 use serde_json::json;
 use std::net::IpAddr;
 
@@ -122,27 +123,38 @@ impl PodQuery {
         client: &ApiClient,
         visit: impl FnMut(Pod),
     ) -> Result<(), Error> {
-        self.page(client, None, visit).await.map(drop)
+        self.page(client, SHAPE, None, visit).await.map(drop)
     }
 
     /// Visits them all, with only one in memory at a time.
     pub(crate) async fn for_each(
         &self,
         client: &ApiClient,
-        mut visit: impl FnMut(Pod),
+        visit: impl FnMut(Pod),
     ) -> Result<(), Error> {
-        let mut next = self.page(client, None, &mut visit).await?;
+        self.for_each_as(client, SHAPE, visit).await
+    }
+
+    /// The same, for other fields of theirs.
+    pub(super) async fn for_each_as<T: DeserializeOwned>(
+        &self,
+        client: &ApiClient,
+        shape: &'static [Field],
+        mut visit: impl FnMut(T),
+    ) -> Result<(), Error> {
+        let mut next = self.page(client, shape, None, &mut visit).await?;
         while next.is_some() {
-            next = self.page(client, next, &mut visit).await?;
+            next = self.page(client, shape, next, &mut visit).await?;
         }
         Ok(())
     }
 
-    async fn page(
+    async fn page<T: DeserializeOwned>(
         &self,
         client: &ApiClient,
+        shape: &'static [Field],
         continue_token: Option<String>,
-        mut visit: impl FnMut(Pod),
+        mut visit: impl FnMut(T),
     ) -> Result<Option<String>, Error> {
         let params = ListParams {
             continue_token,
@@ -153,7 +165,7 @@ impl PodQuery {
         .limit(PAGE_SIZE);
         let request = request_for(&ApiResource::erase::<Pod>(&()), &self.namespace).list(&params);
         client
-            .call_list(request, SHAPE, |pod| pod.decode().map(&mut visit))
+            .call_list(request, shape, |pod| pod.decode().map(&mut visit))
             .await
     }
 }

@@ -10,7 +10,7 @@ use elasti_core::group::{
     ServiceFacts,
 };
 use elasti_crds::{
-    BadField, CallerKind, ElastiGroupSpec, GroupMember,
+    BadField, CallerKind, CallerStatus, ElastiGroupSpec, GroupMember, PORT_FORWARD,
     conditions::{ASLEEP, READY},
     cooldown, duration, names_port,
     protocol::is_metrics_port,
@@ -97,6 +97,7 @@ impl<'a> Look<'a> {
             .wake
             .as_ref()
             .and_then(|wake| duration::parse(wake.timeout.as_deref()?).ok());
+        let sleep = spec.sleep.clone().unwrap_or_default();
         let too_many = self
             .pods
             .has_too_many
@@ -126,9 +127,8 @@ impl<'a> Look<'a> {
             mode: elasti_crds::mode_in_force(self.group.annotated_mode, spec.mode),
             entrances: names(&spec.entrances),
             start_first: names(&spec.start_first),
-            discards_data: spec
-                .sleep
-                .is_some_and(|sleep| sleep.discard_data == Some(true)),
+            discards_data: sleep.discard_data == Some(true),
+            depth: sleep.depth.unwrap_or_default(),
             names_trigger: !spec.triggers.is_empty(),
             wake_timeout: wake_timeout.unwrap_or(self.config.wake_timeout),
             workloads: view
@@ -227,6 +227,9 @@ impl<'a> Look<'a> {
             })
         };
         let mut callers = status.into_iter().flat_map(|status| &status.callers);
+        let could_wake = |caller: &CallerStatus| {
+            caller.kind != CallerKind::Heartbeat && caller.source != PORT_FORWARD
+        };
         MemberState {
             phase: status.and_then(|status| status.phase),
             phase_since: status.and_then(|status| Some(for_core(status.phase_since.as_ref()?.0))),
@@ -236,7 +239,7 @@ impl<'a> Look<'a> {
             ready: claim(READY),
             asleep: claim(ASLEEP),
             has_had_caller: recorded.is_some_and(|recorded| recorded.called)
-                || callers.any(|caller| caller.kind != CallerKind::Heartbeat),
+                || callers.any(could_wake),
             revision: workload.template.revision.as_deref(),
             recorded_revision: recorded.map(|recorded| recorded.revision.as_deref()),
         }

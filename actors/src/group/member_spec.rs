@@ -1,9 +1,12 @@
 //! The spec of the ElastiService that a group writes for a member.
 
-use super::view::NamespaceView;
-use elasti_core::group::{Member, PortFacts};
+use super::view::{NamespaceView, Workload};
+use elasti_core::{
+    group::{GroupFacts, Member, PortFacts},
+    needs::Tier,
+};
 use elasti_crds::{
-    Autoscaler, ElastiGroupSpec, ElastiServiceSpec, Ignore, MAX_TRIGGERS, Mode, Need,
+    Autoscaler, Depth, ElastiGroupSpec, ElastiServiceSpec, Ignore, MAX_TRIGGERS, Mode, Need,
     ScaleTargetRef, Sleep, Trigger, TriggerType, Wake,
 };
 
@@ -12,11 +15,10 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 /// As many as `wake.ignore.ports` may have.
 const MAX_IGNORED_PORTS: usize = 100;
 
-/// `mode` is the one in force for the group.
 pub(super) fn build(
     member: &Member,
     group: &ElastiGroupSpec,
-    mode: Mode,
+    facts: &GroupFacts,
     view: &NamespaceView,
 ) -> ElastiServiceSpec {
     let workload = &view.workloads[member.workload];
@@ -28,23 +30,27 @@ pub(super) fn build(
         name: view.workloads[*earlier].elasti_service(),
         wait: Some(true),
     };
+    let mut sleep = Sleep {
+        discard_data: member.discards_data.then_some(true),
+        ..group.sleep.clone().unwrap_or_default()
+    };
+    let mut triggers = triggers(member, &group.triggers);
+    if facts.lacks_trigger() && member.tier != Tier::Scheduled {
+        (sleep.depth, triggers) = (Some(Depth::Doze), vec![plain(TriggerType::Traffic)]);
+    }
     let entrance = Some(group).filter(|_| member.is_entrance);
 
     ElastiServiceSpec {
         service: services.next().unwrap_or_default(),
         other_services: services.collect(),
-        scale_target_ref: ScaleTargetRef {
-            api_version: workload.kind.api_version.clone(),
-            kind: workload.kind.kind.clone(),
-            name: workload.name.into(),
-        },
+        scale_target_ref: reference_to(workload),
         template: None,
         min_target_replicas: workload
             .autoscaler
             .and_then(|(_, autoscaler)| autoscaler.min_replicas)
             .filter(|count| *count > 1),
         cooldown_period: group.cooldown_period.clone(),
-        triggers: triggers(member, &group.triggers),
+        triggers,
         needs: member.starts_after.iter().map(need).collect(),
         autoscaler: workload.autoscaler.map(|(name, autoscaler)| Autoscaler {
             type_: autoscaler.type_,
@@ -53,25 +59,59 @@ pub(super) fn build(
         }),
         enabled_period: entrance.and_then(|group| group.enabled_period.clone().map(Box::new)),
         probe_response: entrance.map_or(Vec::new(), |group| group.probe_response.clone()),
-        sleep: member.discards_data.then_some(Sleep {
-            discard_data: Some(true),
-        }),
+        sleep: Some(sleep).filter(|sleep| *sleep != Sleep::default()),
         wake: Some(Box::new(wake(
             member,
             group.wake.clone().unwrap_or_default(),
             view,
         ))),
-        mode: Some(mode).filter(|mode| *mode != Mode::Enforce),
+        mode: Some(facts.mode).filter(|mode| *mode != Mode::Enforce),
+    }
+}
+
+/// The spec for a workload that is left out, and may doze. It names no Service, since nothing has to wake it.
+pub(super) fn for_dozer(
+    workload: &Workload,
+    group: &ElastiGroupSpec,
+    facts: &GroupFacts,
+) -> ElastiServiceSpec {
+    let trigger = if facts.has_agent {
+        TriggerType::Connections
+    } else {
+        TriggerType::Traffic
+    };
+    ElastiServiceSpec {
+        scale_target_ref: reference_to(workload),
+        cooldown_period: group.cooldown_period.clone(),
+        triggers: vec![plain(trigger)],
+        sleep: Some(Sleep {
+            depth: Some(Depth::Doze),
+            discard_data: None,
+            ..group.sleep.clone().unwrap_or_default()
+        }),
+        mode: Some(facts.mode).filter(|mode| matches!(mode, Mode::DryRun | Mode::Paused)),
+        ..ElastiServiceSpec::default()
+    }
+}
+
+fn reference_to(workload: &Workload) -> ScaleTargetRef {
+    ScaleTargetRef {
+        api_version: workload.kind.api_version.clone(),
+        kind: workload.kind.kind.clone(),
+        name: workload.name.into(),
+    }
+}
+
+fn plain(type_: TriggerType) -> Trigger {
+    Trigger {
+        type_,
+        metadata: serde_json::Value::Null,
     }
 }
 
 /// An entrance has the group's triggers. Any member that the agent watches has `connections`, with the
 /// group's settings for that. An inner member with neither follows the rest.
 fn triggers(member: &Member, given: &[Trigger]) -> Vec<Trigger> {
-    let plain = |type_| Trigger {
-        type_,
-        metadata: serde_json::Value::Null,
-    };
     let is_connections = |trigger: &Trigger| trigger.type_ == TriggerType::Connections;
     let mut triggers = given.to_vec();
     triggers.retain(|trigger| member.is_entrance || (member.is_watched && is_connections(trigger)));

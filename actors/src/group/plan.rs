@@ -2,8 +2,8 @@
 
 use super::{facts::Look, member_spec, status, writes::Write};
 use crate::cluster::Identity;
-use elasti_core::group::{self, GroupFacts, GroupPlan, Member};
-use elasti_crds::ElastiGroupStatus;
+use elasti_core::group::{self, GroupFacts, GroupPlan};
+use elasti_crds::{ElastiGroupStatus, ElastiServiceSpec};
 use std::time::Duration;
 
 /// The most writes to members that rest on one view.
@@ -33,11 +33,25 @@ pub(super) fn plan(look: &Look) -> Plan {
         .iter()
         .filter_map(|name| identity(look, name))
         .map(Write::DeleteMember);
-    let changes = plan
-        .layout
-        .members
-        .iter()
-        .filter_map(|member| change(look, &facts, member));
+    let changes = look.group.spec.iter().flat_map(|group| {
+        let (facts, view) = (&facts, look.view);
+        let members = plan.layout.members.iter();
+        let members = members.map(move |member| {
+            (
+                member.workload,
+                member_spec::build(member, group, facts, view),
+            )
+        });
+        let dozers = plan.layout.dozers.iter();
+        members.chain(dozers.map(move |index| {
+            (
+                *index,
+                member_spec::for_dozer(&view.workloads[*index], group, facts),
+            )
+        }))
+    });
+    let changes = changes
+        .filter_map(|(index, spec)| change(look, &facts.workloads[index].elasti_service, spec));
     writes.extend(deletions.chain(changes).take(MEMBER_WRITES));
     let look_again_in = plan
         .look_again
@@ -89,17 +103,11 @@ fn wake_for_deploy(look: &Look, facts: &GroupFacts, plan: &GroupPlan) -> Option<
     })
 }
 
-fn change(look: &Look, facts: &GroupFacts, member: &Member) -> Option<Write> {
-    let name = &facts.workloads[member.workload].elasti_service;
-    let spec = Box::new(member_spec::build(
-        member,
-        look.group.spec.as_ref().ok()?,
-        facts.mode,
-        look.view,
-    ));
-    match look.view.elasti_services.get(name.as_str()) {
+fn change(look: &Look, name: &str, spec: ElastiServiceSpec) -> Option<Write> {
+    let spec = Box::new(spec);
+    match look.view.elasti_services.get(name) {
         None => Some(Write::CreateMember {
-            name: name.clone(),
+            name: name.into(),
             spec,
         }),
         Some(stored) if look.has_written(stored) && stored.spec.as_ref() != Ok(&*spec) => {

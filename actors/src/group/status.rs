@@ -41,11 +41,13 @@ pub(super) fn build(look: &Look, facts: &GroupFacts, plan: &GroupPlan) -> Elasti
         }
     };
     let left_out = plan.layout.left_out.iter().map(|&(index, why)| {
-        listed(
-            facts.workloads[index].kind,
-            facts.workloads[index].name,
-            Some(why),
-        )
+        let workload = &facts.workloads[index];
+        let dozer = plan.layout.dozers.contains(&index).then_some(workload);
+        GroupMember {
+            phase: dozer.and_then(|dozer| dozer.state.phase),
+            elasti_service: dozer.map(|dozer| dozer.elasti_service.clone()),
+            ..listed(workload.kind, workload.name, Some(why))
+        }
     });
     let stuck_jobs = plan
         .stuck_jobs

@@ -106,7 +106,13 @@ impl Metrics {
         };
 
         // Naming a series makes it appear, at zero, before anything has happened.
-        for phase in [Phase::Awake, Phase::Settling, Phase::Asleep, Phase::Waking] {
+        for phase in [
+            Phase::Awake,
+            Phase::Dozing,
+            Phase::Settling,
+            Phase::Asleep,
+            Phase::Waking,
+        ] {
             metrics.actors_in(Some(phase));
         }
         metrics.actors_in(None);
@@ -120,6 +126,7 @@ impl Metrics {
     pub(super) fn actors_in(&self, phase: Option<Phase>) -> IntGauge {
         self.actors.with_label_values(&[match phase {
             Some(Phase::Awake) => "Awake",
+            Some(Phase::Dozing) => "Dozing",
             Some(Phase::Settling) => "Settling",
             Some(Phase::Asleep) => "Asleep",
             Some(Phase::Waking) => "Waking",

@@ -6,7 +6,7 @@ use super::{
     samples::{FAMILIES, Family},
     tally::{ByOutcome, ScaleUpLabels, Tally},
 };
-use elasti_core::{Phase, Step, TargetStep};
+use elasti_core::{DryRun, Phase, Step, TargetStep};
 use elasti_crds::Managed;
 use elasti_watch::{
     Key, Requests,
@@ -75,9 +75,14 @@ impl ServiceMetrics {
         self.tally.borrow_mut().savings.set_rate(requests);
     }
 
-    /// Notes whether a dry run would have the workload asleep.
-    pub(crate) fn set_would_sleep(&self, would_sleep: bool) {
-        self.tally.borrow_mut().would_sleep = would_sleep;
+    /// Notes what its pods have given back, for as long as they doze.
+    pub(crate) fn set_given_back(&self, requests: Option<Requests>) {
+        self.tally.borrow_mut().doze_savings.set_rate(requests);
+    }
+
+    /// Notes what a dry run would have done with the workload.
+    pub(crate) fn set_dry_run(&self, dry_run: Option<DryRun>) {
+        self.tally.borrow_mut().dry_run = dry_run;
     }
 
     /// Counts one call to the API server.

@@ -3,7 +3,7 @@
 //! Names that begin `elasti_operator_` are KubeElasti's, with the labels that its dashboard uses.
 
 use super::tally::{ByOutcome, Tally};
-use elasti_core::Phase;
+use elasti_core::{DryRun, Phase};
 use elasti_watch::{
     Key,
     metrics::{ERROR, KUBEELASTI_BUCKETS, SUCCESS},
@@ -19,7 +19,7 @@ pub(super) struct Family {
     pub(super) samples: fn(&Key, &Tally) -> Vec<Metric>,
 }
 
-pub(super) const FAMILIES: [Family; 11] = [
+pub(super) const FAMILIES: [Family; 13] = [
     Family {
         name: "elasti_asleep_seconds_total",
         help: "Time spent asleep.",
@@ -27,16 +27,22 @@ pub(super) const FAMILIES: [Family; 11] = [
         samples: |key, tally| single(key, Some(tally.savings.total().seconds)),
     },
     Family {
+        name: "elasti_dozing_seconds_total",
+        help: "Time spent dozing.",
+        kind: MetricType::COUNTER,
+        samples: |key, tally| single(key, Some(tally.doze_savings.total().seconds)),
+    },
+    Family {
         name: "elasti_saved_cpu_core_seconds_total",
         help: "CPU not requested.",
         kind: MetricType::COUNTER,
-        samples: |key, tally| single(key, Some(tally.savings.total().core_seconds)),
+        samples: |key, tally| single(key, tally.saved(|saved| saved.core_seconds)),
     },
     Family {
         name: "elasti_saved_memory_byte_seconds_total",
         help: "Memory not requested.",
         kind: MetricType::COUNTER,
-        samples: |key, tally| single(key, Some(tally.savings.total().byte_seconds)),
+        samples: |key, tally| single(key, tally.saved(|saved| saved.byte_seconds)),
     },
     Family {
         name: "elasti_saved_gpu_seconds_total",
@@ -48,7 +54,23 @@ pub(super) const FAMILIES: [Family; 11] = [
         name: "elasti_would_sleep",
         help: "1, only while a dry run would have it asleep.",
         kind: MetricType::GAUGE,
-        samples: |key, tally| single(key, tally.would_sleep.then_some(1.0)),
+        samples: |key, tally| {
+            single(
+                key,
+                (tally.dry_run == Some(DryRun::WouldBeAsleep)).then_some(1.0),
+            )
+        },
+    },
+    Family {
+        name: "elasti_would_doze",
+        help: "1, only while a dry run would have it dozing.",
+        kind: MetricType::GAUGE,
+        samples: |key, tally| {
+            single(
+                key,
+                (tally.dry_run == Some(DryRun::WouldBeDozing)).then_some(1.0),
+            )
+        },
     },
     Family {
         name: "elasti_waking",

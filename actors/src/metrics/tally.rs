@@ -1,6 +1,6 @@
 //! One ElastiService's metrics, as plain numbers.
 
-use elasti_core::Phase;
+use elasti_core::{DryRun, Phase};
 use elasti_watch::{Requests, metrics::KUBEELASTI_BUCKETS};
 use tokio::time::Instant;
 
@@ -14,7 +14,15 @@ pub(super) struct Tally {
     pub(super) status_writes_in_proxy_mode: ByOutcome<u32>,
     pub(super) write_times: ByOutcome<Histogram>,
     pub(super) savings: SavingsMeter,
-    pub(super) would_sleep: bool,
+    pub(super) doze_savings: SavingsMeter,
+    pub(super) dry_run: Option<DryRun>,
+}
+
+impl Tally {
+    /// One figure of what sleeping and dozing have saved together.
+    pub(super) fn saved(&self, figure: fn(Savings) -> f64) -> Option<f64> {
+        Some(figure(self.savings.total()) + figure(self.doze_savings.total()))
+    }
 }
 
 #[derive(PartialEq)]
@@ -57,7 +65,7 @@ impl Histogram {
     }
 }
 
-/// What sleep has saved.
+/// What sleeping or dozing has saved.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Savings {
     pub(super) seconds: f64,
@@ -79,7 +87,7 @@ struct Sleep {
 }
 
 impl SavingsMeter {
-    /// Notes what is being saved from now on, which is nothing unless the workload is asleep.
+    /// Notes what is being saved from now on, if anything is.
     pub(super) fn set_rate(&mut self, requests: Option<Requests>) {
         self.earlier = self.total();
         self.sleep = requests.map(|requests| Sleep {

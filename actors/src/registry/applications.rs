@@ -180,7 +180,8 @@ impl Namespace {
         let needed = self.needs.values().flatten().map(|need| &need.name);
         let grouped = self.groups.values().flat_map(|group| &group.members);
         let grouped = grouped.map(|member| &member.name);
-        let names = self.needs.keys().chain(needed).chain(grouped);
+        let dozers = self.groups.values().flat_map(|group| &group.dozers);
+        let names = self.needs.keys().chain(needed).chain(grouped).chain(dozers);
         let named: HashMap<_, _> = names.map(|name| (name.clone(), uid_of(name))).collect();
 
         let is_member = |name: &Name| named.get(name).is_some_and(Option::is_some);
@@ -227,8 +228,15 @@ fn group_of(object: &ElastiGroup) -> Option<Group> {
     let listed = object.status.members.iter();
     let members: Vec<_> = listed.filter_map(member).take(MAX_WORKLOADS).collect();
     let running_job = object.status.running_job.as_deref();
+    let left_out = object
+        .status
+        .members
+        .iter()
+        .filter(|listed| listed.left_out.is_some());
+    let dozers = left_out.filter_map(|listed| Some(listed.elasti_service.as_deref()?.into()));
     (!members.is_empty()).then(|| Group {
         members,
+        dozers: dozers.take(MAX_WORKLOADS).collect(),
         running_job: running_job.map(|name| brief(name).into()),
     })
 }

@@ -114,7 +114,8 @@ impl ServiceActor {
         while let Some(call) = self.executor.collect() {
             self.finish_call(call);
         }
-        self.pollers.collect(&mut self.state);
+        self.pollers
+            .collect(&mut self.state, self.executor.is_resizing());
         let assigned = self.subscriptions.assigned(&self.identity.uid)?;
         let settings = self.settings(&assigned)?;
         let config = self.config.clone();
@@ -308,7 +309,7 @@ impl ServiceActor {
             &self.listener,
         );
         let poll_due = self.pollers.advance(observation, &plan);
-        self.recorder.decided(observation, &self.state);
+        self.recorder.decided(observation, &self.state, &plan);
 
         let plan_due = plan.look_again.map(|time| self.clock.instant(time));
         let watch_due = observation
@@ -335,6 +336,7 @@ impl ServiceActor {
             now: self.clock.status_time(),
         };
         self.recorder.call_ended(&call, subject);
+        self.pollers.note_call(&call);
 
         match (call.outcome, &mut self.subscriptions.managed) {
             (Ok(Effect::ElastiService { after, .. }), _) => {

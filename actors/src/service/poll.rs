@@ -1,4 +1,4 @@
-//! Asks for what no watch shows: triggers, latency, and the probes of starting pods.
+//! Asks for what no watch shows: triggers, latency, the probes of starting pods, and the sizes of dozing ones.
 
 pub(crate) mod called_pods;
 pub(crate) mod clients;
@@ -6,4 +6,5 @@ pub(crate) mod latency_prober;
 pub(crate) mod pod_lister;
 pub(crate) mod pod_probes;
 pub(crate) mod pollers;
+pub(crate) mod size_lister;
 pub(crate) mod trigger_poller;

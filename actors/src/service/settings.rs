@@ -8,9 +8,10 @@ use crate::{
     },
     trigger::{Trigger, TriggerClients},
 };
-use elasti_core::{connections, latency::Bounds, window::Window};
+use elasti_core::{connections, doze::Policy, latency::Bounds, window::Window};
 use elasti_crds::{
-    BadField, ElastiServiceSpec, Latency, MAX_TRIGGERS, Managed, WakeProbe, duration, names_port,
+    BadField, ElastiServiceSpec, Latency, MAX_TRIGGERS, Managed, SHORTEST_DOZE_AFTER, WakeProbe,
+    duration, names_port,
     rules::{Compiled, Rules},
 };
 use elasti_watch::{ElastiService, Service, ServicePort, text::brief};
@@ -31,6 +32,8 @@ pub(super) struct Settings {
     pub(super) named: Option<Managed>,
     pub(super) min_replicas: i32,
     pub(super) cooldown: Duration,
+    /// When it dozes, unless the spec cannot be followed.
+    pub(super) doze: Option<Policy>,
     pub(super) wake_timeout: Option<Duration>,
     pub(super) triggers: Vec<Trigger>,
     /// The latency autoscaler, if there is a valid one.
@@ -38,6 +41,7 @@ pub(super) struct Settings {
     pub(super) enabled_period: Option<Window>,
     pub(super) early_release: bool,
     pub(super) has_waiting_page: bool,
+    pub(super) ignores_heartbeats: bool,
     pub(super) wake_probe: Option<WakeProbe>,
     pub(super) restores_replicas: bool,
     /// Why the spec as a whole cannot be followed.
@@ -64,20 +68,11 @@ impl Settings {
             ..
         } = Rules::compile(&spec.probe_response);
 
-        let triggers = spec.triggers.iter().take(MAX_TRIGGERS).enumerate();
-        let mut triggers: Vec<_> = triggers
-            .map(|(index, trigger)| clients.parse(index, trigger, &mut warnings))
-            .collect();
-        let all = triggers.iter_mut();
-        for second in all
-            .filter(|trigger| trigger.connection_rules().is_some())
-            .skip(1)
-        {
-            *second = Trigger::Invalid(BadField::new(
-                "spec.triggers",
-                "has two of the type connections; combine them",
-            ));
-        }
+        let named = object.spec.as_ref().ok().map(named_by);
+        let runs_jobs = named
+            .as_ref()
+            .is_some_and(|named| Recipe::cron_job().is_for(&named.scale_target_ref));
+        let triggers = clients.parse_all(spec, runs_jobs, &mut warnings);
         let trigger_error = triggers.iter().find_map(|trigger| match trigger {
             Trigger::Invalid(error) => Some(error.to_string()),
             _ => None,
@@ -92,12 +87,18 @@ impl Settings {
             warnings.extend(enabled_period::warning(period, window, now).map(Into::into));
         }
         let cooldown = spec.cooldown();
+        let doze_after = object.sleep().doze_after();
         let wake = spec.wake.clone().unwrap_or_default();
-        let named = object.spec.as_ref().ok().map(named_by);
-        let is_switched = named.as_ref().is_some_and(|named| {
-            let target = &named.scale_target_ref;
-            Recipe::cron_job().is_for(target) || recipes.iter().any(|recipe| recipe.is_for(target))
-        });
+        let has_recipe = |named: &Managed| {
+            recipes
+                .iter()
+                .any(|recipe| recipe.is_for(&named.scale_target_ref))
+        };
+        let is_switched = runs_jobs || named.as_ref().is_some_and(has_recipe);
+        let ignores_heartbeats = triggers
+            .iter()
+            .find_map(Trigger::connection_rules)
+            .is_some_and(|rules| rules.ignores_heartbeats);
         let is_deployment = named
             .as_ref()
             .is_some_and(|named| is_deployment(&named.scale_target_ref));
@@ -125,13 +126,25 @@ impl Settings {
                 "spec.template",
                 "makes a Deployment; name one of apps/v1 in spec.scaleTargetRef",
             )),
-            Ok(_) => window.as_ref().err().or(cooldown.as_ref().err()).cloned(),
+            Ok(_) => window
+                .as_ref()
+                .err()
+                .or(cooldown.as_ref().err())
+                .or(doze_after.as_ref().err())
+                .cloned(),
         };
+        let (cooldown, doze_after) = (cooldown.unwrap_or_default(), doze_after.unwrap_or_default());
+        let doze = Policy {
+            after: doze_after.unwrap_or(cooldown.max(SHORTEST_DOZE_AFTER)),
+            is_chosen: doze_after.is_some(),
+        };
+
         Self {
             generation: object.generation,
             named,
             min_replicas: if is_switched { 1 } else { spec.min_replicas() },
-            cooldown: cooldown.unwrap_or_default(),
+            cooldown,
+            doze: error.is_none().then_some(doze),
             wake_timeout: spec.wake_timeout(),
             triggers,
             error: error.map(|error| error.to_string()),
@@ -141,6 +154,7 @@ impl Settings {
             early_release: wake.early_release.unwrap_or(true),
             has_waiting_page: wake.waiting_page == Some(true),
             wake_probe: wake.probe,
+            ignores_heartbeats,
             restores_replicas: wake.restore_replicas == Some(true) && !is_switched,
             over_limit,
             warnings: warnings
@@ -151,16 +165,20 @@ impl Settings {
         }
     }
 
-    pub(super) fn connection_rules(&self) -> Option<&connections::Rules> {
-        self.triggers.iter().find_map(Trigger::connection_rules)
+    /// The rules by which the agents' reports are judged, if any trigger asks for those.
+    pub(super) fn agent_rules(&self) -> Option<&connections::Rules> {
+        self.triggers.iter().find_map(Trigger::agent_rules)
     }
 
     /// The pause between polls. Where the cooldown runs from the very last use, a poll has to find
     /// the workload idle before that is over.
     pub(super) fn polling_interval(&self, usual: Duration) -> Duration {
         let mut polled = self.triggers.iter().filter(|trigger| trigger.is_polled());
-        match polled.all(|trigger| trigger.connection_rules().is_some()) {
-            true => usual.min((self.cooldown / 2).max(SHORTEST_POLLING_INTERVAL)),
+        let shortest_wait = self
+            .doze
+            .map_or(self.cooldown, |doze| doze.after.min(self.cooldown));
+        match polled.all(|trigger| trigger.agent_rules().is_some()) {
+            true => usual.min((shortest_wait / 2).max(SHORTEST_POLLING_INTERVAL)),
             false => usual,
         }
     }

@@ -8,16 +8,16 @@ use std::net::{IpAddr, Ipv4Addr};
 use tokio::time::{Instant, sleep};
 
 const PERSON: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 3, 0, 1));
-const MONITOR: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 3, 0, 2));
+pub(super) const MONITOR: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 3, 0, 2));
 const RESOLVER: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 1, 0, 0));
 const OPERATOR: IpAddr = IpAddr::V4(Ipv4Addr::new(10, 1, 1, 0));
 
-fn watched(rig: &Rig, name: &str, metadata: Value) -> App {
+pub(super) fn watched(rig: &Rig, name: &str, metadata: Value) -> App {
     let trigger = json!({"type": "connections", "metadata": metadata});
     rig.app(name).spec(json!({"triggers": [trigger]}))
 }
 
-fn set_calls(rig: &Rig, workload: &str, calls: &[Call]) {
+pub(super) fn set_calls(rig: &Rig, workload: &str, calls: &[Call]) {
     let mut agent = rig.network.agent.borrow_mut();
     agent.calls.insert(workload.into(), calls.into());
 }
@@ -166,7 +166,6 @@ async fn unknown_is_never_idle_and_names_its_cause() {
         stays_awake("AgentFailed", "does not know of pod web-1").await;
         for (cause, reason, words) in [
             (Unwatched::HostNetwork, "HostNetwork", "host's network"),
-            (Unwatched::NoListener, "SocketsHidden", "gVisor or Kata"),
             (
                 Unwatched::Failed("no".into()),
                 "AgentFailed",
@@ -177,6 +176,13 @@ async fn unknown_is_never_idle_and_names_its_cause() {
             rig.network.agent.borrow_mut().unwatched = Some(cause);
             stays_awake(reason, words).await;
         }
+
+        rig.network.agent.borrow_mut().unwatched = None;
+        rig.network.agent.borrow_mut().has_no_cgroups = true;
+        stays_awake("CgroupHidden", "sleep.ignoreWork").await;
+        rig.network.agent.borrow_mut().has_no_listener = true;
+        app.edit(json!({"sleep": {"ignoreWork": true}}));
+        stays_awake("SocketsHidden", "gVisor or Kata").await;
 
         let refuse = |refuses| {
             let conditions = &rig.network.conditions;
@@ -215,30 +221,60 @@ async fn the_cooldown_starts_again_after_a_gap_and_after_a_pod_has_gone() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_session_through_a_resolver_counts_for_max_idle() {
+async fn a_connection_through_a_resolver_is_judged_as_a_direct_one() {
     Rig::run(async |rig| {
         rig.start_agent().await;
-        // No session is older than the operator, for all that it knows.
         sleep(seconds(3600)).await;
-        let app = watched(rig, "db", json!({"maxIdle": "1h"})).awake().await;
-        app.set_session(Some(seconds(3000)));
-        throughout(seconds(500), "it is awake", || app.is("Awake")).await;
-        app.set_session(Some(seconds(3601)));
-        app.sleeps().await;
+        let app = watched(rig, "web", json!({"maxIdle": "1h"})).awake().await;
+        set_calls(
+            rig,
+            "web",
+            &[Call::Stream(RESOLVER, Instant::now() - seconds(3000))],
+        );
+        let pings = async {
+            loop {
+                app.set_session(Some(seconds(0)));
+                sleep(seconds(20)).await;
+            }
+        };
+        let sleeps_after_max_idle = async {
+            throughout(seconds(590), "it is awake", || app.is("Awake")).await;
+            app.sleeps().await;
+        };
+        tokio::select! { () = pings => {}, () = sleeps_after_max_idle => {} }
+        assert_eq!(app.status()["callers"][0]["kind"], "Stream");
     })
     .await;
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_second_trigger_of_the_type_or_no_service_is_explained() {
+async fn the_status_tells_the_resolvers_whether_heartbeats_are_ignored() {
+    Rig::run(async |rig| {
+        rig.start_agent().await;
+        for (app, is_ignored) in [
+            (watched(rig, "a", Value::Null), true),
+            (watched(rig, "b", json!({"ignoreHeartbeats": false})), false),
+            (rig.app("c").following(), false),
+        ] {
+            let app = app.awake().await;
+            assert_eq!(
+                app.status()["ignoresHeartbeats"] == true,
+                is_ignored,
+                "{}",
+                app.name
+            );
+        }
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_second_trigger_of_the_type_is_explained() {
     Rig::run(async |rig| {
         rig.start_agent().await;
         let two = json!({"triggers": [{"type": "connections"}, {"type": "connections"}]});
         let app = rig.app("web").spec(two).awake().await;
         app.says("Ready", "InvalidSpec", "combine them").await;
-        let worker = watched(rig, "worker", Value::Null).without_service();
-        let worker = worker.create(1);
-        worker.says("Ready", "TriggerUnknown", "no Service").await;
     })
     .await;
 }

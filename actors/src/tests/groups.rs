@@ -109,7 +109,9 @@ async fn what_a_sleep_could_harm_is_left_out_with_its_reason() {
         group.reaches("Asleep").await;
         for (app, words) in &awake {
             group.leaves_out(&app.name, words).await;
-            assert_eq!((app.replicas(), app.stored_spec()), (1, Value::Null));
+            let depth = ["cache", "scratch", "dns"].contains(&app.name.as_str()).then_some("Doze");
+assert_eq!((app.replicas(), app.stored_spec()["sleep"]["depth"].as_str()), (1, depth));
+assert_eq!(app.stored_spec().is_null(), depth.is_none());
         }
         group.leaves_out("old", "scaled it to zero").await;
         assert_eq!(old.stored_spec(), Value::Null);
@@ -366,7 +368,7 @@ async fn exclude_counts_as_a_label_or_an_annotation_on_the_workload_or_its_pods(
 }
 
 #[tokio::test(start_paused = true)]
-async fn with_no_agent_and_no_trigger_a_group_stays_up_and_says_how_to_fix_that() {
+async fn with_no_agent_and_no_trigger_a_group_only_dozes_and_says_how_to_fix_that() {
     Rig::run(async |rig| {
         let apps = application(rig);
         let group = Group::create(&rig.api, "all", json!({"triggers": null}));
@@ -375,11 +377,17 @@ async fn with_no_agent_and_no_trigger_a_group_stays_up_and_says_how_to_fix_that(
             replicas(&apps) == [1, 1, 1, 2]
         })
         .await;
-        assert!(apps[0].stored_spec()["triggers"].is_null());
+        for app in &apps {
+            let spec = app.stored_spec();
+            assert!(
+                spec["sleep"]["depth"] == "Doze"
+                    && spec["triggers"] == json!([{"type": "traffic"}])
+            );
+        }
 
         group.patch(json!({"spec": {"triggers": [{"type": "traffic"}]}}));
         until("the named trigger", || {
-            apps[0].stored_spec()["triggers"][0]["type"] == "traffic"
+            apps[0].stored_spec()["sleep"].is_null()
         })
         .await;
     })

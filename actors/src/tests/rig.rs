@@ -7,7 +7,7 @@ mod group;
 mod network;
 mod waiting;
 
-pub use agent::Call;
+pub use agent::{Call, Job};
 pub use app::{App, trigger};
 pub use controllers::kubernetes_slice;
 pub use group::Group;

@@ -1,6 +1,8 @@
-//! The `connections` trigger: who has called a workload's pods, as their nodes' agents have seen it.
+//! The `connections` trigger: who has called a workload's pods and whether they are working, as their
+//! nodes' agents have seen it. The `dependents` trigger asks the same, for work and port-forwards alone.
 
 pub(crate) mod agents;
+mod alarms;
 mod caller_names;
 mod findings;
 mod pods;
@@ -8,8 +10,8 @@ mod settings;
 mod unknowns;
 
 pub(crate) use findings::SeenCaller;
-pub(crate) use pods::{CalledPod, CalledPods, Insiders};
-pub(super) use settings::parse;
+pub(crate) use pods::{CalledPod, CalledPods, Insiders, WatchedPod};
+pub(super) use settings::{parse, port_ref};
 
 use crate::{
     cluster::{ApiClient, Lanes},
@@ -17,7 +19,8 @@ use crate::{
 };
 use agents::Agents;
 use caller_names::CallerNames;
-use elasti_core::connections::{Activity, Ports, Rules, Source, Unwatched, judge};
+use elasti_core::connections::{Activity, Callers, Ports, Rules, Source, Unwatched, judge};
+use elasti_core::doze::{Amounts, Footprint};
 use elasti_core::triggers::{MEASURING, Reading};
 use findings::Findings;
 use futures_util::{StreamExt, stream};
@@ -45,6 +48,27 @@ pub(super) struct Question<'a> {
     pub(super) pods: &'a CalledPods,
     /// A use this recent makes the verdict Busy, so that no use goes without a busy reading.
     pub(super) recent: Duration,
+    /// If the agents are to set alarms: for how long the pods have been quiet.
+    pub(super) alarm: Option<Duration>,
+}
+
+/// What one poll has found.
+#[derive(Clone)]
+pub(super) struct Answer {
+    pub(super) reading: Reading,
+    /// The callers for the status.
+    pub(super) callers: Vec<SeenCaller>,
+    pub(super) footprints: Rc<[Footprint]>,
+}
+
+impl From<Reading> for Answer {
+    fn from(reading: Reading) -> Self {
+        Self {
+            reading,
+            callers: Vec::new(),
+            footprints: Rc::default(),
+        }
+    }
 }
 
 /// What is remembered of one workload between polls.
@@ -69,23 +93,22 @@ impl Memory {
         }
     }
 
-    /// The reading, and the callers for the status.
-    pub(super) async fn read(
-        &mut self,
-        question: Question<'_>,
-        clients: &Clients,
-    ) -> (Reading, Vec<SeenCaller>) {
+    pub(super) async fn read(&mut self, question: Question<'_>, clients: &Clients) -> Answer {
         self.note_departures(question.pods);
+        let only_for_work = question.rules.callers == Callers::PortForwards;
+        if let Some(failure) = &question.pods.listing_failure {
+            return unknowns::pods_unknown(failure).into();
+        }
         let agents = match (&clients.agents, question.pods.pods.len()) {
             (None, _) => Err(unknowns::agent_disabled()),
-            _ if !question.pods.has_service => Err(unknowns::no_service()),
+            (_, 0) if only_for_work => Err(Reading::no_pods()),
             (_, 0) => Err(Reading::unknown(MEASURING, "it has no running pod yet")),
             (Some(agents), ..=MAX_PODS) => Ok(agents),
             _ => Err(unknowns::too_many_pods(MAX_PODS)),
         };
         let agents = match agents {
             Ok(agents) => agents,
-            Err(unknown) => return (unknown, Vec::new()),
+            Err(unknown) => return unknown.into(),
         };
 
         let mut findings = self.survey(&question, agents).await;
@@ -112,10 +135,18 @@ impl Memory {
             false => self.last_departure.or(Some(self.first_poll)),
         };
         let source = |address| self.names.describe(address, question.namespace);
-        (
-            findings.reading(known_since, question.recent, question.clock),
-            findings.callers(source),
-        )
+        let reading = match only_for_work {
+            true => findings.reading_of_work(question.recent),
+            false => findings.reading(known_since, question.recent, question.clock),
+        };
+        Answer {
+            reading: Reading {
+                active_at: findings.active_at().map(|at| question.clock.time(at)),
+                ..reading
+            },
+            callers: findings.callers(source),
+            footprints: findings.footprints.into(),
+        }
     }
 
     fn note_departures(&mut self, pods: &CalledPods) {
@@ -129,7 +160,9 @@ impl Memory {
     /// Asks about each pod, and judges each report as it comes.
     async fn survey(&self, question: &Question<'_>, agents: &Agents) -> Findings {
         let ask = async |(pod, called): (_, &'_ CalledPod)| {
-            agents.report(question.namespace, pod, &called.node).await
+            agents
+                .report(question.namespace, pod, &called.node, question.alarm)
+                .await
         };
         let pods = &question.pods.pods;
         let reports = stream::iter(pods).map(ask).buffered(PODS_AT_ONCE);
@@ -142,14 +175,17 @@ impl Memory {
                     Ok(Ok(activity)) => {
                         self.judge(question, &pod.name, called, &activity, &mut findings)
                     }
-                    // No Service sends it a caller, or not yet.
-                    Ok(Err(Unwatched::NoListener))
-                        if !called.is_ready || called.ports.is_empty() => {}
+
                     Ok(Err(cause)) => {
                         let unselected_for = self.unselected_since.map(|since| since.elapsed());
                         findings.has_unselected_pod |= cause == Unwatched::NotSelected;
-                        let unknown =
-                            unknowns::unwatched(&cause, &pod.name, &called.node, unselected_for);
+                        let unknown = unknowns::unwatched(
+                            &cause,
+                            &pod.name,
+                            &called.node,
+                            unselected_for,
+                            question.rules.callers,
+                        );
                         findings.add_unknown(unknown);
                     }
                     Err(unknown) => findings.add_unknown(unknown),
@@ -172,6 +208,9 @@ impl Memory {
     ) {
         let outsiders = RefCell::new(Vec::new());
         let source = |address, age| {
+            if let Some(relayed) = question.pods.resolvers.get(&address) {
+                return Source::Resolver(relayed);
+            }
             if question.pods.insiders.include(address, age) {
                 return Source::Inside;
             }
@@ -180,11 +219,34 @@ impl Memory {
             namespace.map_or(Source::Unknown, Source::PodIn)
         };
         let judgement = judge(activity, &called.ports, question.rules, source);
+        findings.add_activity(&judge(
+            activity,
+            &called.ports,
+            &question.rules.for_activity(),
+            source,
+        ));
         let ports = Ports {
             of_services: &called.ports,
             of_containers: &activity.named_ports,
         };
 
+        // Without a Service, or before it is ready, a pod need not listen.
+        if activity.has_no_listener && called.is_ready && !called.ports.is_empty() {
+            findings.add_unknown(unknowns::no_listener(pod, question.rules.callers));
+        }
+        if activity.work.is_none() && !question.rules.ignores_work {
+            findings.add_unknown(unknowns::no_cgroup(pod, &called.node));
+        }
+        findings
+            .footprints
+            .extend(activity.work.map(|work| Footprint {
+                pod: pod.into(),
+                used: Amounts {
+                    millicores: work.idle_cpu.into(),
+                    bytes: work.peak_memory,
+                },
+            }));
+        findings.add_work(pod, &judgement);
         findings.add_judgement(&judgement, ports);
         findings.add_outsiders(outsiders.into_inner());
         findings.add_gap(pod, &called.node, activity);

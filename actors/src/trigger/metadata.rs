@@ -196,7 +196,7 @@ pub(super) fn switch(
     parsed.transpose().map_err(error)
 }
 
-fn threshold(path: &str, text: &str) -> Result<f64, BadField> {
+pub(super) fn threshold(path: &str, text: &str) -> Result<f64, BadField> {
     let advice = "write it with a decimal point and no unit, as in 0.5";
     let number = text.parse().ok().filter(|number: &f64| number.is_finite());
     number.ok_or_else(|| {
@@ -209,7 +209,7 @@ fn threshold(path: &str, text: &str) -> Result<f64, BadField> {
 }
 
 /// Never repeats a value, which may be a credential.
-fn headers(path: &str, value: Option<&Value>) -> Result<HeaderMap, BadField> {
+pub(super) fn headers(path: &str, value: Option<&Value>) -> Result<HeaderMap, BadField> {
     let bad = |problem: &str| BadField::under(path, "headers", problem);
     let Some(value) = value else {
         return Ok(HeaderMap::new());

@@ -6,8 +6,8 @@ use crate::{
 };
 use elasti_crds::BadField;
 use elasti_crds::{
-    AWAKE_UNTIL, FORMER_REPLICAS, FROM_LABEL, GROUP, MODE, SLEEP_AFTER, SLEEP_ASKED, SLEEP_FORCED,
-    TEMPLATE_OF, names,
+    AWAKE_UNTIL, FORMER_REPLICAS, FORMER_REQUESTS, FROM_LABEL, GROUP, MODE, SLEEP_AFTER,
+    SLEEP_ASKED, SLEEP_FORCED, TEMPLATE_OF, names,
 };
 use k8s_openapi::api::discovery::v1::{Endpoint, EndpointPort, EndpointSlice};
 use kube::{
@@ -55,9 +55,10 @@ pub(crate) const METADATA: Field = fields(
                 whole(SLEEP_FORCED),
                 whole(MODE),
                 whole(FORMER_REPLICAS),
+                whole(FORMER_REQUESTS),
             ],
         )
-        .at_most(4, 16),
+        .at_most(112, 16),
         whole("finalizers").at_most(16, 256),
         OWNERS,
     ],

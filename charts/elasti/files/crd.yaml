@@ -336,11 +336,40 @@ spec:
                 description: What a sleep may cost.
                 nullable: true
                 properties:
+                  depth:
+                    description: >-
+                      Zero, the default, stops its pods after cooldownPeriod. With Doze it keeps
+                      them, and only dozes.
+                    enum:
+                    - Zero
+                    - Doze
+                    - null
+                    nullable: true
+                    type: string
                   discardData:
                     description: |-
                       True accepts that a sleep deletes the workload's volume claims, or empties a store that has no persistent
                       volume. False keeps such a workload up. If it is absent, a group keeps both kinds up, and an ElastiService that
                       you have written keeps up only the first.
+                    nullable: true
+                    type: boolean
+                  dozeAfter:
+                    description: |-
+                      How long it must be quiet before its pods doze: they keep running, and give back their requests. Seconds, or a
+                      duration from 5s to 7d. If it is absent, it dozes after cooldownPeriod, and only if it cannot sleep.
+                    maximum: 604800.0
+                    minimum: 0.0
+                    nullable: true
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: >-
+                        write seconds, or a duration of up to 7d with the units d, h, m or s, as in
+                        900, 15m or 1h30m
+                      rule: type(self) == int || self.matches('^ *([0-9]+|([0-9.]+[dhmsDHS] *)+) *$')
+                  ignoreWork:
+                    description: >-
+                      True lets it sleep while its pods use CPU or talk to other programs. Only
+                      callers and triggers then count.
                     nullable: true
                     type: boolean
                 type: object
@@ -362,18 +391,22 @@ spec:
                         The trigger's settings. For prometheus: `query` (PromQL that gives one number), `threshold` (below it is idle),
                         `serverAddress`, `headers`, `uptimeFilter` (label matchers that find Prometheus' own `up`) and `uptimeCheck`.
                         For traffic: `threshold`, in bytes a second beyond what probes account for, which defaults to 100.
-                        For connections: `maxIdle` (how long a silent session counts; 8h), `ignore` (a list of `port`, `namespace` and
-                        `cidr`) and `ignoreHeartbeats` (true).
+                        For connections: `maxIdle` (how long a silent session or a forgotten tab counts; 8h), `ignore` (a list of `port`,
+                        `namespace` and `cidr`) and `ignoreHeartbeats` (true).
+                        For metrics-api: `valueLocation` (a gauge's name, or a path in JSON), `port`, `path` (/metrics), `threshold` (1)
+                        and `headers`.
                       x-kubernetes-preserve-unknown-fields: true
                     type:
                       description: |-
-                        connections asks the node agent who has called the pods; prometheus runs a query; traffic counts the bytes that
-                        the pods receive; dependents is idle when nothing that needs the workload is in use.
+                        connections asks the node agent who has called the pods, and whether they are working; metrics-api asks each pod
+                        itself; prometheus runs a query; traffic counts the bytes that the pods receive; dependents is idle when nothing
+                        that needs the workload is in use, and its pods are not working.
                       enum:
                       - prometheus
                       - traffic
                       - dependents
                       - connections
+                      - metrics-api
                       type: string
                   required:
                   - type
@@ -397,6 +430,12 @@ spec:
                         description: >-
                           Whether well-known crawlers and link previews get a 503, and /robots.txt is
                           answered. Defaults to false.
+                        nullable: true
+                        type: boolean
+                      monitors:
+                        description: |-
+                          Whether a GET or HEAD by a well-known uptime monitor or load balancer is answered with 200. Defaults to true with
+                          a connections trigger that ignores heartbeats, and otherwise to false.
                         nullable: true
                         type: boolean
                       ports:
@@ -481,13 +520,14 @@ spec:
                   description: A caller of the workload's pods.
                   properties:
                     kind:
-                      description: >-
-                        Request, InFlight (not fully answered), Session (an open connection) or
+                      description: |-
+                        Request, InFlight (not fully answered), Session (an open connection), Stream (one that only pings) or
                         Heartbeat, which does not count.
                       enum:
                       - Request
                       - InFlight
                       - Session
+                      - Stream
                       - Heartbeat
                       type: string
                     periodSeconds:
@@ -499,7 +539,9 @@ spec:
                       description: The name or number of the port that it called.
                       type: string
                     source:
-                      description: Its pod, or only its namespace if that is another, or else its address.
+                      description: >-
+                        Its pod, or only its namespace if that is another, or else its address, or a
+                        port-forward.
                       type: string
                     time:
                       description: "When it last sent or was sent data. For a heartbeat: when that began."
@@ -562,8 +604,170 @@ spec:
                   - type
                   type: object
                 type: array
+              dozeSavings:
+                description: >-
+                  The requests that its pods have given back by dozing. Its seconds are those
+                  spent dozing.
+                nullable: true
+                properties:
+                  days:
+                    description: The seconds asleep on each UTC day up to lastCounted, for 35 days at most.
+                    items:
+                      format: int32
+                      type: integer
+                    type: array
+                  lastCounted:
+                    description: When the last sleep ended.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  resourceSeconds:
+                    description: Each request, times the seconds for which it was not held.
+                    properties:
+                      gpus:
+                        description: GPUs of any maker.
+                        format: int64
+                        type: integer
+                      mebibytes:
+                        description: Memory.
+                        format: int64
+                        type: integer
+                      millicores:
+                        description: CPU, in thousandths of a core.
+                        format: int64
+                        type: integer
+                    required:
+                    - gpus
+                    - mebibytes
+                    - millicores
+                    type: object
+                  seconds:
+                    description: The seconds asleep.
+                    format: int64
+                    type: integer
+                  since:
+                    description: When the counting began.
+                    format: date-time
+                    type: string
+                  sleep:
+                    description: The sleep that is going on. The other fields leave it out.
+                    nullable: true
+                    properties:
+                      requests:
+                        description: What the pods of a wake would request together.
+                        properties:
+                          gpus:
+                            description: GPUs of any maker.
+                            format: int64
+                            type: integer
+                          mebibytes:
+                            description: Memory.
+                            format: int64
+                            type: integer
+                          millicores:
+                            description: CPU, in thousandths of a core.
+                            format: int64
+                            type: integer
+                        required:
+                        - gpus
+                        - mebibytes
+                        - millicores
+                        type: object
+                      since:
+                        description: When it began, or when the requests last changed.
+                        format: date-time
+                        type: string
+                    required:
+                    - requests
+                    - since
+                    type: object
+                required:
+                - resourceSeconds
+                - seconds
+                - since
+                type: object
               dryRun:
                 description: "In the mode DryRun: when it would have slept, and what that would have saved."
+                nullable: true
+                properties:
+                  days:
+                    description: The seconds asleep on each UTC day up to lastCounted, for 35 days at most.
+                    items:
+                      format: int32
+                      type: integer
+                    type: array
+                  lastCounted:
+                    description: When the last sleep ended.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  resourceSeconds:
+                    description: Each request, times the seconds for which it was not held.
+                    properties:
+                      gpus:
+                        description: GPUs of any maker.
+                        format: int64
+                        type: integer
+                      mebibytes:
+                        description: Memory.
+                        format: int64
+                        type: integer
+                      millicores:
+                        description: CPU, in thousandths of a core.
+                        format: int64
+                        type: integer
+                    required:
+                    - gpus
+                    - mebibytes
+                    - millicores
+                    type: object
+                  seconds:
+                    description: The seconds asleep.
+                    format: int64
+                    type: integer
+                  since:
+                    description: When the counting began.
+                    format: date-time
+                    type: string
+                  sleep:
+                    description: The sleep that is going on. The other fields leave it out.
+                    nullable: true
+                    properties:
+                      requests:
+                        description: What the pods of a wake would request together.
+                        properties:
+                          gpus:
+                            description: GPUs of any maker.
+                            format: int64
+                            type: integer
+                          mebibytes:
+                            description: Memory.
+                            format: int64
+                            type: integer
+                          millicores:
+                            description: CPU, in thousandths of a core.
+                            format: int64
+                            type: integer
+                        required:
+                        - gpus
+                        - mebibytes
+                        - millicores
+                        type: object
+                      since:
+                        description: When it began, or when the requests last changed.
+                        format: date-time
+                        type: string
+                    required:
+                    - requests
+                    - since
+                    type: object
+                required:
+                - resourceSeconds
+                - seconds
+                - since
+                type: object
+              dryRunDoze:
+                description: "In the mode DryRun: when it would have dozed, and what that would have given back."
                 nullable: true
                 properties:
                   days:
@@ -660,6 +864,11 @@ spec:
                 type: integer
               hasTemplate:
                 description: True from when it has a template until the objects of that have been let go.
+                type: boolean
+              ignoresHeartbeats:
+                description: >-
+                  True with a connections trigger that ignores heartbeats. Monitors and forgotten
+                  tabs then wake nothing either.
                 type: boolean
               inApplication:
                 description: True if it is in a group, needs another ElastiService, or is needed by one.
@@ -781,10 +990,11 @@ spec:
                 type: integer
               phase:
                 description: >-
-                  Awake, Settling (about to sleep), Asleep or Waking. Absent while nothing is
-                  managed.
+                  Awake, Dozing (its pods have given back their requests), Settling (about to
+                  sleep), Asleep or Waking. Absent while nothing is managed.
                 enum:
                 - Awake
+                - Dozing
                 - Settling
                 - Asleep
                 - Waking
@@ -969,6 +1179,7 @@ spec:
                       - traffic
                       - dependents
                       - connections
+                      - metrics-api
                       type: string
                     verdict:
                       description: Idle, Busy or Unknown.
@@ -1066,7 +1277,7 @@ spec:
                     type: array
                 type: object
               watchedPods:
-                description: "With a connections trigger: the selectors of the pods that the node agents watch."
+                description: "With a connections or dependents trigger: the selectors of the pods that the node agents watch."
                 items:
                   additionalProperties:
                     type: string

@@ -33,9 +33,18 @@ spec:
           volumeMounts:
             # Namespaces that the runtime mounts later must appear here too, and go when it removes them.
             - {name: netns, mountPath: /var/run/netns, readOnly: true, mountPropagation: HostToContainer}
+            - name: cgroup
+              mountPath: /host/cgroup
+              readOnly: true
+              {{- if semverCompare ">=1.31-0" $.Capabilities.KubeVersion.Version }}
+              # Under cgroup v1, each controller is a mount of its own.
+              recursiveReadOnly: IfPossible
+              {{- end }}
       volumes:
         - name: netns
           hostPath: {path: {{ $values.netnsPath | default "/var/run/netns" | trim | quote }}, type: DirectoryOrCreate}
+        - name: cgroup
+          hostPath: {path: /sys/fs/cgroup}
 {{- /* By this, `elasti init` knows that it may choose the connections trigger, whoever runs it. */}}
 {{- $marker := "elasti-agent" }}
 ---

@@ -45,6 +45,8 @@
 # Writing is for stand-ins and private Services.
 - {apiGroups: [""], resources: [services], verbs: [list, watch, create, update, delete]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list]}
+# To lower the requests of dozing pods, and to restore them.
+- {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
 # To let nobody through us whom a policy shuts out.
 - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list, watch]}
 - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}

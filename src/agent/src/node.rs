@@ -2,24 +2,24 @@
 
 use crate::{
     namespace::Namespaces,
-    pod::{PodTask, Reply},
+    pod::{Ask, PodTask, Surroundings},
 };
-use elasti_core::connections::Unwatched;
+use elasti_core::connections::{Alarms, Unwatched};
 use elasti_watch::{ChangedKeys, Feed, Key, NodePod, WatchedPods};
-use std::{collections::HashMap, rc::Rc};
+use std::{collections::HashMap, path::Path, rc::Rc};
 use tokio::sync::{Notify, mpsc, watch};
 
 /// A question about one pod.
 pub(crate) struct Question {
     pub(crate) pod: Key,
     pub(crate) uid: String,
-    pub(crate) reply: Reply,
+    pub(crate) ask: Ask,
 }
 
 pub(crate) struct Node {
     pods: Rc<Feed<NodePod>>,
     selections: Rc<Feed<WatchedPods>>,
-    namespaces: Rc<Namespaces>,
+    surroundings: Surroundings,
     tasks: HashMap<Key, PodTask>,
     count: watch::Sender<usize>,
 }
@@ -29,13 +29,21 @@ impl Node {
         pods: Rc<Feed<NodePod>>,
         selections: Rc<Feed<WatchedPods>>,
         namespaces: Namespaces,
+        cgroups: Rc<Path>,
+        alarms: watch::Sender<Alarms>,
     ) -> Self {
+        let (count, watched_pods) = watch::channel(0);
         Self {
             pods,
             selections,
-            namespaces: Rc::new(namespaces),
+            surroundings: Surroundings {
+                namespaces: Rc::new(namespaces),
+                cgroups,
+                watched_pods,
+                alarms,
+            },
             tasks: HashMap::new(),
-            count: watch::Sender::new(0),
+            count,
         }
     }
 
@@ -69,10 +77,9 @@ impl Node {
         let is_selected =
             |pod: &Rc<NodePod>| selections.iter().any(|selection| selection.selects(pod));
         match self.pods.get(key).filter(is_selected) {
-            Some(pod) if self.tasks.get(key).is_some_and(|task| task.serves(&pod)) => {}
+            Some(pod) if self.tasks.get(key).is_some_and(|task| task.update(&pod)) => {}
             Some(pod) => {
-                let (namespaces, count) = (self.namespaces.clone(), self.count.subscribe());
-                let task = PodTask::start(key.clone(), pod, namespaces, count);
+                let task = PodTask::start(key.clone(), pod, self.surroundings.clone());
                 self.tasks.insert(key.clone(), task);
             }
             None => drop(self.tasks.remove(key)),
@@ -80,7 +87,7 @@ impl Node {
         self.count.send_replace(self.tasks.len());
     }
 
-    fn answer(&mut self, Question { pod, uid, reply }: Question) {
+    fn answer(&mut self, Question { pod, uid, ask }: Question) {
         // This also restarts a task that has panicked.
         self.follow(&pod);
         let is_same_pod = self
@@ -88,8 +95,8 @@ impl Node {
             .get(&pod)
             .is_some_and(|watched| *watched.uid == uid);
         match self.tasks.get(&pod).filter(|_| is_same_pod) {
-            Some(task) => task.ask(reply),
-            None => drop(reply.send(Err(Unwatched::NotSelected))),
+            Some(task) => task.ask(ask),
+            None => drop(ask.reply.send(Err(Unwatched::NotSelected))),
         }
     }
 }

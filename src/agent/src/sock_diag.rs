@@ -9,7 +9,7 @@ use elasti_core::{
     connections::{Socket, SocketState, Volume},
 };
 use netlink_packet_core::{
-    NLM_F_DUMP, NLM_F_REQUEST, NetlinkHeader, NetlinkMessage, NetlinkPayload,
+    NLM_F_DUMP, NLM_F_REQUEST, NetlinkHeader, NetlinkMessage, NetlinkPayload, Nla as _,
 };
 use netlink_packet_sock_diag::{
     SockDiagMessage,
@@ -18,10 +18,16 @@ use netlink_packet_sock_diag::{
 };
 use netlink_sys::{AsyncSocket, AsyncSocketExt, TokioSocket, protocols::NETLINK_SOCK_DIAG};
 use rustix::io::Errno;
-use std::{io, net::SocketAddr, time::Duration};
+use std::{
+    io,
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 /// `SKNLGRP_INET_TCP_DESTROY` and `SKNLGRP_INET6_TCP_DESTROY`, from `linux/sock_diag.h`.
 const DESTROY_GROUPS: [u32; 2] = [1, 3];
+/// `INET_DIAG_CGROUP_ID`, which a dump has from Linux 5.8.
+const CGROUP_ID: u16 = 21;
 /// The kernel puts no more than this in one datagram of a dump.
 const DUMP_BYTES: usize = 32 << 10;
 /// The news of one close is about 400 bytes.
@@ -38,6 +44,14 @@ pub(crate) enum Family {
 
 impl Family {
     pub(crate) const BOTH: [Self; 2] = [Self::V4, Self::V6];
+
+    pub(crate) fn of(address: &IpAddr) -> Self {
+        if address.is_ipv4() {
+            Self::V4
+        } else {
+            Self::V6
+        }
+    }
 }
 
 /// Lists the sockets of one namespace. The kernel answers at once, so nothing here waits.
@@ -74,12 +88,13 @@ impl Dumps {
         })
     }
 
-    /// `visit` is also told when each was sampled. This walks the table of all the node's
+    /// `visit` is also told the ID of the cgroup that made each, and when it was sampled.
+    /// This walks the table of all the node's
     /// connections, whichever namespace they are in, and so takes a millisecond or more.
     pub(crate) fn connections(
         &self,
         family: Family,
-        mut visit: impl FnMut(&Socket, Time),
+        mut visit: impl FnMut(Socket, Option<u64>, Time),
     ) -> io::Result<()> {
         let states = StateFlags::ESTABLISHED
             | StateFlags::CLOSE_WAIT
@@ -89,7 +104,7 @@ impl Dumps {
             | StateFlags::CLOSING;
         self.dump(family, states, |response, now| {
             if let Some(socket) = socket_of(response, now) {
-                visit(&socket, now);
+                visit(socket, cgroup_of(response), now);
             }
         })
     }
@@ -197,6 +212,15 @@ fn take_message(bytes: &mut &[u8]) -> io::Result<NetlinkPayload<SockDiagMessage>
     Ok(message.payload)
 }
 
+fn cgroup_of(response: &InetResponse) -> Option<u64> {
+    let mut id = [0; 8];
+    let mut attributes = response.nlas.iter();
+    attributes
+        .find(|nla| nla.kind() == CGROUP_ID && nla.value_len() == id.len())?
+        .emit_value(&mut id);
+    Some(u64::from_ne_bytes(id))
+}
+
 /// The stub that the kernel keeps of a socket that has closed has no counters.
 fn socket_of(response: &InetResponse, now: Time) -> Option<Socket> {
     let info = response.nlas.iter().find_map(|nla| match nla {
@@ -216,7 +240,10 @@ fn socket_of(response: &InetResponse, now: Time) -> Option<Socket> {
         cookie: u64::from_ne_bytes(id.cookie),
         port: id.source_port,
         peer: id.destination_address.to_canonical(),
+        peer_port: id.destination_port,
+        is_foreign: false,
         state,
+        segments_sent: info.data_segs_out,
         volume: Volume {
             received: info.bytes_received as u32,
             segments: info.data_segs_in,

@@ -24,7 +24,7 @@ async fn connect(listener: &TcpListener) -> (TcpStream, TcpStream) {
 
 fn open_socket(dumps: &Dumps, port: u16) -> Socket {
     let mut found = Vec::new();
-    let visit = |socket: &Socket, _| found.push(*socket);
+    let visit = |socket, _, _| found.push(socket);
     dumps.connections(Family::V4, visit).unwrap();
     *found.iter().find(|own| own.port == port).unwrap()
 }
@@ -80,6 +80,18 @@ async fn the_kernel_tells_of_open_and_closed_connections_and_of_lost_news() {
         "{closed:?}"
     );
 
+    // A reset by the pod wipes the counters. The tracker knows that by the peer's port.
+    let (mut caller, mut server) = connect(&listener).await;
+    caller.write_all(&[0; 80]).await.unwrap();
+    server.read_exact(&mut [0; 80]).await.unwrap();
+    server.set_zero_linger().unwrap();
+    drop(server);
+    let wiped = closed_socket(&closes, address.port()).await;
+    assert_eq!(
+        (wiped.peer, wiped.peer_port, wiped.volume),
+        (address.ip(), 0, Volume::default())
+    );
+
     for _ in 0..3000 {
         connect(&listener).await;
     }
@@ -109,7 +121,7 @@ async fn only_selected_pods_are_looked_for_and_only_the_leader_may_ask() {
             "status": {"podIPs": [{"ip": "10.2.0.1"}]}});
         api.within(namespace).put("pods", name, pod);
     }
-    let selectors = json!([{"app": "web"}, {"app": "host"}, {}]);
+    let selectors = json!([{"app": "web"}, {"app": "host"}]);
     api.put(
         "elastiservices",
         "web",
@@ -129,6 +141,7 @@ async fn only_selected_pods_are_looked_for_and_only_the_leader_may_ask() {
             node: "node".into(),
             operator_namespace: "elasti".into(),
             netns_folder: "/no/such/folder".into(),
+            cgroup_folder: "/no/such/folder".into(),
         };
         let (agent, work) = Agent::start(&scope, config);
         let _work = Task::spawn(work);
@@ -140,7 +153,11 @@ async fn only_selected_pods_are_looked_for_and_only_the_leader_may_ask() {
 
         let ask = async |namespace, name, uid_of| {
             let uid = api.within(namespace).get("pods", uid_of)["metadata"]["uid"].take();
-            let report = agent.report(Key::new(namespace, name), uid.as_str().unwrap().into());
+            let report = agent.report(
+                Key::new(namespace, name),
+                uid.as_str().unwrap().into(),
+                None,
+            );
             report.await.unwrap().unwrap_err()
         };
         let failure = ask("shop", "web", "web").await;
@@ -153,6 +170,19 @@ async fn only_selected_pods_are_looked_for_and_only_the_leader_may_ask() {
         ] {
             assert_eq!(ask(namespace, name, uid_of).await, Unwatched::NotSelected);
         }
+        api.within("bank").put(
+            "elastiservices",
+            "any",
+            json!({"status": {"watchedPods": [{}]}}),
+        );
+        let is_selected = async {
+            while ask("bank", "web", "web").await == Unwatched::NotSelected {
+                sleep(millis(10)).await;
+            }
+        };
+        timeout(seconds(10), is_selected)
+            .await
+            .expect("a selector with no terms selects all");
     })
     .await;
 }

@@ -1,24 +1,41 @@
 //! Feeds one pod's tracker from the kernel.
 
 use crate::{
+    cgroup::{Cgroup, Peak},
     clock,
     metrics::{GaugeShare, METRICS},
     namespace::{Mount, Opened, failed},
     pace::{CloseRate, OVERLOAD_PAUSE, SampleBudget},
     sock_diag::{CloseEvent, Closes, Dumps, Family},
 };
-use elasti_core::connections::{Gap, Limits, Report, Tracker, Unwatched};
-use elasti_watch::NodePod;
-use std::{collections::BTreeSet, io};
-use tokio::time::{Instant, sleep_until};
+use elasti_core::connections::{Activity, Gap, Limits, Report, Tracker, Unwatched};
+use elasti_watch::{Key, NodePod};
+use std::{cell::LazyCell, collections::BTreeSet, io, path::Path, rc::Rc};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+
+/// Logs one line of what the tracker is given. The tests replay such recordings.
+macro_rules! record {
+    ($watcher:ident, $now:expr, $($line:tt)*) => {
+        tracing::trace!(target: "counters", pod = %$watcher.key, "{} {}", $now.as_millis(), format_args!($($line)*))
+    };
+}
 
 pub(crate) struct Watcher {
+    key: Key,
+    pod: watch::Receiver<Rc<NodePod>>,
+    cgroups: Rc<Path>,
+    /// The pod's own, once that has been found.
+    cgroup: Option<Cgroup>,
     mount: Mount,
     dumps: Dumps,
     closes: Closes,
     tracker: Tracker,
-    /// Those in which it has had a listener. No caller has a socket of another.
+    /// Those in which it has an address, or has had a socket. Listing costs as much for a family that has none.
     families: BTreeSet<Family>,
+    peak_memory: Peak,
     close_rate: CloseRate,
     /// While the closes are not being followed: until when.
     paused_until: Option<Instant>,
@@ -36,15 +53,26 @@ pub(crate) enum Due {
 }
 
 impl Watcher {
-    pub(crate) fn new(opened: Opened, pod: &NodePod) -> Result<Self, Unwatched> {
+    pub(crate) fn new(
+        opened: Opened,
+        key: Key,
+        pod: watch::Receiver<Rc<NodePod>>,
+        cgroups: Rc<Path>,
+    ) -> Result<Self, Unwatched> {
+        let NodePod { uid, profile, .. } = &*pod.borrow().clone();
         let mut closes = opened.closes;
         closes.subscribe().map_err(cannot_follow)?;
         Ok(Self {
+            cgroup: Cgroup::find(&cgroups, uid),
+            key,
+            pod,
+            cgroups,
             mount: opened.mount,
             dumps: opened.dumps,
             closes,
-            tracker: Tracker::new(pod.addresses.to_vec(), Limits::for_one_of(1), clock::now()),
-            families: BTreeSet::new(),
+            tracker: Tracker::new(profile.clone(), Limits::for_one_of(1), clock::now()),
+            families: profile.addresses.iter().map(Family::of).collect(),
+            peak_memory: Peak::default(),
             close_rate: CloseRate::default(),
             paused_until: None,
             budget: SampleBudget::default(),
@@ -73,36 +101,58 @@ impl Watcher {
                 self.tracker.note_gap(Gap::Overloaded, clock::now());
                 self.closes.subscribe()
             }
-            Due::Sample => return self.sample(pods),
+            Due::Sample => return self.sample(self.families.clone(), pods),
         }
         .map_err(cannot_follow)
     }
 
-    /// What is true now.
-    pub(crate) fn report(&mut self, pod: &NodePod, pods: usize) -> Result<Report, Unwatched> {
-        self.sample(pods)?;
-        if !self.tracker.has_listener() {
-            return Ok(Err(Unwatched::NoListener));
-        }
-        let mut activity = self.tracker.activity(clock::now());
-        activity.named_ports = pod.named_ports.to_vec();
-        Ok(Ok(activity))
+    /// What was true at the last sample, and at each close since.
+    pub(crate) fn activity(&self) -> Activity {
+        self.tracker.activity(clock::now())
     }
 
-    fn sample(&mut self, pods: usize) -> Result<(), Unwatched> {
+    /// What is true now.
+    pub(crate) fn report(&mut self, pods: usize) -> Report {
+        let pod = self.pod.borrow().clone();
+        if self.cgroup.is_none() {
+            self.cgroup = Cgroup::find(&self.cgroups, &pod.uid);
+        }
+        self.sample(Family::BOTH.into(), pods)?;
+        let mut activity = self.activity();
+        activity.named_ports = pod.named_ports.to_vec();
+        if let Some((work, cgroup)) = activity.work.as_mut().zip(self.cgroup.as_ref()) {
+            work.memory = cgroup.working_set().unwrap_or(0);
+            work.peak_memory = self.peak_memory.follow(work.memory, clock::now());
+        }
+        Ok(activity)
+    }
+
+    fn sample(&mut self, families: BTreeSet<Family>, pods: usize) -> Result<(), Unwatched> {
         if !self.mount.exists() {
             return Err(Unwatched::NoNamespace);
         }
         let began = clock::cpu_time();
         self.tracker
             .begin_sample(Limits::for_one_of(pods), clock::now());
-        self.list_sockets()
+        self.list_sockets(families)
             .map_err(|error| failed("list sockets", &error))?;
         // A connection that has just left the list is in this queue.
         while let Some(event) = self.closes.try_next().map_err(cannot_follow)? {
             self.take_close(event).map_err(cannot_follow)?;
         }
-        self.tracker.end_sample(clock::now());
+        let cpu_used = self
+            .cgroup
+            .as_ref()
+            .and_then(|cgroup| cgroup.cpu_used().ok());
+        let (is_ready, now) = (self.pod.borrow().is_ready, clock::now());
+        record!(
+            self,
+            now,
+            "sample {} {}",
+            cpu_used.unwrap_or_default().as_micros(),
+            u8::from(is_ready)
+        );
+        self.tracker.end_sample(cpu_used, is_ready, now);
 
         let cost = clock::cpu_time().saturating_sub(began);
         self.next_sample = Instant::now() + self.budget.pause_after(cost, pods, clock::now());
@@ -111,18 +161,26 @@ impl Watcher {
         Ok(())
     }
 
-    fn list_sockets(&mut self) -> io::Result<()> {
+    fn list_sockets(&mut self, mut families: BTreeSet<Family>) -> io::Result<()> {
         for family in Family::BOTH {
             self.dumps.listeners(family, |address| {
+                families.insert(family);
                 if !address.ip().to_canonical().is_loopback() {
-                    self.families.insert(family);
+                    record!(self, clock::now(), "listen {}", address.port());
                     self.tracker.sample_listener(address.port(), clock::now());
                 }
             })?;
         }
-        for family in &self.families {
-            self.dumps.connections(*family, |socket, now| {
-                self.tracker.sample_connection(socket, now)
+
+        // Most pods have no connection on loopback, and so no need for these.
+        let own_cgroups = LazyCell::new(|| self.cgroup.as_ref().map_or(Vec::new(), Cgroup::ids));
+        let is_foreign = |id| !own_cgroups.is_empty() && !own_cgroups.contains(&id);
+        for family in families {
+            self.dumps.connections(family, |mut socket, cgroup, now| {
+                self.families.insert(family);
+                socket.is_foreign = socket.peer.is_loopback() && cgroup.is_some_and(is_foreign);
+                record!(self, now, "open {socket}");
+                self.tracker.sample_connection(&socket, now)
             })?;
         }
         Ok(())
@@ -131,7 +189,10 @@ impl Watcher {
     fn take_close(&mut self, event: CloseEvent) -> io::Result<()> {
         let now = clock::now();
         match event {
-            CloseEvent::Closed(socket) => self.tracker.close(&socket, now),
+            CloseEvent::Closed(socket) => {
+                record!(self, now, "close {socket}");
+                self.tracker.close(&socket, now)
+            }
             CloseEvent::Lost => {
                 METRICS.count_gap(Gap::MessagesLost);
                 self.tracker.note_gap(Gap::MessagesLost, now);

@@ -61,6 +61,7 @@ const OPERATOR: Needs = Needs {
         ),
         rule("", "services", READ),
         rule("", "pods", &["get", "list"]),
+        rule("", "pods/resize", &["patch"]),
         rule("networking.k8s.io", "networkpolicies", READ),
     ],
     leases: rule(

@@ -69,10 +69,15 @@ pub(super) async fn run(
         name,
         entrance,
         left_out,
+        elasti_service,
         ..
     } in &status.members
     {
         match left_out {
+            Some(why) if elasti_service.is_some() => eprintln!(
+                "{kind} {name} would not sleep: {}; it would doze",
+                plain(why)
+            ),
             Some(why) => eprintln!("{kind} {name} would not sleep: {}", plain(why)),
             None if *entrance => eprintln!("{kind} {name} would sleep, and is an entrance"),
             None => eprintln!("{kind} {name} would sleep"),

@@ -13,6 +13,8 @@ use std::collections::BTreeSet;
 /// A readiness probe with a longer period than this keeps callers waiting, or keeps traffic on the
 /// resolver, for a noticeable time.
 const SLOW_PERIOD_SECONDS: i64 = 5;
+/// A workload that is given this long to start had better doze between uses.
+const SLOW_START_SECONDS: i64 = 30;
 
 /// A port with one of these numbers or names is taken for HTTP, unless it declares otherwise.
 const HTTP_NUMBERS: [i32; 7] = [80, 443, 3000, 5000, 8000, 8080, 8443];
@@ -79,6 +81,25 @@ pub(super) fn dns_cache_finding(pod_spec: &Value) -> Option<String> {
     })
 }
 
+/// How long a container's owner expects that it may take to start.
+fn allowed_start_seconds(container: &Value) -> i64 {
+    let field =
+        |probe: &str, name: &str, default| container[probe][name].as_i64().unwrap_or(default);
+    let probes = ["startupProbe", "readinessProbe", "livenessProbe"];
+    let delay = probes
+        .map(|probe| field(probe, "initialDelaySeconds", 0))
+        .into_iter()
+        .max();
+    // The default of three tries says nothing about this program.
+    let tries = field("startupProbe", "failureThreshold", 3);
+    let probing = if tries > 3 {
+        tries.saturating_mul(field("startupProbe", "periodSeconds", 10))
+    } else {
+        0
+    };
+    delay.unwrap_or(0).saturating_add(probing)
+}
+
 /// Each finding is worded to follow the workload's name.
 pub(super) fn findings(pod_spec: &Value) -> Vec<String> {
     let containers = pod_spec["containers"]
@@ -128,6 +149,17 @@ pub(super) fn findings(pod_spec: &Value) -> Vec<String> {
              use a startupProbe in its place"
         ));
     }
+    let start = containers
+        .iter()
+        .map(allowed_start_seconds)
+        .max()
+        .unwrap_or(0);
+    if start >= SLOW_START_SECONDS {
+        findings.push(format!(
+"is given {start} s to start, and a wake takes as long as a start; to answer at once between uses, \
+             add sleep.dozeAfter: 2m, and raise cooldownPeriod to 12h"
+));
+    }
     if pod_spec["hostNetwork"] == true {
         findings.push(
             "uses the host's network, which only Prometheus can measure; \
@@ -143,6 +175,25 @@ mod tests {
     use super::*;
     use elasti_crds::WakeProbe;
     use serde_json::json;
+
+    #[test]
+    fn a_workload_that_is_given_long_to_start_is_told_of_dozing() {
+        let is_told = |container: Value| {
+            findings(&json!({"containers": [container]}))
+                .iter()
+                .any(|finding| finding.contains("sleep.dozeAfter"))
+        };
+        assert!(is_told(json!({"startupProbe": {"failureThreshold": 30}})));
+        assert!(is_told(
+            json!({"livenessProbe": {"initialDelaySeconds": 60}})
+        ));
+        assert!(!is_told(
+            json!({"startupProbe": {"periodSeconds": 10, "failureThreshold": 3}})
+        ));
+        assert!(!is_told(
+            json!({"startupProbe": {"periodSeconds": 1, "failureThreshold": 20}})
+        ));
+    }
 
     #[test]
     fn a_databases_own_ping_is_recognised_however_a_chart_writes_it() {

@@ -50,9 +50,9 @@ impl Row {
             rows.push(
                 match services
                     .iter()
-                    .find(|summary| summary.name == name && member.left_out.is_none())
+                    .find(|summary| summary.name == name && member.elasti_service.is_some())
                 {
-                    Some(summary) => Self::named(label, summary),
+                    Some(summary) => Self::named(label, summary).with_cause(member),
                     None => Self::unmanaged(&group.namespace, label, member),
                 },
             );
@@ -82,14 +82,20 @@ impl Row {
     fn unmanaged(namespace: &str, name: String, member: &GroupMember) -> Self {
         let mut cells: [_; HEADINGS.len()] = Default::default();
         (cells[0], cells[1]) = (Some(namespace.into()), Some(name));
-        cells[HEADINGS.len() - 1] = Some(match &member.left_out {
-            Some(why) => format!("Left out: {}", plain(why)),
-            None => "Starting".into(),
-        });
+        cells[HEADINGS.len() - 1] = Some("Starting".into());
         Self {
             cells,
             phase_style: Style::new(),
         }
+        .with_cause(member)
+    }
+
+    /// Gives a workload that is left out the cause of that for its reason.
+    fn with_cause(mut self, member: &GroupMember) -> Self {
+        if let Some(why) = &member.left_out {
+            self.cells[HEADINGS.len() - 1] = Some(format!("Left out: {}", plain(why)));
+        }
+        self
     }
 }
 

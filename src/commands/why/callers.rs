@@ -26,6 +26,7 @@ fn line(caller: &CallerStatus, now: Timestamp) -> String {
         CallerKind::Request => format!("{age} ago"),
         CallerKind::InFlight => format!("a request in flight, with its last data {age} ago"),
         CallerKind::Session => format!("an open session, with its last data {age} ago"),
+        CallerKind::Stream => format!("a stream that only pings, with its last use {age} ago"),
         CallerKind::Heartbeat => {
             let period = duration::brief(caller.period_seconds.unwrap_or(0).into());
             format!("every {period}, since {age} ago")

@@ -63,7 +63,16 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
             "elasti_resolver_refusals_total",
             "Callers turned away.",
             "cause",
-            &["overflow", "timeout", "down", "bad_request", "bad_gateway"],
+            &[
+                "overflow",
+                "timeout",
+                "down",
+                "turned_off",
+                "member",
+                "forgotten_tab",
+                "bad_request",
+                "bad_gateway",
+            ],
         ),
         hold_seconds: histogram(
             "elasti_resolver_hold_seconds",

@@ -2,6 +2,7 @@
 
 mod buffer;
 mod connection;
+pub(crate) mod forgotten_tabs;
 mod h2;
 mod http1;
 mod own_answer;

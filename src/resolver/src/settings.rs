@@ -18,6 +18,7 @@ pub(crate) struct Settings {
     pub(crate) waiting_page: bool,
     pub(crate) ignores_scrapes: bool,
     pub(crate) ignores_bots: bool,
+    ignores_monitors: bool,
 }
 
 /// The probe rules of a spec.
@@ -60,6 +61,7 @@ impl Settings {
             waiting_page: false,
             ignores_scrapes: true,
             ignores_bots: false,
+            ignores_monitors: false,
         }
     }
 
@@ -92,6 +94,7 @@ impl Settings {
                 .unwrap_or(default_timeout),
             ignores_scrapes: ignore.scrapes.unwrap_or(true),
             ignores_bots: ignore.bots.unwrap_or(false),
+            ignores_monitors: spec.is_some_and(|spec| spec.ignores_monitors(&object.status)),
             waiting_page: wake.waiting_page.unwrap_or(false),
             object: Some(object),
         }
@@ -114,6 +117,11 @@ impl Settings {
             .iter()
             .flat_map(|object| &object.status.refused_callers);
         refused.any(|address| *address == caller.to_canonical())
+    }
+
+    /// Whether well-known monitors are told that all is well. During an outage that would hide it.
+    pub(crate) fn answers_monitors(&self) -> bool {
+        self.ignores_monitors && !self.is_outage() && !self.is_turned_off()
     }
 
     /// Whether its mode is Down.

@@ -46,6 +46,9 @@ async fn sleep_is_healthy_and_a_fault_is_degraded() {
     app.says("Ready", "Managed").await;
     let asleep = lab.get("ElastiService", "web").await;
     assert_eq!(health(&lab, &asleep).await, "Healthy: Asleep");
+    let mut dozing = asleep.clone();
+    dozing["status"]["phase"] = "Dozing".into();
+    assert_eq!(health(&lab, &dozing).await, "Healthy: Dozing");
     let change = json!({"spec": {"service": "missing"}});
     let unread = lab.patch("ElastiService", "web", change).await;
     assert!(health(&lab, &unread).await.starts_with("Progressing"));

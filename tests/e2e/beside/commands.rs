@@ -19,6 +19,7 @@ async fn status_shows_each_phase_and_follows_a_wake() {
             .awake()
     );
     cooling.says("Asleep", "Cooldown").await;
+    cooling.says("Ready", "Managed").await;
     let table = lab.elasti("status").await;
     let rows: Vec<Vec<&str>> = table
         .out

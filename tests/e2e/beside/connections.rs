@@ -12,7 +12,7 @@ const COOLDOWN: Duration = Duration::from_mins(1);
 /// For the tests that need no heartbeat to be learned but the probe's.
 const SHORT_COOLDOWN: Duration = Duration::from_secs(6);
 
-async fn stays_awake(app: &App, time: Duration) {
+pub async fn stays_awake(app: &App, time: Duration) {
     let what = format!("{} is awake", app.name);
     throughout(time, &what, async || app.is("Awake").await).await;
 }
@@ -51,20 +51,9 @@ async fn person(lab: &Lab) {
 
 /// They all come from the node's address, as the probes do.
 async fn machines(lab: &Lab) {
-    // The rule keeps the monitor from waking it again.
-    let rule = json!({"path": {"type": "Exact", "value": "/ping"}, "response": {"body": "ok"}});
-    let app = lab.app("machines").watched(COOLDOWN);
-    let app = app.spec(json!({"probeResponse": [rule]})).awake().await;
-    let backend = json!({"service": {"name": app.name, "port": {"number": 80}}});
-    let paths = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
-    let ingress = json!({"spec": {"rules": [{"http": {"paths": paths}}]}});
-    lab.apply("Ingress", "monitored", ingress).await;
-    let flags = "--global.checkNewVersion=false --entryPoints.web.address=127.0.0.1:18084 --providers.kubernetesingress.namespaces=who-counts";
-    let _traefik = node::command(&format!("traefik {flags}"))
-        .stdout(Stdio::null())
-        .spawn()
-        .unwrap();
-    let monitored = "http://127.0.0.1:18084/ping".to_owned();
+    let mut app = lab.app("machines").watched(COOLDOWN).awake().await;
+    let _traefik = app.behind_traefik(18_084).await;
+    let monitored = app.url("/ping");
     until("Traefik", async || net::get(&monitored).await.0 == 200).await;
 
     let scraped = format!("http://{}:8081/bytes/20000", pod_address(&app).await);
@@ -74,7 +63,7 @@ async fn machines(lab: &Lab) {
             let (client, mut ticks) = (net::client(true), interval(seconds(period)));
             loop {
                 ticks.tick().await;
-                net::send(client.get(&url)).await;
+                net::send(client.get(&url).header("user-agent", "Uptime-Kuma/2.0")).await;
             }
         });
     }
@@ -86,24 +75,22 @@ async fn machines(lab: &Lab) {
     })
     .await;
     app.sleeps().await;
+    throughout(seconds(12), "it is asleep", async || app.is("Asleep").await).await;
+}
+
+/// With `ignoreHeartbeats: false` and a probe each second.
+async fn only_probed(lab: &Lab) {
+    let trigger = json!({"type": "connections", "metadata": {"ignoreHeartbeats": false}});
+    let app = lab
+        .app("probed")
+        .watched(seconds(20))
+        .spec(json!({"triggers": [trigger]}));
+    app.awake().await.sleeps().await;
 }
 
 async fn silent_psql(lab: &Lab) {
-    let command = "initdb --auth=trust /tmp/data; echo 'host all all all trust' >> /tmp/data/pg_hba.conf; \
-                   exec postgres -D /tmp/data -c listen_addresses='*' -c unix_socket_directories=/tmp";
-    let probe = json!({"httpGet": null, "exec": {"command": ["pg_isready", "--host=127.0.0.1"]}, "periodSeconds": 3});
-    let container =
-        json!({"image": "postgres:15", "command": ["sh", "-ec", command], "readinessProbe": probe});
-    let app = lab
-        .app("postgres")
-        .port("tcp-db", 5432)
-        .container(container);
-    let app = app.pod(json!({"spec": {"securityContext": {"runAsUser": 999}}}));
-    let app = app.watched(COOLDOWN).awake().await;
-
-    let tools = std::env::var("CLUSTER_TOOLS").unwrap();
-    let psql = format!("{tools}/debian/usr/lib/postgresql/15/bin/psql -U postgres -p 80 -h");
-    let mut psql = node::command(&format!("{psql} {}", app.ips[0]))
+    let app = workloads::postgres(lab).watched(COOLDOWN).awake().await;
+    let mut psql = node::command(&workloads::psql(app.ips[0], 80))
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
         .spawn()
@@ -113,16 +100,24 @@ async fn silent_psql(lab: &Lab) {
     stays_awake(&app, COOLDOWN + seconds(15)).await;
     assert_eq!(caller(&app, "Session").await["port"], "tcp-db");
 
+    // The session ends after this, and the phase is seen after it has changed. So no delay can shorten the wait.
+    let still_open = Instant::now();
     drop(input);
     assert!(psql.wait().await.unwrap().success());
-    stays_awake(&app, COOLDOWN - seconds(3)).await;
+    until("the cooldown to end", async || !app.is("Awake").await).await;
+    assert!(still_open.elapsed() >= COOLDOWN - millis(100));
     app.sleeps().await;
 }
 
 #[tokio::test]
 async fn a_person_and_a_silent_psql_keep_a_workload_awake_and_machines_do_not() {
     let lab = Lab::shared("who-counts").await;
-    tokio::join!(person(&lab), machines(&lab), silent_psql(&lab));
+    tokio::join!(
+        person(&lab),
+        machines(&lab),
+        only_probed(&lab),
+        silent_psql(&lab)
+    );
 }
 
 #[tokio::test]

@@ -28,8 +28,9 @@ async fn a_group_sleeps_around_its_redis_and_whatever_is_excluded() {
         .await;
     let group = Group(lab.clone());
     group.all_reach(1, "Asleep").await;
+    redis.clone().in_group().says("Ready", "Managed").await;
     let why = lab.elasti("why redis").await;
-    assert!(why.err.contains("looks like Redis"), "{why:?}");
+    assert!(why.out.contains("looks like Redis"), "{why:?}");
     assert_eq!([redis.replicas().await, kept.replicas().await], [1, 1]);
     assert_eq!(tell("EXISTS cart\r\n", "\r\n").await, ":1\r\n");
 

@@ -11,6 +11,7 @@ async fn a_stalled_rollout_keeps_it_awake_until_that_is_undone() {
         .await;
     app.edit(json!({"triggers": [trigger("vector(0)")]})).await;
     app.says("Asleep", "RolloutUnfinished").await;
+    app.says("Ready", "Managed").await;
     let why = run(&format!("{} why web -n stalled", node::elasti())).await;
     assert!(why.contains("its rollout is unfinished"), "{why}");
     throughout(seconds(8), "the old pod serves", async || {

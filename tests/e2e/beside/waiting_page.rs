@@ -1,11 +1,7 @@
 //! The waiting page, in a real browser.
 
-use elasti_tests::{node::run, *};
+use elasti_tests::{browser::FLAGS, node::run, *};
 use std::process::Stdio;
-
-/// The cluster's tests run as root, and Chromium's sandbox refuses that.
-const CHROMIUM: &str = "chromium --headless --no-sandbox --disable-gpu --no-first-run --disable-background-networking \
-                        --disable-component-update --no-proxy-server";
 
 #[tokio::test]
 async fn a_browser_is_shown_how_a_wake_goes_and_then_the_app_even_after_a_failed_start() {
@@ -35,7 +31,8 @@ async fn a_browser_is_shown_how_a_wake_goes_and_then_the_app_even_after_a_failed
     let script = app.ask_later();
 
     let folder = node::scratch("waiting-page").display().to_string();
-    let line = format!("{CHROMIUM} --user-data-dir={folder} --remote-debugging-port=19222 {url}");
+    let line =
+        format!("chromium {FLAGS} --user-data-dir={folder} --remote-debugging-port=19222 {url}");
     let _browser = node::command(&line).stderr(Stdio::null()).spawn().unwrap();
     let has_title = async |title: &str| {
         let tabs = async || net::get("http://127.0.0.1:19222/json").await.1;
@@ -48,7 +45,7 @@ async fn a_browser_is_shown_how_a_wake_goes_and_then_the_app_even_after_a_failed
     let shows = async |picture: &str, flags: &str, words: &str| {
         let window =
             format!("--window-size=375,667 --dump-dom --screenshot={folder}/{picture}.png");
-        let line = format!("{CHROMIUM} --user-data-dir={folder}/other {window} {flags}{url}");
+        let line = format!("chromium {FLAGS} --user-data-dir={folder}/other {window} {flags}{url}");
         eventually(words, async || {
             Some(run(&line).await).filter(|page| page.contains(words))
         })

@@ -20,7 +20,7 @@ async fn agent_metric(lab: &Lab, series: &str) -> f64 {
 
 async fn reads(app: &App, reason: &str) -> String {
     eventually(&format!("the trigger to read {reason}"), async || {
-        let trigger = app.status().await["triggers"][0].take();
+        let trigger = app.status().await["triggers"][0].clone();
         (trigger["reason"] == reason).then(|| text(&trigger["message"]))
     })
     .await
@@ -49,7 +49,7 @@ async fn may_do_little(lab: &Lab) {
             .any(|own| own.contains(&format!(" {path} ")) && own.contains(" ro,"))
     };
     assert!(
-        is_read_only("/") && is_read_only("/var/run/netns"),
+        is_read_only("/") && is_read_only("/var/run/netns") && is_read_only("/host/cgroup"),
         "{mounts}"
     );
     for kind in ["net", "pid"] {

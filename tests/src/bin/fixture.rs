@@ -138,7 +138,7 @@ fn routes() -> Router<u16> {
         .route("/work/{millis}", get(work))
         .route(
             "/poll/{millis}",
-            get(async |Path(millis)| pause(millis).await),
+            any(async |Path(millis)| pause(millis).await),
         )
         .route("/ping", get(async || drop(WORKER.lock().await)))
         .route(
@@ -154,7 +154,8 @@ fn routes() -> Router<u16> {
         .route("/bytes/{count}", get(bytes))
         .route("/count", any(count))
         .route("/echo", any(echo))
-        .route("/events", get(events))
+        .route("/events", get(async || events(100)))
+        .route("/pings", get(async || events(1000)))
         .route("/socket", get(socket))
         .route("/drop", any(drop_connection))
         .route("/{prefix}/api/v1/query", any(query))
@@ -236,10 +237,10 @@ async fn echo(body: Body) -> impl IntoResponse {
     ([("trailer", "x-end")], Body::new(StreamBody::new(frames)))
 }
 
-/// Never ends.
-async fn events() -> impl IntoResponse {
-    let events = stream::iter(0..).then(async |number| {
-        pause(100).await;
+/// Sends one every so many milliseconds, and never ends.
+fn events(period: u64) -> impl IntoResponse {
+    let events = stream::iter(0..).then(move |number| async move {
+        pause(period).await;
         Ok::<_, Infallible>(format!("data: {number}\n\n"))
     });
     (

@@ -13,7 +13,7 @@ mod peers;
 pub use graph::Graph;
 pub use groups::{Group, GroupMember, Tier};
 pub use messages::{
-    BrokenNeed, GroupStanding, Name, Need, Parts, PodPresence, Progress, Standing, Usage,
+    BrokenNeed, GroupStanding, Name, Need, Parts, PodPresence, Progress, Rest, Standing, Usage,
 };
 pub(crate) use peers::REPORT_LAG;
 pub use peers::{Origin, Peers};

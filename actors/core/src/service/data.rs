@@ -4,7 +4,6 @@
 
 mod stores;
 
-use super::sleep::Sleep;
 use std::fmt;
 use stores::{is_data_path, is_proxy, store_by_image, store_by_port};
 
@@ -129,8 +128,8 @@ impl Storage {
 
 impl Consent {
     /// What `sleep.discardData` says. Nobody has chosen the workload of an ElastiService that a group has written.
-    pub fn of(sleep: Sleep, is_in_group: bool) -> Self {
-        match sleep.discard_data {
+    pub fn of(discards_data: Option<bool>, is_in_group: bool) -> Self {
+        match discards_data {
             Some(true) => Self::Given,
             None if !is_in_group => Self::Implied,
             _ => Self::Withheld,

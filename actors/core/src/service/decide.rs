@@ -2,6 +2,7 @@
 
 use super::{
     custody::{Custody, Duty, custody},
+    doze::{self, DozePlan},
     kubeelasti,
     lifecycle::{self, Facts},
     phase::Phase,
@@ -78,6 +79,7 @@ fn plan_without_workload<'a>(snapshot: &Snapshot<'a>, state: &mut State) -> Deci
         awaits_need: false,
         open_caller: None,
         autoscaler_problem: None,
+        doze: doze::Note::default(),
     };
     let conditions = conditions::choose(snapshot, &findings);
     let usage = || usage::without_workload(snapshot, conditions.problem);
@@ -89,6 +91,7 @@ fn plan_without_workload<'a>(snapshot: &Snapshot<'a>, state: &mut State) -> Deci
         conditions,
         steps,
         slice_write: None,
+        doze: DozePlan::default(),
         dns_write: None,
         template_write: template::write(snapshot, state),
         polling: Polling {
@@ -115,6 +118,7 @@ fn plan_for_workload<'a>(
     let facts = Facts::of(snapshot, managed, duty, state, &mut timer);
     let slices = &facts.slices;
     let outcome = lifecycle::advance(duty, &facts, state, &mut timer);
+    let (rest, doze) = doze::advance(duty, &facts, &outcome, state, &mut timer);
     let managing = duty == Duty::Manage && snapshot.spec.mode != Mode::Down;
     let autoscaling = autoscaler::advance(managing.then_some(workload), state, snapshot.now);
 
@@ -136,6 +140,7 @@ fn plan_for_workload<'a>(
     }
     steps.extend(&outcome.steps);
     steps.extend(headless.steps);
+    steps.extend(doze.steps());
     steps.extend(withdrawing_write.is_some().then_some(Step::Withdraw));
     if let Some(replicas) = autoscaling.resize_to.filter(|_| outcome.steps.is_empty()) {
         steps.push(TargetStep::Resize(replicas).into());
@@ -177,19 +182,22 @@ fn plan_for_workload<'a>(
             .is_some_and(|wake| wake.awaiting_need_since.is_some()),
         open_caller: facts.callers.outside.example,
         autoscaler_problem: autoscaling.problem,
+        doze: doze.note,
     };
     let conditions = conditions::choose(snapshot, &findings);
     let decided = Decided {
         duty,
         phase: state.phase(),
         outcome: &outcome,
+        rest,
+        has_lost_pod: state.doze.has_lost_pod(),
         problem: conditions.problem,
         // After an outage our slices stay for minutes, and no dependent should wait for that.
         published: slices.published
             && (state.overlap_until().is_some() || !managed.proxies_may_lag),
         caller_waiting: facts.callers.any_held(),
     };
-    let triggers = if !(managing || duty == Duty::Observe) || !snapshot.spec.has_triggers {
+    let triggers = if !(managing || duty == Duty::Observe) || !snapshot.spec.is_polled() {
         TriggerPolling::Off
     } else if outcome.wants_reading {
         TriggerPolling::AtOnce
@@ -211,6 +219,7 @@ fn plan_for_workload<'a>(
         steps,
         slice_write: withdrawing_write.or(publishing_write),
         dns_write: headless.dns_write,
+        doze,
         template_write: template::write(snapshot, state),
         polling: Polling {
             triggers,

@@ -18,6 +18,7 @@ mod sleep_check;
 pub(crate) mod stage;
 mod switch;
 mod triggers;
+mod turn;
 
 pub(crate) use facts::Facts;
 

@@ -1,6 +1,7 @@
-//! The four phases of a managed workload.
+//! The five phases of a managed workload.
 //!
 //! - Awake: it has a ready pod, and traffic goes straight there.
+//! - Dozing: it is Awake, and its pods have given back their requests. Only the status has this phase.
 //! - Settling: it is idle, and the resolvers are being published beside its pods.
 //! - Asleep: it is stopped.
 //! - Waking: it is wanted, and has no ready pod yet.
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 )]
 pub enum Phase {
     Awake,
+    Dozing,
     Settling,
     Asleep,
     Waking,
@@ -34,7 +36,16 @@ mod tests {
 
     #[test]
     fn the_mode_is_proxy_only_while_no_pod_is_ready() {
-        let phases = [Phase::Awake, Phase::Settling, Phase::Asleep, Phase::Waking];
-        assert_eq!(phases.map(Phase::is_proxied), [false, false, true, true]);
+        let phases = [
+            Phase::Awake,
+            Phase::Dozing,
+            Phase::Settling,
+            Phase::Asleep,
+            Phase::Waking,
+        ];
+        assert_eq!(
+            phases.map(Phase::is_proxied),
+            [false, false, false, true, true]
+        );
     }
 }

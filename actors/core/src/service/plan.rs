@@ -2,6 +2,7 @@
 
 use super::{
     custody::Duty,
+    doze::DozePlan,
     routing::slices::SliceWrite,
     status::{conditions::Conditions, reason::Reason},
     step::{Step, TargetStep},
@@ -36,6 +37,8 @@ pub struct Plan<'a> {
     pub dns_write: Option<SliceWrite<'a>>,
     /// How its [`Step::ApplyTemplate`] is made.
     pub template_write: TemplateWrite,
+    /// What it does for dozing.
+    pub doze: DozePlan<'a>,
     /// What to report, if it is part of an application.
     pub usage: Option<Usage>,
     /// Why the workload is in its phase. It is also the cause of any scaling.

@@ -1,6 +1,7 @@
 //! What one ElastiService's decisions remember from one to the next.
 
 use super::{
+    doze::state::Doze,
     lifecycle::{
         callers::OwnCallers,
         fight::FightDetector,
@@ -38,6 +39,8 @@ pub struct Recorded {
 pub enum DryRun {
     /// The workload would be awake now.
     WouldBeAwake,
+    /// The workload would be dozing now.
+    WouldBeDozing,
     /// The workload would be asleep now.
     WouldBeAsleep,
 }
@@ -48,6 +51,7 @@ pub struct State {
     /// There is none while nothing is managed.
     pub(crate) stage: Option<Stage>,
     pub(crate) cooldown: Cooldown,
+    pub(crate) doze: Doze,
     /// See [`Recorded::start_failed`].
     pub(crate) start_failed: bool,
     /// See [`Recorded::overrules_triggers`].
@@ -121,7 +125,7 @@ impl State {
     pub fn new(recorded: Recorded, now: Time) -> Self {
         Self {
             stage: recorded.phase.map(|phase| match phase {
-                Phase::Awake => Stage::AWAKE,
+                Phase::Awake | Phase::Dozing => Stage::AWAKE,
                 Phase::Settling => Stage::Settling,
                 Phase::Asleep => Stage::Asleep,
                 Phase::Waking => Stage::Waking(Wake {
@@ -129,11 +133,18 @@ impl State {
                     ..Wake::default()
                 }),
             }),
+            doze: match (recorded.phase, recorded.dry_run) {
+                (Some(Phase::Dozing), _) | (_, Some(DryRun::WouldBeDozing)) => Doze::resumed(now),
+                _ => Doze::default(),
+            },
             start_failed: recorded.start_failed,
             former_replicas: recorded.former_replicas,
             served_ports: recorded.served_ports,
             overrules_triggers: recorded.overrules_triggers,
-            dry_run: recorded.dry_run,
+            dry_run: recorded.dry_run.map(|dry_run| match dry_run {
+                DryRun::WouldBeDozing => DryRun::WouldBeAwake,
+                other => other,
+            }),
             cooldown: Cooldown {
                 quiet_since: now,
                 is_waived: recorded.phase == Some(Phase::Asleep),
@@ -146,12 +157,19 @@ impl State {
 
     /// What the status should record.
     pub fn recorded(&self) -> Recorded {
+        let is_dozing = self.doze.is_small && self.phase() == Some(Phase::Awake);
         Recorded {
-            phase: self.phase(),
+            phase: match self.dry_run {
+                None if is_dozing => Some(Phase::Dozing),
+                _ => self.phase(),
+            },
             outage: self.wake().is_some_and(|wake| wake.is_outage),
             start_failed: self.start_failed,
             overrules_triggers: self.overrules_triggers,
-            dry_run: self.dry_run,
+            dry_run: match self.dry_run {
+                Some(DryRun::WouldBeAwake) if is_dozing => Some(DryRun::WouldBeDozing),
+                other => other,
+            },
             served_ports: self
                 .served_ports
                 .filter(|_| self.phase() != Some(Phase::Awake)),
@@ -161,7 +179,7 @@ impl State {
         }
     }
 
-    /// The phase, unless nothing is managed.
+    /// The phase in the cycle of sleep, unless nothing is managed. A dozing workload is Awake there.
     pub fn phase(&self) -> Option<Phase> {
         self.stage.map(Stage::phase)
     }

@@ -1,5 +1,7 @@
 //! The calls to the API server that a plan can ask for.
 
+use super::doze::resource::Resource;
+
 /// One call to the API server. A `service` is an index into the snapshot's managed Services.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
@@ -9,6 +11,17 @@ pub enum Step {
     RemoveFinalizer,
     /// Set the annotation `former-replicas`, or remove it.
     RecordReplicas(Option<i32>),
+    /// Set the annotation `former-requests`, or remove it.
+    RecordRequests,
+    /// Change a pod's requests in place.
+    ResizePod {
+        /// The pod's place in the listing.
+        pod: usize,
+        /// The resource.
+        resource: Resource,
+        /// Whether the pod is to have less.
+        lowers: bool,
+    },
     /// Act on the workload or its autoscaler.
     Target(TargetStep),
     /// Bring our EndpointSlices one write closer to listing the resolvers.
@@ -103,7 +116,9 @@ impl Step {
             Self::Target(PauseKeda | PinKeda | HoldKeda | ResumeKeda | AdoptKedaPause) => {
                 "annotate the ScaledObject"
             }
-            Self::RecordReplicas(_) => "annotate the ElastiService",
+            Self::RecordReplicas(_) | Self::RecordRequests => "annotate the ElastiService",
+            Self::ResizePod { lowers: true, .. } => "lower a pod's requests",
+            Self::ResizePod { lowers: false, .. } => "give a pod its requests back",
             Self::Target(RemoveMarker | ReleaseSwitch) => "annotate the workload",
             Self::Publish
             | Self::Withdraw

@@ -7,7 +7,7 @@ use super::{
     snapshot::{Mode, RunState, Snapshot, Workload},
     status::{problem::Problem, reason::Reason},
 };
-use crate::application::needs::{PodPresence, Progress, Usage};
+use crate::application::needs::{PodPresence, Progress, Rest, Usage};
 
 /// The report of an ElastiService that manages nothing.
 pub(crate) fn without_workload(snapshot: &Snapshot, problem: Option<Problem>) -> Usage {
@@ -17,6 +17,10 @@ pub(crate) fn without_workload(snapshot: &Snapshot, problem: Option<Problem>) ->
         in_use: is_paused,
         is_up: is_paused,
         is_direct: is_paused,
+        rest: match snapshot.metadata.deleting {
+            true => Rest::Quiet,
+            false => Rest::Active,
+        },
         // The workload that it names may well be running, and may need what the spec says.
         pods: match snapshot.metadata.deleting {
             true => PodPresence::Gone,
@@ -40,6 +44,8 @@ pub(crate) struct Decided<'a> {
     /// Some slice of ours sends new connections to the resolvers, and will not for long.
     pub(crate) published: bool,
     pub(crate) caller_waiting: bool,
+    pub(crate) rest: Rest,
+    pub(crate) has_lost_pod: bool,
 }
 
 pub(crate) fn of(snapshot: &Snapshot, workload: &Workload, decided: &Decided) -> Usage {
@@ -60,6 +66,8 @@ pub(crate) fn of(snapshot: &Snapshot, workload: &Workload, decided: &Decided) ->
         in_use: decided.outcome.in_use
             || (decided.duty != Duty::Manage && workload.state != RunState::Missing),
         progress: decided.outcome.progress,
+        rest: decided.rest,
+        has_lost_pod: decided.has_lost_pod,
         is_idle_dry_run: decided.duty == Duty::Observe && !decided.outcome.in_use,
         caller_waiting: decided.caller_waiting,
         pods: match workload.state {

@@ -191,6 +191,7 @@ impl Application {
                 is_entrance: tier == Tier::Entrance,
             };
             self.graph.set_groups(vec![Group {
+                dozers: Vec::new(),
                 members: NAMES.into_iter().zip(TIERS).map(member).collect(),
                 running_job: job_ends.map(|_| "job".into()),
             }]);
@@ -279,9 +280,11 @@ impl Application {
         snapshot.spec.has_triggers = index < self.shape.entrances;
         snapshot.spec.follows_dependents = !snapshot.spec.has_triggers;
         snapshot.triggers.reading = snapshot.spec.has_triggers.then_some(JointReading {
+            active_at: None,
             verdict: Verdict::Idle,
             at: self.now,
             vouches_until: Some(self.now),
+            recheck: crate::triggers::Recheck::Never,
             last_use: None,
         });
         snapshot.spec.is_in_group = self.shape.is_group;

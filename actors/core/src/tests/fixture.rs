@@ -256,9 +256,11 @@ impl Case {
     pub fn read(&mut self, verdict: Verdict) {
         self.snapshot.triggers = Triggers {
             reading: Some(JointReading {
+                active_at: (verdict == Verdict::Busy).then_some(self.snapshot.now),
                 verdict,
                 at: self.snapshot.now,
                 vouches_until: Some(self.snapshot.now),
+                recheck: crate::triggers::Recheck::Never,
                 last_use: None,
             }),
             entries: vec![TriggerEntry {

@@ -1,7 +1,9 @@
 //! Turns one step of a plan into a call to the API server.
 
 use crate::{
-    cluster::{Api, Error, Identity, elasti_service, own_service, private_service, slices},
+    cluster::{
+        Api, Error, Identity, elasti_service, own_service, pod_sizes, private_service, slices,
+    },
     kubeelasti,
     scale_target::{Target, TargetChange, TargetClients},
     service::observe::{
@@ -12,11 +14,13 @@ use crate::{
 };
 use elasti_core::{
     Plan, SliceWrite, Step, WantedSlice,
+    doze::Pod,
     template::{ObjectNames, Try},
 };
-use elasti_crds::{ElastiServiceStatus, FORMER_REPLICAS};
+use elasti_crds::{ElastiServiceStatus, FORMER_REPLICAS, FORMER_REQUESTS};
 use elasti_watch::{ElastiService, Key, Slice};
 use futures_util::{FutureExt, future::LocalBoxFuture};
+use serde_json::json;
 use std::rc::Rc;
 
 pub(crate) type Call = LocalBoxFuture<'static, Result<Effect, Error>>;
@@ -32,6 +36,8 @@ pub(crate) enum Effect {
         change: SliceChange,
     },
     Target(TargetChange),
+    /// A pod, as a resize has left it.
+    Resized(Pod),
     /// A try to apply the template has ended.
     Template(Try),
     /// The template's objects have been let go.
@@ -58,6 +64,8 @@ impl Calls<'_> {
         let call = match step {
             Step::AddFinalizer | Step::RemoveFinalizer => Some(self.toggle_finalizer()),
             Step::RecordReplicas(count) => Some(self.record_replicas(count)),
+            Step::RecordRequests => self.record_requests(),
+            Step::ResizePod { .. } => self.resize_pod(step),
             Step::ApplyTemplate => self.apply_template(),
             Step::DisownObjects => self.disown_objects(),
             Step::WriteStatus => self.write_status(),
@@ -134,6 +142,40 @@ impl Calls<'_> {
                 false => Err(Error::Altered),
             }
         })
+    }
+
+    fn record_requests(&self) -> Option<Call> {
+        let (client, identity) = (self.api.client.clone(), self.identity.clone());
+        let before = self.observation.object.clone();
+        let record = Some(self.plan.doze.record.clone()?).filter(|record| !record.is_empty());
+        Some(Box::pin(async move {
+            let value = record.as_ref().map(|record| json!(record).to_string());
+            let after =
+                elasti_service::annotate(&client, &identity, FORMER_REQUESTS, value).await?;
+            match after.former_requests.as_deref() == record.as_ref() {
+                true => Ok(object_effect(before, after)),
+                false => Err(Error::Altered),
+            }
+        }))
+    }
+
+    fn resize_pod(&self, step: Step) -> Option<Call> {
+        let resize = self
+            .plan
+            .doze
+            .resizes
+            .iter()
+            .find(|resize| resize.step() == step)?;
+        let (client, pod) = (
+            self.api.client.clone(),
+            self.identity.key.sibling(&resize.pod.name),
+        );
+        let patch = pod_sizes::patch_for(resize);
+        Some(Box::pin(async move {
+            Ok(Effect::Resized(
+                pod_sizes::resize(&client, &pod, patch).await?,
+            ))
+        }))
     }
 
     fn write_status(self) -> Option<Call> {

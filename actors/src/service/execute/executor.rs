@@ -53,6 +53,12 @@ impl Executor {
         !self.in_flight.is_empty()
     }
 
+    pub(crate) fn is_resizing(&self) -> bool {
+        self.in_flight
+            .iter()
+            .any(|call| matches!(call.step, Step::ResizePod { .. }))
+    }
+
     pub(crate) fn failed_steps(&self) -> Vec<FailedStep> {
         self.retries.failed_steps()
     }

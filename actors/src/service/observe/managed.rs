@@ -278,7 +278,8 @@ impl ManagedState {
             .map(|endpoint| endpoint.address)
     }
 
-    fn counted_pods(&self) -> impl Iterator<Item = &Endpoint> {
+    /// The pods that the census has found, if there is one.
+    pub(crate) fn counted_pods(&self) -> impl Iterator<Item = &Endpoint> {
         let listings = self.census.iter().flat_map(|census| &census.endpoints);
         listings.flat_map(|endpoints| endpoints.iter())
     }

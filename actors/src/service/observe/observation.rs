@@ -11,6 +11,7 @@ use crate::{
 };
 use elasti_core::{
     Step,
+    doze::{Footprint, PodSizes},
     ports::Grant,
     template,
     triggers::{Poll, Reading},
@@ -50,6 +51,9 @@ pub(crate) struct Polled {
     /// Why no pod becomes ready.
     pub(crate) start_failure: Option<Rc<str>>,
     pub(crate) latency: Option<LatencyState>,
+    pub(crate) pod_sizes: Option<Rc<PodSizes>>,
+    /// What the pods use, as of the latest poll.
+    pub(crate) footprints: Rc<[Footprint]>,
 }
 
 /// A ready pod, as a slice lists it.

@@ -14,7 +14,11 @@ use crate::{
     spec::names,
     trigger::Trigger,
 };
-use elasti_core::{snapshot::*, template::Fingerprint, triggers::Poll};
+use elasti_core::{
+    snapshot::*,
+    template::Fingerprint,
+    triggers::{Poll, most_telling},
+};
 
 use elasti_watch::{Fault, Key};
 use std::{collections::BTreeSet, time::Duration};
@@ -31,6 +35,7 @@ pub(crate) fn build<'a>(
     clock: &Clock,
 ) -> Snapshot<'a> {
     let (object, settings) = (&observation.object, &observation.settings);
+    let sleep = object.sleep();
     let conflict = observation.assignment.conflict.as_ref();
     let failed_steps = observation.failed_steps.iter();
     let grants_recorded = observation.port_statuses() == object.status.ports
@@ -41,11 +46,7 @@ pub(crate) fn build<'a>(
         installation: Installation {
             settle_time: config.settle,
             reading_lifetime: config.polling_interval * 2 + POLL_TIME,
-            // A session that came through a resolver counts for as long as a direct one.
-            quiet_connection_time: settings
-                .connection_rules()
-                .map_or(Duration::ZERO, |rules| rules.max_idle)
-                .max(config.quiet_connection_time),
+            quiet_connection_time: config.quiet_connection_time,
             shortest_sleep: config.shortest_sleep,
             private_services: config.private_services,
             endpoints_name_pods: config.target_ref,
@@ -69,10 +70,16 @@ pub(crate) fn build<'a>(
             cooldown: settings.cooldown,
             wake_timeout: settings.wake_timeout.unwrap_or(config.wake_timeout),
             restores_replicas: settings.restores_replicas,
-            sleep: object.sleep(),
+            discards_data: sleep.discard_data,
+            depth: sleep.depth.unwrap_or_default(),
+            doze: settings.doze,
             is_in_group: object.group.is_some(),
-            has_triggers: settings.triggers.iter().any(Trigger::is_polled),
-            follows_dependents: !settings.triggers.iter().all(Trigger::is_polled),
+            has_triggers: !settings.triggers.iter().all(Trigger::follows_dependents),
+            follows_dependents: settings.triggers.iter().any(Trigger::follows_dependents),
+            polls_for_work: settings
+                .triggers
+                .iter()
+                .any(|trigger| trigger.follows_dependents() && trigger.is_polled()),
             enabled_period: settings.enabled_period.as_ref(),
             error: settings.error.as_deref(),
             setting_error: settings.setting_error.as_deref(),
@@ -206,9 +213,13 @@ fn triggers<'a>(observation: &'a Observation, clock: &Clock) -> Triggers<'a> {
 
     let (now, wall_clock) = (clock.now(), clock::for_core(clock.status_time().0));
     let entry = |(index, trigger): (usize, &Trigger)| {
-        let reading = match trigger.is_polled() {
-            true => poll?.readings.get(index)?.as_ref()?,
-            false => &observation.polled.dependents,
+        let polled = match trigger.is_polled() {
+            true => Some(poll?.readings.get(index)?.as_ref()?),
+            false => None,
+        };
+        let reading = match trigger.follows_dependents() {
+            true => most_telling(&observation.polled.dependents, polled),
+            false => polled?,
         };
         Some(TriggerEntry::after(
             reading,
@@ -257,6 +268,7 @@ fn workload<'a>(observation: &'a Observation, managed: &'a ManagedState) -> Work
         .and_then(|object| object.switch.as_ref());
     Workload {
         state: target.state,
+        generation: target.object.as_ref().map_or(0, |object| object.generation),
         scale_outdated: target.scale_outdated,
         watch_failure: target.watch_fault.as_ref().map(|fault| match fault {
             Fault::UnknownKind => WatchFailure::UnknownKind,
@@ -276,6 +288,9 @@ fn workload<'a>(observation: &'a Observation, managed: &'a ManagedState) -> Work
         ports: has_ready_pod.len() as u16,
         served_ports: has_ready_pod.iter().filter(|has| **has).count() as u16,
         recorded_replicas: observation.object.former_replicas,
+        former_requests: observation.object.former_requests.as_deref(),
+        pod_sizes: observation.polled.pod_sizes.as_deref(),
+        footprints: &observation.polled.footprints,
         has_switch: switch.is_some(),
         manages_switch: switch.is_some_and(|switch| switch.our_entry.is_some()),
         suspension: target.suspension,

@@ -3,7 +3,7 @@
 use super::managed::ManagedState;
 use crate::service::settings::Settings;
 use elasti_core::{data::Consent, headless::DNS_CACHE_TIME};
-use elasti_crds::{AutoscalerType, ElastiServiceSpec, names_port, protocol::Declared};
+use elasti_crds::{AutoscalerType, Depth, ElastiServiceSpec, names_port, protocol::Declared};
 use elasti_watch::{ElastiService, ServicePort, text::brief};
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
@@ -44,10 +44,12 @@ pub(crate) fn collect(
 
 fn discarded_data(object: &ElastiService, managed: &ManagedState) -> Option<String> {
     let (consent, target) = (
-        Consent::of(object.sleep(), object.group.is_some()),
+        Consent::of(object.sleep().discard_data, object.group.is_some()),
         &managed.names.scale_target_ref,
     );
-    let risk = managed.data_risk()?;
+    let risk = managed
+        .data_risk()
+        .filter(|_| object.sleep().depth != Some(Depth::Doze))?;
     (consent == Consent::Implied && consent.covers(risk)).then(|| {
         format!(
             "{} {} {risk}; set spec.sleep.discardData to true if that is fine, or to false to keep it up",

@@ -1,6 +1,7 @@
 //! Which probes show that a pod is ready, if all of them can safely be run from outside it.
 
 use elasti_crds::{PodProbe, ProbeProtocol, StartingPod, WakeProbe};
+use elasti_watch::container_port;
 use k8s_openapi::{
     api::core::v1::{Container, HTTPGetAction, Pod, PodSpec, Probe, TCPSocketAction},
     apimachinery::pkg::{apis::meta::v1::Time, util::intstr::IntOrString},
@@ -197,7 +198,7 @@ fn translate(probe: &Probe, container: &Container, started: Option<Timestamp>) -
     let on_port = |protocol, port: &IntOrString| {
         Some(PodProbe {
             protocol,
-            port: port_number(port, container)?,
+            port: container_port(container, port)?,
             path: String::new(),
             headers: Vec::new(),
             timeout_seconds: probe.timeout_seconds.unwrap_or(1).max(1),
@@ -227,19 +228,6 @@ fn translate(probe: &Probe, container: &Container, started: Option<Timestamp>) -
         _ => return None,
     };
     fits_in_status(&translated).then_some(translated)
-}
-
-fn port_number(port: &IntOrString, container: &Container) -> Option<u16> {
-    let number = match port {
-        IntOrString::Int(number) => *number,
-        IntOrString::String(name) => {
-            let mut ports = container.ports.iter().flatten();
-            ports
-                .find(|port| port.name.as_ref() == Some(name))?
-                .container_port
-        }
-    };
-    number.try_into().ok()
 }
 
 /// A probe's headers, unless one of them may be a credential.

@@ -1,4 +1,4 @@
-//! A service actor's three pollers, started and stopped as the plan says.
+//! A service actor's pollers, started and stopped as the plan says.
 
 use super::{
     called_pods,
@@ -6,11 +6,13 @@ use super::{
     latency_prober::{self, LatencyProber},
     pod_lister::{Listing, PodLister},
     pod_probes::EarlyRelease,
+    size_lister::SizeLister,
     trigger_poller::TriggerPoller,
 };
 use crate::{
     cluster::pods::PodQuery,
     service::{
+        execute::executor::Completion,
         observe::{
             managed::ManagedState,
             observation::{Observation, Polled},
@@ -20,7 +22,7 @@ use crate::{
     },
     trigger::{MeasuredPods, PolledPods, Trigger, TriggerClients, http_probe},
 };
-use elasti_core::{AutoscalerMode, Plan, State, TriggerPolling, triggers::Reading};
+use elasti_core::{AutoscalerMode, Duty, Plan, State, TriggerPolling, triggers::Reading};
 use elasti_crds::StartingPod;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -32,6 +34,7 @@ pub(crate) struct Pollers {
     triggers: TriggerPoller,
     pods: Option<PodLister>,
     latency: Option<LatencyProber>,
+    sizes: Option<SizeLister>,
 }
 
 impl Pollers {
@@ -41,6 +44,7 @@ impl Pollers {
             triggers: TriggerPoller::default(),
             pods: None,
             latency: None,
+            sizes: None,
         }
     }
 
@@ -58,8 +62,18 @@ impl Pollers {
         self.triggers.stagger(self.clients.config.polling_interval);
     }
 
+    /// Takes in a call to the API server that has ended.
+    pub(crate) fn note_call(&mut self, call: &Completion) {
+        if let Some(sizes) = &mut self.sizes {
+            sizes.note_call(call, self.clients.clock.now());
+        }
+    }
+
     /// Takes in the polls that have ended.
-    pub(crate) fn collect(&mut self, state: &mut State) {
+    pub(crate) fn collect(&mut self, state: &mut State, is_resizing: bool) {
+        if let Some(sizes) = &mut self.sizes {
+            sizes.collect(is_resizing);
+        }
         self.triggers.collect();
         if let Some(pods) = &mut self.pods {
             pods.collect();
@@ -107,6 +121,8 @@ impl Pollers {
                 .as_ref()
                 .and_then(|pods| pods.start_failure.clone()),
             latency: latency(),
+            pod_sizes: self.sizes.as_ref().map(|lister| lister.sizes.clone()),
+            footprints: self.triggers.footprints(),
         }
     }
 
@@ -121,22 +137,33 @@ impl Pollers {
             self.poll_triggers(observation, plan),
             self.list_pods(observation, plan),
             self.probe_latency(observation, plan),
+            self.list_sizes(observation, plan),
         ];
         due.into_iter().flatten().min()
     }
 
     fn poll_triggers(&mut self, observation: &Observation, plan: &Plan) -> Option<Instant> {
         let clients = &self.clients;
-        match (plan.polling.triggers, self.triggers.pending_until()) {
+        let wants_alarms = plan.doze.is_wanted
+            && plan.duty == Duty::Manage
+            && observation.settings.agent_rules().is_some();
+        self.triggers.follow_alarms(wants_alarms, clients);
+        let is_wanted_at_once = plan.polling.triggers == TriggerPolling::AtOnce;
+        match (
+            plan.polling.triggers,
+            self.triggers.pending_until(is_wanted_at_once),
+        ) {
             (TriggerPolling::Off, _) => self.triggers = TriggerPoller::default(),
             _ if self.triggers.is_running() => {}
-            (TriggerPolling::Regular, Some(due)) => return Some(due),
+            (_, Some(due)) => return Some(due),
             _ => self.triggers.start(
                 observation.settings.clone(),
                 PolledPods {
                     measured: measured_pods(observation, plan, clients.owner.namespace()),
+                    asked: called_pods::for_metrics_api(observation, clients.owner.namespace()),
                     called: called_pods::of(
                         observation,
+                        &plan.doze,
                         &clients.config.own_addresses,
                         clients.clock.now(),
                     ),
@@ -177,6 +204,16 @@ impl Pollers {
         };
         let lister = self.pods.get_or_insert_with(|| PodLister::new(managed));
         lister.advance(listing, &clients.api, &clients.listener)
+    }
+
+    fn list_sizes(&mut self, observation: &Observation, plan: &Plan) -> Option<Instant> {
+        self.sizes = plan
+            .doze
+            .list_at
+            .map(|_| self.sizes.take().unwrap_or_default());
+        self.sizes
+            .as_mut()?
+            .advance(observation, &plan.doze, &self.clients)
     }
 
     fn probe_latency(&mut self, observation: &Observation, plan: &Plan) -> Option<Instant> {

@@ -5,13 +5,21 @@ use super::clients::PollClients;
 use crate::{
     runtime::{clock::for_core, job::Job},
     service::settings::Settings,
-    trigger::{PollMemory, PollRequest, PolledPods, Readings, SeenCaller, Trigger},
+    trigger::{
+        CalledPods, PollMemory, PollRequest, PolledPods, Readings, SeenCaller, Trigger, WatchedPod,
+    },
 };
-use elasti_core::triggers::{Poll, is_about};
+use elasti_core::{
+    doze::Footprint,
+    triggers::{Poll, Recheck, is_about},
+};
 use elasti_crds::CallerStatus;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use std::{rc::Rc, time::Duration};
 use tokio::time::Instant;
+
+/// The pause between polls while a stop waits for something to end.
+const RECHECK_PAUSE: Duration = Duration::from_millis(400);
 
 #[derive(Default)]
 pub(crate) struct TriggerPoller {
@@ -20,12 +28,21 @@ pub(crate) struct TriggerPoller {
     /// The memory goes with each poll, and comes back with its result.
     memory: PollMemory,
     next_poll: Option<Instant>,
+    /// Not even a poll that is wanted at once starts before this.
+    earliest_poll: Option<Instant>,
     running: Option<Job<(Round, PollMemory)>>,
+    /// Each poll has the agents set an alarm on each pod.
+    sets_alarms: bool,
+    /// It ends when one of those goes off.
+    alarm: Option<Job<()>>,
 }
 
 struct Round {
     poll: Poll,
     callers: Option<Vec<SeenCaller>>,
+    footprints: Rc<[Footprint]>,
+    /// The pods on which it has set alarms, until those are being waited for.
+    alarms: Vec<WatchedPod>,
 }
 
 impl TriggerPoller {
@@ -37,10 +54,44 @@ impl TriggerPoller {
 
     /// Takes in the running poll, if it has ended.
     pub(crate) fn collect(&mut self) {
+        if Job::collect(&mut self.alarm).is_some() {
+            self.next_poll = None;
+        }
         if let Some((round, memory)) = Job::collect(&mut self.running) {
+            let recheck = round.poll.joint_reading().map(|reading| reading.recheck);
+            self.earliest_poll =
+                (recheck == Some(Recheck::UntilClear)).then(|| Instant::now() + RECHECK_PAUSE);
             self.latest = Some(round);
             self.memory = memory;
         }
+    }
+
+    /// While the pods are meant to be small, has their next use bring a poll at once.
+    pub(crate) fn follow_alarms(&mut self, is_wanted: bool, clients: &PollClients) {
+        // After a restart the first poll keeps its turn.
+        if is_wanted && !self.sets_alarms && self.latest.is_some() {
+            self.next_poll = None;
+        }
+        self.sets_alarms = is_wanted;
+
+        let pods = self
+            .latest
+            .as_mut()
+            .map_or(Vec::new(), |round| std::mem::take(&mut round.alarms));
+        if !is_wanted {
+            self.alarm = None;
+        } else if !pods.is_empty() {
+            self.alarm = Some(Job::spawn(
+                clients.triggers.await_alarm(pods),
+                &clients.listener,
+            ));
+        }
+    }
+
+    pub(crate) fn footprints(&self) -> Rc<[Footprint]> {
+        self.latest
+            .as_ref()
+            .map_or(Rc::default(), |round| round.footprints.clone())
     }
 
     /// What the pods received before they were scaled away must not wake the workload again.
@@ -86,9 +137,14 @@ impl TriggerPoller {
         self.running.is_some()
     }
 
-    /// When the next regular poll is due, if that is not yet.
-    pub(crate) fn pending_until(&self) -> Option<Instant> {
-        self.next_poll.filter(|due| Instant::now() < *due)
+    /// When the next poll is due, if that is not yet.
+    pub(crate) fn pending_until(&self, is_wanted_at_once: bool) -> Option<Instant> {
+        let due = if is_wanted_at_once {
+            self.earliest_poll
+        } else {
+            self.next_poll
+        };
+        due.filter(|due| Instant::now() < *due)
     }
 
     pub(crate) fn start(
@@ -105,6 +161,11 @@ impl TriggerPoller {
             clients.triggers.clone(),
         );
         let (began, mut memory) = (clock.now(), std::mem::take(&mut self.memory));
+        let alarm = settings
+            .doze
+            .map(|policy| policy.after)
+            .filter(|_| self.sets_alarms);
+
         let poll = async move {
             let request = PollRequest {
                 clock,
@@ -112,12 +173,23 @@ impl TriggerPoller {
                 namespace: owner.namespace(),
                 cooldown: settings.cooldown,
                 interval,
+                alarm,
                 pods: &pods,
                 memory: &mut memory,
             };
-            let Readings { readings, callers } = triggers.read(request).await;
-            let poll = Poll { began, readings };
-            (Round { poll, callers }, memory)
+            let Readings {
+                readings,
+                callers,
+                footprints,
+            } = triggers.read(request).await;
+            let called = pods.called.iter().filter(|_| alarm.is_some());
+            let round = Round {
+                poll: Poll { began, readings },
+                callers,
+                footprints,
+                alarms: called.flat_map(CalledPods::watched).collect(),
+            };
+            (round, memory)
         };
         // Boxed, since the future is large and the task would have room for more than one copy.
         self.running = Some(Job::spawn(Box::pin(poll), &clients.listener));

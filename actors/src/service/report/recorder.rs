@@ -10,7 +10,7 @@ use crate::{
         observe::observation::Observation,
     },
 };
-use elasti_core::{DryRun, Phase, Problem, Reason, State, Step, TargetStep};
+use elasti_core::{Phase, Plan, Problem, Reason, Recorded, State, Step, TargetStep};
 use elasti_crds::{
     Managed,
     conditions::{ASLEEP, READY},
@@ -128,14 +128,16 @@ impl Recorder {
     }
 
     /// Brings the metrics up to date with a decision.
-    pub(crate) fn decided(&mut self, observation: &Observation, state: &State) {
-        let phase = state.phase();
+    pub(crate) fn decided(&mut self, observation: &Observation, state: &State, plan: &Plan) {
+        let Recorded { phase, dry_run, .. } = state.recorded();
         if let Some(metrics) = self.metrics.upgrade() {
             metrics.set_phase(phase);
             metrics.set_saving(
                 savings::requests(observation, state).filter(|_| phase == Some(Phase::Asleep)),
             );
-            metrics.set_would_sleep(state.recorded().dry_run == Some(DryRun::WouldBeAsleep));
+            metrics
+                .set_given_back(savings::given_back(plan).filter(|_| phase == Some(Phase::Dozing)));
+            metrics.set_dry_run(dry_run);
         }
 
         let Some(timing) = &mut self.wake_timing else {

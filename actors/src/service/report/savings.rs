@@ -1,7 +1,7 @@
-//! What a workload's sleep is saving, for the status and the metrics.
+//! What a workload's sleep or doze is saving, for the status and the metrics.
 
 use crate::service::observe::observation::Observation;
-use elasti_core::{DryRun, Phase, State};
+use elasti_core::{DryRun, Phase, Plan, State};
 use elasti_crds::savings::{Resources, Savings};
 use elasti_watch::Requests;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -48,6 +48,27 @@ pub(crate) fn of_dry_run(
     let stored = observation.object.status.dry_run.clone();
     let mut savings = stored.unwrap_or_else(|| starting(now));
     follow(&mut savings, is_asleep, requests(observation, state), now);
+    Some(savings)
+}
+
+/// What the pods have given back by dozing or, in a dry run, would have. It is absent while that is not known.
+pub(crate) fn given_back(plan: &Plan) -> Option<Requests> {
+    plan.doze.given_back.map(|amounts| Requests {
+        cores: amounts.millicores as f64 / 1000.0,
+        bytes: amounts.bytes as f64,
+        gpus: 0.0,
+    })
+}
+
+/// `status.dozeSavings` or `status.dryRunDoze`. Each is absent until the first doze.
+pub(crate) fn of_doze(
+    stored: Option<Box<Savings>>,
+    is_dozing: bool,
+    plan: &Plan,
+    now: &Time,
+) -> Option<Box<Savings>> {
+    let mut savings = stored.or_else(|| is_dozing.then(|| starting(now)))?;
+    follow(&mut savings, is_dozing, given_back(plan), now);
     Some(savings)
 }
 

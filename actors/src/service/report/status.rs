@@ -7,7 +7,7 @@ use crate::{
     service::{observe::observation::Observation, poll::called_pods},
 };
 use elasti_core::{
-    AutoscalerMode, Duty, Phase, Plan, State,
+    AutoscalerMode, DryRun, Duty, Phase, Plan, Recorded, State,
     snapshot::{Snapshot, TriggerEntry},
 };
 use elasti_crds::{
@@ -82,7 +82,7 @@ impl StatusBuilder<'_> {
     }
 
     fn without_new_figures(&self) -> ElastiServiceStatus {
-        let (stored, phase) = (self.stored(), self.state.phase());
+        let (stored, Recorded { phase, dry_run, .. }) = (self.stored(), self.state.recorded());
         let phase_since = stored.phase_since.clone().filter(|_| phase == stored.phase);
         // KubeElasti stored nanoseconds.
         let stored_scale_up = stored
@@ -103,6 +103,7 @@ impl StatusBuilder<'_> {
                 Duty::HandBack | Duty::Nothing => Vec::new(),
             },
             callers: stored.callers.clone(),
+            ignores_heartbeats: self.observation.settings.ignores_heartbeats,
             watched_pods: match self.plan.duty {
                 Duty::Manage | Duty::Observe => called_pods::selectors(self.observation),
                 Duty::HandBack | Duty::Nothing => Vec::new(),
@@ -129,6 +130,20 @@ impl StatusBuilder<'_> {
             wake: (self.state.phase() == Some(Phase::Waking)).then(|| Box::new(self.wake())),
             savings: savings::of_sleep(self.observation, self.state, &self.now),
             dry_run: savings::of_dry_run(self.observation, self.state, &self.now),
+            doze_savings: savings::of_doze(
+                stored.doze_savings.clone(),
+                phase == Some(Phase::Dozing),
+                self.plan,
+                &self.now,
+            ),
+            dry_run_doze: dry_run.and_then(|dry_run| {
+                savings::of_doze(
+                    stored.dry_run_doze.clone(),
+                    dry_run == DryRun::WouldBeDozing,
+                    self.plan,
+                    &self.now,
+                )
+            }),
             last_wake: stored.last_wake.clone(),
             failed_start: self
                 .state
@@ -159,16 +174,18 @@ impl StatusBuilder<'_> {
             .collect()
     }
 
-    /// The last ones stay during a sleep, but their heartbeats and connections have ended.
+    /// The last ones stay during a sleep, but their heartbeats and sessions have ended. A stream tells the
+    /// resolvers to expect a forgotten tab.
     fn callers(&self) -> Vec<CallerStatus> {
         let is_polled = matches!(self.plan.duty, Duty::Manage | Duty::Observe);
-        if !is_polled || self.observation.settings.connection_rules().is_none() {
+        if !is_polled || self.observation.settings.agent_rules().is_none() {
             return Vec::new();
         }
         let latest = self.observation.polled.callers.as_ref();
         let mut callers = latest.unwrap_or(&self.stored().callers).clone();
         if self.state.phase() == Some(Phase::Asleep) {
-            callers.retain(|caller| caller.kind == CallerKind::Request);
+            callers
+                .retain(|caller| matches!(caller.kind, CallerKind::Request | CallerKind::Stream));
         }
         callers
     }
@@ -295,12 +312,22 @@ impl StatusBuilder<'_> {
                 asleep
             },
         ];
-        if !chosen.warnings.is_empty() {
+        let no_room = chosen.deferred_pod.map(|pod| {
+format!("pod {pod} has dozed, and its node has no room to give it its requests back; it goes on serving, and \
+                     gets them once there is room, or when you delete it")
+});
+        let reason = if no_room.is_some() {
+            "NoRoomToGrow"
+        } else {
+            "CheckSpec"
+        };
+        let warnings = Vec::from_iter(no_room.iter().chain(chosen.warnings).map(String::as_str));
+        if !warnings.is_empty() {
             all.push(self.condition(
                 conditions::WARNING,
                 Truth::True,
-                "CheckSpec",
-                chosen.warnings.join(". "),
+                reason,
+                warnings.join(". "),
             ));
         }
         all
@@ -331,7 +358,7 @@ impl StatusBuilder<'_> {
     fn prefer_stored(&self, provisional: Condition) -> Condition {
         let stored = self.stored();
         let still_applies = stored.observed_generation == Some(self.observation.object.generation)
-            && stored.phase == self.state.phase();
+            && stored.phase == self.state.recorded().phase;
         let earlier = stored
             .condition(&provisional.type_)
             .filter(|_| still_applies);

@@ -1,16 +1,28 @@
 //! Plays the agent of the one node.
 
 use elasti_core::connections::{
-    Activity, Caller, CallerActivity, Gap, Heartbeat, Report, Unwatched,
+    Activity, Alarms, Caller, CallerActivity, Gap, Heartbeat, Report, Sign, Unwatched, Work, Worked,
 };
 use elasti_fake_api::seconds;
-use std::{collections::HashMap, net::IpAddr};
-use tokio::time::Instant;
+use std::{
+    collections::{BTreeSet, HashMap},
+    net::IpAddr,
+};
+use tokio::{sync::watch, time::Instant};
 
 #[derive(Default)]
 pub struct FakeAgent {
     /// The calls to the pods of each workload.
     pub calls: HashMap<String, Vec<Call>>,
+    /// What the pods of each workload do by themselves.
+    pub jobs: HashMap<String, Job>,
+    /// The peak memory of every pod.
+    pub mebibytes: u64,
+    pub alarms: watch::Sender<Alarms>,
+    /// The UIDs of the pods that have an alarm set.
+    pub alarmed: BTreeSet<Box<str>>,
+    pub has_no_listener: bool,
+    pub has_no_cgroups: bool,
     /// What it says of every pod, in place of its callers.
     pub unwatched: Option<Unwatched>,
     /// The last gap in what it has seen of every pod.
@@ -27,9 +39,56 @@ pub enum Call {
     InFlight(IpAddr),
     /// One that began then.
     Heartbeat(IpAddr, Instant),
+    /// A heartbeat that is in flight for as long as it is listed.
+    Beat(IpAddr),
+    /// A stream that has only pinged since then.
+    Stream(IpAddr, Instant),
+}
+
+#[derive(Clone, Copy)]
+pub enum Job {
+    /// The pod computes until then.
+    Until(Instant),
+    /// The pod is active, but has not been for long.
+    JustBegun,
+}
+
+impl Job {
+    fn work(&self) -> Work {
+        let sign = Sign::Cpu {
+            used: 900,
+            idle: 32,
+        };
+        Work {
+            last: match self {
+                Self::Until(end) => Some(Worked {
+                    age: end.elapsed(),
+                    sign,
+                }),
+                Self::JustBegun => None,
+            },
+            is_undecided: matches!(self, Self::JustBegun),
+            memory: 64 << 20,
+            ..Work::default()
+        }
+    }
 }
 
 impl FakeAgent {
+    /// Has every alarm that is set go off.
+    pub fn ring(&mut self) {
+        let pods = std::mem::take(&mut self.alarmed);
+        self.alarms
+            .send_modify(|alarms| (alarms.pods, alarms.version) = (pods, alarms.version + 1));
+    }
+
+    pub(super) fn reset_alarm(&mut self, uid: &str, is_set: bool) {
+        self.alarmed.retain(|other| **other != *uid);
+        self.alarmed.extend(is_set.then(|| uid.into()));
+        self.alarms
+            .send_modify(|alarms| alarms.version += u64::from(alarms.pods.remove(uid)));
+    }
+
     pub(super) fn report(&mut self, pod: &str) -> Report {
         if let Some(cause) = &self.unwatched {
             return Err(cause.clone());
@@ -39,12 +98,20 @@ impl FakeAgent {
             .entry(pod.into())
             .or_insert(Instant::now());
         let (gap, since) = self.gap.unwrap_or((Gap::NotWatching, began));
-        let calls = self.calls.get(pod.rsplit_once('-').unwrap().0);
+        let workload = pod.rsplit_once('-').unwrap().0;
+        let calls = self.calls.get(workload);
+        let work = Some(Work {
+            idle_cpu: 2,
+            peak_memory: self.mebibytes << 20,
+            ..self.jobs.get(workload).map_or(Work::default(), Job::work)
+        });
         Ok(Activity {
             known_for: since.elapsed(),
             gap,
             callers: calls.into_iter().flatten().map(Call::activity).collect(),
             named_ports: Vec::new(),
+            has_no_listener: self.has_no_listener,
+            work: work.filter(|_| !self.has_no_cgroups),
         })
     }
 }
@@ -59,6 +126,14 @@ impl Call {
             }
             Self::InFlight(address) => {
                 activity.in_flight = Some(seconds(1));
+                address
+            }
+            Self::Beat(address) => {
+                activity.is_beating = true;
+                address
+            }
+            Self::Stream(address, used_at) => {
+                activity.stream = Some(used_at.elapsed());
                 address
             }
             Self::Heartbeat(address, began) => {

@@ -27,7 +27,8 @@ struct Pod {
 }
 
 /// A workload's pods never get further than a status in its `spec.stuck`, if it has one. They take
-/// its `spec.drainSeconds` to stop.
+/// its `spec.drainSeconds` to stop. Each begins with `spec.pod` merged into it. A resize takes effect at once,
+/// unless `spec.resizes` has the reason for which it is pending. A pod that has the field `evicted` goes at once.
 pub async fn run_controllers(api: FakeApi) {
     let mut changes = api.changes();
     let mut workloads: HashMap<String, Vec<Pod>> = HashMap::new();
@@ -43,8 +44,11 @@ pub async fn run_controllers(api: FakeApi) {
                 for pod in pods.iter_mut().skip(wanted) {
                     pod.deleted.get_or_insert(Instant::now());
                 }
-                let has_ended =
-                    |pod: &mut Pod| pod.deleted.is_some_and(|at| at.elapsed() >= drain_time);
+
+                let has_ended = |pod: &mut Pod| {
+                    pod.deleted.is_some_and(|at| at.elapsed() >= drain_time)
+                        || api.get("pods", &pod.name)["evicted"] == true
+                };
                 for pod in pods.extract_if(.., has_ended) {
                     api.delete("pods", &pod.name);
                 }
@@ -63,7 +67,7 @@ pub async fn run_controllers(api: FakeApi) {
                     &api,
                     name,
                     pods,
-                    &workload["spec"]["stuck"],
+                    &workload["spec"],
                     pod_metadata(plural, &workload),
                 );
             }
@@ -98,7 +102,8 @@ fn pod_metadata(plural: &str, workload: &Value) -> Value {
     json!({"labels": labels, "ownerReferences": [{"apiVersion": "apps/v1", "kind": kind, "name": owner, "uid": owner}]})
 }
 
-fn publish(api: &FakeApi, workload: &str, pods: &[Pod], stuck: &Value, metadata: Value) {
+fn publish(api: &FakeApi, workload: &str, pods: &[Pod], spec: &Value, metadata: Value) {
+    let stuck = &spec["stuck"];
     let mut endpoints = Vec::new();
     for pod in pods {
         let name = &pod.name;
@@ -114,8 +119,11 @@ fn publish(api: &FakeApi, workload: &str, pods: &[Pod], stuck: &Value, metadata:
             stuck.clone()
         };
         let container = json!({"name": "app", "readinessProbe": {"tcpSocket": {"port": 8080}}});
-        let object =
-            json!({"metadata": metadata, "spec": {"containers": [container]}, "status": status});
+        let mut object = json!({"metadata": metadata, "spec": {"nodeName": "node", "containers": [container]}, "status": status});
+        if spec["pod"].is_object() {
+            json_patch::merge(&mut object, &spec["pod"]);
+            keep_size(&mut object, &api.get("pods", name), &spec["resizes"]);
+        }
         api.put("pods", name, object);
 
         if has_address {
@@ -147,6 +155,25 @@ fn publish(api: &FakeApi, workload: &str, pods: &[Pod], stuck: &Value, metadata:
         &format!("{workload}-pods"),
         kubernetes_slice(workload, endpoints),
     );
+}
+
+/// Carries the requests of a stored pod over to its next version, and plays the kubelet's part in a resize.
+fn keep_size(pod: &mut Value, stored: &Value, pending: &Value) {
+    if stored.is_null() || pod["status"].is_null() {
+        return;
+    }
+    pod["spec"] = stored["spec"].clone();
+    let wanted = &stored["spec"]["containers"][0]["resources"];
+    let mut in_force = &stored["status"]["containerStatuses"][0]["resources"];
+    if pending.is_null() || in_force.is_null() || in_force == wanted {
+        in_force = wanted;
+    } else {
+        let conditions = pod["status"]["conditions"].as_array_mut().unwrap();
+        conditions.push(json!({"type": "PodResizePending", "status": "True", "reason": pending}));
+    }
+    if let Some(status) = pod["status"]["containerStatuses"].get_mut(0) {
+        status["resources"] = in_force.clone();
+    }
 }
 
 /// A slice as Kubernetes' own controller writes it.

@@ -1,5 +1,5 @@
 //! Plays everything that the operator calls besides the API server: the resolvers, the agent,
-//! Prometheus, and the pods that the latency autoscaler probes.
+//! Prometheus, and the pods.
 
 use super::{agent::FakeAgent, controllers::kubernetes_slice};
 use crate::http::{CallError, Network};
@@ -63,6 +63,8 @@ pub struct FakeNetwork {
     pub authorization: RefCell<String>,
     /// The queries that have been sent to any Prometheus.
     pub queries: RefCell<Vec<Request>>,
+    /// The body of `/metrics` at each address and port. Any other is refused.
+    pub pages: RefCell<HashMap<String, String>>,
 }
 
 impl FakeNetwork {
@@ -73,6 +75,7 @@ impl FakeNetwork {
             agent: RefCell::default(),
             authorization: RefCell::default(),
             queries: RefCell::default(),
+            pages: RefCell::default(),
         })
     }
 
@@ -96,12 +99,29 @@ impl FakeNetwork {
 
     async fn answer(self: Rc<Self>, request: Request) -> Result<Response, CallError> {
         let url = request.url().clone();
+        let parameter = |name| Some(url.query_pairs().find(|(other, _)| other == name)?.1);
         let (status, body): (u16, Body) = match url.path() {
             "/state" | "/activity" if self.conditions.borrow().token_is_unknown => (403, "".into()),
             "/activity" => {
-                let (_, pod) = url.query_pairs().find(|(name, _)| name == "pod").unwrap();
-                let report = self.agent.borrow_mut().report(&pod);
-                (200, json!(report).to_string().into())
+                let mut agent = self.agent.borrow_mut();
+                agent.reset_alarm(&parameter("uid").unwrap(), parameter("alarm").is_some());
+                (
+                    200,
+                    json!(agent.report(&parameter("pod").unwrap()))
+                        .to_string()
+                        .into(),
+                )
+            }
+            "/alarms" => {
+                let after: u64 = parameter("after").unwrap().parse().unwrap();
+                let mut alarms = self.agent.borrow().alarms.subscribe();
+                let _ = tokio::time::timeout(
+                    Duration::from_secs(30),
+                    alarms.wait_for(|alarms| alarms.version != after),
+                )
+                .await;
+                let latest = alarms.borrow().clone();
+                (200, json!(latest).to_string().into())
             }
             "/state" => {
                 self.authorization
@@ -127,6 +147,10 @@ impl FakeNetwork {
                     query = "vector(0)".into();
                 }
                 (200, prometheus(&query).await.to_string().into())
+            }
+            "/metrics" => {
+                let page = self.pages.borrow().get(url.authority()).cloned();
+                (200, page.ok_or_else(refused)?.into())
             }
             "/work" => {
                 let latency = self.conditions.borrow().latency;

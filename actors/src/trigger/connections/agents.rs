@@ -1,5 +1,6 @@
 //! Asks the node agents who has called a pod.
 
+use super::{alarms::NodeAlarms, pods::WatchedPod};
 use crate::{
     config::AgentConfig,
     http::{self, CallError, Network},
@@ -8,7 +9,13 @@ use elasti_core::connections::Report;
 use elasti_core::triggers::Reading;
 use elasti_watch::{Feed, PodRef, Slice, fair_queue::FairQueue};
 use reqwest::{Client, StatusCode};
-use std::{net::SocketAddr, rc::Rc, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::HashMap,
+    net::SocketAddr,
+    rc::{Rc, Weak},
+    time::Duration,
+};
 use tokio::time::{sleep, timeout};
 
 /// The deadline of one call, with the wait for its turn.
@@ -29,6 +36,8 @@ pub(crate) struct Agents {
     /// What shows an agent that we are the leader.
     token: Rc<str>,
     turns: FairQueue,
+    /// By the agents' addresses, for as long as anyone waits for an alarm there.
+    alarms: RefCell<HashMap<SocketAddr, Weak<NodeAlarms>>>,
 }
 
 impl Agents {
@@ -46,6 +55,7 @@ impl Agents {
             client: client.expect("its settings are constants"),
             token,
             turns: FairQueue::new(CALLS_IN_FLIGHT, SHARE),
+            alarms: RefCell::default(),
         }
     }
 
@@ -55,6 +65,7 @@ impl Agents {
         namespace: &str,
         pod: &PodRef,
         node: &str,
+        alarm: Option<Duration>,
     ) -> Result<Report, Reading> {
         let Some(agent) = self.address_on(node) else {
             let message = format!(
@@ -69,7 +80,7 @@ impl Agents {
         let call = async {
             let _turn = self.turns.acquire(namespace).await;
             loop {
-                match self.ask(agent, namespace, pod).await? {
+                match self.ask(agent, namespace, pod, alarm).await? {
                     Some(report) => return Ok(report),
                     None => is_refused = true,
                 }
@@ -93,6 +104,33 @@ impl Agents {
         })
     }
 
+    /// Ends when the alarm on a pod has gone off. It never does if the pod's node has no agent.
+    pub(crate) fn alarm(&self, pod: &WatchedPod) -> impl Future<Output = ()> + use<> {
+        let mut nodes = self.alarms.borrow_mut();
+        let node = self.address_on(&pod.node).map(|agent| {
+            nodes
+                .get(&agent)
+                .and_then(Weak::upgrade)
+                .unwrap_or_else(|| {
+                    let request = self
+                        .client
+                        .get(format!("http://{agent}/alarms"))
+                        .bearer_auth(&self.token);
+                    let node = Rc::new(NodeAlarms::start(request, self.network.clone()));
+                    nodes.retain(|_, node| node.strong_count() > 0);
+                    nodes.insert(agent, Rc::downgrade(&node));
+                    node
+                })
+        });
+        let uid = pod.uid.clone();
+        async move {
+            match node {
+                Some(node) => node.gone_off(&uid).await,
+                None => std::future::pending().await,
+            }
+        }
+    }
+
     fn address_on(&self, node: &str) -> Option<SocketAddr> {
         let slices = self.slices.members(&self.config.service);
         let mut endpoints = slices.iter().flat_map(|slice| &slice.endpoints);
@@ -107,6 +145,7 @@ impl Agents {
         agent: SocketAddr,
         namespace: &str,
         pod: &PodRef,
+        alarm: Option<Duration>,
     ) -> Result<Option<Report>, CallError> {
         let request = self
             .client
@@ -116,6 +155,7 @@ impl Agents {
                 ("pod", &pod.name),
                 ("uid", &pod.uid),
             ])
+            .query(&[("alarm", alarm.map(|quiet_for| quiet_for.as_secs()))])
             .bearer_auth(&self.token);
         let response = self.network.send(request).await?;
         if response.status() == StatusCode::FORBIDDEN {

@@ -31,7 +31,10 @@ impl CallerNames {
 
     /// The caller, as someone in `namespace` may know it.
     pub(super) fn describe(&self, address: IpAddr, namespace: &str) -> String {
-        pods::describe_caller(address, self.pod(address), namespace)
+        match address.is_loopback() {
+            true => elasti_crds::PORT_FORWARD.into(),
+            false => pods::describe_caller(address, self.pod(address), namespace),
+        }
     }
 
     fn pod(&self, address: IpAddr) -> Option<&Key> {

@@ -2,8 +2,9 @@
 
 use super::unknowns;
 use crate::runtime::clock::Clock;
-use elasti_core::connections::{Activity, Caller, Gap, Judgement, PortRef, Ports, UseKind};
-use elasti_core::triggers::{MEASURING, Reading};
+use elasti_core::connections::{Activity, Caller, Gap, Judgement, PortRef, Ports, Sign, UseKind};
+use elasti_core::doze::Footprint;
+use elasti_core::triggers::{MEASURING, Reading, Recheck, WORKING};
 use elasti_crds::CallerKind;
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
 use tokio::time::Instant;
@@ -13,6 +14,8 @@ const LISTED: usize = 5;
 const MAX_OUTSIDERS: usize = 256;
 /// An agent stops following a pod under load for a little longer than the load lasts.
 const OVERLOAD_TAIL: Duration = Duration::from_secs(5);
+
+const WORK_LINGERS: Duration = Duration::from_secs(15);
 
 /// A caller, for the status.
 #[derive(Clone)]
@@ -32,10 +35,16 @@ pub(super) struct Findings {
     pub(super) missing_port: Option<PortRef>,
     /// The addresses that are no insider's, and when each was last active.
     pub(super) outsiders: BTreeMap<IpAddr, Instant>,
+    pub(super) footprints: Vec<Footprint>,
+    /// The last data of any caller who counts.
+    last_data: Option<Instant>,
     /// The latest first.
     uses: Vec<CallerRecord>,
     heartbeats: Vec<CallerRecord>,
     latest_gap: Option<GapEnd>,
+    /// The last time that a pod was working, and what showed it.
+    latest_work: Option<(Instant, String)>,
+    is_midway: bool,
     /// Why nothing is known of some pod.
     unknown: Option<Reading>,
 }
@@ -76,6 +85,7 @@ impl Findings {
             let kind = match found.kind {
                 UseKind::InFlight => CallerKind::InFlight,
                 UseKind::Session => CallerKind::Session,
+                UseKind::Stream => CallerKind::Stream,
                 UseKind::Request => CallerKind::Request,
             };
             self.uses
@@ -93,6 +103,48 @@ impl Findings {
             .sort_by_key(|entry| (entry.address, entry.ended));
         keep_first_few(&mut self.uses);
         keep_first_few(&mut self.heartbeats);
+    }
+
+    /// Takes in a judgement by [`Rules::for_activity`](elasti_core::connections::Rules::for_activity).
+    pub(super) fn add_activity(&mut self, judgement: &Judgement) {
+        let last_data = judgement.uses.first().map(|found| ago(found.idle_for));
+        self.last_data = self.last_data.max(last_data);
+    }
+
+    /// When the pods last carried data or worked. A pod that cannot be followed may be doing so now.
+    pub(super) fn active_at(&self) -> Option<Instant> {
+        let is_blind = self
+            .unknown
+            .as_ref()
+            .is_some_and(|unknown| unknown.reason != MEASURING);
+        let overload = self
+            .latest_gap
+            .as_ref()
+            .filter(|end| end.gap != Gap::NotWatching);
+        let last_work = self.latest_work.as_ref().map(|(at, _)| *at);
+        self.last_data
+            .max(last_work)
+            .max(overload.map(|end| end.at))
+            .max(is_blind.then(Instant::now))
+    }
+
+    pub(super) fn add_work(&mut self, pod: &str, judgement: &Judgement) {
+        self.is_midway |= judgement.is_midway;
+        let Some((work, worked)) = judgement.work.and_then(|work| Some((work, work.last?))) else {
+            return;
+        };
+        let sign = match worked.sign {
+            Sign::Cpu { used, idle } => format!(
+                "uses {used}m of CPU, where up to {idle}m would be idle, with {} MiB of memory",
+                work.memory >> 20
+            ),
+            Sign::Calls(address) => format!("keeps talking to {address}"),
+        };
+        let message = format!("pod {pod} {sign}; if that is no work, set spec.sleep.ignoreWork");
+        self.latest_work = self
+            .latest_work
+            .take()
+            .max(Some((ago(worked.age), message)));
     }
 
     pub(super) fn add_outsiders(&mut self, callers: Vec<(IpAddr, Duration)>) {
@@ -142,26 +194,69 @@ impl Findings {
             end.gap != Gap::NotWatching && end.at < last_use + OVERLOAD_TAIL
         });
         let gap_end = self.latest_gap.as_ref().map(|end| end.at);
+        let last_work = self.latest_work.as_ref().map(|(at, _)| *at);
         let idle_since = last_use
+            .max(last_work)
             .max(gap_end)
             .max(known_since)
             .map(|at| clock.time(at));
 
-        if last_use.is_some_and(is_recent) || was_under_load {
+        if let Some(busy) = self.busy(recent, was_under_load) {
             return Reading {
-                reason: "InUse",
                 last_use: idle_since,
-                ..Reading::busy(self.busy_message())
+                ..busy
             };
         }
-        match (&self.unknown, recent_gap) {
-            (Some(unknown), _) => unknown.clone(),
-            (None, Some(end)) => end.reading.clone(),
-            (None, None) => Reading {
-                reason: "NoUse",
-                last_use: idle_since,
-                ..Reading::idle("nobody who counts is calling its pods".into())
+        let unknown = self.unknown.as_ref().or(recent_gap.map(|end| &end.reading));
+        unknown.cloned().unwrap_or(Reading {
+            last_use: idle_since,
+            ..self.idle()
+        })
+    }
+
+    /// The reading for a workload that has no cooldown of its own, and so need not have been watched for long.
+    pub(super) fn reading_of_work(&self, recent: Duration) -> Reading {
+        let is_overloaded =
+            |end: &&GapEnd| end.gap != Gap::NotWatching && end.at.elapsed() < recent;
+        let overload = self
+            .latest_gap
+            .as_ref()
+            .filter(is_overloaded)
+            .map(|end| &end.reading);
+        let unknown = self.unknown.as_ref().or(overload).cloned();
+        self.busy(recent, false).or(unknown).unwrap_or(self.idle())
+    }
+
+    fn busy(&self, recent: Duration, was_under_load: bool) -> Option<Reading> {
+        let is_called = was_under_load
+            || self
+                .uses
+                .first()
+                .is_some_and(|last| last.ended.elapsed() < recent);
+        // Work is seen only at the end of each slot, and so some seconds apart.
+        let work = self
+            .latest_work
+            .as_ref()
+            .filter(|(at, _)| at.elapsed() < recent.max(WORK_LINGERS));
+        let (reason, message) = match is_called {
+            true => ("InUse", self.busy_message()),
+            false => (WORKING, work?.1.clone()),
+        };
+        Some(Reading {
+            reason,
+            ..Reading::busy(message)
+        })
+    }
+
+    fn idle(&self) -> Reading {
+        Reading {
+            reason: "NoUse",
+            recheck: if self.is_midway {
+                Recheck::UntilClear
+            } else {
+                Recheck::BeforeStop
             },
+            ..Reading::idle("nobody who counts is calling its pods".into())
         }
     }
 

@@ -6,9 +6,8 @@ use elasti_crds::{BadField, duration};
 use elasti_watch::text::brief;
 use ipnet::IpNet;
 use serde_json::Value;
-use std::{net::IpAddr, time::Duration};
+use std::net::IpAddr;
 
-const DEFAULT_MAX_IDLE: Duration = Duration::from_hours(8);
 const MAX_IGNORE_RULES: usize = 64;
 const EXAMPLE: &str = "{port: metrics}, {namespace: monitoring} or {cidr: 10.1.0.0/16}";
 
@@ -22,7 +21,7 @@ pub(crate) fn parse(
     let [max_idle, ignore, heartbeats] = settings(path, metadata, keys, warnings)?;
 
     let max_idle = match text(path, "maxIdle", max_idle)? {
-        None => DEFAULT_MAX_IDLE,
+        None => Rules::default().max_idle,
         Some(text) => duration::parse_period(&text)
             .filter(|period| !period.is_zero())
             .ok_or_else(|| {
@@ -53,6 +52,7 @@ pub(crate) fn parse(
         max_idle,
         ignores_heartbeats: switch(path, "ignoreHeartbeats", heartbeats)?.unwrap_or(true),
         ignore: Result::from_iter(entries.iter().enumerate().map(rule))?,
+        ..Rules::default()
     })
 }
 
@@ -78,7 +78,7 @@ fn ignore_rule(path: &str, entry: &Value) -> Result<IgnoreRule, BadField> {
     Ok(rule)
 }
 
-fn port_ref(path: &str, text: String) -> Result<PortRef, BadField> {
+pub(crate) fn port_ref(path: &str, text: String) -> Result<PortRef, BadField> {
     if text.contains(|letter: char| letter.is_ascii_alphabetic()) {
         return name(path, "port", text).map(PortRef::Name);
     }
@@ -128,6 +128,7 @@ fn range(path: &str, text: &str) -> Result<IpNet, BadField> {
 mod tests {
     use super::*;
     use serde_json::json;
+    use std::time::Duration;
 
     fn rules(metadata: Value) -> Result<Rules, BadField> {
         parse("metadata", &metadata, &mut Vec::new())

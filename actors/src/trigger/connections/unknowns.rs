@@ -1,6 +1,6 @@
-//! The ways in which nothing is known of a pod's callers, each with its cause and its fix.
+//! The ways in which nothing is known of a pod's callers or its work, each with its cause and its fix.
 
-use elasti_core::connections::{Gap, Unwatched};
+use elasti_core::connections::{Callers, Gap, Unwatched};
 use elasti_core::triggers::{MEASURING, Reading};
 use elasti_watch::text::brief;
 use std::time::Duration;
@@ -16,11 +16,35 @@ pub(super) fn agent_disabled() -> Reading {
     )
 }
 
-pub(super) fn no_service() -> Reading {
+/// What to do about a pod that the agent cannot see into.
+fn way_out(callers: Callers) -> &'static str {
+    match callers {
+        Callers::All => "use a metrics-api or prometheus trigger",
+        Callers::PortForwards => "set spec.sleep.ignoreWork",
+    }
+}
+
+pub(super) fn pods_unknown(failure: &str) -> Reading {
     Reading::unknown(
-        "NoService",
-        "the workload has no Service, so it has no callers to count; use the dependents trigger",
+        "PodsUnknown",
+        format!("its pods cannot be found: {failure}"),
     )
+}
+
+pub(super) fn no_listener(pod: &str, callers: Callers) -> Reading {
+    let fix = way_out(callers);
+    let message = format!(
+        "pod {pod} is ready, but its node sees nothing listen in it; under gVisor or Kata, {fix}"
+    );
+    Reading::unknown("SocketsHidden", message)
+}
+
+pub(super) fn no_cgroup(pod: &str, node: &str) -> Reading {
+    let message = format!(
+        "the agent on node {node} finds no cgroup of pod {pod}, and so cannot tell whether that is working; \
+         check that the agent is up to date and that the kubelet has cgroupsPerQOS, or set spec.sleep.ignoreWork"
+    );
+    Reading::unknown("CgroupHidden", message)
 }
 
 pub(super) fn too_many_pods(limit: usize) -> Reading {
@@ -39,8 +63,9 @@ pub(super) fn unwatched(
     pod: &str,
     node: &str,
     unselected_for: Option<Duration>,
+    callers: Callers,
 ) -> Reading {
-    const HIDDEN: &str = "use a prometheus or traffic trigger";
+    let fix = way_out(callers);
     let (reason, message) = match cause {
         Unwatched::NotSelected if unselected_for < Some(LONGEST_UNSELECTED) => (
             MEASURING,
@@ -53,15 +78,14 @@ pub(super) fn unwatched(
         Unwatched::HostNetwork => (
             "HostNetwork",
             format!(
-                "pod {pod} uses the host's network, so its connections cannot be told apart; \
-                 use a prometheus trigger"
+                "pod {pod} uses the host's network, so its connections cannot be told apart; {fix}"
             ),
         ),
         Unwatched::NoNamespace => (
             "SocketsHidden",
             format!(
                 "no network namespace on node {node} has the address of pod {pod}; \
-                 under gVisor, {HIDDEN}, and otherwise check the Helm value agent.netnsPath"
+                 under gVisor, {fix}, and otherwise check the Helm value agent.netnsPath"
             ),
         ),
         Unwatched::SeveralNamespaces => (
@@ -71,13 +95,7 @@ pub(super) fn unwatched(
                  replace the pod"
             ),
         ),
-        Unwatched::NoListener => (
-            "SocketsHidden",
-            format!(
-                "pod {pod} is ready, but its node sees nothing listen in it; \
-                 under gVisor or Kata, {HIDDEN}"
-            ),
-        ),
+
         Unwatched::Failed(error) => (
             "AgentFailed",
             format!(

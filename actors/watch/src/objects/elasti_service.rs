@@ -7,10 +7,11 @@ use crate::{
     partial::{METADATA, PartialObject, resource_version},
     read::{Field, fields, whole},
 };
+use elasti_core::doze::FormerRequests;
 use elasti_crds::{
-    AWAKE_UNTIL, BadField, ElastiServiceSpec, ElastiServiceStatus, FINALIZER, FORMER_REPLICAS,
-    GROUP, Mode, Phase, SLEEP_ASKED, SLEEP_FORCED, ScaleTargetRef, Sleep, UnknownMode,
-    annotated_time,
+    AWAKE_UNTIL, BadField, CallerKind, ElastiServiceSpec, ElastiServiceStatus, FINALIZER,
+    FORMER_REPLICAS, FORMER_REQUESTS, GROUP, Mode, Phase, SLEEP_ASKED, SLEEP_FORCED,
+    ScaleTargetRef, Sleep, UnknownMode, annotated_time,
 };
 use k8s_openapi::jiff::Timestamp;
 use kube::{ResourceExt, core::ApiResource};
@@ -25,6 +26,8 @@ const MAP_BYTES: usize = 700;
 /// The subscriptions, or the route, for each Service or stand-in besides the first.
 const SERVICE_BYTES: usize = 2 << 10;
 const NEED_BYTES: usize = 160;
+/// An entry of `former-requests`, and its request in the listing of the pods.
+const LOWERED_BYTES: usize = 512;
 
 /// Every field of the spec. Of the template, only that it is there.
 const SPEC: &[Field] = &[
@@ -71,6 +74,8 @@ pub struct ElastiService {
     pub sleep_forced: bool,
     /// The ElastiService's `former-replicas` annotation.
     pub former_replicas: Option<i32>,
+    /// The ElastiService's `former-requests` annotation, if that has any entry.
+    pub former_requests: Option<Box<FormerRequests>>,
     /// The ElastiService's `mode` annotation.
     pub annotated_mode: Result<Option<Mode>, UnknownMode>,
     /// The name of the ElastiGroup that has made it.
@@ -102,7 +107,7 @@ impl ElastiService {
     /// `spec.sleep`, or its default.
     pub fn sleep(&self) -> Sleep {
         let spec = self.spec.as_ref().ok();
-        spec.and_then(|spec| spec.sleep).unwrap_or_default()
+        spec.and_then(|spec| spec.sleep.clone()).unwrap_or_default()
     }
 
     /// The fields that are kept.
@@ -167,6 +172,12 @@ impl ElastiService {
             .stand_ins
             .retain(|stand_in| stand_in.name.len().max(stand_in.service.len()) <= MAX_NAME_BYTES);
 
+        let former_requests = object.annotations().get(FORMER_REQUESTS);
+        let former_requests =
+            former_requests.and_then(|text| serde_json::from_str::<Box<FormerRequests>>(text).ok());
+        let former_requests = former_requests.filter(|record| !record.is_empty());
+        let lowered = former_requests.as_ref().map_or(0, |record| record.len());
+
         // The text counts twice, since triggers and probe rules are copied to be used.
         let triggers = spec.iter().flat_map(|spec| &spec.triggers);
         let (named, needs) = spec
@@ -175,6 +186,7 @@ impl ElastiService {
         let bytes = size_of::<Self>()
             + SERVICE_BYTES * named.max(status.services().count()).saturating_sub(1)
             + NEED_BYTES * needs
+            + LOWERED_BYTES * lowered
             + 2 * object.size.bytes
             + 16 * object.size.values
             + MAP_BYTES
@@ -203,6 +215,7 @@ impl ElastiService {
                 .get(FORMER_REPLICAS)
                 .and_then(|count| count.trim().parse().ok())
                 .filter(|count| *count > 0),
+            former_requests,
             annotated_mode: elasti_crds::annotated_mode(object.annotations()),
             group: object.labels().get(GROUP).map(|name| name.as_str().into()),
             spec,
@@ -220,14 +233,19 @@ impl ElastiService {
             spec.triggers = Vec::new();
             spec.needs = Vec::new();
         }
+        reduced.former_requests = None;
+        let callers = std::mem::take(&mut reduced.status.callers).into_iter();
+        let streams = callers.filter(|caller| caller.kind == CallerKind::Stream);
         reduced.status = ElastiServiceStatus {
             conditions: Vec::new(),
             triggers: Vec::new(),
-            callers: Vec::new(),
+            callers: streams.take(1).collect(),
             watched_pods: Vec::new(),
             pods: Vec::new(),
             savings: None,
             dry_run: None,
+            doze_savings: None,
+            dry_run_doze: None,
             last_wake: None,
             ..reduced.status
         };

@@ -54,10 +54,14 @@ pub(crate) struct Metadata {
 pub(crate) struct PodSpec {
     containers: Vec<Container>,
     init_containers: Option<Vec<Container>>,
+    #[serde(default)]
+    resources: serde_json::Value,
 }
 
 #[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Container {
+    restart_policy: Option<String>,
     #[serde(default)]
     resources: serde_json::Value,
     ports: Option<Vec<ContainerPort>>,
@@ -67,15 +71,31 @@ struct Container {
 
 impl Template {
     pub(crate) fn requests(&self) -> Requests {
-        let mut total = Requests::default();
-        if let Self::Pod { spec, .. } = self {
-            for container in &spec.containers {
-                total.cores += container.request("cpu");
-                total.bytes += container.request("memory");
-                total.gpus += container.gpus();
-            }
+        let Self::Pod { spec, .. } = self else {
+            return Requests::default();
+        };
+        let sidecars = spec
+            .init_containers
+            .iter()
+            .flatten()
+            .filter(|container| container.restart_policy.as_deref() == Some("Always"));
+        let containers = spec.containers.iter().chain(sidecars);
+
+        // The pod's own request overrides its containers'. If there is neither, its own limit stands for it.
+        let total = |resource: &str| {
+            let of_pod = |field: &str| quantity(&spec.resources[field][resource]);
+            let of_containers: f64 = containers
+                .clone()
+                .map(|container| container.request(resource))
+                .sum();
+            let limit = of_pod("limits").filter(|_| of_containers == 0.0);
+            of_pod("requests").or(limit).unwrap_or(of_containers)
+        };
+        Requests {
+            cores: total("cpu"),
+            bytes: total("memory"),
+            gpus: containers.clone().map(Container::gpus).sum(),
         }
-        total
     }
 
     /// The hashes of its labels.
@@ -171,7 +191,7 @@ pub fn wake_probe(pod_spec: &serde_json::Value) -> Option<WakeProbe> {
 }
 
 /// A Kubernetes quantity, such as `250m` or `1Gi`, as a plain number.
-fn quantity(value: &serde_json::Value) -> Option<f64> {
+pub fn quantity(value: &serde_json::Value) -> Option<f64> {
     const UNITS: [(&str, f64); 10] = [
         ("Ki", 1024.0),
         ("Mi", 1_048_576.0),
@@ -221,5 +241,13 @@ mod tests {
             }
         );
         assert_eq!(requests(json!("a name")), Requests::default());
+
+        let cpu = |cpu| json!({"requests": {"cpu": cpu}});
+        let init = json!([{"resources": cpu(2), "restartPolicy": "Always"}, {"resources": cpu(1)}]);
+        let mut spec = json!({"containers": [{"resources": cpu(4)}], "initContainers": init});
+        assert_eq!(requests(json!({"spec": spec})).cores, 6.0);
+        spec["resources"] = json!({"requests": {"cpu": 8}, "limits": {"memory": "1Ki"}});
+        let whole = requests(json!({"spec": spec}));
+        assert_eq!((whole.cores, whole.bytes), (8.0, 1024.0));
     }
 }

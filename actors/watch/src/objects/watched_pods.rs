@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 /// ever selects pods of its own namespace.
 #[derive(Clone, Debug, PartialEq)]
 pub struct WatchedPods {
-    /// The hashes of each selector's terms.
+    /// The hashes of each selector's terms. One that has none selects every pod.
     selectors: Box<[Box<[u64]>]>,
     namespace: Key,
 }
@@ -61,9 +61,9 @@ impl WatchedPods {
         let selectors: Vec<BTreeMap<String, String>> =
             serde_json::from_value(object.status?.get_mut("watchedPods")?.take()).ok()?;
         let hash = |(name, value): (&String, &String)| label::hash(&namespace, name, value);
-        let selectors = selectors.iter().filter(|terms| !terms.is_empty());
         Some(Self {
             selectors: selectors
+                .iter()
                 .map(|terms| terms.iter().map(hash).collect())
                 .collect(),
             namespace: Self::group_for(&namespace),

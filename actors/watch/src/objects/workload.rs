@@ -125,6 +125,7 @@ const TEMPLATE: &[Field] = &[
         "spec",
         &[
             whole("hostNetwork"),
+            whole("resources"),
             fields("containers", CONTAINER),
             fields("initContainers", CONTAINER),
             VOLUMES,

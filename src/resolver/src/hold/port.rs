@@ -17,7 +17,14 @@ use elasti_crds::{
     report::{Caller, RequestSummary, Waker},
 };
 use elasti_watch::PodCheck;
-use std::{cell::OnceCell, future::pending, net::IpAddr, rc::Rc, time::Duration};
+use k8s_openapi::jiff::Timestamp;
+use std::{
+    cell::{OnceCell, RefCell},
+    future::pending,
+    net::IpAddr,
+    rc::Rc,
+    time::Duration,
+};
 use tokio::{
     sync::{Semaphore, watch},
     time::{Instant, sleep, timeout, timeout_at},
@@ -37,6 +44,8 @@ pub(crate) struct Port {
     peer_backends: OnceCell<Rc<Backends>>,
     pub(crate) state: watch::Receiver<PortState>,
     pub(crate) lifecycle: watch::Receiver<Lifecycle>,
+    /// Those that it has refused since its workload fell asleep.
+    pub(crate) tab_retries: RefCell<Vec<TabRetry>>,
     /// Has one permit, so that one stand-in waits for all who were sent away.
     stand_in: Semaphore,
 }
@@ -64,6 +73,13 @@ pub(crate) struct Waiter {
     pub(crate) request: Option<Box<RequestSummary>>,
 }
 
+/// A request that a forgotten tab keeps making, by the hashes of the tab and of the path.
+pub(crate) struct TabRetry {
+    pub(crate) tab: u64,
+    pub(crate) path: u64,
+    pub(crate) latest: Timestamp,
+}
+
 impl Port {
     pub(crate) fn new(
         account: Rc<Account>,
@@ -77,6 +93,7 @@ impl Port {
             peer_backends: OnceCell::new(),
             state,
             lifecycle,
+            tab_retries: RefCell::default(),
             stand_in: Semaphore::new(1),
         }
     }
@@ -100,7 +117,8 @@ impl Port {
     /// another resolver.
     pub(crate) fn sends_callers_away(&self) -> bool {
         let phase = self.state.borrow().settings.phase();
-        self.lifecycle.borrow().draining || matches!(phase, None | Some(Phase::Awake))
+        self.lifecycle.borrow().draining
+            || matches!(phase, None | Some(Phase::Awake | Phase::Dozing))
     }
 
     pub(crate) fn peer_backends(&self) -> &Rc<Backends> {

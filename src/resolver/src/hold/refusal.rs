@@ -12,6 +12,8 @@ pub(crate) enum Refusal {
     TurnedOff,
     /// The caller is a pod of the sleeping workload, or of its group.
     Member,
+    /// The caller is a forgotten tab, which is trying to reopen its stream.
+    ForgottenTab,
     /// The caller is a browser, and is shown the waiting page.
     WaitingPage,
     Malformed,
@@ -30,6 +32,7 @@ impl Refusal {
             Self::Down => Some("down"),
             Self::TurnedOff => Some("turned_off"),
             Self::Member => Some("member"),
+            Self::ForgottenTab => Some("forgotten_tab"),
             Self::Malformed | Self::HeadTooLarge | Self::HeadTooSlow => Some("bad_request"),
             Self::BadGateway => Some("bad_gateway"),
             Self::WaitingPage => None,

@@ -57,6 +57,7 @@ impl Reply {
                 503,
                 "This service is asleep, and its own application does not wake it.\n",
             ),
+            Refusal::ForgottenTab => (503, "This service is asleep. Reload the page to wake it.\n"),
             Refusal::WaitingPage => return Self::waiting_page(port),
             Refusal::Malformed => (
                 400,
@@ -119,6 +120,15 @@ impl Reply {
                 "text/plain; version=0.0.4; charset=utf-8",
             )],
             body: "".into(),
+        }
+    }
+
+    /// The answer to an uptime monitor or a load balancer.
+    pub(super) fn for_monitors() -> Self {
+        Self {
+            status: 200,
+            headers: PLAIN_TEXT.into(),
+            body: "OK. This service sleeps while it is idle, and monitors do not wake it.\n".into(),
         }
     }
 

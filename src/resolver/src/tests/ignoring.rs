@@ -120,3 +120,77 @@ async fn no_rule_answers_once_a_wake_is_overdue_or_a_start_has_failed() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_known_monitor_is_answered_unless_it_writes_or_that_would_hide_an_outage() {
+    const MONITOR: &str = "User-Agent: Mozilla/5.0+(compatible; UptimeRobot/2.0)";
+    Rig::run(async |rig| {
+        let web = rig.asleep("web", "http").await;
+        let wakes = async |request: String| {
+            let caller = web.call(&request).await;
+            web.holds(1).await;
+            drop(caller);
+            web.holds(0).await;
+        };
+        wakes(request("/", MONITOR)).await;
+
+        web.patch(json!({"status": {"ignoresHeartbeats": true}}))
+            .await;
+        for monitor in [MONITOR, "user-agent: ELB-HealthChecker/2.0"] {
+            assert!(answer(&web, "/", monitor).await.starts_with("HTTP/1.1 200"));
+        }
+        wakes(request("/", "User-Agent: curl/8")).await;
+        wakes(request("/", MONITOR).replace("GET", "POST")).await;
+        let monitors =
+            |is_ignored: bool| json!({"spec": {"wake": {"ignore": {"monitors": is_ignored}}}});
+        web.patch(monitors(false)).await;
+        wakes(request("/", MONITOR)).await;
+        web.patch(monitors(true)).await;
+        web.patch(json!({"status": {"failedStart": {}}})).await;
+        wakes(request("/", MONITOR)).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_forgotten_tabs_retries_wake_nothing_and_anything_else_that_a_browser_sends_does() {
+    const TAB: &str = "Host: shop\r\nUser-Agent: Mozilla/5.0 Chrome/150\r\nReferer: http://shop/lab\r\nCookie: id=1";
+    let stream = format!("{TAB}\r\nAccept: text/event-stream");
+    let ago = |seconds| {
+        Timestamp::from_second(Timestamp::now().as_second() - seconds)
+            .unwrap()
+            .to_string()
+    };
+    Rig::run(async |rig| {
+        let web = rig.asleep("web", "http").await;
+        let wakes = async |request: String| {
+            let caller = web.call(&request).await;
+            web.holds(1).await;
+            drop(caller);
+            web.holds(0).await;
+        };
+        let is_refused = async |path, header| answer(&web, path, header).await.ends_with("Reload the page to wake it.\n");
+
+        web.patch(json!({"status": {"phaseSince": ago(5)}})).await;
+        wakes(request("/events", &stream)).await;
+        web.patch(json!({"status": {"ignoresHeartbeats": true}})).await;
+        wakes(request("/health", TAB)).await;
+        assert!(is_refused("/events", &stream).await && is_refused("/health?at=1", TAB).await);
+
+        // An hour on, it is still trying.
+        web.patch(json!({"status": {"phaseSince": ago(3600)}})).await;
+        assert!(is_refused("/events", &stream).await && is_refused("/health?at=2", TAB).await);
+        wakes(request("/orders", TAB)).await;
+        wakes(request("/health", TAB).replace("GET", "POST")).await;
+        wakes(request("/health", &format!("{TAB}\r\nSec-Fetch-Mode: navigate"))).await;
+        wakes(request("/events", &stream.replace("id=1", "id=2"))).await;
+
+        // Where the agent has seen a stream, the first retry need not be one.
+        let cut = json!([{"source": "a pod in ingress", "port": "http", "kind": "Stream", "time": ago(9000)}]);
+        web.patch(json!({"status": {"phaseSince": ago(5), "callers": cut}})).await;
+        let other_tab = TAB.replace("id=1", "id=3");
+        assert!(is_refused("/health", &other_tab).await);
+        wakes(request("/events", &stream.replace("//shop", "//elsewhere"))).await;
+    })
+    .await;
+}

@@ -9,6 +9,7 @@ mod churn;
 mod cold_request;
 mod cut_off;
 mod delay;
+mod doze;
 mod flood;
 mod forward;
 mod groups;
@@ -37,6 +38,8 @@ async fn main() {
             "needs" => application::needs().await,
             "group" => groups::first_page_view().await,
             "groups" => groups::many().await,
+            "doze" => doze::first_request().await,
+            "dozing" => doze::many().await,
             "hold" => hold::run().await,
             "forward" => forward::run().await,
             "flood" => flood::run().await,
@@ -48,7 +51,7 @@ async fn main() {
             "cut-off" => cut_off::run().await,
             "churn" => churn::run().await,
             _ => panic!(
-                "the benchmarks are wake, chain, example, needs, group, groups, hold, forward, flood, \
+                "the benchmarks are wake, chain, example, needs, group, groups, doze, dozing, hold, forward, flood, \
                  agent-overhead, agent-cost, agent-delay, traffic, scale, churn and cut-off"
             ),
         }
@@ -114,8 +117,13 @@ async fn logged_at(lab: &Lab, workload: &str, words: &str) -> k8s_openapi::jiff:
 /// For each workload and the time at which its request was sent: the milliseconds until the API
 /// server had the scale write, by its audit log.
 fn until_scale_write(sent: &[(String, k8s_openapi::jiff::Timestamp)]) -> Vec<f64> {
+    until_write("scale", sent)
+}
+
+/// The same for any subresource.
+fn until_write(subresource: &str, sent: &[(String, k8s_openapi::jiff::Timestamp)]) -> Vec<f64> {
     let mut writes = node::audit(sent[0].1);
-    writes.retain(|write| write["objectRef"]["subresource"] == "scale");
+    writes.retain(|write| write["objectRef"]["subresource"] == subresource);
     let delay = |(name, at): &(String, _)| {
         let received = writes
             .iter()

@@ -1,7 +1,7 @@
 //! What is known of a group and its namespace: facts only, and no decisions.
 
 use super::problem::GroupProblem;
-use crate::service::{data::Storage, mode::Mode, phase::Phase};
+use crate::service::{data::Storage, doze::policy::Depth, mode::Mode, phase::Phase};
 use jiff::Timestamp;
 use std::time::Duration;
 
@@ -34,6 +34,8 @@ pub struct GroupFacts<'a> {
     pub start_first: Vec<String>,
     /// `spec.sleep.discardData`.
     pub discards_data: bool,
+    /// `spec.sleep.depth`.
+    pub depth: Depth,
     /// `spec.triggers` has any.
     pub names_trigger: bool,
     /// How long a pod may take to start.
@@ -46,6 +48,13 @@ pub struct GroupFacts<'a> {
     pub jobs: Vec<JobFacts<'a>>,
     /// The ElastiServices that the group has written.
     pub written: Vec<&'a str>,
+}
+
+impl GroupFacts<'_> {
+    /// Whether only the kubelets' figures could tell that it is idle. Those would cut quiet work, so it only dozes.
+    pub fn lacks_trigger(&self) -> bool {
+        !self.has_agent && !self.names_trigger
+    }
 }
 
 /// A workload.

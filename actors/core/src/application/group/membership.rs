@@ -6,7 +6,7 @@ use super::{
     problem::{GroupProblem, LeftOut},
     services::{self, is_entrance, part_of},
 };
-use crate::service::{mode::Mode, status::reason::Reason};
+use crate::service::{doze::policy::Depth, mode::Mode, status::reason::Reason};
 use petgraph::unionfind::UnionFind;
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -22,6 +22,8 @@ pub struct Layout<'a> {
     pub members: Vec<Member<'a>>,
     /// The workloads that are selected, and are no members.
     pub left_out: Vec<(usize, LeftOut<'a>)>,
+    /// Those of them that only have to keep their pods. Each gets an ElastiService that lets it doze.
+    pub dozers: Vec<usize>,
     /// What needs fixing.
     pub problem: Option<GroupProblem>,
 }
@@ -84,7 +86,26 @@ pub(super) fn lay_out<'a>(facts: &GroupFacts<'a>) -> Layout<'a> {
         .members
         .sort_by_key(|member| (!member.is_entrance, member.tier, member.workload));
     layout.left_out.sort_by_key(|(index, _)| *index);
+    let dozers = layout
+        .left_out
+        .iter()
+        .filter(|(index, why)| may_doze(&facts.workloads[*index], *why));
+    layout.dozers = dozers
+        .filter(|_| !layout.members.is_empty())
+        .map(|(index, _)| *index)
+        .collect();
     layout
+}
+
+/// Whether a workload that is left out may doze with its group.
+fn may_doze(workload: &Candidate, why: LeftOut) -> bool {
+    matches!(
+        why,
+        LeftOut::MayLoseData(_) | LeftOut::UnsupportedService { .. }
+    ) && matches!(workload.nature, Nature::Stateless | Nature::Stateful)
+        && matches!(workload.manager, Manager::Nobody | Manager::Group)
+        && !workload.may_be_scaled_to_zero
+        && !is_stopped_by_others(workload)
 }
 
 /// Whether someone else has stopped a workload. If it has an ElastiService, only that can tell.
@@ -218,7 +239,7 @@ fn unknown_name(members: &[Member], facts: &GroupFacts) -> Option<GroupProblem> 
         .or(first.cloned().map(GroupProblem::StartFirstNotFound))
 }
 
-/// Why nothing could wake the group, or tell that it is idle.
+/// Why nothing could wake the group, or tell that it may sleep.
 fn way_in_problem(members: &[Member], facts: &GroupFacts) -> Option<GroupProblem> {
     let mut entrances = members
         .iter()
@@ -227,8 +248,8 @@ fn way_in_problem(members: &[Member], facts: &GroupFacts) -> Option<GroupProblem
     if entrances.peek().is_none() {
         return Some(GroupProblem::NoEntrance);
     }
-    let lacks_trigger = !facts.has_agent
-        && !facts.names_trigger
+    let lacks_trigger = facts.lacks_trigger()
+        && facts.depth == Depth::Zero
         && matches!(facts.mode, Mode::Enforce | Mode::DryRun);
     // An entrance that someone has written an ElastiService for has its own triggers.
     let needs_one =

@@ -56,8 +56,10 @@ pub fn plan<'a>(facts: &GroupFacts<'a>) -> GroupPlan<'a> {
         .iter()
         .map(|member| &facts.workloads[member.workload])
         .collect();
+    let dozers = layout.dozers.iter().map(|index| &facts.workloads[*index]);
     let is_surplus = |name: &&str| {
-        facts.blind_spot.is_none() && members.iter().all(|member| member.elasti_service != **name)
+        let mut wanted = members.iter().copied().chain(dozers.clone());
+        facts.blind_spot.is_none() && wanted.all(|workload| workload.elasti_service != **name)
     };
     // Forming the group is no deploy.
     let is_formed = members

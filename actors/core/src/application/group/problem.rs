@@ -125,8 +125,8 @@ impl fmt::Display for GroupProblem {
                  stays awake; with the node agent, call it once, or else name the Service that people call in spec.entrances",
             ),
             Self::NoTrigger => out.write_str(
-                "it names no trigger and no node agent runs, so nothing can tell that it is idle, and it \
-                 stays awake; set the Helm value agent.enabled, or accept that long requests and quiet sessions \
+                "it names no trigger and no node agent runs, so nothing can tell that a sleep would cut no work, and it \
+                 only dozes; set the Helm value agent.enabled, or accept that long requests and quiet sessions \
                  are cut, and put {type: traffic} in spec.triggers or in the Helm value groups.defaults.triggers",
             ),
             Self::Forbidden { kind } => write!(out,

@@ -38,8 +38,13 @@ pub(super) fn phase(members: &[&Candidate], now: Timestamp) -> (Option<Phase>, O
         (Some(Phase::Asleep), None)
     } else if is_waking {
         (Some(Phase::Waking), None)
-    } else if !any(Phase::Awake) && settling_ends.is_some_and(|end| now < end) {
+    } else if !any(Phase::Awake)
+        && !any(Phase::Dozing)
+        && settling_ends.is_some_and(|end| now < end)
+    {
         (Some(Phase::Settling), settling_ends)
+    } else if any(Phase::Dozing) {
+        (Some(Phase::Dozing), None)
     } else {
         (Some(Phase::Awake), None)
     }

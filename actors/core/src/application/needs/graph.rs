@@ -2,7 +2,7 @@
 
 use super::{
     groups::{self, Group},
-    messages::{BrokenNeed, Name, Need, Parts, PodPresence, Progress, Standing, Usage},
+    messages::{BrokenNeed, Name, Need, Parts, PodPresence, Rest, Standing, Usage},
     order::Edges,
     peers::{Peer, Peers},
 };
@@ -99,6 +99,12 @@ impl Graph {
         let called = wants.needed_by(view.those(is_called), identity);
         let would_be_in_use = view.those(|usage| usage.in_use && !usage.is_idle_dry_run);
         let would_be_in_use = wants.needed_by(would_be_in_use, identity);
+        let rest_of = |member: usize| view.usage(member).map_or(Rest::Unknown, |usage| usage.rest);
+        let wanted_at = [Rest::Active, Rest::Unknown, Rest::Stuck, Rest::Quiet].map(|rest| {
+            let sources = (0..view.names.len()).filter(|member| rest_of(*member) == rest);
+            (rest, wants.needed_by(sources, identity))
+        });
+
         let silent = || (0..view.names.len()).filter(|member| view.usage(*member).is_none());
         let has_pods = view.those(|usage| usage.pods != PodPresence::Gone);
         let running = view
@@ -107,16 +113,10 @@ impl Graph {
         let silent = view.wants.needed_by(silent(), identity);
 
         let name = |member: usize| view.names[member].clone();
-        let progress_of = |name: &Name| {
-            let usage = self
-                .members
-                .get(name)
-                .and_then(|member| member.usage.as_ref());
-            usage.map_or(Progress::Unknown, |usage| usage.progress)
-        };
+        let usage_of = |name: &Name| self.members.get(name)?.usage.as_ref();
         let groups = self.groups.iter().enumerate();
         let groups: Vec<_> = groups
-            .map(|(index, group)| group.judge(index, progress_of))
+            .map(|(index, group)| group.judge(index, usage_of))
             .collect();
         let grouped = (0..view.names.len()).filter(|member| view.groups[*member].is_some());
         let has_group: HashSet<_> = grouped.map(|member| applications[member]).collect();
@@ -128,7 +128,10 @@ impl Graph {
             for dependency in needed {
                 has_dependents[*dependency] = true;
             }
-            let Some(usage) = view.usage(member) else {
+            let Some(usage) = view
+                .usage(member)
+                .filter(|_| !view.dozers.contains(&member))
+            else {
                 continue;
             };
             wanted[member] = usage.in_use || in_use[member].is_some();
@@ -160,6 +163,9 @@ impl Graph {
             needed_by: in_use[member].map(name),
             would_be_needed: would_be_in_use[member].or(silent[member]).is_some(),
             caller_waiting: called[member].is_some(),
+            rest: wanted_at
+                .iter()
+                .find_map(|(rest, by)| by[member].map(|_| *rest)),
             sleeps_after: group_of(member)
                 .and_then(|(_, slowest)| slowest.cloned())
                 .or(running[member].or(silent[member]).map(name)),
@@ -195,6 +201,8 @@ struct View<'a> {
     order: Edges,
     /// The index of each one's group.
     groups: Vec<Option<usize>>,
+    /// The groups' [`Group::dozers`]. Their pods never stop, so their calls count as an outsider's.
+    dozers: HashSet<usize>,
 }
 
 impl<'a> View<'a> {
@@ -210,6 +218,7 @@ impl<'a> View<'a> {
 
         let (mut wants, mut order) = (needs.clone(), needs.clone());
         let mut group_indices = vec![None; names.len()];
+        let mut dozers = HashSet::new();
         for (group_index, group) in groups.iter().enumerate() {
             let listed = group.members.iter();
             let present: Vec<_> = listed
@@ -217,6 +226,16 @@ impl<'a> View<'a> {
                 .collect();
             groups::add_wants(&present, &mut wants);
             groups::add_order(&present, &mut order);
+            for dozer in group
+                .dozers
+                .iter()
+                .filter_map(|name| names.binary_search(&name).ok())
+            {
+                dozers.insert(dozer);
+                if let Some((first, _)) = present.first() {
+                    wants.0[*first].push(dozer);
+                }
+            }
             for (index, _) in present {
                 group_indices[index] = Some(group_index);
             }
@@ -226,6 +245,7 @@ impl<'a> View<'a> {
             wants,
             order,
             groups: group_indices,
+            dozers,
             members: members.values().collect(),
             names,
         }
@@ -249,7 +269,7 @@ impl<'a> View<'a> {
         let reported =
             || (0..self.names.len()).filter_map(|index| Some((index, self.usage(index)?)));
         let mut owners = HashMap::new();
-        for (member, usage) in reported() {
+        for (member, usage) in reported().filter(|(member, _)| !self.dozers.contains(member)) {
             owners.extend(usage.pod_addresses.iter().map(|address| (address, member)));
         }
 

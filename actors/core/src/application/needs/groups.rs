@@ -4,7 +4,7 @@
 //! tier by tier. The number of edges is linear in the members.
 
 use super::{
-    messages::{GroupStanding, Name, Progress},
+    messages::{GroupStanding, Name, Progress, Usage},
     order::Edges,
 };
 
@@ -13,6 +13,8 @@ use super::{
 pub struct Group {
     /// The group's members.
     pub members: Vec<GroupMember>,
+    /// The workloads that must keep their pods. They doze while the members rest, and have no say in the group's sleep.
+    pub dozers: Vec<Name>,
     /// A Job that is running in its namespace.
     pub running_job: Option<Name>,
 }
@@ -56,11 +58,16 @@ impl Tier {
 
 impl Group {
     /// The group's standing, and the member that is least ready to be stopped, unless all are ready.
-    pub(super) fn judge(
+    pub(super) fn judge<'a>(
         &self,
         index: usize,
-        progress_of: impl Fn(&Name) -> Progress,
+        usage_of: impl Fn(&Name) -> Option<&'a Usage>,
     ) -> (GroupStanding, Option<&Name>) {
+        let progress_of = |name| usage_of(name).map_or(Progress::Unknown, |usage| usage.progress);
+        let mut usages = self
+            .members
+            .iter()
+            .filter_map(|member| usage_of(&member.name));
         let members = self
             .members
             .iter()
@@ -72,6 +79,7 @@ impl Group {
         let standing = GroupStanding {
             index,
             running_job: self.running_job.clone(),
+            has_lost_pod: usages.any(|usage| usage.has_lost_pod),
             has_way_in: self.members.iter().any(|member| member.is_entrance),
             has_unknown_member: matches!(slowest, Some((Progress::Unknown, _))),
             is_stopping: members

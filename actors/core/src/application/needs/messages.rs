@@ -29,6 +29,10 @@ pub struct Usage {
     pub pods: PodPresence,
     /// How far it is on its way to sleep.
     pub progress: Progress,
+    /// Whether it could doze.
+    pub rest: Rest,
+    /// A dozing pod of its own has just been taken away.
+    pub has_lost_pod: bool,
     /// The workload has a ready pod.
     pub is_up: bool,
     /// The workload has a ready pod, and new connections no longer go to the resolvers.
@@ -66,6 +70,8 @@ pub struct Standing {
     pub needed_by: Option<Name>,
     /// Such a member would be in use even if no dry run kept it up.
     pub would_be_needed: bool,
+    /// The least [`Rest`] of the members that want it, if any do.
+    pub rest: Option<Rest>,
     /// A caller is being held for such a member.
     pub caller_waiting: bool,
     /// A member that holds up its sleep: a dependent that has pods or has not reported, or one of its
@@ -135,6 +141,20 @@ pub enum Progress {
     Stopped,
 }
 
+/// Whether a workload could doze. Workloads that doze together go by the least of theirs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Rest {
+    /// The workload has been active lately, or nothing would notice if it were.
+    Active,
+    /// It is too soon to tell, as after a restart. A doze then neither begins nor ends.
+    #[default]
+    Unknown,
+    /// The workload is quiet, and something keeps it from sleeping.
+    Stuck,
+    /// The workload is quiet, and is asleep or only waits for its cooldown.
+    Quiet,
+}
+
 /// What its group means for one member.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct GroupStanding {
@@ -148,4 +168,6 @@ pub struct GroupStanding {
     pub has_unknown_member: bool,
     /// Some member has been stopped.
     pub is_stopping: bool,
+    /// A dozing pod of some member has just been taken away.
+    pub has_lost_pod: bool,
 }

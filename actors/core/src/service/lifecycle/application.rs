@@ -12,19 +12,13 @@ use crate::{
 
 /// What in the application wants the workload up, if anything does.
 pub(super) fn demand(facts: &Facts) -> Option<Reason> {
-    if has_job(facts) {
+    if facts.has_job() {
         Some(Reason::JobRunning)
     } else if facts.is_needed() {
         Some(Reason::Needed)
     } else {
         facts.callers.peer_is_held.then_some(Reason::PeerCall)
     }
-}
-
-pub(super) fn has_job(facts: &Facts) -> bool {
-    facts
-        .group()
-        .is_some_and(|group| group.running_job.is_some())
 }
 
 /// What in the application keeps a workload that is up from Settling, without wanting a wake.
@@ -127,5 +121,5 @@ pub(super) fn is_in_use(
     }
     // Whatever keeps one member up keeps up all. A stopped member's triggers may have nothing to read.
     let is_kept_up = own_obstacle.is_some() && !facts.workload().state.is_off();
-    is_kept_up || has_own_demand || has_job(facts) || facts.callers.peer_is_held
+    is_kept_up || has_own_demand || facts.has_job() || facts.callers.peer_is_held
 }

@@ -3,15 +3,22 @@
 use crate::{
     application::needs::{Origin, REPORT_LAG},
     service::snapshot::{Callers, Snapshot, Source, Workload},
-    time::Time,
+    time::{Time, Timer},
 };
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{collections::BTreeMap, net::IpAddr, time::Duration};
+
+/// A resolver reports a caller as held while it connects to a pod, even a ready one.
+const CONNECT_TIME: Duration = Duration::from_secs(2);
 
 /// The callers that count.
 #[derive(Default)]
 pub(crate) struct CountedCallers {
     /// These are use of the workload, and restart its cooldown.
     pub(crate) outside: Callers,
+    /// When a resolver last passed on data of theirs, if the node agent is left to judge that.
+    pub(crate) relayed_at: Option<Time>,
+    /// One of those is being connected to a ready pod.
+    pub(crate) is_being_relayed: bool,
     /// A pod of the application whose calls count is waiting for a pod of this workload.
     pub(crate) peer_is_held: bool,
     /// One is being forwarded.
@@ -45,7 +52,30 @@ impl OwnCallers {
 }
 
 impl CountedCallers {
-    pub(crate) fn of(snapshot: &Snapshot, workload: &Workload, own: &mut OwnCallers) -> Self {
+    /// A resolver cannot tell a ping from a request. The agent sees the same connections arrive at the
+    /// pods, and judges them as it does any other. So only those who still wait for a pod are left.
+    pub(crate) fn of(
+        snapshot: &Snapshot,
+        workload: &Workload,
+        own: &mut OwnCallers,
+        timer: &mut Timer,
+    ) -> Self {
+        let mut counted = Self::by_origin(snapshot, workload, own);
+        let reading = snapshot.triggers.reading;
+        if reading.is_some_and(|reading| reading.last_use.is_some()) {
+            counted.relayed_at = counted.outside.last_activity.take();
+            counted.outside.open = 0;
+            let has_pod = workload.state.is_running() && !workload.ready_pods.is_empty();
+            let mut has_just_come = |at: Time| !timer.has_passed(at + CONNECT_TIME);
+            counted.is_being_relayed = counted.outside.held
+                && has_pod
+                && counted.relayed_at.is_some_and(&mut has_just_come);
+            counted.outside.held &= !counted.is_being_relayed;
+        }
+        counted
+    }
+
+    fn by_origin(snapshot: &Snapshot, workload: &Workload, own: &mut OwnCallers) -> Self {
         let (all, sources) = (snapshot.resolvers.callers, &snapshot.resolvers.sources);
         own.follow(sources, workload, snapshot.now);
         let mut counted = Self::default();

@@ -3,7 +3,6 @@
 //! No caller comes through a resolver, so only what the triggers see would end a sleep.
 
 use super::{
-    application::has_job,
     facts::Facts,
     outcome::Outcome,
     sleep_check::{self, SleepCheck},
@@ -57,7 +56,7 @@ pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Ou
         .standing()
         .is_some_and(|standing| standing.would_be_needed);
     let obstacle = demand
-        .or(has_job(facts).then_some(Reason::JobRunning))
+        .or(facts.has_job().then_some(Reason::JobRunning))
         .or(is_needed.then_some(Reason::Needed))
         .or(check.obstacle);
     state.dry_run = Some(match obstacle {
@@ -66,6 +65,7 @@ pub(super) fn advance(facts: &Facts, state: &mut State, timer: &mut Timer) -> Ou
     });
     Outcome {
         in_use: check.obstacle.is_some(),
+        own_obstacle: check.obstacle,
         wants_reading: check.wants_reading,
         ..Outcome::new(obstacle.unwrap_or(Reason::WouldSleep))
     }

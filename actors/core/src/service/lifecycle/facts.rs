@@ -5,6 +5,7 @@ use crate::{
     application::needs::{GroupStanding, Standing},
     service::{
         custody::Duty,
+        doze::policy::Depth,
         routing::{
             coverage::{Coverage, Reachability},
             headless,
@@ -45,6 +46,8 @@ pub(crate) struct Facts<'a, 'objects> {
     pub(crate) keep_awake: Option<KeepAwake>,
     /// Someone has asked for sleep without the cooldown.
     pub(crate) sleep_asked: bool,
+    /// It has lost a dozing pod, or another member of its group has. It then sleeps without the cooldown too.
+    pub(super) is_evicted: bool,
 }
 
 /// Whether the workload has a ready pod that no scale-down is about to remove.
@@ -62,9 +65,18 @@ impl<'a, 'objects> Facts<'a, 'objects> {
         state: &mut State,
         timer: &mut Timer,
     ) -> Self {
+        let group = snapshot
+            .standing
+            .and_then(|standing| standing.group.as_ref());
+        let has_lost_pod =
+            state.doze.has_lost_pod() || group.is_some_and(|group| group.has_lost_pod);
+
         Self {
             snapshot,
             managed,
+            is_evicted: has_lost_pod
+                && state.doze.is_wanted()
+                && snapshot.spec.depth == Depth::Zero,
             slices: slices::diff(snapshot, managed, duty),
             dns_lists_stand_ins: headless::dns_lists_all(snapshot, managed, state),
             coverage: match duty {
@@ -72,7 +84,7 @@ impl<'a, 'objects> Facts<'a, 'objects> {
                 Duty::Observe => Coverage::Listening(Reachability::Reachable),
                 _ => Coverage::of(snapshot, managed),
             },
-            callers: CountedCallers::of(snapshot, &managed.workload, &mut state.own_callers),
+            callers: CountedCallers::of(snapshot, &managed.workload, &mut state.own_callers, timer),
             keep_awake: holds::keep_awake(snapshot, timer),
             sleep_asked: holds::sleep_is_asked(snapshot, state.fulfilled_sleep_request),
         }
@@ -96,6 +108,22 @@ impl<'a, 'objects> Facts<'a, 'objects> {
 
     pub(super) fn group(&self) -> Option<&'a GroupStanding> {
         self.standing()?.group.as_ref()
+    }
+
+    /// Whether a Job keeps its group awake.
+    pub(crate) fn has_job(&self) -> bool {
+        self.group()
+            .is_some_and(|group| group.running_job.is_some())
+    }
+
+    /// Whether it is to sleep without waiting for the cooldown.
+    pub(super) fn skips_cooldown(&self) -> bool {
+        self.sleep_asked || self.is_evicted
+    }
+
+    /// Whether some member of its group has been stopped.
+    pub(super) fn is_group_stopping(&self) -> bool {
+        self.group().is_some_and(|group| group.is_stopping)
     }
 
     pub(super) fn has_finalizer(&self) -> bool {
@@ -144,7 +172,7 @@ impl<'a, 'objects> Facts<'a, 'objects> {
     }
 
     /// Whether no caller could come through a resolver, because the workload has no Service.
-    pub(super) fn has_no_service(&self) -> bool {
+    pub(crate) fn has_no_service(&self) -> bool {
         self.managed.services.is_empty() && self.managed.headless.is_empty()
     }
 

@@ -60,7 +60,7 @@ pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut 
     if !workload.state.is_off() && !is_deleted {
         outcome.steps.extend(replicas::record(facts, state, false));
     }
-    let restored = outcome.steps.is_empty();
+    let restored = outcome.steps.is_empty() && workload.former_requests.is_none();
     outcome.steps.extend(switch::release(facts));
 
     let stage = match (pods, state.stage) {

@@ -32,8 +32,9 @@ pub(super) fn follow_group(facts: &Facts, is_wanted: bool) -> Option<Step> {
             .is_paused_by_us()
             .then_some(TargetStep::ResumeKeda.into())
     } else {
-        let is_stopping = facts.group().is_some_and(|group| group.is_stopping);
-        pause(facts).filter(|_| is_stopping).or(pin(facts))
+        pause(facts)
+            .filter(|_| facts.is_group_stopping())
+            .or(pin(facts))
     }
 }
 

@@ -9,6 +9,7 @@ use super::{
     sleep_check::{self, SleepCheck},
     stage::{Stage, Wake},
     switch, triggers,
+    turn::{self, Turn},
 };
 use crate::{
     application::needs::Progress,
@@ -18,7 +19,7 @@ use crate::{
             coverage::{Coverage, Reachability},
             withdrawal::Withdrawal,
         },
-        snapshot::{Keda, Rollout},
+        snapshot::Keda,
         state::State,
         status::reason::Reason,
         step::{Step, TargetStep},
@@ -43,15 +44,6 @@ pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut 
         timer,
     }
     .advance()
-}
-
-/// When a workload may be stopped.
-#[derive(Clone, Copy, PartialEq)]
-enum Turn {
-    Later,
-    /// Callers have been reaching its pods directly while it waited, and one may be there now.
-    AfterReading,
-    Now,
 }
 
 /// One decision about a workload that exists.
@@ -90,7 +82,7 @@ impl Cycle<'_> {
         self.follow_fight(observed, demand);
 
         self.state.stage = Some(match observed {
-            Phase::Awake | Phase::Settling => Stage::Awake {
+            Phase::Awake | Phase::Dozing | Phase::Settling => Stage::Awake {
                 overlap_until: self.overlap_until(),
             },
             Phase::Asleep => Stage::Asleep,
@@ -105,8 +97,9 @@ impl Cycle<'_> {
             (_, Some(demand)) => SleepCheck::blocked_by(demand),
             (_, None) => sleep_check::check(self.facts, self.state, self.timer),
         };
+        let own_obstacle = check.obstacle;
         let in_use =
-            application::is_in_use(self.facts, own_demand.is_some(), check.obstacle, self.state);
+            application::is_in_use(self.facts, own_demand.is_some(), own_obstacle, self.state);
         check.obstacle = demand
             .or(check.obstacle)
             .or(application::obstacle(self.facts));
@@ -128,8 +121,13 @@ impl Cycle<'_> {
             Some(Reason::AtZero) if self.state.overrules_triggers => Some(Reason::SleepForced),
             other => other,
         };
-        let mut outcome = Outcome::new(wake.reason.or(obstacle).unwrap_or(Reason::Idle));
-        outcome.in_use = in_use;
+        let sleep_reason = if self.facts.is_evicted {
+            Reason::Evicted
+        } else {
+            Reason::Idle
+        };
+        let mut outcome = Outcome::new(wake.reason.or(obstacle).unwrap_or(sleep_reason));
+        (outcome.in_use, outcome.own_obstacle) = (in_use, own_obstacle);
         outcome.lasting_connections = lasting_connections;
         let wants_slices = self.wants_slices(phase);
         outcome.settled = wants_slices && self.follow_settling();
@@ -137,15 +135,16 @@ impl Cycle<'_> {
             self.state.published_since = None;
         }
         let is_due = may_sleep && outcome.settled;
-        let awaits_last_reading = is_due && self.awaits_last_reading();
+        let now = self.timer.now();
+        let awaits_last_reading = is_due && turn::awaits_last_reading(self.facts, self.state, now);
         let record = replicas::record(
             self.facts,
             self.state,
             may_sleep || (self.is_off() && !is_kedas_zero),
         );
         let is_ready_to_stop =
-            is_due && !awaits_last_reading && record.is_none() && self.may_scale_down();
-        let turn = self.follow_turn(is_ready_to_stop);
+            is_due && !awaits_last_reading && record.is_none() && turn::may_scale_down(self.facts);
+        let turn = turn::follow(self.facts, is_ready_to_stop, self.state, now);
         outcome.wants_reading =
             check.wants_reading || awaits_last_reading || turn == Turn::AfterReading;
         outcome.progress = match phase {
@@ -165,7 +164,7 @@ impl Cycle<'_> {
         } else if turn == Turn::Now {
             outcome.steps.extend(keda::pause(self.facts));
             outcome.steps.push(TargetStep::ScaleToZero.into());
-            outcome.reason = Reason::Idle;
+            outcome.reason = sleep_reason;
         } else {
             self.keep_up(&mut outcome.steps);
             if is_ready_to_stop && turn == Turn::Later {
@@ -294,35 +293,6 @@ impl Cycle<'_> {
         }
     }
 
-    /// Callers still reach the pods directly during the settle time, and one may be there now.
-    fn awaits_last_reading(&self) -> bool {
-        let settle_time = self.facts.installation().settle_time;
-        let both = self.state.cooldown.idle_run.zip(self.state.published_since);
-        both.is_some_and(|(run, since)| run.could_learn_more(since + settle_time))
-    }
-
-    /// A rollout may have begun that the workload's status does not show yet.
-    fn may_scale_down(&self) -> bool {
-        self.facts.has_finalizer() && self.facts.workload().rollout != Rollout::Unobserved
-    }
-
-    /// Whether a workload that is ready to be stopped has to wait for its group.
-    fn follow_turn(&mut self, is_ready_to_stop: bool) -> Turn {
-        let grouped = self
-            .facts
-            .standing()
-            .filter(|standing| standing.group.is_some());
-        if !is_ready_to_stop || grouped.is_some_and(|standing| standing.sleeps_after.is_some()) {
-            self.state.turn_since = None;
-            return Turn::Later;
-        }
-        let since = grouped.map(|_| *self.state.turn_since.get_or_insert(self.timer.now()));
-        match self.state.cooldown.idle_run.zip(since) {
-            Some((run, since)) if run.could_learn_more(since) => Turn::AfterReading,
-            _ => Turn::Now,
-        }
-    }
-
     /// The wake that goes on, or that begins now.
     fn wake(&mut self, demand: Option<Reason>) -> Wake {
         let (now, is_off) = (self.timer.now(), self.is_off());
@@ -363,7 +333,7 @@ impl Cycle<'_> {
         let wanted = match phase {
             // A proxy that catches up after an outage learns of deletions first. It would have no
             // endpoint until its next sync, if it lost ours in the listing that brings it the pod's.
-            Phase::Awake => {
+            Phase::Awake | Phase::Dozing => {
                 self.facts.slices.published
                     && (self.state.overlap_until().is_some() || self.facts.managed.proxies_may_lag)
             }

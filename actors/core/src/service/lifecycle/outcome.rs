@@ -8,6 +8,8 @@ pub(crate) struct Outcome {
     pub(crate) steps: Vec<Step>,
     /// Why the workload is in its phase.
     pub(crate) reason: Reason,
+    /// What of its own keeps it from sleeping, whatever its application does.
+    pub(crate) own_obstacle: Option<Reason>,
     /// See [`Usage::in_use`](crate::application::needs::Usage::in_use).
     pub(crate) in_use: bool,
     /// How far the workload is on its way to sleep.
@@ -33,6 +35,7 @@ impl Outcome {
         Self {
             steps: Vec::new(),
             reason,
+            own_obstacle: None,
             in_use: false,
             progress: Progress::Unknown,
             tidying: Vec::new(),

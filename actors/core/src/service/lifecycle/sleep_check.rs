@@ -3,6 +3,7 @@
 use super::{facts::Facts, fight::Opponent};
 use crate::{
     service::{
+        doze::policy::Depth,
         snapshot::{Keda, Rollout},
         state::State,
         status::{next_sleep::IdleRun, reason::Reason},
@@ -34,6 +35,9 @@ impl SleepCheck {
 }
 
 pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepCheck {
+    if facts.spec().depth == Depth::Doze && !facts.sleep_asked {
+        return SleepCheck::blocked_by(Reason::KeepsPods);
+    }
     if facts.any_service_missing() {
         return SleepCheck::blocked_by(Reason::NoService);
     }
@@ -56,7 +60,7 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
         return SleepCheck::blocked_by(Reason::RolloutUnfinished);
     }
 
-    let mut check = if facts.sleep_asked && !state.pods_unreachable {
+    let mut check = if facts.skips_cooldown() && !state.pods_unreachable {
         let quiet = timer.has_passed(state.cooldown.quiet_since + ASKED_COOLDOWN);
         if quiet {
             SleepCheck::default()
@@ -81,8 +85,7 @@ pub(super) fn check(facts: &Facts, state: &State, timer: &mut Timer) -> SleepChe
         .and_then(|wake| wake.starting_since)
         .is_some_and(|since| !timer.has_passed(since + facts.spec().wake_timeout));
     // But a member may well turn unready because the earlier ones have been stopped.
-    let is_group_stopping = facts.group().is_some_and(|group| group.is_stopping);
-    if may_yet_start && !facts.sleep_asked && !is_group_stopping {
+    if may_yet_start && !facts.skips_cooldown() && !facts.is_group_stopping() {
         check.obstacle.get_or_insert(Reason::NoReadyPod);
     }
 
@@ -112,7 +115,7 @@ fn check_cooldown(facts: &Facts, state: &State, timer: &mut Timer) -> SleepCheck
     if facts.spec().follows_dependents && !has_dependents {
         return SleepCheck::blocked_by(Reason::TriggerUnknown);
     }
-    let idle_run = match (state.cooldown.idle_run, facts.spec().has_triggers) {
+    let idle_run = match (state.cooldown.idle_run, facts.spec().is_polled()) {
         (Some(idle_run), _) => Some(idle_run),
         (None, true) => return SleepCheck::blocked_by(Reason::TriggerUnknown),
         (None, false) if facts.spec().follows_dependents => None,
@@ -125,7 +128,11 @@ fn check_cooldown(facts: &Facts, state: &State, timer: &mut Timer) -> SleepCheck
         .cooldown
         .applies()
         .then_some(state.cooldown.quiet_since);
-    let Some(start) = quiet_since.max(idle_run.map(IdleRun::since)) else {
+    // A workload that only follows its dependents has no cooldown of its own, unless it has been working.
+    let idle_since = idle_run
+        .filter(|_| facts.spec().has_triggers)
+        .map(IdleRun::since);
+    let Some(start) = quiet_since.max(idle_since) else {
         return SleepCheck::default();
     };
     let end = start + cooldown;

@@ -118,7 +118,7 @@ pub(crate) fn advance<'a>(
         _ if outcome.withdrawal.is_some() => Listing::None,
         Some(Phase::Settling | Phase::Asleep) => Listing::All,
         Some(Phase::Waking) => Listing::WithoutPods,
-        Some(Phase::Awake) | None => Listing::None,
+        Some(Phase::Awake | Phase::Dozing) | None => Listing::None,
     };
     // The Services pass to another workload, and go on holding its callers.
     let is_passed_on = outcome.replaceable || state.replaced_at.is_some();

@@ -1,7 +1,11 @@
 //! An ElastiService's spec, after its values have been parsed.
 
 use crate::{
-    service::{data::Consent, mode::Mode, sleep::Sleep},
+    service::{
+        data::Consent,
+        doze::policy::{Depth, Policy},
+        mode::Mode,
+    },
     triggers::window::Window,
 };
 use std::time::Duration;
@@ -21,12 +25,18 @@ pub struct Spec<'a> {
     pub wake_timeout: Duration,
     /// Whether a wake asks for the replicas from before the sleep, if those are more.
     pub restores_replicas: bool,
-    /// What a sleep may cost.
-    pub sleep: Sleep,
+    /// `sleep.discardData`.
+    pub discards_data: Option<bool>,
+    /// `sleep.depth`.
+    pub depth: Depth,
+    /// When it dozes, unless the spec cannot be followed.
+    pub doze: Option<Policy>,
     /// Whether a group has written the spec.
     pub is_in_group: bool,
-    /// Whether it has any trigger that is polled.
+    /// Whether it has any trigger but `dependents`.
     pub has_triggers: bool,
+    /// Whether the `dependents` trigger is polled for the pods' work.
+    pub polls_for_work: bool,
     /// Whether it has the `dependents` trigger. With neither, the workload is only ever woken.
     pub follows_dependents: bool,
     /// When it may sleep, if not always.
@@ -40,9 +50,14 @@ pub struct Spec<'a> {
 }
 
 impl Spec<'_> {
+    /// Whether a sleep takes a reading of the triggers.
+    pub(crate) fn is_polled(&self) -> bool {
+        self.has_triggers || self.polls_for_work
+    }
+
     /// Whether a sleep may lose the workload's data.
     pub(crate) fn consent(&self) -> Consent {
-        Consent::of(self.sleep, self.is_in_group)
+        Consent::of(self.discards_data, self.is_in_group)
     }
 }
 

@@ -4,6 +4,10 @@ use crate::{
     autoscaler::latency::Bounds,
     service::{
         data::{Consent, DataRisk},
+        doze::{
+            listing::{Footprint, PodSizes},
+            record::FormerRequests,
+        },
         keda::Keda,
     },
 };
@@ -14,6 +18,8 @@ use std::net::IpAddr;
 pub struct Workload<'a> {
     /// Whether it runs.
     pub state: RunState,
+    /// The workload's `generation`.
+    pub generation: i64,
     /// The workload has changed, and only its scale subresource can say how.
     pub scale_outdated: bool,
     /// Why its kind cannot be watched.
@@ -30,6 +36,12 @@ pub struct Workload<'a> {
     pub served_ports: u16,
     /// The ElastiService's annotation `former-replicas`.
     pub recorded_replicas: Option<i32>,
+    /// The ElastiService's annotation `former-requests`, if that has any entry.
+    pub former_requests: Option<&'a FormerRequests>,
+    /// The sizes of its pods, while a plan asks for those.
+    pub pod_sizes: Option<&'a PodSizes>,
+    /// What its pods use, if the node agents are asked about them.
+    pub footprints: &'a [Footprint],
     /// The workload sleeps by a patch.
     pub has_switch: bool,
     /// Kubernetes has us as the manager of the switch, so an apply by the workload's owner would conflict.

@@ -4,9 +4,11 @@ use super::{
     problem::{Problem, ResolverService, TriggerMessage},
     reason::{KeepAwake, Reason},
 };
+use crate::triggers::WORKING;
 use crate::{
     service::{
         custody::Duty,
+        doze::{obstacle::Note, policy::Depth},
         routing::coverage::{self, Coverage},
         snapshot::{
             Caller, HeadlessService, Keda, Managed, Mode, RunState, Service, Snapshot,
@@ -37,6 +39,8 @@ pub struct Conditions<'a> {
     pub explanation_is_provisional: bool,
     /// `Warning`: what works, but looks like a mistake.
     pub warnings: &'a [String],
+    /// `Warning`: a pod that has come back from a doze, and whose node has no room for its requests.
+    pub deferred_pod: Option<&'a str>,
 }
 
 /// A reason, and what lies behind it. Its `Display` is the `Asleep` condition's message.
@@ -51,6 +55,7 @@ pub struct Explanation<'a> {
     dependent: Option<&'a str>,
     awaited_need: Option<&'a str>,
     job: Option<&'a str>,
+    doze: Note<'a>,
     is_dry_run: bool,
 }
 
@@ -72,6 +77,7 @@ impl fmt::Display for Explanation<'_> {
         if let Some(name) = self.job {
             write!(out, "; see Job {name}")?;
         }
+        write!(out, "{}", self.doze)?;
         if self.is_dry_run {
             out.write_str("; in the mode DryRun nothing is changed")?;
         }
@@ -101,6 +107,7 @@ pub(crate) struct Findings<'a, 'b> {
     /// One of the outside callers whose connections are open.
     pub(crate) open_caller: Option<Caller>,
     pub(crate) autoscaler_problem: Option<Problem<'a>>,
+    pub(crate) doze: Note<'a>,
 }
 
 pub(crate) fn choose<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Conditions<'a> {
@@ -111,14 +118,16 @@ pub(crate) fn choose<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -
         problem,
         problem_is_provisional: passing && findings.coverage == Coverage::Unknown,
         explanation: explain(snapshot, findings),
-        explanation_is_provisional: findings.reason == Reason::TriggerUnknown
-            && snapshot.spec.has_triggers
-            && snapshot.triggers.reading.is_none(),
+        explanation_is_provisional: findings.doze.is_provisional
+            || (findings.reason == Reason::TriggerUnknown
+                && snapshot.spec.is_polled()
+                && snapshot.triggers.reading.is_none()),
+        deferred_pod: findings.doze.deferred_pod,
         warnings: &warnings[..warnings.len().min(MAX_WARNINGS)],
     }
 }
 
-fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings) -> Explanation<'a> {
+fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Explanation<'a> {
     let standing = snapshot.standing;
     let mut explanation = Explanation {
         reason: findings.reason,
@@ -127,6 +136,7 @@ fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings) -> Explanation<'a> 
         caller: None,
         dependent: None,
         job: None,
+        doze: findings.doze,
         is_dry_run: findings.duty == Duty::Observe,
         awaited_need: standing
             .filter(|_| findings.awaits_need)
@@ -143,6 +153,12 @@ fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings) -> Explanation<'a> 
         }
         Reason::TriggerBusy => {
             explanation.trigger = first_trigger(snapshot, |entry| entry.verdict == Verdict::Busy);
+            if explanation
+                .trigger
+                .is_some_and(|trigger| trigger.reason == WORKING)
+            {
+                explanation.reason = Reason::Working;
+            }
         }
         Reason::KeepAwake(KeepAwake::Requested) => {
             explanation.awake_until = snapshot.metadata.awake_until
@@ -358,7 +374,9 @@ fn loss_problem<'a>(
     findings: &Findings,
 ) -> Option<Problem<'a>> {
     let (spec, target) = (&snapshot.spec, managed.names.target);
-    let would_sleep = spec.has_triggers || spec.follows_dependents || spec.mode == Mode::Down;
+    let sleeps_when_idle =
+        (spec.has_triggers || spec.follows_dependents) && spec.depth == Depth::Zero;
+    let would_sleep = sleeps_when_idle || spec.mode == Mode::Down;
     let risk = managed
         .workload
         .unaccepted_risk(spec.consent())

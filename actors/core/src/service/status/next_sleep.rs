@@ -4,7 +4,7 @@ use super::reason::{KeepAwake, Reason};
 use crate::{
     service::{phase::Phase, snapshot::JointReading},
     time::Time,
-    triggers::{TriggerEntry, verdict::Verdict},
+    triggers::{Recheck, TriggerEntry, verdict::Verdict},
 };
 use jiff::Timestamp;
 use std::time::Duration;
@@ -16,8 +16,8 @@ pub(crate) struct IdleRun {
     latest: Time,
     /// See [`JointReading::vouches_until`].
     vouches_until: Option<Time>,
-    /// One of the triggers sees each caller, as of the moment that it is read.
-    sees_each_caller: bool,
+    /// That of the latest reading.
+    recheck: Recheck,
 }
 
 impl IdleRun {
@@ -35,7 +35,7 @@ impl IdleRun {
                 Some(last_use) => last_use.at.max(first_reading),
                 None => first_reading,
             },
-            sees_each_caller: reading.last_use.is_some(),
+            recheck: reading.recheck,
             latest: reading.at,
             // The same old sample can be read twice, and must not seem older the second time.
             vouches_until: reading
@@ -54,9 +54,13 @@ impl IdleRun {
         self.latest >= time
     }
 
-    /// Whether a new reading could show a caller who has come by `time`, and whom the run lacks.
+    /// Whether a new reading could show use that has begun by `time`, and that the run lacks.
     pub(crate) fn could_learn_more(self, time: Time) -> bool {
-        self.sees_each_caller && !self.reaches(time)
+        match self.recheck {
+            Recheck::Never => false,
+            Recheck::BeforeStop => !self.reaches(time),
+            Recheck::UntilClear => true,
+        }
     }
 
     /// Whether the run shows that no use was missed up to `time`.
@@ -103,8 +107,12 @@ pub fn earliest(evidence: &Evidence) -> Option<Timestamp> {
     }
 
     let idle_since = triggers.iter().filter_map(|trigger| trigger.since);
+    // A doze does not restart the cooldown.
+    let awake_since = evidence
+        .phase_since
+        .filter(|_| evidence.phase != Some(Phase::Dozing));
     let quiet_since = idle_since
-        .chain(evidence.phase_since)
+        .chain(awake_since)
         .chain(evidence.awake_until)
         .max()?;
     quiet_since.checked_add(evidence.cooldown).ok()

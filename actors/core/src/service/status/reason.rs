@@ -19,6 +19,8 @@ pub enum Reason {
     NoEntrance,
     /// A sleep would lose data.
     DataAtRisk,
+    /// The spec lets it doze, and go no deeper.
+    KeepsPods,
     /// No resolver could take its traffic.
     NoResolver,
     /// A resolver could not connect to its pods.
@@ -39,6 +41,8 @@ pub enum Reason {
     Suspended,
     /// A trigger is busy.
     TriggerBusy,
+    /// One of its pods is working, with no caller.
+    Working,
     /// A trigger has no usable answer.
     TriggerUnknown,
     /// The triggers have not been read yet.
@@ -59,6 +63,8 @@ pub enum Reason {
     RolloutUnfinished,
     /// The workload has been idle for the whole cooldown.
     Idle,
+    /// A dozing pod has been taken away.
+    Evicted,
     /// Someone asked for it to sleep.
     SleepAsked,
     /// Someone had it sleep although a trigger is busy.
@@ -108,6 +114,8 @@ impl Reason {
             Self::UnlistedService => "UnlistedService",
             Self::DataAtRisk => "DataAtRisk",
             Self::NoEntrance => "NoEntrance",
+            Self::KeepsPods => "KeepsPods",
+            Self::Evicted => "Evicted",
             Self::NoResolver => "NoResolver",
             Self::PodsUnreachable => "PodsUnreachable",
             Self::KedaNotPausable => "KedaNotPausable",
@@ -123,6 +131,7 @@ impl Reason {
             Self::DependentsAwake => "DependentsAwake",
             Self::Suspended => "Suspended",
             Self::TriggerBusy => "TriggerBusy",
+            Self::Working => "Working",
             Self::TriggerUnknown => "TriggerUnknown",
             Self::TriggersUnread => "Starting",
             Self::NoTriggers => "NoTriggers",
@@ -189,6 +198,7 @@ impl Reason {
                 "someone else has stopped it, so it is left alone until they resume it"
             }
             Self::TriggerBusy => "a trigger is busy",
+            Self::Working => "one of its pods is working",
             Self::TriggerUnknown => "a trigger has no usable answer, and unknown is never idle",
             Self::TriggersUnread => "the triggers have not been read yet",
             Self::NoTriggers => {
@@ -211,6 +221,10 @@ impl Reason {
                 "the API server has been away, and proxies get two minutes to catch up"
             }
             Self::Idle => "it has been idle for the whole cooldownPeriod",
+            Self::KeepsPods => "it keeps its pods, since spec.sleep.depth is Doze",
+            Self::Evicted => {
+                "a dozing pod has been taken away, so it sleeps in place of starting another"
+            }
             Self::SleepAsked => "someone asked for it to sleep",
             Self::SleepForced => {
                 "someone forced it to sleep, and its triggers wake it only once they have been idle"

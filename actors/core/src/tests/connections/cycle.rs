@@ -1,5 +1,6 @@
 //! The cooldown, with a trigger that knows when the last use was.
 
+use crate::triggers::Recheck;
 use crate::{
     DryRun, Phase, Step, TargetStep, Time, TriggerPolling, Verdict,
     service::snapshot::{LastUse, Mode},
@@ -12,7 +13,9 @@ const SCALE_TO_ZERO: Step = Step::Target(TargetStep::ScaleToZero);
 fn poll(case: &mut Case, now: u64, verdict: Verdict, used_at: u64, is_exact: bool) {
     case.wait(now - case.snapshot.now.as_secs());
     case.read(verdict);
-    case.snapshot.triggers.reading.as_mut().unwrap().last_use = Some(LastUse {
+    let reading = case.snapshot.triggers.reading.as_mut().unwrap();
+    reading.recheck = Recheck::BeforeStop;
+    reading.last_use = Some(LastUse {
         at: Time::from_secs(used_at),
         is_exact,
     });
@@ -73,4 +76,60 @@ fn the_pods_go_only_after_a_reading_from_the_end_of_the_settle_time() {
         poll(&mut case, 60, Verdict::Idle, used_at, true);
         assert_eq!(case.plan().steps.contains(&SCALE_TO_ZERO), scales_down);
     }
+}
+
+/// A workload that has settled, and has had its last reading at the second 60.
+fn settled() -> Case {
+    let mut case = Case::awake();
+    poll(&mut case, 0, Verdict::Idle, 0, true);
+    poll(&mut case, 30, Verdict::Idle, 0, true);
+    case.publish();
+    poll(&mut case, 30, Verdict::Idle, 0, true);
+    poll(&mut case, 60, Verdict::Idle, 0, true);
+    case
+}
+
+fn is_stopped_after(change: impl Fn(&mut Case)) -> bool {
+    let mut case = settled();
+    change(&mut case);
+    let plan = case.plan();
+    assert_eq!(case.state.phase(), Some(Phase::Settling));
+    let is_stopped = plan.steps.contains(&SCALE_TO_ZERO);
+    assert!(is_stopped || plan.polling.triggers == TriggerPolling::AtOnce);
+    is_stopped
+}
+
+#[test]
+fn a_stop_waits_for_a_heartbeat_in_flight_and_is_not_called_off_by_it() {
+    assert!(is_stopped_after(|_| {}));
+    assert!(!is_stopped_after(|case| case
+        .snapshot
+        .triggers
+        .reading
+        .as_mut()
+        .unwrap()
+        .recheck = Recheck::UntilClear));
+}
+
+#[test]
+fn what_a_resolver_has_passed_on_is_left_to_a_reading_from_after_it() {
+    for (relayed_at, is_stopped) in [(59, true), (61, false)] {
+        let relay = |case: &mut Case| {
+            case.wait(1);
+            let callers = &mut case.snapshot.resolvers.callers;
+            (callers.open, callers.last_activity) = (1, Some(Time::from_secs(relayed_at)));
+        };
+        assert_eq!(is_stopped_after(relay), is_stopped);
+    }
+}
+
+#[test]
+fn a_caller_on_the_way_to_a_ready_pod_delays_a_stop_and_calls_it_off_only_if_it_has_to_wait() {
+    let mut case = settled();
+    let callers = &mut case.snapshot.resolvers.callers;
+    (callers.held, callers.last_activity) = (true, Some(Time::from_secs(60)));
+    assert!(!case.plan().steps.contains(&SCALE_TO_ZERO));
+    assert_eq!(case.phase(), Some(Phase::Settling));
+    case.wait(2);
+    assert_eq!(case.phase(), Some(Phase::Awake));
 }

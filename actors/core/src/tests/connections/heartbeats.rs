@@ -1,7 +1,10 @@
 //! Machines and people, mixed at random.
 
-use super::pod::{HTTP, POSTGRES, Pod, address, seconds};
-use crate::{Time, seeded, triggers::connections::UseKind};
+use super::pod::{HTTP, Pod, address, noise, seconds};
+use crate::{
+    Time, seeded,
+    triggers::connections::{PodProfile, Probe},
+};
 use proptest::{collection::vec, prelude::*};
 use std::net::IpAddr;
 
@@ -42,13 +45,6 @@ fn machine() -> impl Strategy<Value = Machine> {
             keeps_alive,
         },
     )
-}
-
-/// A number from 0 to 1 that is the same on each run.
-fn noise(seed: u32, index: u32) -> f64 {
-    let mut mixed = (u64::from(seed) << 32 | u64::from(index)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    mixed = (mixed ^ (mixed >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-    ((mixed ^ (mixed >> 32)) as u32 as f64) / f64::from(u32::MAX)
 }
 
 impl Machine {
@@ -223,6 +219,7 @@ fn a_known_heartbeat_may_be_late_miss_some_beats_or_be_in_flight() {
     pod.receive(connection, 110);
     pod.wait(0.3);
     assert_eq!(pod.idle_for(), None);
+    assert!(pod.judgement().is_midway);
 
     pod.wait(5.0);
     assert_eq!(pod.idle_for(), Some(0.0));
@@ -254,20 +251,64 @@ fn two_monitors_on_one_connection_stay_known_when_samples_merge_them() {
 }
 
 #[test]
-fn a_pool_that_only_pings_is_no_session_until_it_is_used() {
-    let mut pod = Pod::new();
-    let pool: Vec<_> = (0..10).map(|_| pod.connect(INGRESS, POSTGRES)).collect();
-    pod.wait(2.0);
-    for _ in 0..10 {
-        pool.iter().for_each(|own| pod.exchange(*own, 14, 66));
-        pod.wait(30.0);
+fn requests_that_follow_one_another_are_use_however_steady() {
+    for (keeps_alive, pause) in [(false, 0.0), (false, 0.3), (true, 0.0), (true, 0.3)] {
+        let mut pod = Pod::new();
+        let kept = keeps_alive.then(|| pod.connect(INGRESS, HTTP));
+        for _ in 0..100 {
+            let connection = kept.unwrap_or_else(|| pod.connect(INGRESS, HTTP));
+            pod.receive(connection, 200);
+            pod.wait(1.0);
+            pod.send(connection, 500);
+            if !keeps_alive {
+                pod.close(connection);
+            }
+            pod.wait(pause);
+        }
+        assert!(
+            pod.idle_for().is_some_and(|idle| idle < 3.0),
+            "{keeps_alive} {pause}"
+        );
     }
-    assert_eq!(pod.idle_for(), Some(302.0));
+}
 
+#[test]
+fn the_kubelets_probes_never_count_and_another_heartbeat_of_their_period_may() {
+    let probes = vec![Probe {
+        port: HTTP,
+        period: seconds(1.0),
+    }];
+    let mut pod = Pod::with(PodProfile {
+        probes,
+        ..PodProfile::default()
+    });
     pod.rules.ignores_heartbeats = false;
-    assert_eq!(pod.judgement().uses[0].kind, UseKind::Session);
-    pod.rules.ignores_heartbeats = true;
-    pod.exchange(pool[3], 300, 900);
-    pod.wait(1.0);
-    assert_eq!(pod.judgement().uses[0].kind, UseKind::Session);
+    probe(&mut pod, 20);
+    assert_eq!(pod.idle_for(), None);
+    for _ in 0..20 {
+        pod.call(address(2), HTTP, 110, 150);
+        probe(&mut pod, 1);
+    }
+    assert_eq!(pod.idle_for(), Some(1.0));
+}
+
+#[test]
+fn a_server_that_wipes_its_counters_still_shows_a_person_among_its_probes() {
+    let call = |pod: &mut Pod| {
+        let connection = pod.connect(INGRESS, HTTP);
+        let socket = pod.socket(connection);
+        (socket.peer_port, socket.last_received, socket.last_sent) = (0, Time::ZERO, Time::ZERO);
+        pod.close(connection);
+    };
+    let mut pod = Pod::new();
+    for round in 0..40 {
+        call(&mut pod);
+        pod.wait(4.0);
+        if round == 30 {
+            assert_eq!(pod.idle_for(), None);
+            call(&mut pod);
+        }
+        pod.wait(6.0);
+    }
+    assert_eq!(pod.idle_for(), Some(96.0));
 }

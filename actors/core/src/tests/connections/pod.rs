@@ -3,8 +3,8 @@
 use crate::{
     Time,
     triggers::connections::{
-        Activity, Judgement, Limits, Rules, ServicePort, Socket, SocketState, Source, Tracker,
-        Volume, judge,
+        Activity, Judgement, Limits, PodProfile, Relayed, Rules, ServicePort, Socket, SocketState,
+        Source, Tracker, Volume, judge,
     },
 };
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
@@ -13,6 +13,9 @@ pub const HTTP: u16 = 8080;
 pub const POSTGRES: u16 = 5432;
 pub const METRICS: u16 = 9090;
 pub const OWN_ADDRESS: IpAddr = address(0);
+pub const RESOLVER: IpAddr = address(98);
+/// An address of the same group.
+pub const PEER: IpAddr = address(99);
 pub const MAX_IDLE: Duration = Duration::from_hours(8);
 
 pub const fn address(number: u8) -> IpAddr {
@@ -23,12 +26,25 @@ pub fn seconds(seconds: f64) -> Duration {
     Duration::from_secs_f64(seconds)
 }
 
+/// A number from 0 to 1 that is the same on each run.
+pub fn noise(seed: u32, index: u32) -> f64 {
+    let mut mixed = (u64::from(seed) << 32 | u64::from(index)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    mixed = (mixed ^ (mixed >> 29)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    ((mixed ^ (mixed >> 32)) as u32 as f64) / f64::from(u32::MAX)
+}
+
 pub struct Pod {
     pub now: Time,
     pub tracker: Tracker,
     pub limits: Limits,
     pub rules: Rules,
     pub sample_every: Duration,
+    /// The CPU that it is using.
+    pub millicores: u32,
+    pub is_ready: bool,
+    /// The callers that [`RESOLVER`] has passed on.
+    pub resolver: Vec<Relayed>,
+    cpu_used: Duration,
     pub sockets: BTreeMap<u64, Socket>,
     next_sample: Time,
     last_cookie: u64,
@@ -36,16 +52,27 @@ pub struct Pod {
 
 impl Pod {
     pub fn new() -> Self {
+        Self::with(PodProfile::default())
+    }
+
+    pub fn with(profile: PodProfile) -> Self {
         let limits = Limits::for_one_of(1);
         let mut pod = Self {
             now: Time::ZERO,
-            tracker: Tracker::new(vec![OWN_ADDRESS], limits, Time::ZERO),
+            tracker: Tracker::new(
+                PodProfile {
+                    addresses: vec![OWN_ADDRESS],
+                    ..profile
+                },
+                limits,
+                Time::ZERO,
+            ),
+            millicores: 1,
+            is_ready: true,
+            cpu_used: Duration::ZERO,
+            resolver: Vec::new(),
             limits,
-            rules: Rules {
-                max_idle: MAX_IDLE,
-                ignores_heartbeats: true,
-                ignore: Vec::new(),
-            },
+            rules: Rules::default(),
             sample_every: seconds(1.13),
             sockets: BTreeMap::new(),
             next_sample: Time::ZERO,
@@ -61,10 +88,15 @@ impl Pod {
 
     pub fn wait_until(&mut self, time: Time) {
         while self.next_sample <= time {
-            self.now = self.next_sample;
+            self.advance(self.next_sample);
             self.sample();
             self.next_sample += self.sample_every;
         }
+        self.advance(time);
+    }
+
+    fn advance(&mut self, time: Time) {
+        self.cpu_used += time.saturating_sub(self.now) * self.millicores / 1000;
         self.now = self.now.max(time);
     }
 
@@ -76,7 +108,8 @@ impl Pod {
         for socket in self.sockets.values() {
             self.tracker.sample_connection(socket, self.now);
         }
-        self.tracker.end_sample(self.now);
+        self.tracker
+            .end_sample(Some(self.cpu_used), self.is_ready, self.now);
     }
 
     /// Opens a connection, and returns its cookie.
@@ -86,6 +119,9 @@ impl Pod {
             cookie: self.last_cookie,
             port,
             peer,
+            peer_port: 50_000,
+            is_foreign: false,
+            segments_sent: 0,
             state: SocketState::Established,
             volume: Volume::default(),
             last_received: self.now,
@@ -112,6 +148,7 @@ impl Pod {
         let now = self.now;
         let socket = self.socket(cookie);
         socket.volume.sent += bytes;
+        socket.segments_sent += bytes.div_ceil(1400);
         socket.last_sent = now;
     }
 
@@ -141,7 +178,7 @@ impl Pod {
         self.tracker.activity(self.now)
     }
 
-    /// The addresses from 100 up are of pods in `monitoring`, and 99 is a peer's.
+    /// The addresses from 100 up are of pods in `monitoring`.
     pub fn judgement(&mut self) -> Judgement {
         let port = |name: &str, number, on_pod, is_http| ServicePort {
             name: name.into(),
@@ -150,9 +187,11 @@ impl Pod {
             is_http,
         };
         let ports = [port("http", 80, HTTP, true), port("db", 5432, 5432, false)];
+        let relayed = self.resolver.clone();
         let source = |caller: IpAddr, _| match caller {
+            RESOLVER => Source::Resolver(&relayed),
             _ if caller >= address(100) => Source::PodIn("monitoring"),
-            _ if caller == address(99) => Source::Inside,
+            PEER => Source::Inside,
             _ => Source::Unknown,
         };
         let mut activity = self.activity();

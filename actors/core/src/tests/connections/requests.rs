@@ -1,7 +1,11 @@
 //! The uses that count, the callers that do not, and the bounds.
 
-use super::pod::{HTTP, MAX_IDLE, METRICS, OWN_ADDRESS, POSTGRES, Pod, address, seconds};
-use crate::triggers::connections::{Gap, IgnoreRule, Limits, PortRef, SocketState, UseKind};
+use super::pod::{
+    HTTP, MAX_IDLE, METRICS, OWN_ADDRESS, PEER, POSTGRES, Pod, RESOLVER, address, seconds,
+};
+use crate::triggers::connections::{
+    Callers, Gap, IgnoreRule, Limits, PodProfile, PortRef, Relayed, SocketState, UseKind,
+};
 
 const PERSON: std::net::IpAddr = address(1);
 
@@ -62,10 +66,10 @@ fn a_stalled_download_counts_and_so_does_each_push() {
     pod.wait(100.0);
     assert_eq!(pod.idle_for(), Some(0.0));
 
-    // However steady they are, the peer has not begun these.
+    // However steady they are, these are too large for pings.
     pod.socket(connection).has_queued_data = false;
     for _ in 0..20 {
-        pod.send(connection, 10);
+        pod.send(connection, 500);
         pod.wait(5.0);
     }
     assert_eq!(pod.idle_for(), Some(5.0));
@@ -100,13 +104,116 @@ fn the_pods_own_connections_and_its_peers_do_not_count() {
     let mut pod = Pod::new();
     let outgoing = pod.connect(PERSON, 43_210);
     pod.exchange(outgoing, 100, 100);
-    for inside in [OWN_ADDRESS, [127, 0, 0, 6].into(), address(99)] {
+    for inside in [
+        OWN_ADDRESS,
+        [127, 0, 0, 6].into(),
+        "::6".parse().unwrap(),
+        PEER,
+    ] {
         pod.call(inside, HTTP, 80, 200);
         pod.connect(inside, POSTGRES);
     }
     pod.wait(5.0);
     pod.close(outgoing);
     assert_eq!(pod.idle_for(), None);
+}
+
+#[test]
+fn a_connection_that_ends_at_once_with_no_request_does_not_count() {
+    let mut pod = Pod::new();
+    let connection = pod.connect(PERSON, POSTGRES);
+    pod.send(connection, 80);
+    pod.close(connection);
+    assert_eq!(pod.idle_for(), None);
+}
+
+/// The end of a connection that someone in the pod's network has made to loopback.
+fn dial_loopback(pod: &mut Pod, port: u16, is_foreign: bool) -> u64 {
+    let connection = pod.connect([127, 0, 0, 1].into(), 43_210);
+    (
+        pod.socket(connection).peer_port,
+        pod.socket(connection).is_foreign,
+    ) = (port, is_foreign);
+    pod.send(connection, 80);
+    pod.receive(connection, 200);
+    connection
+}
+
+#[test]
+fn a_port_forward_is_a_caller_and_the_pods_own_calls_to_loopback_are_not() {
+    for callers in [Callers::All, Callers::PortForwards] {
+        let mut pod = Pod::with(PodProfile {
+            calls_itself: true,
+            ..PodProfile::default()
+        });
+        pod.rules.callers = callers;
+        let own = dial_loopback(&mut pod, POSTGRES, false);
+        pod.wait(100.0);
+        pod.close(own);
+        assert_eq!(pod.idle_for(), None);
+
+        let forwarded = dial_loopback(&mut pod, POSTGRES, true);
+        pod.wait(100.0);
+        assert_eq!(
+            (pod.idle_for(), kind(&mut pod)),
+            (Some(0.0), UseKind::Session)
+        );
+        // The news of a close does not say whose it was.
+        pod.socket(forwarded).is_foreign = false;
+        pod.close(forwarded);
+        pod.wait(20.0);
+        pod.call(PERSON, HTTP, 80, 200);
+        assert_eq!(
+            pod.idle_for(),
+            Some(if callers == Callers::All { 0.0 } else { 20.0 })
+        );
+    }
+}
+
+#[test]
+fn a_short_call_on_loopback_is_a_port_forward_if_nothing_in_the_pod_could_have_made_it() {
+    for calls_itself in [false, true] {
+        let mut pod = Pod::with(PodProfile {
+            calls_itself,
+            ..PodProfile::default()
+        });
+        let connection = dial_loopback(&mut pod, HTTP, false);
+        pod.close(connection);
+        assert_eq!(pod.idle_for(), (!calls_itself).then_some(0.0));
+    }
+}
+
+#[test]
+fn a_resolvers_connections_count_as_those_of_its_callers() {
+    let relayed = |address, is_open, age| Relayed {
+        address: Some(address),
+        is_open,
+        age: seconds(age),
+    };
+    let pool = relayed(PEER, true, 0.0);
+    for (callers, idle_for) in [
+        (vec![], None),
+        (vec![pool], None),
+        (vec![pool, relayed(address(100), true, 0.0)], None),
+        (vec![pool, relayed(PERSON, false, 500.0)], Some(500.0)),
+        (vec![pool, relayed(PERSON, true, 500.0)], Some(0.0)),
+    ] {
+        let mut pod = Pod::new();
+        pod.rules.ignore = vec![IgnoreRule {
+            namespace: Some("monitoring".into()),
+            ..IgnoreRule::default()
+        }];
+        pod.resolver = callers;
+        let connection = pod.connect(RESOLVER, POSTGRES);
+        pod.exchange(connection, 80, 200);
+        pod.wait(10.0);
+        assert_eq!(pod.idle_for(), idle_for, "{:?}", pod.resolver);
+        let uses = pod.judgement().uses;
+        assert!(
+            uses.iter()
+                .all(|found| found.caller.unwrap().address == PERSON)
+        );
+    }
 }
 
 #[test]

@@ -72,9 +72,11 @@ impl World {
             }
             Event::Poll => {
                 self.seen.reading = Some(JointReading {
+                    active_at: None,
                     verdict: self.cluster.trigger,
                     at: self.now,
                     vouches_until: Some(self.now),
+                    recheck: crate::triggers::Recheck::Never,
                     last_use: None,
                 })
             }

@@ -4,7 +4,10 @@
 
 use super::socket::Socket;
 use serde::{Deserialize, Serialize};
-use std::{net::IpAddr, time::Duration};
+use std::{
+    net::{IpAddr, SocketAddr},
+    time::Duration,
+};
 
 /// The answer to `GET /activity`.
 pub type Report = Result<Activity, Unwatched>;
@@ -20,13 +23,12 @@ pub enum Unwatched {
     NoNamespace,
     /// Several have.
     SeveralNamespaces,
-    /// Nothing listens in the pod's namespace.
-    NoListener,
+
     /// The kernel has refused something, with this error.
     Failed(String),
 }
 
-/// Who has called one pod.
+/// Who has called one pod, and what it has done by itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Activity {
@@ -38,6 +40,51 @@ pub struct Activity {
     pub callers: Vec<CallerActivity>,
     /// The ports that the pod's containers give names to.
     pub named_ports: Vec<NamedPort>,
+    /// Nothing has been seen to listen in the pod.
+    #[serde(default)]
+    pub has_no_listener: bool,
+    /// The pod's work, unless its cgroup cannot be read.
+    #[serde(default)]
+    pub work: Option<Work>,
+}
+
+/// What a pod does with no caller.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Work {
+    /// The last time that the pod was seen working.
+    pub last: Option<Worked>,
+    /// The pod is active now, and it is too soon to tell whether that is work.
+    pub is_undecided: bool,
+    /// The pod's working set, in bytes.
+    pub memory: u64,
+    /// The largest that it has been lately.
+    pub peak_memory: u64,
+    /// The CPU that the pod uses when idle, in millicores.
+    pub idle_cpu: u32,
+}
+
+/// A time at which a pod was working.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Worked {
+    /// How long ago that was.
+    pub age: Duration,
+    /// What showed it.
+    pub sign: Sign,
+}
+
+/// What shows that a pod is working.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Sign {
+    /// The pod's use of CPU.
+    Cpu {
+        /// What the pod uses, in millicores.
+        used: u32,
+        /// The most that would have counted as idle.
+        idle: u32,
+    },
+    /// The pod keeps talking to this address, and is not just polling it.
+    Calls(SocketAddr),
 }
 
 /// Why callers may have been missed.
@@ -70,6 +117,11 @@ pub struct Caller {
 }
 
 impl Caller {
+    /// Whether the caller came through `kubectl port-forward`.
+    pub fn is_port_forward(self) -> bool {
+        self.address.is_loopback()
+    }
+
     pub(super) fn of(socket: &Socket) -> Self {
         Self {
             address: socket.peer,
@@ -86,7 +138,7 @@ pub struct CallerActivity {
     pub caller: Option<Caller>,
     /// The caller's last exchange that was no heartbeat, or the last data that the pod pushed to it.
     pub last_use: Option<Duration>,
-    /// The caller's last heartbeat.
+    /// The caller's last heartbeat, other than the kubelet's probes.
     pub last_beat: Option<Duration>,
     /// The heartbeat that it has kept up for longest, if it still has one.
     pub heartbeat: Option<Heartbeat>,
@@ -96,8 +148,14 @@ pub struct CallerActivity {
     pub session: Option<Duration>,
     /// The last such connection to have ended.
     pub closed_session: Option<ClosedSession>,
-    /// The caller has an open connection that just pings.
+    /// If it has an open connection that only pings: the last other data on that.
+    pub stream: Option<Duration>,
+    /// The caller has an open connection whose last exchange was a heartbeat.
     pub is_pinging: bool,
+    /// The caller's requests are a page's polling, and have been left out of the rest.
+    pub is_polling: bool,
+    /// One of the caller's heartbeats is in flight.
+    pub is_beating: bool,
 }
 
 /// Short exchanges of about one size, at a steady period.

@@ -10,7 +10,10 @@ const MAX_SHORT_REQUEST: u32 = 8 << 10;
 /// Enough for a large page of metrics, which is compressed.
 const MAX_SHORT_ANSWER: u32 = 1 << 20;
 
-/// What a connection carried between two samples, after the peer had connected or spoken.
+/// A ping, in each direction. With TLS around it, that is still less than any HTTP/1 request.
+const MAX_PING: u32 = 64;
+
+/// What a connection carried between two samples: a request and its answer, or a ping by the pod.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Exchange {
     /// The cookie of its connection.
@@ -25,6 +28,8 @@ pub(super) struct Exchange {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Candidate {
     pub(super) at: Time,
+    /// How long the pod took to answer.
+    pub(super) took: Duration,
     pub(super) volume: Volume,
     pub(super) connection: u64,
 }
@@ -34,10 +39,30 @@ impl Exchange {
         self.ended_at <= self.asked_at + SHORT
     }
 
-    /// Whether it could be a heartbeat.
+    /// Whether it is as small as the pings that keep a stream or a session open.
+    pub(super) fn is_tiny(&self) -> bool {
+        let each = self.volume.per_segment();
+        each.segments > 0 && each.received <= MAX_PING && each.sent <= 2 * MAX_PING
+    }
+
+    /// Whether it could be one poll, or several that a sample has merged.
     pub(super) fn is_short(&self) -> bool {
-        self.is_quick()
-            && self.volume.received <= MAX_SHORT_REQUEST
-            && self.volume.sent <= MAX_SHORT_ANSWER
+        self.is_quick() && self.volume.sent <= MAX_SHORT_ANSWER
+    }
+
+    /// Whether a short exchange could be a heartbeat.
+    pub(super) fn has_small_request(&self) -> bool {
+        self.volume.received <= MAX_SHORT_REQUEST
+    }
+}
+
+impl Candidate {
+    pub(super) fn of(exchange: Exchange) -> Self {
+        Self {
+            at: exchange.asked_at,
+            took: exchange.ended_at.saturating_sub(exchange.asked_at),
+            volume: exchange.volume,
+            connection: exchange.connection,
+        }
     }
 }

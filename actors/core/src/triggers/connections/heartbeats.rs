@@ -20,6 +20,9 @@ const MAX_UNEXPLAINED: usize = 128;
 const MAX_RHYTHMS: usize = 32;
 /// Steady load would otherwise pass for many slow heartbeats.
 const MAX_BEATS_PER_SECOND: f64 = 4.1;
+/// The part of the time for which heartbeats may keep the pod answering. Requests that follow one
+/// another are load, however steady.
+const MAX_DUTY: f64 = 0.5;
 /// The most rhythms whose beats are looked for in one merged sample.
 const MAX_MERGED_RHYTHMS: usize = 6;
 /// More than the quickest heartbeat has between the slowest samples.
@@ -30,9 +33,13 @@ pub(super) struct Heartbeats {
     rhythms: Vec<Rhythm>,
     /// The latest short exchanges that are in no rhythm, the oldest first.
     unexplained: VecDeque<Candidate>,
-    /// The latest exchange that can never turn out to be a heartbeat.
-    last_certain_use: Option<Time>,
+    /// The latest short exchange that can never turn out to be a heartbeat.
+    last_short_use: Option<Time>,
+    /// The latest exchange that was not short, or the latest data that the pod pushed.
+    last_long_use: Option<Time>,
     last_beat: Option<Time>,
+    /// The latest beat that no present rhythm stands for.
+    last_loose_beat: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,11 +51,42 @@ pub(super) enum Kind {
 impl Heartbeats {
     pub(super) fn last_use(&self) -> Option<Time> {
         let unexplained = self.unexplained.back().map(|candidate| candidate.at);
-        self.last_certain_use.max(unexplained)
+        self.last_long_use.max(self.last_short_use).max(unexplained)
+    }
+
+    pub(super) fn last_long_use(&self) -> Option<Time> {
+        self.last_long_use
     }
 
     pub(super) fn last_beat(&self) -> Option<Time> {
         self.last_beat
+    }
+
+    /// The same, but for the rhythms that `is_excused` picks by their index.
+    pub(super) fn last_beat_except(&self, is_excused: impl Fn(usize) -> bool) -> Option<Time> {
+        let rhythms = self.rhythms.iter().enumerate();
+        let others = rhythms.filter(|(index, _)| !is_excused(*index));
+        let latest = others.map(|(_, rhythm)| rhythm.last_beat).max();
+        latest.max(self.last_loose_beat)
+    }
+
+    /// The first beat and the index of each rhythm that could be a probe with this period.
+    pub(super) fn like_probe(&self, period: Duration) -> impl Iterator<Item = (Time, usize)> {
+        let rhythms = self.rhythms.iter().enumerate();
+        rhythms
+            .filter(move |(_, rhythm)| {
+                rhythm.connection.is_none() && rhythm.period.abs_diff(period) <= tolerance(period)
+            })
+            .map(|(index, rhythm)| (rhythm.first_beat, index))
+    }
+
+    /// The time from which a connection has had its latest rhythm: one period before the first beat.
+    pub(super) fn start_of(&self, connection: u64) -> Option<Time> {
+        let rhythm = self
+            .rhythms
+            .iter()
+            .rfind(|rhythm| rhythm.connection == Some(connection))?;
+        Some(rhythm.first_beat.saturating_sub(rhythm.period))
     }
 
     /// The rhythm that has gone on for longest.
@@ -61,7 +99,14 @@ impl Heartbeats {
     }
 
     pub(super) fn record_use(&mut self, at: Time) {
-        self.last_certain_use = self.last_certain_use.max(Some(at));
+        self.last_long_use = self.last_long_use.max(Some(at));
+    }
+
+    /// Takes in a ping of the size that its connection is known for. Its time does not matter.
+    pub(super) fn record_ping(&mut self, exchange: Exchange) {
+        self.continue_rhythm(Candidate::of(exchange));
+        self.last_beat = self.last_beat.max(Some(exchange.ended_at));
+        self.last_loose_beat = self.last_beat;
     }
 
     pub(super) fn record(&mut self, exchange: Exchange) -> Kind {
@@ -69,11 +114,11 @@ impl Heartbeats {
             self.record_use(exchange.ended_at);
             return Kind::Use;
         }
-        let candidate = Candidate {
-            at: exchange.asked_at,
-            volume: exchange.volume,
-            connection: exchange.connection,
-        };
+        if !exchange.has_small_request() {
+            self.last_short_use = self.last_short_use.max(Some(exchange.ended_at));
+            return Kind::Use;
+        }
+        let candidate = Candidate::of(exchange);
         let mut rhythms = self.rhythms.iter_mut();
         if let Some(displaced) = rhythms.find_map(|rhythm| rhythm.reclaim_slot(candidate)) {
             if !self.start_rhythm(displaced) {
@@ -92,10 +137,9 @@ impl Heartbeats {
         rhythms
             .filter(|rhythm| rhythm.fits(candidate))
             .for_each(Rhythm::doubt);
-        if self.unexplained.len() == MAX_UNEXPLAINED
-            && let Some(oldest) = self.unexplained.pop_front()
-        {
-            self.record_use(oldest.at);
+        if self.unexplained.len() == MAX_UNEXPLAINED {
+            let oldest = self.unexplained.pop_front().map(|oldest| oldest.at);
+            self.last_short_use = self.last_short_use.max(oldest);
         }
         let place = self
             .unexplained
@@ -158,7 +202,9 @@ impl Heartbeats {
 
     /// Forgets the rhythms that have stopped.
     pub(super) fn expire(&mut self, now: Time) {
-        self.rhythms.retain(|rhythm| rhythm.is_alive(now));
+        let stopped = self.rhythms.extract_if(.., |rhythm| !rhythm.is_alive(now));
+        let last_beat = stopped.map(|rhythm| rhythm.last_beat).max();
+        self.last_loose_beat = self.last_loose_beat.max(last_beat);
     }
 
     /// Lets the rhythms of a connection that has closed go on on another.
@@ -201,19 +247,31 @@ impl Heartbeats {
         let Some((connection, series)) = on(Some(latest.connection)).or_else(|| on(None)) else {
             return false;
         };
+        let earlier = series.iter().map(|index| self.unexplained[*index]);
+        let mut times: Vec<_> = earlier
+            .clone()
+            .chain([latest])
+            .map(|beat| beat.took)
+            .collect();
+        times.sort();
+        let first_beat = earlier.map(|beat| beat.at).min().unwrap_or(latest.at);
+        let period = (latest.at - first_beat) / (SERIES as u32 - 1);
+        let duty = times[SERIES / 2].div_duration_f64(period);
+        if duty + self.rhythms.iter().map(|rhythm| rhythm.duty).sum::<f64>() > MAX_DUTY {
+            return false;
+        }
+
         let mut volume = latest.volume;
-        let mut first_beat = latest.at;
         // The series lists the newest first, so no removal moves an index that is still to come.
         for earlier in series
             .into_iter()
             .filter_map(|i| self.unexplained.remove(i))
         {
             volume.segments = volume.segments.max(earlier.volume.segments);
-            first_beat = earlier.at;
         }
-        let period = (latest.at - first_beat) / (SERIES as u32 - 1);
         let mut rhythm = Rhythm::new(volume, period, first_beat, latest.at);
         rhythm.connection = connection;
+        rhythm.duty = duty;
         self.rhythms.push(rhythm);
         true
     }

@@ -26,10 +26,12 @@ pub(super) struct Rhythm {
     pub(super) volume: Volume,
     pub(super) period: Duration,
     pub(super) first_beat: Time,
+    /// The part of its period for which the pod is answering it.
+    pub(super) duty: f64,
     /// The one connection that has had all its beats, while that is open. Connections are sampled in
     /// no order, so another's exchange would otherwise take the slot of a beat not yet seen.
     pub(super) connection: Option<u64>,
-    last_beat: Time,
+    pub(super) last_beat: Time,
     confidence: u32,
     off_time_beat: Option<OffTimeBeat>,
 }
@@ -62,6 +64,7 @@ impl Rhythm {
             volume,
             period,
             first_beat,
+            duty: 0.0,
             connection: None,
             last_beat,
             confidence: FIRST_CONFIDENCE,

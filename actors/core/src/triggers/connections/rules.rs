@@ -4,15 +4,50 @@ use super::activity::{Caller, NamedPort};
 use ipnet::IpNet;
 use std::{fmt, time::Duration};
 
-/// Which callers count.
+/// What counts as use.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rules {
-    /// How long a session or an unanswered request may be silent and still count.
+    /// Whose calls are looked at.
+    pub callers: Callers,
+    /// Whether the pods' own work is passed over.
+    pub ignores_work: bool,
+    /// How long a session, a stream or an unanswered request may be silent and still count.
     pub max_idle: Duration,
     /// Whether heartbeats are passed over.
     pub ignores_heartbeats: bool,
     /// The callers that never count.
     pub ignore: Vec<IgnoreRule>,
+}
+
+/// The callers that a trigger is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Callers {
+    /// For the `connections` trigger.
+    All,
+    /// For the `dependents` trigger. A port-forward passes by every workload that could vouch for it.
+    PortForwards,
+}
+
+impl Rules {
+    /// The rules by which a connection counts only while it carries data.
+    pub fn for_activity(&self) -> Self {
+        Self {
+            max_idle: Duration::ZERO,
+            ..self.clone()
+        }
+    }
+}
+
+impl Default for Rules {
+    fn default() -> Self {
+        Self {
+            callers: Callers::All,
+            ignores_work: false,
+            max_idle: Duration::from_hours(8),
+            ignores_heartbeats: true,
+            ignore: Vec::new(),
+        }
+    }
 }
 
 /// The rule matches the callers that meet all of its conditions.
@@ -106,8 +141,10 @@ impl<'a> Ports<'a> {
 
     /// Whether a silent connection to a port is a session. A port that no Service leads to may be
     /// a sidecar's, which takes the callers of them all.
-    pub(super) fn has_sessions(self, port: Option<u16>) -> bool {
+    pub(super) fn has_sessions(self, caller: Option<Caller>) -> bool {
+        let port = caller.map(|caller| caller.port);
         match port.filter(|port| self.leading_to(*port).next().is_some()) {
+            None if caller.is_some_and(Caller::is_port_forward) => true,
             Some(port) => self.leading_to(port).any(|declared| !declared.is_http),
             None => self.of_services.iter().any(|declared| !declared.is_http),
         }

@@ -1,7 +1,7 @@
 //! What the kernel says of one TCP socket.
 
 use crate::time::Time;
-use std::net::IpAddr;
+use std::{fmt, net::IpAddr};
 
 /// A socket in a pod's network namespace, at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,10 +12,16 @@ pub struct Socket {
     pub port: u16,
     /// The address at the other end.
     pub peer: IpAddr,
+    /// The port at the other end. It is 0 if the kernel has wiped the socket's counters.
+    pub peer_port: u16,
+    /// A process outside the pod has made the socket, as the container runtime does for a port-forward.
+    pub is_foreign: bool,
     /// Who has closed it.
     pub state: SocketState,
     /// All that it has carried.
     pub volume: Volume,
+    /// The TCP segments in which the data went out.
+    pub segments_sent: u32,
     /// When data last came in, or else when it was opened.
     pub last_received: Time,
     /// When data last went out, or else when it was opened.
@@ -46,7 +52,66 @@ pub struct Volume {
     pub sent: u32,
 }
 
+/// One line of a recording. The times are in milliseconds.
+impl fmt::Display for Socket {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self {
+            cookie,
+            port,
+            peer,
+            peer_port,
+            state,
+            volume,
+            segments_sent,
+            ..
+        } = self;
+        let Volume {
+            received,
+            segments,
+            sent,
+        } = volume;
+        let [is_foreign, is_queued] = [self.is_foreign, self.has_queued_data].map(u8::from);
+        let [last_received, last_sent] =
+            [self.last_received, self.last_sent].map(|at| at.as_millis());
+        write!(
+            out,
+            "{cookie} {port} {peer} {peer_port} {state:?} {is_foreign} {is_queued} "
+        )?;
+        write!(
+            out,
+            "{received} {segments} {sent} {segments_sent} {last_received} {last_sent}"
+        )
+    }
+}
+
 impl Socket {
+    /// The same connection, as the socket at its other end would show it.
+    pub(super) fn mirrored(&self) -> Self {
+        Self {
+            port: self.peer_port,
+            peer_port: self.port,
+            state: match self.state {
+                SocketState::Established => SocketState::Established,
+                // Whichever end has closed, the runtime then closes the other.
+                SocketState::PeerClosed | SocketState::PodClosed => SocketState::PodClosed,
+            },
+            volume: Volume {
+                received: self.volume.sent,
+                segments: self.segments_sent,
+                sent: self.volume.received,
+            },
+            segments_sent: self.volume.segments,
+            last_received: self.last_sent,
+            last_sent: self.last_received,
+            ..*self
+        }
+    }
+
+    /// Closing with `SO_LINGER` 0 wipes a socket, and so does closing the first subflow of MPTCP.
+    pub(super) fn is_wiped(&self) -> bool {
+        self.peer_port == 0
+    }
+
     pub(super) fn last_data(&self) -> Time {
         self.last_received.max(self.last_sent)
     }

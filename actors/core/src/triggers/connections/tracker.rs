@@ -1,11 +1,14 @@
-//! Follows the connections that reach one pod, in bounded memory.
+//! Follows one pod's callers and its work, in bounded memory.
 
 use super::{
     activity::{Activity, Caller, CallerActivity, ClosedSession, Gap},
+    background::Background,
     connection::{Connection, ConnectionActivity},
     exchange::SHORT,
     heartbeats::Heartbeats,
+    pod::PodProfile,
     socket::Socket,
+    work::WorkMeter,
 };
 use crate::time::Time;
 use std::{
@@ -45,8 +48,9 @@ impl Limits {
 /// The tracker is given a sample of all the pod's sockets now and then, and each socket that closes at once.
 #[derive(Debug)]
 pub struct Tracker {
-    own_addresses: Vec<IpAddr>,
+    pod: PodProfile,
     limits: Limits,
+    work: WorkMeter,
     /// A connection to one of these was opened from outside. A port stays after its listener has
     /// gone, since its connections may.
     ports: BTreeSet<u16>,
@@ -58,9 +62,20 @@ pub struct Tracker {
     gap: Gap,
 }
 
+/// What a socket is to its pod.
+enum Role {
+    /// A caller's connection, as seen from the pod's end.
+    Called(Socket),
+    /// The pod has opened the connection.
+    Outgoing,
+    /// Both ends are the pod's own.
+    Internal,
+}
+
 #[derive(Debug, Default)]
 struct History {
     heartbeats: Heartbeats,
+    background: Background,
     closed_session: Option<SessionEnd>,
 }
 
@@ -71,6 +86,20 @@ struct SessionEnd {
 }
 
 impl History {
+    /// Beside a stream that only pings, steady requests are those of the same forgotten tab.
+    fn excuse_polling(&self, activity: &mut CallerActivity, now: Time) {
+        activity.is_polling = activity.stream.is_some() && self.background.is_steady();
+        if activity.is_polling {
+            let last_use = self
+                .background
+                .last_burst()
+                .max(self.heartbeats.last_long_use());
+            activity.last_use = last_use.map(|at| now.saturating_sub(at));
+            activity.is_beating |= activity.in_flight.take_if(|age| *age < SHORT).is_some();
+            (activity.session, activity.closed_session) = (None, None);
+        }
+    }
+
     fn last_seen(&self) -> Option<Time> {
         let closed = self.closed_session.map(|session| session.closed);
         let exchanges = self.heartbeats.last_use().max(self.heartbeats.last_beat());
@@ -79,10 +108,11 @@ impl History {
 }
 
 impl Tracker {
-    /// For the pod that has these addresses.
-    pub fn new(own_addresses: Vec<IpAddr>, limits: Limits, now: Time) -> Self {
+    /// The tracker knows nothing yet.
+    pub fn new(pod: PodProfile, limits: Limits, now: Time) -> Self {
         Self {
-            own_addresses,
+            work: WorkMeter::new(pod.cpu_limit),
+            pod,
             limits,
             ports: BTreeSet::new(),
             connections: HashMap::new(),
@@ -91,11 +121,6 @@ impl Tracker {
             known_since: now,
             gap: Gap::NotWatching,
         }
-    }
-
-    /// Whether the pod has ever been seen to listen.
-    pub fn has_listener(&self) -> bool {
-        !self.ports.is_empty()
     }
 
     /// Notes that callers may be missed up to `until`.
@@ -132,24 +157,37 @@ impl Tracker {
 
     /// Takes in a socket that is open.
     pub fn sample_connection(&mut self, socket: &Socket, now: Time) {
-        if !self.is_from_outside(socket) {
-            return;
-        }
+        let socket = &match self.role(socket, socket.is_foreign) {
+            Role::Called(socket) => socket,
+            Role::Outgoing if self.connections() < self.limits.connections => {
+                return self.work.outgoing.sample(socket);
+            }
+            Role::Outgoing => return self.note_gap(Gap::Overloaded, now),
+            Role::Internal => return,
+        };
         let known = self.connections.remove(&socket.cookie);
-        if self.connections.len() >= self.limits.connections {
+        if self.connections() >= self.limits.connections {
             return self.note_gap(Gap::Overloaded, now);
         }
         let mut connection = known.unwrap_or_else(|| Connection::new(socket));
         if connection.has_news(socket) {
-            connection.sample(socket, now, &mut self.history(connection.caller).heartbeats);
+            self.work.outgoing.note_caller(socket, now);
+            let history = self.history(connection.caller);
+            history.background.count(connection.new_requests(socket));
+            connection.sample(socket, now, &mut history.heartbeats);
         } else {
             connection.sample_unchanged(socket, now);
         }
         self.connections.insert(socket.cookie, connection);
     }
 
-    /// Ends a sample.
-    pub fn end_sample(&mut self, now: Time) {
+    /// Ends a sample. `cpu_used` is all the CPU time that the pod has had, if that can be read.
+    pub fn end_sample(&mut self, cpu_used: Option<Duration>, is_ready: bool, now: Time) {
+        if cpu_used.is_some() && !self.work.is_measuring() {
+            self.note_gap(Gap::NotWatching, now);
+        }
+        self.work.end_sample(cpu_used, is_ready, now);
+
         // A connection that is reset leaves the samples at once, but is announced only when the pod
         // closes it. What it carried last is not known, so it counts as use.
         let vanished = self
@@ -161,18 +199,29 @@ impl Tracker {
         }
         for history in self.callers.values_mut() {
             history.heartbeats.expire(now);
+            history
+                .background
+                .end_sample(history.heartbeats.last_use(), now);
         }
         self.connections.shrink_to(2 * self.connections.len());
     }
 
     /// Takes in the last counters of a socket that has closed.
     pub fn close(&mut self, socket: &Socket, now: Time) {
-        if !self.is_from_outside(socket) {
-            return;
-        }
+        // The news of a close does not say whose the socket was. So a short connection on loopback is
+        // known for a port-forward only in a pod that has nothing else to make one.
+        let is_forwarded = self.connections.contains_key(&socket.cookie)
+            || (!self.pod.calls_itself && self.ports.contains(&socket.peer_port));
+        let socket = &match self.role(socket, is_forwarded) {
+            Role::Called(socket) => socket,
+            Role::Outgoing => return self.work.outgoing.close(socket),
+            Role::Internal => return,
+        };
+        self.work.outgoing.note_caller(socket, now);
         let known = self.connections.remove(&socket.cookie);
         let mut connection = known.unwrap_or_else(|| Connection::new(socket));
         let history = self.history(connection.caller);
+        history.background.count(connection.new_requests(socket));
         let was_session = connection.close(socket, now, &mut history.heartbeats);
         history.heartbeats.release(socket.cookie);
         // After a shorter silence, the last exchange says as much, and may yet prove a heartbeat.
@@ -186,16 +235,18 @@ impl Tracker {
 
     /// How many connections are being followed.
     pub fn connections(&self) -> usize {
-        self.connections.len()
+        self.connections.len() + self.work.outgoing.connections()
     }
 
     /// What each caller has done, as of the last sample.
     pub fn activity(&self, now: Time) -> Activity {
         let age = |time: Time| now.saturating_sub(time);
+        let probes = self.probe_rhythms();
         let describe = |(caller, history): (&Caller, &History)| {
+            let is_probe = |index| probes.contains(&(*caller, index));
             let activity = CallerActivity {
                 last_use: history.heartbeats.last_use().map(age),
-                last_beat: history.heartbeats.last_beat().map(age),
+                last_beat: history.heartbeats.last_beat_except(is_probe).map(age),
                 heartbeat: history.heartbeats.oldest(now),
                 closed_session: history.closed_session.map(|end| ClosedSession {
                     closed: age(end.closed),
@@ -215,12 +266,19 @@ impl Tracker {
         for connection in self.connections.values() {
             let activity = callers.get_mut(&connection.caller).unwrap_or(&mut others);
             let silence = age(connection.last_data);
+            if connection.is_stream() {
+                keep_shorter(&mut activity.stream, silence);
+            }
             match connection.activity {
                 ConnectionActivity::InFlight => keep_shorter(&mut activity.in_flight, silence),
                 ConnectionActivity::Silent => keep_shorter(&mut activity.session, silence),
                 ConnectionActivity::Pinging => activity.is_pinging = true,
-                ConnectionActivity::Closing => {}
+                ConnectionActivity::Beating => activity.is_beating = true,
+                ConnectionActivity::Stream | ConnectionActivity::Closing => {}
             }
+        }
+        for (activity, history) in callers.values_mut().zip(self.callers.values()) {
+            history.excuse_polling(activity, now);
         }
         let others = Some(others).filter(|others| *others != CallerActivity::default());
         Activity {
@@ -228,15 +286,49 @@ impl Tracker {
             gap: self.gap,
             callers: callers.into_values().chain(others).collect(),
             named_ports: Vec::new(),
+            has_no_listener: self.ports.is_empty(),
+            work: self.work.work(now),
         }
     }
 
-    /// A mesh's sidecar takes each caller's connection on a port of its own, and that one counts.
-    /// The connections between it and the program come from loopback or the pod's own address.
-    fn is_from_outside(&self, socket: &Socket) -> bool {
+    /// The rhythm of each of the kubelet's probes, by its caller and its index. The node's address does
+    /// not tell, since a NodePort's callers have it too. But a probe begins with its pod, so of the rhythms
+    /// that have its port and its period, it is the oldest.
+    fn probe_rhythms(&self) -> Vec<(Caller, usize)> {
+        let mut found = Vec::new();
+        for probe in &self.pod.probes {
+            let callers = self
+                .callers
+                .iter()
+                .filter(|(caller, _)| caller.port == probe.port);
+            let rhythms = callers.flat_map(|(caller, history)| {
+                let alike = history.heartbeats.like_probe(probe.period);
+                alike.map(|(first_beat, index)| (first_beat, (*caller, index)))
+            });
+            let oldest = rhythms.filter(|(_, rhythm)| !found.contains(rhythm)).min();
+            found.extend(oldest.map(|(_, rhythm)| rhythm));
+        }
+        found
+    }
+
+    /// A mesh's sidecar takes each caller's connection on a port of its own, and that one counts. The
+    /// connections between it and the program come from loopback, from an address such as Istio's `::6`,
+    /// or from the pod's own.
+    ///
+    /// For a port-forward, the container runtime dials loopback from within the pod's network. Both
+    /// ends are then in the samples, and only the runtime's shows that it is foreign.
+    fn role(&self, socket: &Socket, is_foreign: bool) -> Role {
         let peer = socket.peer;
-        self.ports.contains(&socket.port)
-            && !(peer.is_loopback() || peer.is_unspecified() || self.own_addresses.contains(&peer))
+        let is_local = match peer {
+            IpAddr::V4(address) => address.is_loopback() || address.is_unspecified(),
+            IpAddr::V6(address) => address.to_bits() <= u128::from(u16::MAX),
+        };
+        match self.ports.contains(&socket.port) {
+            false if is_foreign && peer.is_loopback() => Role::Called(socket.mirrored()),
+            _ if is_local || self.pod.addresses.contains(&peer) => Role::Internal,
+            true => Role::Called(*socket),
+            false => Role::Outgoing,
+        }
     }
 
     fn history(&mut self, caller: Caller) -> &mut History {

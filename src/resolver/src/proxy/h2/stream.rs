@@ -142,7 +142,7 @@ impl Stream {
             }
         };
         pod.slot.free();
-
+        self.link.port.note_data(self.link.peer);
         let account = &self.link.port.account;
         let (head, mut body) = response.into_parts();
         account

@@ -126,6 +126,7 @@ impl Exchange<'_> {
         loop {
             let head = relay.read_response_head(self.request).await;
             slot.free();
+            relay.port.note_data(relay.caller);
             let mut response = match head {
                 Ok(response) => response,
                 Err(Break::Unreadable) => {

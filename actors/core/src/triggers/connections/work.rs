@@ -1,0 +1,185 @@
+//! Tells whether a pod is working, by its CPU and by the connections that it has opened.
+//!
+//! Time is cut into slots, and a slot is active if the pod did more in it than it does when idle.
+//! Work is a run of mostly active slots. So a checkpoint or a garbage collection is too brief to count.
+
+use super::{
+    activity::{Sign, Work, Worked},
+    outgoing::{Outgoing, Talk},
+};
+use crate::time::Time;
+use std::{collections::VecDeque, time::Duration};
+
+/// A slot ends at the first sample after this long.
+const SLOT: Duration = Duration::from_secs(5);
+/// A pod is working when so many of its latest slots are active.
+const ACTIVE_SLOTS: usize = 3;
+const LATEST_SLOTS: usize = 4;
+/// A level has been held if no more than two in so many slots were above it.
+const HELD_SLOTS: usize = 8;
+/// In millicores. This much is always work, since a worker may have a backlog from its very start.
+const GOOD_SHARE: u32 = 200;
+/// In millicores. CPU is well above the idle level at twice that, and this much more.
+const CPU_MARGIN: u32 = 30;
+/// A reading of the CPU over less time would show only the probe that happened to be in it.
+const SHORTEST_READING: Duration = Duration::from_secs(1);
+/// Steady talk that a pod takes up may be a job. After this long, it is how the pod idles now.
+const NEW_HABIT: Duration = Duration::from_hours(1);
+/// For this long, a pod with no connection of its own may still be starting, or waiting for its queue.
+const START: Duration = Duration::from_mins(3);
+
+#[derive(Debug)]
+pub(super) struct WorkMeter {
+    pub(super) outgoing: Outgoing,
+    /// [`GOOD_SHARE`], or less for a pod whose limit would not let it have that.
+    good_share: u32,
+    /// The start of the present slot, and the latest sample. There are none while the CPU cannot be read.
+    readings: Option<[CpuReading; 2]>,
+    first_ready: Option<Time>,
+    cpu: IdleLevel,
+    live_flows: IdleLevel,
+    constant_flows: IdleLevel,
+    /// Whether each of the latest slots was active, the latest first.
+    slots: VecDeque<bool>,
+    last_work: Option<(Time, Sign)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct CpuReading {
+    at: Time,
+    used: Duration,
+}
+
+/// The lowest level that a measure has held.
+#[derive(Debug, Default)]
+struct IdleLevel {
+    latest: VecDeque<u32>,
+    /// The level, and when it was last held.
+    lowest: Option<(u32, Time)>,
+}
+
+impl IdleLevel {
+    /// The lowest level is given up once it has not been held for `kept_for`.
+    fn add(&mut self, value: u32, now: Time, kept_for: Duration) {
+        self.latest.truncate(HELD_SLOTS - 1);
+        self.latest.push_front(value);
+        let mut sorted = Vec::from(self.latest.clone());
+        sorted.sort();
+        let held = sorted
+            .get(HELD_SLOTS - 3)
+            .filter(|_| sorted.len() == HELD_SLOTS);
+        if let Some(&held) = held
+            && self
+                .lowest
+                .is_none_or(|(lowest, at)| held <= lowest || now - at > kept_for)
+        {
+            self.lowest = Some((held, now));
+        }
+    }
+
+    fn is_below(&self, value: u32) -> bool {
+        self.level().is_some_and(|level| level < value)
+    }
+
+    fn level(&self) -> Option<u32> {
+        self.lowest.map(|(level, _)| level)
+    }
+}
+
+fn millicores([from, to]: [CpuReading; 2]) -> u32 {
+    let used = to.used.saturating_sub(from.used);
+    (1000.0 * used.div_duration_f64(to.at - from.at)) as u32
+}
+
+impl WorkMeter {
+    pub(super) fn new(cpu_limit: Option<u32>) -> Self {
+        Self {
+            outgoing: Outgoing::default(),
+            good_share: cpu_limit.map_or(GOOD_SHARE, |limit| GOOD_SHARE.min(limit / 2)),
+            readings: None,
+            first_ready: None,
+            cpu: IdleLevel::default(),
+            live_flows: IdleLevel::default(),
+            constant_flows: IdleLevel::default(),
+            slots: VecDeque::new(),
+            last_work: None,
+        }
+    }
+
+    pub(super) fn is_measuring(&self) -> bool {
+        self.readings.is_some()
+    }
+
+    /// `cpu_used` is all that the pod has had.
+    pub(super) fn end_sample(&mut self, cpu_used: Option<Duration>, is_ready: bool, now: Time) {
+        self.outgoing.end_sample(now);
+        let latest = cpu_used.map(|used| CpuReading { at: now, used });
+        self.readings =
+            latest.map(|latest| [self.readings.map_or(latest, |[start, _]| start), latest]);
+        let Some(readings) = self.readings.filter(|[start, _]| now >= start.at + SLOT) else {
+            return;
+        };
+
+        let (cpu, talk) = (millicores(readings), self.outgoing.talk(now));
+        let sign = self.sign(cpu, talk);
+        self.slots.truncate(LATEST_SLOTS - 1);
+        self.slots.push_front(sign.is_some());
+        if self.slots.iter().filter(|is_active| **is_active).count() >= ACTIVE_SLOTS {
+            self.last_work = sign.map(|sign| (now, sign)).or(self.last_work);
+        }
+
+        // A pod that is waiting for its image, or to be restarted, does less than it does when idle.
+        if is_ready {
+            self.cpu.add(cpu, now, Duration::MAX);
+            let has_started = now >= *self.first_ready.get_or_insert(now) + START;
+            if has_started || self.outgoing.connections() > 0 {
+                self.live_flows.add(talk.live_flows, now, NEW_HABIT);
+                self.constant_flows.add(talk.constant_flows, now, NEW_HABIT);
+            }
+        }
+        self.outgoing.end_slot(now);
+        self.readings = Some([readings[1]; 2]);
+    }
+
+    /// What makes a slot with these figures active, if anything does.
+    fn sign(&self, cpu: u32, talk: Talk) -> Option<Sign> {
+        let well_above = self.cpu.level().map_or(u32::MAX, |level| {
+            level.saturating_mul(2).saturating_add(CPU_MARGIN)
+        });
+        let idle = well_above.min(self.good_share);
+        let has_new_flow = self.live_flows.is_below(talk.live_flows)
+            && self.constant_flows.is_below(talk.constant_flows);
+        let destination = talk.unsteady.or(talk.newest.filter(|_| has_new_flow));
+        (cpu > idle)
+            .then_some(Sign::Cpu { used: cpu, idle })
+            .or(destination.map(Sign::Calls))
+    }
+
+    /// Whether the next slots could yet show that work has begun. One quiet slot does not rule that out.
+    fn may_be_starting(&self) -> bool {
+        let latest = self.slots.iter().take(ACTIVE_SLOTS);
+        let inactive = latest.clone().filter(|is_active| !**is_active).count();
+        self.slots.front() == Some(&true) || (inactive == 1 && latest.len() > 1)
+    }
+
+    pub(super) fn work(&self, now: Time) -> Option<Work> {
+        let readings @ [start, latest] = self.readings?;
+        let is_active = latest.at >= start.at + SHORTEST_READING
+            && self
+                .sign(millicores(readings), self.outgoing.talk(now))
+                .is_some();
+        Some(Work {
+            last: self.last_work.map(|(at, sign)| Worked {
+                age: now.saturating_sub(at),
+                sign,
+            }),
+            is_undecided: is_active || self.may_be_starting(),
+            idle_cpu: self
+                .cpu
+                .level()
+                .or(self.cpu.latest.iter().copied().min())
+                .unwrap_or(0),
+            ..Work::default()
+        })
+    }
+}
