@@ -17,7 +17,7 @@ pub(crate) struct Assignment {
     pub(crate) no_room: Option<Rc<str>>,
     /// Why its needs are not followed.
     pub(crate) needs_refused: Option<Rc<str>>,
-    /// The ElastiService's namespace is being deleted, and the operator's Role there will go with it.
+    /// The ElastiService's namespace is being deleted.
     pub(crate) namespace_terminating: bool,
     /// The resolver ports for its Services.
     pub(crate) ports: Box<[Grant<Key>]>,

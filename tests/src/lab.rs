@@ -109,12 +109,6 @@ impl Lab {
         let is_terminating = |namespace: &Value| namespace["status"]["phase"] == "Terminating";
         until("earlier tests' objects to go", async || {
             let namespaces = cluster.list("Namespace", "").await;
-            for namespace in namespaces
-                .iter()
-                .filter(|namespace| is_terminating(namespace))
-            {
-                drop_members(&cluster.within(&text(&namespace["metadata"]["name"]))).await;
-            }
             !namespaces.iter().any(is_terminating)
                 || cluster.list("ElastiService", "").await.is_empty()
         })
@@ -220,22 +214,6 @@ impl Lab {
     /// Changes the installation.
     pub async fn upgrade(&self, changes: Value) {
         install(&self.api, changes).await;
-    }
-}
-
-/// A sleeping member's ElastiService waits five minutes for its workload to come back, even in a namespace that is being deleted.
-async fn drop_members(api: &Api) {
-    for member in api
-        .list("ElastiService", "elasti.truefoundry.com/group")
-        .await
-    {
-        let (namespace, name) = (&api.namespace, text(&member["metadata"]["name"]));
-        let patch = r#"--type merge -p {"metadata":{"finalizers":null}}"#;
-        try_run(
-            &format!("kubectl patch els {name} -n {namespace} {patch}"),
-            b"",
-        )
-        .await;
     }
 }
 

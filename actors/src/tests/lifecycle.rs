@@ -177,26 +177,29 @@ async fn releasing_hands_everything_back_and_a_later_operator_takes_it_again() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn under_roles_the_finalizer_goes_as_soon_as_the_namespace_is_terminating() {
-    Rig::run(async |rig| {
-        let cluster = rig.api.within("");
-        cluster.put(
-            "namespaces",
-            "shop",
-            json!({"metadata": {"finalizers": ["kubernetes"]}}),
-        );
-        rig.namespaces = vec!["shop".into(), "elasti".into()];
-        rig.restart().await;
-        let app = rig.app("web").asleep().await;
+async fn the_finalizer_goes_as_soon_as_the_namespace_is_terminating() {
+    for served in [vec![], vec!["shop".into(), "elasti".into()]] {
+        Rig::run(async move |rig| {
+            let cluster = rig.api.within("");
+            cluster.put(
+                "namespaces",
+                "shop",
+                json!({"metadata": {"finalizers": ["kubernetes"]}}),
+            );
+            rig.namespaces = served;
+            rig.restart().await;
+            let app = rig.app("web").asleep().await;
 
-        cluster.delete("namespaces", "shop");
-        let finalizers = || rig.api.get("elastiservices", "web")["metadata"]["finalizers"].take();
-        assert!(until("the finalizer to go", || finalizers() == json!([])).await < seconds(1));
-        assert_eq!(
-            app.replicas(),
-            0,
-            "what is about to be deleted is not woken"
-        );
-    })
-    .await;
+            cluster.delete("namespaces", "shop");
+            let finalizers =
+                || rig.api.get("elastiservices", "web")["metadata"]["finalizers"].take();
+            assert!(until("the finalizer to go", || finalizers() == json!([])).await < seconds(1));
+            assert_eq!(
+                app.replicas(),
+                0,
+                "what is about to be deleted is not woken"
+            );
+        })
+        .await;
+    }
 }

@@ -1,8 +1,7 @@
 //! Which of the served namespaces are being deleted.
 //!
-//! With a Role in each namespace, deleting one takes away the right to remove our finalizers there.
-//! Kubernetes waits five seconds before it deletes a namespace's contents, which is our time to let
-//! go. With a ClusterRole there is no such hurry, and nothing is watched.
+//! Nothing in such a namespace is worth waking or waiting for, so our finalizers there go at once. With a Role in
+//! each namespace they must: the Role is among the contents, which Kubernetes deletes after five seconds.
 
 use crate::{
     cache::CacheAccount,
@@ -10,20 +9,17 @@ use crate::{
     follow::{self, Reduced, Running},
     intake::Intake,
     key::Key,
-    partial::PartialObject,
-    read::{WATCH_DEADLINE, WATCH_SECONDS},
+    partial::{METADATA, PartialObject},
+    read::{Objects, WATCH_DEADLINE, WATCH_SECONDS},
     scope::Scope,
     support::metrics::WatchMetrics,
 };
-use futures_util::{
-    Stream, StreamExt, TryFutureExt,
-    future::{join_all, pending},
-    stream,
-};
+use futures_util::{Stream, StreamExt, TryFutureExt, future::join_all, stream};
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{
     Client,
     api::{WatchEvent, WatchParams},
-    core::Request,
+    core::{ApiResource, Request},
     runtime::watcher::{self, Event},
 };
 use std::{rc::Rc, time::Duration};
@@ -37,17 +33,30 @@ struct Terminating;
 
 impl Item for Terminating {}
 
-/// The watch on each served namespace.
+impl Terminating {
+    fn of(namespace: PartialObject) -> Option<Self> {
+        namespace.metadata.deletion_timestamp.map(|_| Self)
+    }
+}
+
+/// The watch on the served namespaces.
 pub struct TerminatingNamespaces(Running<Terminating>);
 
 impl TerminatingNamespaces {
-    /// Starts watching the scope's namespaces, if it lists any.
+    /// Starts watching the scope's namespaces.
     pub fn start(scope: &Scope) -> Self {
+        if scope.namespaces.is_empty() {
+            let objects = Objects {
+                field_selector: Some("status.phase=Terminating".into()),
+                ..scope.objects(ApiResource::erase::<Namespace>(&()), &[METADATA])
+            };
+            return Self(scope.watch(objects, Terminating::of));
+        }
         let watched = scope.clone();
         Self(follow::start(
             &scope.namespaces,
             CacheAccount::open(&scope.cache),
-            move |intake| follow_all(watched.clone(), intake),
+            move |intake| follow_each(watched.clone(), intake),
         ))
     }
 
@@ -62,10 +71,7 @@ impl TerminatingNamespaces {
     }
 }
 
-async fn follow_all(scope: Scope, intake: Rc<Intake<Terminating>>) {
-    if scope.namespaces.is_empty() {
-        return pending().await;
-    }
+async fn follow_each(scope: Scope, intake: Rc<Intake<Terminating>>) {
     let follow_one = async |name: &String| {
         let requests = stream::repeat_with(|| watch_once(&scope.client, name));
         follow::apply(
@@ -102,7 +108,7 @@ fn watch_once<'a>(
         Ok(WatchEvent::Added(namespace) | WatchEvent::Modified(namespace)) => {
             Some(Ok(Event::Apply(Reduced {
                 key: Key::of(&namespace.metadata),
-                item: namespace.metadata.deletion_timestamp.map(|_| Terminating),
+                item: Terminating::of(namespace),
             })))
         }
         // It stays terminating until a new namespace of that name is seen.

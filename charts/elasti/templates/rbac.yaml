@@ -13,7 +13,7 @@
 # To remove our finalizers before this Role goes with its namespace.
 - {apiGroups: [""], resources: [namespaces], verbs: [watch]}
 {{- else }}
-# For the sleep-after label.
+# For the sleep-after label, and to let go of a namespace that is being deleted.
 - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 - {apiGroups: [elasti.truefoundry.com], resources: [elastigroups], resourceNames: [default], verbs: [get, create, patch, delete]}
 {{- end }}

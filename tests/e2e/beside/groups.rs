@@ -203,7 +203,11 @@ async fn a_sleeping_group_is_restored_from_a_backup_and_outlasts_a_members_repla
         web.ask().await;
         App::new(namespace, "api").has_replicas(2).await;
     }
+
+    // The wait for a missing member must not hold up the deletion of its namespace.
+    Group(copy).all_reach(2, "Asleep").await;
     lab.within("").delete("Namespace", "restored").await;
+    lab.within("").gone("Namespace", "restored").await;
 }
 
 #[tokio::test]

@@ -35,7 +35,7 @@ pub(crate) enum Custody {
 pub(crate) fn custody(snapshot: &Snapshot, is_observing: bool) -> Custody {
     let managed = snapshot.managed.as_ref().map(|managed| &managed.names);
 
-    // Our Role is about to go, so there is no time to hand anything back. The workload goes too.
+    // The workload goes too, and so may our Role. Handing it back would only delay the deletion.
     if snapshot.metadata.namespace_terminating {
         return match managed {
             Some(_) => Custody::Abandon,

@@ -96,7 +96,7 @@ pub struct Metadata {
     pub deleting: bool,
     /// That deletion is to leave the objects that it owns.
     pub orphans_dependents: bool,
-    /// The ElastiService's namespace is being deleted, and the operator's Role will go with it.
+    /// The ElastiService's namespace is being deleted.
     pub namespace_terminating: bool,
     /// The ElastiService has our finalizer.
     pub has_finalizer: bool,
