@@ -21,10 +21,8 @@ use std::time::Duration;
 
 /// A wake with no hold asked for is still held this long, to outlast a change of leader.
 const BRIEF_HOLD: Duration = Duration::from_secs(30);
-/// The reasons with which a request for sleep will not be met by waiting. A forced one gets past the first two.
-const SLEEP_OBSTACLES: [Reason; 16] = [
-    Reason::TriggerBusy,
-    Reason::Working,
+/// The reasons with which a request for sleep will not be met by waiting. Forcing it does not help.
+const SLEEP_OBSTACLES: [Reason; 14] = [
     Reason::KeepAwake(KeepAwake::OutsidePeriod),
     Reason::KeepAwake(KeepAwake::InvalidSpec),
     Reason::Unmanaged,
@@ -40,6 +38,8 @@ const SLEEP_OBSTACLES: [Reason; 16] = [
     Reason::OpenConnection,
     Reason::Paused,
 ];
+/// Those that a forced request gets past.
+const SIGNS_OF_USE: [Reason; 2] = [Reason::TriggerBusy, Reason::Working];
 const WAKE_OBSTACLES: [Reason; 3] = [Reason::Unmanaged, Reason::NoTarget, Reason::Down];
 
 #[derive(Args)]
@@ -134,7 +134,10 @@ pub async fn sleep(cluster: &ClusterFlags, flags: SleepFlags) -> Result<(), Erro
         is_reached: |summary| {
             summary.phase == Some(Phase::Asleep) || summary.has_reason(Reason::Suspended)
         },
-        obstacles: &SLEEP_OBSTACLES[2 * usize::from(flags.force)..],
+        obstacles: match flags.force {
+            true => &SLEEP_OBSTACLES,
+            false => &[&SLEEP_OBSTACLES[..], &SIGNS_OF_USE].concat(),
+        },
         timeout: flags.timeout,
     };
     let outcome = follow(&session, &asked, &goal).await;

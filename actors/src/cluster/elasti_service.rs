@@ -46,7 +46,7 @@ pub(crate) async fn toggle_finalizer(
         }
         None => json!({"op": "add", "path": "/metadata/finalizers", "value": [FINALIZER]}),
     };
-    let patch = json_patch(precondition, edit);
+    let patch = json_patch([precondition, edit]);
     let stored = client
         .call_for(
             api(key).patch(key.name(), &patch_params(), &patch),
@@ -76,10 +76,10 @@ pub(crate) async fn write_status(
     Identity { key, uid }: &Identity,
     status: &ElastiServiceStatus,
 ) -> Result<ElastiService, Error> {
-    let patch = json_patch(
+    let patch = json_patch([
         json!({"op": "test", "path": "/metadata/uid", "value": uid}),
         json!({"op": "add", "path": "/status", "value": status}),
-    );
+    ]);
     let stored = client
         .call_for(
             api(key).patch_subresource("status", key.name(), &patch_params(), &patch),
@@ -98,7 +98,7 @@ fn api(key: &Key) -> Request {
     request_for(&ElastiService::resource(), key.namespace())
 }
 
-pub(crate) fn json_patch(precondition: Value, edit: Value) -> Patch<Value> {
-    let operations = serde_json::from_value(Value::Array(vec![precondition, edit]));
+pub(crate) fn json_patch(operations: impl Into<Value>) -> Patch<Value> {
+    let operations = serde_json::from_value(operations.into());
     Patch::Json(operations.expect("the operations are well formed"))
 }

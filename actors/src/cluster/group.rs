@@ -20,10 +20,10 @@ pub(crate) async fn write_status(
     Identity { key, uid }: &Identity,
     status: &ElastiGroupStatus,
 ) -> Result<ElastiGroup, Error> {
-    let patch = json_patch(
+    let patch = json_patch([
         json!({"op": "test", "path": "/metadata/uid", "value": uid}),
         json!({"op": "add", "path": "/status", "value": status}),
-    );
+    ]);
     let request = groups(key).patch_subresource("status", key.name(), &patch_params(), &patch);
     let stored = ElastiGroup::reduce(client.call_for(request, ElastiGroup::SHAPE).await?);
     match stored.status == *status {
@@ -85,10 +85,10 @@ pub(crate) async fn update_member(
     Identity { key, uid }: &Identity,
     spec: &ElastiServiceSpec,
 ) -> Result<(), Error> {
-    let patch = json_patch(
+    let patch = json_patch([
         json!({"op": "test", "path": "/metadata/uid", "value": uid}),
         json!({"op": "add", "path": "/spec", "value": spec}),
-    );
+    ]);
     let request = members(key).patch(key.name(), &patch_params(), &patch);
     let stored = ElastiService::reduce(client.call_for(request, ElastiService::SHAPE).await?);
     match stored.spec.as_ref() == Ok(spec) {

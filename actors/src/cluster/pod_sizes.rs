@@ -2,6 +2,7 @@
 
 use super::{
     client::{ApiClient, Error, patch_params},
+    elasti_service::json_patch,
     pods::PodQuery,
 };
 use elasti_core::doze::{
@@ -75,7 +76,7 @@ const HPA: &[Field] = &[
 pub(crate) struct SizeQuery {
     pub(crate) pods: PodQuery,
     pub(crate) target: ScaleTargetRef,
-    /// It names the pods that we may have resized. They are listed even if their workload has let go of them.
+    /// It names the pods that we may have resized. They are kept even if they are not ready, or have lost their owner.
     pub(crate) record: FormerRequests,
     /// The HPAs matter only to a pod that is to be small.
     pub(crate) includes_hpas: bool,
@@ -156,7 +157,7 @@ impl SizeQuery {
 }
 
 /// The patch that makes a resize. It fails unless the pod and its requests are still those that were listed.
-pub(crate) fn patch_for(resize: &Resize) -> Value {
+pub(crate) fn patch_for(resize: &Resize) -> Patch<Value> {
     let mut operations =
         vec![json!({"op": "test", "path": "/metadata/uid", "value": resize.pod.uid})];
     for &(request, amount) in &resize.changes {
@@ -168,14 +169,15 @@ pub(crate) fn patch_for(resize: &Resize) -> Value {
         operations.push(json!({"op": "test", "path": request.pointer, "value": request.quantity}));
         operations.push(json!({"op": "replace", "path": request.pointer, "value": value}));
     }
-    operations.into()
+    json_patch(operations)
 }
 
 /// Applies such a patch, and returns the pod as that leaves it.
-pub(crate) async fn resize(client: &ApiClient, pod: &Key, patch: Value) -> Result<Pod, Error> {
-    let patch = Patch::<Value>::Json(
-        serde_json::from_value(patch).expect("the operations are well formed"),
-    );
+pub(crate) async fn resize(
+    client: &ApiClient,
+    pod: &Key,
+    patch: Patch<Value>,
+) -> Result<Pod, Error> {
     let pods = request_for(&ApiResource::erase::<v1::Pod>(&()), pod.namespace());
     let request = pods.patch_subresource("resize", pod.name(), &patch_params(), &patch);
     Ok(reduce(&client.call_decoded(request, POD).await?))

@@ -159,10 +159,10 @@ impl Target for Switched {
                 is_awake,
             ),
             TargetStep::ReleaseSwitch => {
-                let patch = json_patch(
+                let patch = json_patch([
                     json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version}),
                     json!({"op": "remove", "path": format!("/metadata/managedFields/{}", switch.our_entry?)}),
-                );
+                ]);
                 self.send(patch, from, clients.routine, |switch, _| {
                     switch.our_entry.is_none()
                 })

@@ -25,22 +25,25 @@ pub(crate) enum Cgroup {
     V2(PathBuf),
 }
 
-/// The largest of the readings of the last ten minutes or so.
+/// The largest of the readings of the last ten to twenty minutes.
 #[derive(Default)]
 pub(crate) struct Peak {
-    bytes: u64,
-    at: Duration,
+    window_began: Duration,
+    in_this_window: u64,
+    in_last_window: u64,
 }
 
 impl Peak {
-    const KEPT_FOR: Duration = Duration::from_mins(10);
+    const WINDOW: Duration = Duration::from_mins(10);
 
     /// Takes in a reading, and returns the peak.
     pub(crate) fn follow(&mut self, bytes: u64, now: Duration) -> u64 {
-        if bytes >= self.bytes || now > self.at + Self::KEPT_FOR {
-            *self = Self { bytes, at: now };
+        if now >= self.window_began + Self::WINDOW {
+            self.in_last_window = std::mem::take(&mut self.in_this_window);
+            self.window_began = now;
         }
-        self.bytes
+        self.in_this_window = self.in_this_window.max(bytes);
+        self.in_this_window.max(self.in_last_window)
     }
 }
 
@@ -198,6 +201,14 @@ mod tests {
                 Some((Duration::from_millis(2500), 7000, 2))
             );
         }
+    }
+
+    #[test]
+    fn a_peak_is_kept_for_ten_minutes_even_after_a_higher_one() {
+        let mut peak = Peak::default();
+        let readings = [(1, 900), (9, 800), (12, 100), (18, 100), (23, 100)];
+        let peaks = readings.map(|(minute, bytes)| peak.follow(bytes, Duration::from_mins(minute)));
+        assert_eq!(peaks, [900, 900, 900, 900, 100]);
     }
 
     #[test]

@@ -129,34 +129,36 @@ impl Calls<'_> {
     }
 
     fn record_replicas(&self, count: Option<i32>) -> Call {
-        let (client, identity) = (self.api.client.clone(), self.identity.clone());
-        let (before, value) = (
-            self.observation.object.clone(),
-            count.map(|count| count.to_string()),
-        );
-        Box::pin(async move {
-            let after =
-                elasti_service::annotate(&client, &identity, FORMER_REPLICAS, value).await?;
-            match after.former_replicas == count {
-                true => Ok(object_effect(before, after)),
-                false => Err(Error::Altered),
-            }
+        let value = count.map(|count| count.to_string());
+        self.record(FORMER_REPLICAS, value, move |stored| {
+            stored.former_replicas == count
         })
     }
 
     fn record_requests(&self) -> Option<Call> {
+        let record = Some(self.plan.doze.record.clone()?).filter(|record| !record.is_empty());
+        let value = record.as_ref().map(|record| json!(record).to_string());
+        Some(self.record(FORMER_REQUESTS, value, move |stored| {
+            stored.former_requests.as_deref() == record.as_ref()
+        }))
+    }
+
+    /// Sets or removes an annotation of the ElastiService. A webhook may have changed what `is_stored` is shown.
+    fn record(
+        &self,
+        annotation: &'static str,
+        value: Option<String>,
+        is_stored: impl FnOnce(&ElastiService) -> bool + 'static,
+    ) -> Call {
         let (client, identity) = (self.api.client.clone(), self.identity.clone());
         let before = self.observation.object.clone();
-        let record = Some(self.plan.doze.record.clone()?).filter(|record| !record.is_empty());
-        Some(Box::pin(async move {
-            let value = record.as_ref().map(|record| json!(record).to_string());
-            let after =
-                elasti_service::annotate(&client, &identity, FORMER_REQUESTS, value).await?;
-            match after.former_requests.as_deref() == record.as_ref() {
+        Box::pin(async move {
+            let after = elasti_service::annotate(&client, &identity, annotation, value).await?;
+            match is_stored(&after) {
                 true => Ok(object_effect(before, after)),
                 false => Err(Error::Altered),
             }
-        }))
+        })
     }
 
     fn resize_pod(&self, step: Step) -> Option<Call> {

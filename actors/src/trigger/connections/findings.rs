@@ -14,7 +14,7 @@ const LISTED: usize = 5;
 const MAX_OUTSIDERS: usize = 256;
 /// An agent stops following a pod under load for a little longer than the load lasts.
 const OVERLOAD_TAIL: Duration = Duration::from_secs(5);
-
+/// Work is seen only at the end of each slot, and so some seconds apart.
 const WORK_LINGERS: Duration = Duration::from_secs(15);
 
 /// A caller, for the status.
@@ -121,11 +121,14 @@ impl Findings {
             .latest_gap
             .as_ref()
             .filter(|end| end.gap != Gap::NotWatching);
-        let last_work = self.latest_work.as_ref().map(|(at, _)| *at);
         self.last_data
-            .max(last_work)
+            .max(self.last_work())
             .max(overload.map(|end| end.at))
             .max(is_blind.then(Instant::now))
+    }
+
+    fn last_work(&self) -> Option<Instant> {
+        self.latest_work.as_ref().map(|(at, _)| *at)
     }
 
     pub(super) fn add_work(&mut self, pod: &str, judgement: &Judgement) {
@@ -194,9 +197,8 @@ impl Findings {
             end.gap != Gap::NotWatching && end.at < last_use + OVERLOAD_TAIL
         });
         let gap_end = self.latest_gap.as_ref().map(|end| end.at);
-        let last_work = self.latest_work.as_ref().map(|(at, _)| *at);
         let idle_since = last_use
-            .max(last_work)
+            .max(self.last_work())
             .max(gap_end)
             .max(known_since)
             .map(|at| clock.time(at));
@@ -233,7 +235,6 @@ impl Findings {
                 .uses
                 .first()
                 .is_some_and(|last| last.ended.elapsed() < recent);
-        // Work is seen only at the end of each slot, and so some seconds apart.
         let work = self
             .latest_work
             .as_ref()

@@ -95,7 +95,6 @@ pub(super) fn unwatched(
                  replace the pod"
             ),
         ),
-
         Unwatched::Failed(error) => (
             "AgentFailed",
             format!(

@@ -23,7 +23,6 @@ pub enum Unwatched {
     NoNamespace,
     /// Several have.
     SeveralNamespaces,
-
     /// The kernel has refused something, with this error.
     Failed(String),
 }

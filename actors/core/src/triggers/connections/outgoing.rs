@@ -25,7 +25,7 @@ const MAX_POLLING_BYTES_PER_SECOND: f64 = 16_384.0;
 const TICK: Duration = Duration::from_millis(10);
 /// How many of the pod's latest answers to its callers are remembered.
 const MAX_ANSWERS: usize = 32;
-/// The most destinations whose short connections are followed. Any more are talk without a doubt.
+/// The most destinations whose short connections are followed. A new one takes the place of the quietest.
 const MAX_DESTINATIONS: usize = 64;
 const FORGOTTEN_AFTER: Duration = Duration::from_mins(1);
 
