@@ -70,6 +70,9 @@ remount_cgroups() {
 make_node_cgroup() {
   local root
   for root in $(findmnt -rn -t cgroup,cgroup2 -o TARGET); do make_cgroup "$root/$1"; done
+  # On v1 each thread of the control plane and of the tests would weigh as much as all the pods together, and a busy
+  # machine would starve those that request nothing. A real node has its daemons in one cgroup.
+  is_cgroup_v2 || echo 16384 >"$(findmnt -n -t cgroup -O cpu -o TARGET)/$1/cpu.shares"
 }
 
 # Takes what /proc/PID/cgroup said of the cluster's init process, which has ended.
