@@ -106,6 +106,15 @@ spec:
                 x-kubernetes-validations:
                 - message: give name with the types hpa and keda, and latency with the type latency
                   rule: "self.type == 'latency' ? has(self.latency) : has(self.name)"
+              awakeHours:
+                description: |-
+                  When the workload is kept awake, such as "Mon-Fri 08:00-19:00 Europe/Berlin". It is started in time to be ready by then.
+                  At other times it sleeps when idle.
+                items:
+                  maxLength: 128
+                  type: string
+                maxItems: 16
+                type: array
               cooldownPeriod:
                 description: |-
                   How long every trigger must be idle before the workload sleeps: seconds, or a duration such as 15m, 2h or 1d.
@@ -115,10 +124,10 @@ spec:
                 nullable: true
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
-                - message: >-
-                    write seconds, or a duration of up to 7d with the units d, h, m or s, as in
-                    900, 15m or 1h30m
-                  rule: type(self) == int || self.matches('^ *([0-9]+|([0-9.]+[dhmsDHS] *)+) *$')
+                - message: write seconds, or a duration of up to 7d with its unit, as in 900, 15m or 1h30m
+                  rule: >-
+                    type(self) == int || self.matches('^ *([0-9]+ *|([0-9]*[.]?[0-9]+
+                    *(m|(?i:ms|s|(sec|second|min|minute|hr|hour|day|week)s?|h|d|w)) *)+)$')
               enabledPeriod:
                 description: >-
                   When the workload may sleep. Outside this period it is kept awake. Absent means
@@ -362,10 +371,10 @@ spec:
                     nullable: true
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: >-
-                        write seconds, or a duration of up to 7d with the units d, h, m or s, as in
-                        900, 15m or 1h30m
-                      rule: type(self) == int || self.matches('^ *([0-9]+|([0-9.]+[dhmsDHS] *)+) *$')
+                    - message: write seconds, or a duration of up to 7d with its unit, as in 900, 15m or 1h30m
+                      rule: >-
+                        type(self) == int || self.matches('^ *([0-9]+ *|([0-9]*[.]?[0-9]+
+                        *(m|(?i:ms|s|(sec|second|min|minute|hr|hour|day|week)s?|h|d|w)) *)+)$')
                   ignoreWork:
                     description: >-
                       True lets it sleep while its pods use CPU or talk to other programs. Only
@@ -422,6 +431,18 @@ spec:
                       Kubernetes marks the pod ready. Defaults to true.
                     nullable: true
                     type: boolean
+                  hold:
+                    description: |-
+                      How long an HTTP or gRPC caller waits for a start, such as 5s. It then gets a 503 with Retry-After, and the start
+                      goes on. Defaults to timeout.
+                    maxLength: 32
+                    nullable: true
+                    type: string
+                    x-kubernetes-validations:
+                    - message: write a positive duration with its unit, as in 90s or 10m
+                      rule: >-
+                        self.matches('^ *([0-9]*[.]?[0-9]+
+                        *(m|(?i:ms|s|(sec|second|min|minute|hr|hour|day|week)s?|h|d|w)) *)+$') && self.matches('[1-9]')
                   ignore:
                     description: Callers that never wake the workload.
                     nullable: true
@@ -473,19 +494,17 @@ spec:
                     nullable: true
                     type: boolean
                   timeout:
-                    description: >-
-                      How long a caller is held before it gets a 504, such as 90s or 10m. Defaults to
-                      the resolver's `reqTimeout`.
+                    description: |-
+                      How long a start may take, such as 90s or 10m. A caller who has waited that long gets a 504. Defaults to the
+                      resolver's `reqTimeout`.
                     maxLength: 32
                     nullable: true
                     type: string
                     x-kubernetes-validations:
-                    - message: >-
-                        write a positive duration with the units h, m, s or ms, as in 90s or 10m (a day
-                        is 24h)
+                    - message: write a positive duration with its unit, as in 90s or 10m
                       rule: >-
-                        self.matches('^([0-9]*[.]?[0-9]+(h|m|s|ms))+$') && duration(self) >
-                        duration('0s')
+                        self.matches('^ *([0-9]*[.]?[0-9]+
+                        *(m|(?i:ms|s|(sec|second|min|minute|hr|hour|day|week)s?|h|d|w)) *)+$') && self.matches('[1-9]')
                   title:
                     description: The heading of that page, which anyone who can call the workload gets to see.
                     maxLength: 80
@@ -1042,6 +1061,29 @@ spec:
                   format: ip
                   type: string
                 type: array
+              reserved:
+                description: >-
+                  What its pods request together now. A change of that alone is recorded within
+                  15 seconds.
+                nullable: true
+                properties:
+                  gpus:
+                    description: GPUs of any maker.
+                    format: int64
+                    type: integer
+                  mebibytes:
+                    description: Memory.
+                    format: int64
+                    type: integer
+                  millicores:
+                    description: CPU, in thousandths of a core.
+                    format: int64
+                    type: integer
+                required:
+                - gpus
+                - mebibytes
+                - millicores
+                type: object
               resolverConnections:
                 description: >-
                   How many connections still run through the resolvers, although the workload is
@@ -1196,7 +1238,7 @@ spec:
                 nullable: true
                 properties:
                   lastSeconds:
-                    description: "For the waiting page: how long the wake before took."
+                    description: How long the wake before took.
                     format: int32
                     nullable: true
                     type: integer

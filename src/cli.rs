@@ -42,6 +42,8 @@ pub enum Command {
     Resume(commands::mode::Flags),
     /// Add up the CPU, memory and GPU requests that sleep has saved, by namespace
     Savings(commands::savings::Flags),
+    /// Show what was reserved and what was saved, by namespace or by team, and what is left to save
+    Report(commands::report::Flags),
     /// Print an ElastiService for a Service or a workload, or an ElastiGroup, and warn of what would go wrong
     Init(commands::init::Flags),
     /// Print an ElastiService that runs an image, with no Deployment or Service of your own

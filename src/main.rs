@@ -46,6 +46,7 @@ fn run(Cli { cluster, command }: Cli) -> anyhow::Result<()> {
             Command::Down(flags) => commands::mode::down(&cluster, flags).await?,
             Command::Resume(flags) => commands::mode::resume(&cluster, flags).await?,
             Command::Savings(flags) => commands::savings::run(&cluster, flags).await?,
+            Command::Report(flags) => commands::report::run(&cluster, flags).await?,
             Command::Init(flags) => commands::init::run(&cluster, flags).await?,
             Command::Run(flags) => commands::run::run(&cluster, flags).await?,
             Command::Doctor(flags) => commands::doctor::run(&cluster, flags).await?,

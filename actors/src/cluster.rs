@@ -12,6 +12,7 @@ pub(crate) mod own_service;
 pub(crate) mod pod_sizes;
 pub(crate) mod pods;
 pub(crate) mod private_service;
+pub(crate) mod record;
 pub(crate) mod slices;
 pub(crate) mod stand_in;
 

@@ -73,6 +73,8 @@ pub struct Config {
     pub mirror_policy: Option<String>,
     /// The admission policy that guards `spec.template`, if templates are to be run.
     pub template_policy: Option<String>,
+    /// Whether to keep the record of what each namespace has reserved and saved.
+    pub keeps_record: bool,
     /// Whether to hand every workload back, as if each ElastiService were being deleted.
     pub releasing: bool,
     /// The only ElastiServices to act on, if not all.
@@ -108,6 +110,7 @@ impl Config {
             shares: Shares::default(),
             mirror_policy: None,
             template_policy: None,
+            keeps_record: false,
             releasing: false,
             only: None,
         }

@@ -28,6 +28,7 @@ mod operator;
 mod runtime;
 mod spec;
 
+mod record;
 mod recovery;
 mod registry;
 mod roster;
@@ -45,6 +46,7 @@ pub use mirror::translate as network_policy;
 pub use next_sleep::next_sleep;
 pub use operator::Operator;
 pub use runtime::term::Term;
+pub use spec::awake_hours::next_awake_hours;
 pub use spec::enabled_period::{NextPeriod, next_period};
 pub use spec::names::is_builtin;
 pub use spec::recipe::Recipe;

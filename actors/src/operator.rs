@@ -8,7 +8,7 @@ use crate::{
     group,
     http::{self, Network},
     metrics::METRICS,
-    mirror,
+    mirror, record,
     registry::{Registry, RegistryParts},
     roster::{self, Dialer},
     runtime::{clock::Clock, term::Term},
@@ -218,6 +218,15 @@ impl Operator {
                 groups: groups.feed().clone(),
             };
             group::start(inputs, scope)
+        });
+        let _record = config.keeps_record.then(|| {
+            let keeper = record::Keeper {
+                config: config.clone(),
+                clock,
+                client: api.client.clone(),
+                elasti_services: watches.elasti_services.clone(),
+            };
+            keeper.start()
         });
         let assignments = parts.assignments.feed().clone();
         let spawner = Spawner {

@@ -3,6 +3,7 @@
 
 mod authority;
 mod autoscaling;
+mod awake_hours;
 mod checkups;
 mod connections;
 mod cycle;
@@ -24,6 +25,7 @@ mod mirror;
 mod modes;
 mod needs;
 mod recipes;
+mod record;
 mod replicas;
 mod restores;
 mod rig;

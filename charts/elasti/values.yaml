@@ -99,6 +99,11 @@ groups:
   # The label sets its cooldownPeriod. Tenants can read it, so keep credentials out.
   defaults: {}
 
+record:
+  # Keeps daily totals of what each namespace has reserved and saved, for `elasti report` and `elasti savings`. They are in
+  # ConfigMaps of Elasti's own namespace, for 400 days, with a copy named elasti-record in each namespace.
+  enabled: true
+
 templates:
   # Whether an ElastiService may have spec.template. The operator then has the right to create Deployments, and a
   # cluster-wide admission policy keeps templates to those who have that right too. It needs Kubernetes 1.30.

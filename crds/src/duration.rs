@@ -1,46 +1,59 @@
-//! Durations as Go writes them, which is how Kubernetes users know them.
+//! Durations as people type them, such as `90s`, `1h30m`, `30min` or `1 day`. That includes all of Go's.
 
+use fundu::{CustomDurationParser, CustomTimeUnit, TimeUnit};
 use std::time::Duration;
 
-/// The text is not a positive Go duration.
+const UNITS: [CustomTimeUnit; 8] = [
+    CustomTimeUnit::with_default(TimeUnit::NanoSecond, &["ns"]),
+    CustomTimeUnit::with_default(TimeUnit::MicroSecond, &["us", "µs", "μs"]),
+    CustomTimeUnit::with_default(TimeUnit::MilliSecond, &["ms"]),
+    CustomTimeUnit::with_default(TimeUnit::Second, &["s", "sec", "secs", "second", "seconds"]),
+    CustomTimeUnit::with_default(TimeUnit::Minute, &["m", "min", "mins", "minute", "minutes"]),
+    CustomTimeUnit::with_default(TimeUnit::Hour, &["h", "hr", "hrs", "hour", "hours"]),
+    CustomTimeUnit::with_default(TimeUnit::Day, &["d", "day", "days"]),
+    CustomTimeUnit::with_default(TimeUnit::Week, &["w", "week", "weeks"]),
+];
+/// Go's limit. Adding as much to a clock's reading cannot overflow.
+const LONGEST: Duration = Duration::from_nanos(i64::MAX as u64);
+
+/// A number and one of those units, as a regular expression for the API server's rules.
+pub(crate) const TERM_PATTERN: &str =
+    "[0-9]*[.]?[0-9]+ *(m|(?i:ms|s|(sec|second|min|minute|hr|hour|day|week)s?|h|d|w)) *";
+
+/// The text is not a positive duration.
 #[derive(Debug, thiserror::Error)]
-#[error(
-    "{0:?} is not a positive duration; write it with the units h, m, s or ms, as in 90s or 1h30m (a day is 24h)"
-)]
+#[error("{0:?} is not a positive duration; write it with its unit, as in 90s, 30m, 1h30m or 1d")]
 pub struct Error(String);
 
-/// Reads a positive duration such as `1h30m`.
+/// Reads a positive duration, which has to name its units.
 pub fn parse(text: &str) -> Result<Duration, Error> {
-    match text.trim().parse::<kube::core::Duration>() {
-        Ok(parsed) if !parsed.is_negative() && !Duration::from(parsed).is_zero() => {
-            Ok(parsed.into())
-        }
-        _ => Err(Error(text.chars().take(40).collect())),
-    }
+    let duration = with_units(text).filter(|duration| !duration.is_zero());
+    duration.ok_or_else(|| Error(text.chars().take(40).collect()))
 }
 
-/// Reads a longer time: plain seconds, or a duration that may begin with days, such as `1d12h`.
+/// Reads a duration that may also be zero, or a plain number of seconds.
 pub fn parse_period(text: &str) -> Option<Duration> {
-    // `M` could be meant as months.
-    if text.contains('M') {
+    let seconds = text.trim().parse::<u32>().ok();
+    seconds
+        .map(|seconds| Duration::from_secs(seconds.into()))
+        .or_else(|| with_units(text))
+}
+
+fn with_units(text: &str) -> Option<Duration> {
+    let text: String = text.split_whitespace().collect();
+    // `M` could be meant as months, and the 30 of `1h30` as minutes or as seconds.
+    let mut units = text.split(|character: char| !character.is_alphabetic());
+    if units.any(|unit| unit == "M") || !text.ends_with(char::is_alphabetic) {
         return None;
     }
-    let text = text.replace(' ', "").to_lowercase();
-    if let Ok(seconds) = text.parse::<u32>() {
-        return Some(Duration::from_secs(seconds.into()));
-    }
-    let go = |text: &str| {
-        let parsed: kube::core::Duration = text.parse().ok()?;
-        (!parsed.is_negative()).then(|| Duration::from(parsed))
-    };
-    match text.split_once('d') {
-        Some((days, _)) if days.contains(char::is_alphabetic) => None,
-        Some((days, "")) => go(&format!("{days}h"))?.checked_mul(24),
-        Some((days, rest)) => go(&format!("{days}h"))?
-            .checked_mul(24)?
-            .checked_add(go(rest)?),
-        None => go(&text),
-    }
+    let parser = CustomDurationParser::builder()
+        .time_units(&UNITS)
+        .parse_multiple(None)
+        .disable_exponent()
+        .disable_infinity()
+        .build();
+    let duration = Duration::try_from(parser.parse(&text.to_lowercase()).ok()?).ok()?;
+    (duration <= LONGEST).then_some(duration)
 }
 
 /// Seconds in their two largest units, as kubectl shows an age.
@@ -71,20 +84,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn go_durations_are_read() {
+    fn a_duration_is_read_as_go_writes_it_and_as_people_do() {
         for (text, seconds) in [
             ("30m", 1800),
             ("1h30m", 5400),
             ("1.5h30m", 7200),
             (".5h", 1800),
             ("24h\n", 86400),
+            ("30m1h", 5400),
+            ("30min", 1800),
+            ("30 Minutes", 1800),
+            ("1hr", 3600),
+            ("1day", 86400),
+            ("1D 12H", 129_600),
         ] {
             assert_eq!(parse(text).unwrap(), Duration::from_secs(seconds), "{text}");
         }
     }
 
     #[test]
-    fn a_period_is_seconds_or_a_duration_with_days() {
+    fn a_period_may_also_be_plain_seconds_or_zero() {
         for (text, seconds) in [
             ("90", Some(90)),
             (" 15m ", Some(900)),
@@ -94,7 +113,7 @@ mod tests {
             ("1.5d1h", Some(133_200)),
             ("0s", Some(0)),
             ("15M", None),
-            ("1h1d", None),
+            ("1h30", None),
             ("d", None),
             ("-1", None),
         ] {
@@ -103,6 +122,28 @@ mod tests {
                 seconds.map(Duration::from_secs),
                 "{text}"
             );
+        }
+    }
+
+    #[test]
+    fn the_api_server_takes_the_units_that_the_parser_does() {
+        let pattern =
+            regex_automata::nfa::thompson::pikevm::PikeVM::new(&format!("^ *({TERM_PATTERN})+$"))
+                .unwrap();
+        let is_taken = |text: &str| pattern.is_match(&mut pattern.create_cache(), text);
+        for text in [
+            "1h 30m",
+            "1.5 Hours",
+            "30MIN",
+            "2secs",
+            "250ms",
+            "1week",
+            "15M",
+            "1h30",
+            "1month",
+            "h",
+        ] {
+            assert_eq!(is_taken(text), parse(text).is_ok(), "{text}");
         }
     }
 
@@ -121,7 +162,7 @@ mod tests {
             "invalid",
             "-1h",
             "0h",
-            "1d",
+            "1month",
             "30",
             "1,5h",
             "99999999999999999999999h",

@@ -3,6 +3,7 @@
 use crate::{
     Mode, Phase, Sleep,
     rules::ProbeRule,
+    savings::Resources,
     spec::{EnabledPeriod, Trigger, Wake, cooldown_schema},
 };
 
@@ -61,6 +62,11 @@ pub struct ElastiGroupSpec {
     /// When the group may sleep. Outside this period it is kept awake. Absent means always.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub enabled_period: Option<EnabledPeriod>,
+    /// When the group is kept awake, such as "Mon-Fri 08:00-19:00 Europe/Berlin". It is started in time to be ready by then.
+    /// At other times it sleeps when idle.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), inner(length(max = 128)))]
+    pub awake_hours: Vec<String>,
     /// HTTP requests to the entrances, such as health checks, to answer without a wake. The first match wins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
@@ -97,6 +103,9 @@ pub struct ElastiGroupStatus {
     /// The selected workloads: the members, and then those that are left out.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<GroupMember>,
+    /// What the pods of the workloads that have an ElastiService request together now.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserved: Option<Resources>,
     /// A Job that is running in the namespace, and so keeps the group awake.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub running_job: Option<String>,

@@ -1,13 +1,13 @@
 //! What a workload's sleep has saved, as its status keeps that. It is written only when a sleep
 //! begins or ends, and the sleep that is going on is added by whoever reads it.
 
+use crate::Day;
 use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// For how many days the time asleep is also kept day by day.
-pub const KEPT_DAYS: i64 = 35;
-const DAY: i64 = 86_400;
+const KEPT_DAYS: i64 = 35;
 
 /// The requests that a workload has not held.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -61,6 +61,30 @@ impl Resources {
             gpus: add(self.gpus, more.gpus),
         }
     }
+
+    /// Each of these, times a factor.
+    pub fn times(self, factor: f64) -> Self {
+        Self::default().plus(self, factor)
+    }
+
+    /// What is left of these after taking some away, which is never below zero.
+    pub fn less(self, taken: Self) -> Self {
+        self.plus(taken, -1.0).at_most(i64::MAX)
+    }
+
+    /// Each of these, kept between zero and a limit.
+    pub fn at_most(self, limit: i64) -> Self {
+        Self {
+            millicores: self.millicores.clamp(0, limit),
+            mebibytes: self.mebibytes.clamp(0, limit),
+            gpus: self.gpus.clamp(0, limit),
+        }
+    }
+
+    /// Whether there is none of any.
+    pub fn is_zero(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 impl Savings {
@@ -78,7 +102,7 @@ impl Savings {
 
     /// Notes what is being saved from `now` on, which is nothing unless the workload sleeps.
     pub fn follow(&mut self, requests: Option<Resources>, now: &Time) {
-        if self.sleep.as_ref().map(|sleep| sleep.requests) == requests {
+        if self.ongoing() == requests {
             return;
         }
         if let Some(ended) = self.sleep.take() {
@@ -90,48 +114,75 @@ impl Savings {
         });
     }
 
-    /// The resource-seconds from the start of the UTC day of `start`, or from the beginning. There
-    /// are none if that day is no longer kept. A part of the total is worked out from the days'
-    /// seconds, so it takes the requests to have been the same throughout.
-    pub fn total(&self, start: Option<Timestamp>, now: Timestamp) -> Option<Resources> {
-        let mut all = self.clone();
-        all.follow(None, &Time(now));
-        let Some(first_day) = start.map(day).filter(|first| *first > day(self.since.0)) else {
-            return Some(all.resource_seconds);
-        };
-        let last_day = day(all.last_counted.as_ref().unwrap_or(&self.since).0);
-        let wanted = (last_day - first_day + 1).max(0);
-        if wanted > KEPT_DAYS {
-            return None;
+    /// The requests that are being saved now, if any are.
+    pub fn ongoing(&self) -> Option<Resources> {
+        self.sleep.as_ref().map(|sleep| sleep.requests)
+    }
+
+    /// The average requests of the sleeps that have ended.
+    pub fn average(&self) -> Resources {
+        self.resource_seconds
+            .times(1.0 / self.seconds.max(1) as f64)
+    }
+
+    /// The seconds asleep on one day.
+    pub fn seconds_on(&self, day: Day, now: Timestamp) -> f64 {
+        self.ended_seconds_on(day) + self.ongoing_seconds_on(day, now)
+    }
+
+    /// The resource-seconds of one day. It takes the sleeps that have ended to have had the same requests.
+    pub fn total_on(&self, day: Day, now: Timestamp) -> Resources {
+        let share = self.ended_seconds_on(day) / self.seconds.max(1) as f64;
+        let ongoing = self.ongoing().unwrap_or_default();
+        self.resource_seconds
+            .times(share)
+            .plus(ongoing, self.ongoing_seconds_on(day, now))
+    }
+
+    fn ongoing_seconds_on(&self, day: Day, now: Timestamp) -> f64 {
+        self.sleep
+            .as_ref()
+            .map_or(0, |sleep| day.seconds_between(sleep.since.0, now)) as f64
+    }
+
+    /// What is no longer kept day by day is spread evenly over the days before those that are.
+    fn ended_seconds_on(&self, day: Day) -> f64 {
+        let first = Day::of(self.since.0);
+        let last_unkept = first.max(self.last_day().plus(-KEPT_DAYS));
+        let mut seconds = f64::from(self.kept_seconds_on(day));
+        if (first..=last_unkept).contains(&day) {
+            let kept: f64 = self.days.iter().copied().map(f64::from).sum();
+            seconds +=
+                (self.seconds as f64 - kept).max(0.0) / (last_unkept.since(first) + 1) as f64;
         }
-        let days = all.days.iter().rev().take(wanted as usize);
-        let seconds: f64 = days.copied().map(f64::from).sum();
-        let share = seconds / all.seconds.max(1) as f64;
-        Some(Resources::default().plus(all.resource_seconds, share))
+        seconds
+    }
+
+    fn last_day(&self) -> Day {
+        Day::of(self.last_counted.as_ref().unwrap_or(&self.since).0)
+    }
+
+    fn kept_seconds_on(&self, day: Day) -> i32 {
+        let back = usize::try_from(self.last_day().since(day)).ok();
+        back.and_then(|back| self.days.iter().rev().nth(back))
+            .copied()
+            .unwrap_or(0)
     }
 
     fn count(&mut self, sleep: &Sleep, end: &Time) {
-        let (from, to) = (sleep.since.0.as_second(), end.0.as_second());
-        let seconds = (to - from).max(0);
+        let seconds = end.0.duration_since(sleep.since.0).as_secs().max(0);
         self.seconds = self.seconds.saturating_add(seconds);
         self.resource_seconds = self.resource_seconds.plus(sleep.requests, seconds as f64);
 
-        let today = day(end.0);
-        let last_day = self.last_counted.as_ref().map_or(today, |last| day(last.0));
-        let on = |day: i64| {
-            let stored = usize::try_from(last_day - day).ok();
-            let stored = stored.and_then(|back| self.days.iter().rev().nth(back));
-            let slept = (to.min((day + 1) * DAY) - from.max(day * DAY)).max(0);
-            stored.unwrap_or(&0).saturating_add(slept as i32)
+        let today = Day::of(end.0);
+        let on = |day: Day| {
+            let slept = day.seconds_between(sleep.since.0, end.0);
+            self.kept_seconds_on(day).saturating_add(slept as i32)
         };
-        let days = (today - KEPT_DAYS + 1..=today).map(on);
+        let days = today.plus(1 - KEPT_DAYS).through(today).map(on);
         self.days = days.skip_while(|seconds| *seconds == 0).collect();
         self.last_counted = Some(end.clone());
     }
-}
-
-fn day(time: Timestamp) -> i64 {
-    time.as_second().div_euclid(DAY)
 }
 
 #[cfg(test)]
@@ -149,23 +200,24 @@ mod tests {
     }
 
     #[test]
-    fn a_total_covers_whole_days_and_the_sleep_that_is_going_on() {
+    fn each_day_has_its_part_of_each_sleep_and_no_part_is_lost_with_age() {
         let mut savings = Savings::starting(hour(20));
         for (at, requests) in [(20, Some(ONE_CORE)), (30, None), (70, Some(ONE_CORE))] {
             savings.follow(requests, &hour(at));
         }
         assert_eq!(savings.days, [4 * 3600, 6 * 3600]);
 
-        let core_hours = |start: Option<i64>, now| {
-            let total = savings.total(start.map(|start| hour(start).0), hour(now).0)?;
-            Some(total.millicores / 1000 / 3600)
+        let core_hours = |savings: &Savings, now: i64| {
+            let days = Day::of(hour(0).0).through(Day::of(hour(now).0));
+            Vec::from_iter(
+                days.map(|day| savings.total_on(day, hour(now).0).millicores as f64 / 3.6e6),
+            )
         };
-        assert_eq!(core_hours(None, 75), Some(15));
-        assert_eq!(core_hours(Some(1), 75), Some(15));
-        assert_eq!(core_hours(Some(40), 75), Some(11));
-        assert_eq!(core_hours(Some(74), 75), Some(3));
-        assert_eq!(core_hours(Some(100), 75), Some(0));
-        assert_eq!(core_hours(Some(99 * 24), 100 * 24), Some(24));
-        assert_eq!(core_hours(Some(40), 100 * 24), None);
+        assert_eq!(core_hours(&savings, 75), [4.0, 6.0, 2.0, 3.0]);
+
+        savings.follow(None, &hour(100 * 24));
+        let days = core_hours(&savings, 101 * 24);
+        assert_eq!(days[98..], [24.0, 24.0, 0.0, 0.0]);
+        assert_eq!(days.iter().sum::<f64>().round(), 10.0 + 100.0 * 24.0 - 70.0);
     }
 }

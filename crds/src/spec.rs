@@ -3,7 +3,7 @@
 use crate::{
     BadField, Mode, Sleep,
     common::{MAX_OTHER_SERVICES, ScaleTargetRef, TriggerType},
-    duration,
+    duration::{self, TERM_PATTERN},
     metadata::{AWAKE_UNTIL, annotated_time},
     rules::ProbeRule,
     status::ElastiServiceStatus,
@@ -73,6 +73,11 @@ pub struct ElastiServiceSpec {
     /// When the workload may sleep. Outside this period it is kept awake. Absent means always.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub enabled_period: Option<Box<EnabledPeriod>>,
+    /// When the workload is kept awake, such as "Mon-Fri 08:00-19:00 Europe/Berlin". It is started in time to be ready by then.
+    /// At other times it sleeps when idle.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), inner(length(max = 128)))]
+    pub awake_hours: Vec<String>,
     /// HTTP requests, such as health checks, to answer without waking the workload. The first match wins.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
@@ -140,7 +145,7 @@ pub(crate) fn cooldown_schema(_: &mut schemars::SchemaGenerator) -> schemars::Sc
         "minimum": 0,
         "maximum": LONGEST_COOLDOWN.as_secs(),
         "x-kubernetes-validations": [{
-            "rule": "type(self) == int || self.matches('^ *([0-9]+|([0-9.]+[dhmsDHS] *)+) *$')",
+            "rule": format!("type(self) == int || self.matches('^ *([0-9]+ *|({TERM_PATTERN})+)$')"),
             "message": COOLDOWN_ADVICE,
         }],
     })
@@ -151,7 +156,7 @@ pub const MAX_TRIGGERS: usize = 16;
 const DEFAULT_COOLDOWN: Duration = Duration::from_mins(15);
 pub(crate) const LONGEST_COOLDOWN: Duration = Duration::from_hours(7 * 24);
 pub(crate) const COOLDOWN_ADVICE: &str =
-    "write seconds, or a duration of up to 7d with the units d, h, m or s, as in 900, 15m or 1h30m";
+    "write seconds, or a duration of up to 7d with its unit, as in 900, 15m or 1h30m";
 
 /// A `cooldownPeriod` or its default, or else why it cannot be used.
 pub fn cooldown(period: Option<&IntOrString>) -> Result<Duration, BadField> {
@@ -243,11 +248,18 @@ pub struct EnabledPeriod {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, kube::KubeSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Wake {
-    /// How long a caller is held before it gets a 504, such as 90s or 10m. Defaults to the resolver's `reqTimeout`.
+    /// How long a start may take, such as 90s or 10m. A caller who has waited that long gets a 504. Defaults to the
+    /// resolver's `reqTimeout`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 32))]
-    #[x_kube(validation = Rule::new(TIMEOUT_RULE).message(TIMEOUT_ADVICE))]
+    #[x_kube(validation = positive_duration())]
     pub timeout: Option<String>,
+    /// How long an HTTP or gRPC caller waits for a start, such as 5s. It then gets a 503 with Retry-After, and the start
+    /// goes on. Defaults to timeout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 32))]
+    #[x_kube(validation = positive_duration())]
+    pub hold: Option<String>,
     /// Whether the resolver runs a starting pod's own probes, and releases callers as soon as they pass, before
     /// Kubernetes marks the pod ready. Defaults to true.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -314,10 +326,10 @@ pub fn names_port(reference: &IntOrString, name: &str, number: u16) -> bool {
     }
 }
 
-const TIMEOUT_RULE: &str =
-    "self.matches('^([0-9]*[.]?[0-9]+(h|m|s|ms))+$') && duration(self) > duration('0s')";
-const TIMEOUT_ADVICE: &str =
-    "write a positive duration with the units h, m, s or ms, as in 90s or 10m (a day is 24h)";
+fn positive_duration() -> kube::core::Rule {
+    let rule = format!("self.matches('^ *({TERM_PATTERN})+$') && self.matches('[1-9]')");
+    kube::core::Rule::new(rule).message("write a positive duration with its unit, as in 90s or 10m")
+}
 
 impl ElastiService {
     /// The time in its `awake-until` annotation, whether that is past or future.
@@ -362,6 +374,11 @@ impl ElastiServiceSpec {
     /// `wake.timeout`, if it is given.
     pub fn wake_timeout(&self) -> Option<Duration> {
         duration::parse(self.wake.as_ref()?.timeout.as_ref()?).ok()
+    }
+
+    /// `wake.hold`, if it is given.
+    pub fn wake_hold(&self) -> Option<Duration> {
+        duration::parse(self.wake.as_ref()?.hold.as_ref()?).ok()
     }
 
     /// `wake.ignore`, if it is given.

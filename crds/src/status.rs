@@ -3,7 +3,7 @@
 use crate::{
     callers::CallerStatus,
     common::{MAX_OTHER_SERVICES, ScaleTargetRef, TriggerType},
-    savings::Savings,
+    savings::{Resources, Savings},
 };
 use elasti_core::{Phase, headless::MAX_STAND_INS};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
@@ -84,6 +84,9 @@ pub struct ElastiServiceStatus {
     /// When the workload first had a phase.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub managed_since: Option<Time>,
+    /// What its pods request together now. A change of that alone is recorded within 15 seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reserved: Option<Resources>,
     /// The requests that its sleep has saved.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub savings: Option<Box<Savings>>,
@@ -117,6 +120,14 @@ impl ElastiServiceStatus {
         self.conditions
             .iter()
             .find(|condition| condition.type_ == type_)
+    }
+
+    /// How long the last wake that has ended took, rounded up. During a wake, `lastWake` is that wake.
+    pub fn last_wake_seconds(&self) -> Option<i32> {
+        match &self.wake {
+            Some(wake) => wake.last_seconds,
+            None => Some(self.last_wake.as_ref()?.seconds?.ceil() as i32),
+        }
     }
 
     /// The names of the managed Services, and then of their stand-ins.
@@ -218,7 +229,7 @@ pub struct WakeStatus {
     /// Starting pods whose readiness the resolver can judge for itself, at most 4.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pods: Vec<StartingPod>,
-    /// For the waiting page: how long the wake before took.
+    /// How long the wake before took.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_seconds: Option<i32>,
     /// For the waiting page: how much of its application is up.

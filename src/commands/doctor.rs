@@ -12,11 +12,13 @@ mod versions;
 
 use super::{
     error::Error,
+    namespaces,
     output::Format,
     session::{Session, call},
 };
 use crate::{connect::ClusterFlags, installation::Installation};
 use clap::Args;
+use elasti_crds::SLEEP_AFTER;
 use finding::{Level, Topic};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Api, Client, api::ListParams};
@@ -34,8 +36,8 @@ pub struct Flags {
 }
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
-    let Session { client, .. } = Session::open(cluster).await?;
-    let installation = find(client, cluster.namespace.as_deref()).await?;
+    let session = Session::open(cluster).await?;
+    let installation = find(session.client.clone(), cluster.namespace.as_deref()).await?;
     let pods = Pods::list(&installation).await?;
     let (asked, nodes, permissions, reach) = tokio::join!(
         checkup::ask(&installation, &pods),
@@ -63,6 +65,11 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
         Err(error) => findings
             .extend([Topic::Kubelets, Topic::Prometheus].map(|topic| topic.unchecked(error))),
     }
+    let labelled = namespaces::list(&session, SLEEP_AFTER)
+        .await
+        .unwrap_or_default();
+    let bad_labels = labelled.iter().filter_map(namespaces::bad_label);
+    findings.extend(bad_labels.map(|why| Topic::Labels.warning(why)));
     findings.sort_by_key(|finding| finding.topic);
 
     let namespace = &installation.namespace;

@@ -22,7 +22,8 @@ use std::time::Duration;
 /// A wake with no hold asked for is still held this long, to outlast a change of leader.
 const BRIEF_HOLD: Duration = Duration::from_secs(30);
 /// The reasons with which a request for sleep will not be met by waiting. Forcing it does not help.
-const SLEEP_OBSTACLES: [Reason; 14] = [
+const SLEEP_OBSTACLES: [Reason; 15] = [
+    Reason::KeepAwake(KeepAwake::AwakeHours),
     Reason::KeepAwake(KeepAwake::OutsidePeriod),
     Reason::KeepAwake(KeepAwake::InvalidSpec),
     Reason::Unmanaged,

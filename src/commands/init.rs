@@ -6,6 +6,8 @@ pub(crate) mod review;
 
 use super::{
     error::Error,
+    kinds::names_kind,
+    namespaces,
     output::Format,
     resolver_access,
     safe_defaults::{Trigger, TriggerFlags, keep_data},
@@ -86,7 +88,13 @@ const AUTOSCALERS: [AutoscalerKind; 2] = [
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let session = Session::open(cluster).await?;
-    let name = flags.name.unwrap_or(DEFAULT_GROUP.into());
+    namespaces::own(&session).await?;
+    let mut name = flags.name.unwrap_or(DEFAULT_GROUP.into());
+    if let Some((kind, service)) = name.split_once('/')
+        && names_kind(kind, SERVICE.name)
+    {
+        name = service.into();
+    }
     if flags.group {
         return group::run(
             session,
@@ -262,6 +270,9 @@ impl Search {
             ([], Some(_)) => Err(Error::NotFound(format!(
                 "Service {name} selects the pods of no Deployment, StatefulSet or Rollout; \
                  check its selector"
+            ))),
+            ([], None) if name.contains('/') => Err(Error::NotFound(format!(
+                "there is no {name} in namespace {namespace}; name a Service, Deployment, StatefulSet, Rollout or CronJob"
             ))),
             ([], None) => Err(Error::NotFound(format!(
                 "there is no Service {name} in namespace {namespace}, and no workload of that name; \

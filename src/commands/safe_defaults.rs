@@ -14,7 +14,12 @@ pub(super) struct TriggerFlags {
     #[arg(long, ignore_case = true)]
     pub(super) trigger: Option<Trigger>,
     /// The namespace that Elasti is installed in, to see whether it runs the node agent
-    #[arg(long, default_value = "elasti", value_name = "NAMESPACE")]
+    #[arg(
+        long,
+        env = "ELASTI_NAMESPACE",
+        default_value = "elasti",
+        value_name = "NAMESPACE"
+    )]
     pub(super) elasti_namespace: String,
 }
 

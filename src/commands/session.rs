@@ -15,7 +15,9 @@ use serde_json::{Value, json};
 use std::{collections::BTreeMap, fmt::Debug, time::Duration};
 
 const DEADLINE: Duration = Duration::from_secs(30);
+const OBJECTS_PER_CALL: u32 = 500;
 
+#[derive(Clone)]
 pub(super) struct Session {
     pub(super) client: Client,
     pub(super) namespace: String,
@@ -75,14 +77,6 @@ impl Session {
         all_namespaces: bool,
     ) -> Result<Vec<ElastiGroup>, Error> {
         let api = self.api::<DeserializeGuard<ElastiGroup>>(all_namespaces);
-        let listing = async {
-            match api.list(&ListParams::default()).await {
-                Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => {
-                    Ok(Vec::new())
-                }
-                listed => listed.map(|list| list.items),
-            }
-        };
         let readable = |listed: DeserializeGuard<ElastiGroup>| {
             let warn = |invalid: &InvalidObject| {
                 let name = invalid.metadata.name.as_deref().unwrap_or_default();
@@ -93,11 +87,58 @@ impl Session {
             };
             listed.0.inspect_err(warn).ok()
         };
-        Ok(call("list ElastiGroups", listing)
-            .await?
+        let listed = self.list_if_allowed(&api, ListParams::default()).await?;
+        Ok(listed.into_iter().filter_map(readable).collect())
+    }
+
+    /// Those that can be decoded.
+    pub(super) async fn list_elasti_services(
+        &self,
+        all_namespaces: bool,
+    ) -> Result<Vec<ElastiService>, Error> {
+        let api = self.api::<DeserializeGuard<ElastiService>>(all_namespaces);
+        let listed = call("list ElastiServices", api.list(&ListParams::default())).await?;
+        Ok(listed
             .into_iter()
-            .filter_map(readable)
+            .filter_map(|listed| listed.0.ok())
             .collect())
+    }
+
+    /// There are none for a user who may not list them, or in a cluster that lacks the kind.
+    pub(super) async fn list_if_allowed<Kind>(
+        &self,
+        api: &Api<Kind>,
+        mut params: ListParams,
+    ) -> Result<Vec<Kind>, Error>
+    where
+        Kind: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug,
+    {
+        params.limit.get_or_insert(OBJECTS_PER_CALL);
+        let (task, mut all) = (format!("list {}s", Kind::kind(&())), Vec::new());
+        loop {
+            let listing = async {
+                match api.list(&params).await {
+                    Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => Ok(None),
+                    listed => listed.map(Some),
+                }
+            };
+            let Some(page) = call(&task, listing).await? else {
+                return Ok(all);
+            };
+            all.extend(page.items);
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// The same connection, for another namespace.
+    pub(super) fn within(&self, namespace: &str) -> Self {
+        Self {
+            client: self.client.clone(),
+            namespace: namespace.into(),
+        }
     }
 
     /// Sets annotations, and removes those that are null.

@@ -2,6 +2,8 @@
 
 use super::{
     error::Error,
+    kinds::{self, names_kind},
+    namespaces::explain_absence,
     session::{Session, call},
 };
 use clap::Args;
@@ -11,7 +13,11 @@ use kube::{ResourceExt, api::ListParams};
 #[derive(Args)]
 pub(super) struct Names {
     /// ElastiServices, groups or their members. Write group/NAME if an ElastiService has the same name
-    #[arg(required_unless_present = "all", value_name = "NAME")]
+    #[arg(
+        required_unless_present = "all",
+        value_name = "NAME",
+        value_delimiter = ','
+    )]
     names: Vec<String>,
     /// Every group and ElastiService in the namespace
     #[arg(long, conflicts_with = "names")]
@@ -29,20 +35,35 @@ pub(super) enum Reference<'a> {
     Any(&'a str),
     Service(&'a str),
     Group(&'a str),
+    /// Whichever ElastiService manages this workload or Service.
+    Managed {
+        kind: &'a str,
+        name: &'a str,
+    },
 }
 
 impl<'a> Reference<'a> {
-    pub(super) fn parse(text: &'a str) -> Result<Self, Error> {
-        let Some((kind, name)) = text.split_once('/') else {
-            return Ok(Self::Any(text));
-        };
-        let kind = kind.split('.').next().unwrap_or_default().to_lowercase();
-        match kind.as_str() {
-            "els" | "elastiservice" | "elastiservices" => Ok(Self::Service(name)),
-            "elg" | "group" | "groups" | "elastigroup" | "elastigroups" => Ok(Self::Group(name)),
-            _ => Err(Error::NotFound(format!(
-                "{text} is no ElastiService or group; write {name} alone, els/{name} or group/{name}"
-            ))),
+    pub(super) fn parse(text: &'a str) -> Self {
+        match text.split_once('/') {
+            None => Self::Any(text),
+            Some((kind, name)) if names_kind(kind, kinds::ELASTI_SERVICE) => Self::Service(name),
+            Some((kind, name)) if names_kind(kind, kinds::ELASTI_GROUP) => Self::Group(name),
+            Some((kind, name)) => Self::Managed { kind, name },
+        }
+    }
+
+    /// Whether it may mean this ElastiService.
+    pub(super) fn matches(self, service: &ElastiService) -> bool {
+        let (spec, target) = (&service.spec, &service.spec.scale_target_ref);
+        let is_member = service.labels().contains_key(GROUP);
+        match self {
+            Self::Any(name) if is_member && target.name == name => true,
+            Self::Any(name) | Self::Service(name) => service.name_any() == name,
+            Self::Group(_) => false,
+            Self::Managed { kind, name } if names_kind(kind, kinds::SERVICE) => {
+                spec.services().contains(&name)
+            }
+            Self::Managed { kind, name } => target.name == name && is_kind(kind, &target.kind),
         }
     }
 
@@ -50,7 +71,7 @@ impl<'a> Reference<'a> {
     pub(super) fn service(self) -> Option<&'a str> {
         match self {
             Self::Any(name) | Self::Service(name) => Some(name),
-            Self::Group(_) => None,
+            Self::Group(_) | Self::Managed { .. } => None,
         }
     }
 
@@ -58,20 +79,69 @@ impl<'a> Reference<'a> {
     pub(super) fn group(self) -> Option<&'a str> {
         match self {
             Self::Any(name) | Self::Group(name) => Some(name),
-            Self::Service(_) => None,
+            Self::Service(_) | Self::Managed { .. } => None,
         }
     }
 }
 
+/// A manifest may have its target's kind in the plural, as KubeElasti's do.
+fn is_kind(word: &str, kind: &str) -> bool {
+    names_kind(word, kind.strip_suffix('s').unwrap_or(kind))
+}
+
+/// The names in `web, db`, without the empty one that the comma leaves.
+pub(super) fn given(names: &[String]) -> impl Iterator<Item = &str> {
+    names
+        .iter()
+        .map(|name| name.trim())
+        .filter(|name| !name.is_empty())
+}
+
 impl Names {
+    /// What the names stand for in any namespace. With none, that is every group and every ElastiService of one's own.
+    pub(super) async fn resolve_everywhere(
+        &self,
+        session: &Session,
+    ) -> Result<Vec<Subject>, Error> {
+        let references = Vec::from_iter(given(&self.names).map(Reference::parse));
+        let mut groups = session.list_groups(true).await?;
+        let mut services = session.list_elasti_services(true).await?;
+        if references.is_empty() {
+            services.retain(|service| !service.labels().contains_key(GROUP));
+        } else {
+            groups.retain(|group| {
+                references
+                    .iter()
+                    .any(|name| name.group() == group.metadata.name.as_deref())
+            });
+            services.retain(|service| references.iter().any(|name| name.matches(service)));
+        }
+        let groups = groups
+            .into_iter()
+            .map(|group| Subject::Group(Box::new(group)));
+        let subjects = Vec::from_iter(
+            groups.chain(
+                services
+                    .into_iter()
+                    .map(|service| Subject::Service(Box::new(service))),
+            ),
+        );
+        match subjects.is_empty() {
+            true => Err(Error::NotFound(
+                "no namespace has such an ElastiService or group".into(),
+            )),
+            false => Ok(subjects),
+        }
+    }
+
     /// Whether exactly one name was given. Output for scripts is then that one object.
     pub(super) fn is_single(&self) -> bool {
-        self.names.len() == 1
+        given(&self.names).count() == 1
     }
 
     pub(super) async fn resolve(&self, session: &Session) -> Result<Vec<Subject>, Error> {
         let mut subjects = Vec::new();
-        for name in &self.names {
+        for name in given(&self.names) {
             subjects.push(Subject::find(session, name).await?);
         }
         if self.all {
@@ -86,9 +156,10 @@ impl Names {
         }
         if subjects.is_empty() {
             let namespace = &session.namespace;
-            return Err(Error::NotFound(format!(
+            let missing = format!(
                 "namespace {namespace} has no ElastiService or group; `elasti status -A` lists them"
-            )));
+            );
+            return Err(explain_absence(session, missing).await);
         }
         Ok(subjects)
     }
@@ -97,7 +168,13 @@ impl Names {
 impl Subject {
     /// An ElastiService of that name, or else a group, or else a group's member.
     pub(super) async fn find(session: &Session, text: &str) -> Result<Self, Error> {
-        let reference = Reference::parse(text)?;
+        let reference = Reference::parse(text);
+        if let Reference::Managed { .. } = reference {
+            let mut services = session.list_elasti_services(false).await?.into_iter();
+            if let Some(service) = services.find(|service| reference.matches(service)) {
+                return Ok(Self::Service(Box::new(service)));
+            }
+        }
         if let Some(name) = reference.service() {
             match session.elasti_service(name).await {
                 Err(Error::NotFound(_)) => {}
@@ -115,7 +192,14 @@ impl Subject {
 
         let namespace = &session.namespace;
         let members = groups.iter().flat_map(members_of);
-        let members: Vec<_> = members.filter(|member| member.name == text).collect();
+        let members: Vec<_> = members
+            .filter(|member| match reference {
+                Reference::Managed { kind, name } => {
+                    member.name == name && names_kind(kind, &member.kind)
+                }
+                _ => member.name == text,
+            })
+            .collect();
         let names: Vec<_> = members
             .iter()
             .filter_map(|member| member.elasti_service.as_deref())
@@ -128,15 +212,33 @@ impl Subject {
             ([], Some(why)) => Err(Error::NotFound(format!(
                 "its group leaves {text} out: {why}"
             ))),
-            ([], None) => Err(Error::NotFound(format!(
-                "there is no ElastiService {text} in namespace {namespace}, and no such group; \
-                 `elasti status -A` lists them"
-            ))),
+            ([], None) => {
+                let missing = match reference {
+                    Reference::Managed { .. } => {
+                        format!("no ElastiService in namespace {namespace} manages {text}")
+                    }
+                    _ => format!(
+                        "there is no ElastiService {text} in namespace {namespace}, and no such group"
+                    ),
+                };
+                Err(
+                    explain_absence(session, format!("{missing}; `elasti status -A` lists them"))
+                        .await,
+                )
+            }
             _ => Err(Error::NotFound(format!(
                 "{text} could mean {}; write one",
                 names.join(" or ")
             ))),
         }
+    }
+
+    pub(super) fn namespace(&self) -> String {
+        match self {
+            Self::Service(service) => service.namespace(),
+            Self::Group(group) => group.namespace(),
+        }
+        .unwrap_or_default()
     }
 
     pub(super) fn name(&self) -> String {

@@ -39,6 +39,8 @@ pub struct Summary {
     pub problem: Option<String>,
     /// The mode in force.
     pub mode: Mode,
+    /// What its pods request together now.
+    pub reserved: Option<Resources>,
     /// The requests that are not being held now or, in a dry run, would not be.
     pub saving: Option<Resources>,
     /// The group that has made it.
@@ -105,9 +107,10 @@ impl Summary {
                 elasti_crds::annotated_mode(object.annotations()),
                 object.spec.mode,
             ),
+            reserved: status.reserved,
             saving: savings
                 .iter()
-                .find_map(|savings| Some(savings.as_ref()?.sleep.as_ref()?.requests)),
+                .find_map(|savings| savings.as_ref()?.ongoing()),
             group: object.labels().get(GROUP).cloned(),
             ..Self::of_conditions(&status.conditions)
         }
@@ -147,6 +150,7 @@ impl Summary {
                 elasti_crds::annotated_mode(group.annotations()),
                 group.spec.mode,
             ),
+            reserved: status.reserved,
             saving: savings.reduce(|total, saving| total.plus(saving, 1.0)),
             members: Some(status.members),
             ..summary
@@ -183,6 +187,14 @@ impl Summary {
     /// The same with the workload's replicas.
     pub(super) async fn read(session: &Session, object: &ElastiService) -> Self {
         Self::new(object, read_replicas(session, object).await)
+    }
+
+    /// Its name, as the other commands take it.
+    pub(super) fn reference(&self) -> String {
+        match self.members {
+            Some(_) => format!("group/{}", self.name),
+            None => self.name.clone(),
+        }
     }
 
     pub fn phase_name(&self) -> String {

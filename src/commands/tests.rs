@@ -2,6 +2,9 @@
 //! which starts with what release 0.3.0 left in a cluster. `UPDATE_EXPECT=1` rewrites the outputs.
 #![expect(clippy::unwrap_used, reason = "a panic is the report, in helpers too")]
 
+#[path = "tests/fleet.rs"]
+mod fleet;
+
 use elasti_fake_api::{FakeApi, Outcome, Verb, seconds};
 use expect_test::expect_file;
 use k8s_openapi::jiff::Timestamp;
@@ -30,6 +33,10 @@ impl Cluster {
                 let name = object["metadata"]["name"].as_str().unwrap().to_owned();
                 api.put(&plural, &name, object);
             }
+        }
+
+        for namespace in ["shop", "empty"] {
+            api.within("").put("namespaces", namespace, json!({}));
         }
 
         let address = api.listen().await;
@@ -66,6 +73,17 @@ impl Cluster {
             "$ elasti {line}\n{out}{err}[exit {}]\n\n",
             output.status.code().unwrap()
         )
+    }
+
+    /// What a command that has to succeed prints on its standard output.
+    async fn output(&self, line: &str) -> String {
+        let ran = self.run(line).await;
+        assert!(
+            ran.ends_with("[exit 0]\n\n") && !ran.contains("[stderr]"),
+            "{ran}"
+        );
+        let (_, output) = ran.split_once('\n').unwrap();
+        output.trim_end_matches("[exit 0]\n\n").into()
     }
 
     /// Compares what some commands print with a file in `outputs/`.
@@ -137,6 +155,57 @@ async fn init_and_run_print_manifests_and_warn_on_the_other_stream() {
         "run Hello --image example.com/hello:1 --port 8080",
     ];
     Cluster::new().await.prints("manifests", &lines).await;
+}
+
+#[tokio::test]
+async fn names_are_taken_as_kubectl_takes_them_and_a_miss_gets_its_real_cause() {
+    let cluster = Cluster::new().await;
+    let labels = json!({"elasti.truefoundry.com/sleep-after": "1month"});
+    cluster.api.within("").put(
+        "namespaces",
+        "mistyped",
+        json!({"metadata": {"labels": labels}}),
+    );
+    let lines = [
+        "status asleep,awake",
+        "status deploy/site, svc/asleep",
+        "status sts/site",
+        "status -n nowhere",
+        "why web -n nowhere",
+        "init web -n nowhere",
+        "init --group -n nowhere",
+        "report -n nowhere",
+        "savings -n nowhere",
+        "status -n mistyped",
+        "why default -n mistyped",
+        "init pod/asleep",
+    ];
+    cluster.prints("names", &lines).await;
+
+    for (typed, plain) in [
+        ("init deploy/asleep", "init deployment/asleep"),
+        ("init Deployments.apps/asleep", "init deployment/asleep"),
+        ("init svc/asleep", "init asleep"),
+        ("why service/asleep", "why asleep"),
+        ("why -A asleep -n empty", "why asleep"),
+        ("wake awake --for 1day", "wake awake --for 24h"),
+    ] {
+        let [typed, plain] = [cluster.run(typed).await, cluster.run(plain).await];
+        // A wake prints times.
+        let words = |ran: &str| {
+            ran.split_once('\n')
+                .unwrap()
+                .1
+                .replace(char::is_numeric, "")
+        };
+        assert_eq!(words(&typed), words(&plain));
+        assert!(typed.contains("[exit 0]"), "{typed}");
+    }
+    let all = cluster.run("why -A -n empty").await;
+    assert!(
+        all.contains("The group shop/default is") && all.contains("shop/waking is"),
+        "{all}"
+    );
 }
 
 #[tokio::test]

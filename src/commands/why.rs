@@ -12,21 +12,29 @@ use super::{
 };
 use crate::connect::ClusterFlags;
 use clap::{Args, builder::styling::AnsiColor};
-use elasti_actors::{NextPeriod, next_period};
-use elasti_core::{Reason, TriggerMessage};
+use elasti_actors::{NextPeriod, next_awake_hours, next_period};
+use elasti_core::{Reason, TriggerMessage, triggers::UNREAD};
 use elasti_crds::{
     CallerStatus, ElastiGroup, ElastiService, GROUP, LastWake, Phase, TriggerStatus, TriggerType,
     conditions, duration,
 };
+use futures_util::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::jiff::Timestamp;
 use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+/// How many subjects are read at a time.
+const CONCURRENT_READS: usize = 16;
+
 #[derive(Args)]
+#[command(mut_arg("names", |names| names.required_unless_present("all_namespaces")))]
 pub struct Flags {
     #[command(flatten)]
     names: Names,
+    /// In every namespace
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
     /// A format for scripts
     #[arg(short, long)]
     output: Option<Format>,
@@ -45,6 +53,9 @@ struct Explanation {
     cooldown_seconds: u64,
     /// The `enabledPeriod` that is going on, or else the next one.
     period: Option<NextPeriod>,
+    /// The same for `awakeHours`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    awake_hours: Option<NextPeriod>,
     /// The connections that still run through the resolvers, although it is up.
     resolver_connections: u32,
     triggers: Vec<Trigger>,
@@ -69,18 +80,28 @@ struct Trigger {
 
 pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let session = Session::open(cluster).await?;
-    let mut explanations = Vec::new();
-    for subject in flags.names.resolve(&session).await? {
-        explanations.push(match &subject {
-            Subject::Service(object) => Explanation {
+    let subjects = match flags.all_namespaces {
+        true => flags.names.resolve_everywhere(&session).await?,
+        false => flags.names.resolve(&session).await?,
+    };
+    let explanations = stream::iter(&subjects).map(async |subject| {
+        let session = session.within(&subject.namespace());
+        match subject {
+            Subject::Service(object) => Ok(Explanation {
                 left_out: left_out(&session, object).await,
                 ..explain(object, Summary::read(&session, object).await)
-            },
-            Subject::Group(group) => explain_group(&session, group).await?,
-        });
-    }
+            }),
+            Subject::Group(group) => explain_group(&session, group).await,
+        }
+    });
+    let explanations: Vec<_> = explanations
+        .buffered(CONCURRENT_READS)
+        .try_collect()
+        .await?;
     match flags.output {
-        Some(format) if flags.names.is_single() => format.print(&explanations[0]),
+        Some(format) if flags.names.is_single() && !flags.all_namespaces => {
+            format.print(&explanations[0])
+        }
         Some(format) => format.print(&json!({"items": explanations})),
         None => explanations.iter().for_each(print),
     }
@@ -183,6 +204,7 @@ fn explain(object: &ElastiService, summary: Summary) -> Explanation {
         outdated,
         cooldown_seconds: object.spec.cooldown().unwrap_or_default().as_secs(),
         period: object.spec.enabled_period.as_deref().and_then(next_period),
+        awake_hours: next_awake_hours(&object.spec.awake_hours),
         resolver_connections: status.resolver_connections.unwrap_or(0),
         triggers: triggers
             .map(|(index, spec)| describe(spec, readings.get(index)))
@@ -202,7 +224,10 @@ fn describe(spec: &elasti_crds::Trigger, reading: Option<&TriggerStatus>) -> Tri
     Trigger {
         type_: spec.type_,
         query: query.and_then(|(_, query)| query.as_str()).map(Into::into),
-        verdict: reading.map_or("Unknown", |reading| &reading.verdict).into(),
+        verdict: reading
+            .filter(|reading| reading.message != UNREAD)
+            .map_or("Unknown", |reading| &reading.verdict)
+            .into(),
         reason: reading.map_or("Unread", |reading| &reading.reason).into(),
         message: reading
             .map_or("it has not been read yet", |reading| &reading.message)
@@ -286,6 +311,9 @@ fn print(explanation: &Explanation) {
     }
     if let Some(NextPeriod { start, end }) = &explanation.period {
         say(format_args!("It may sleep from {start} to {end}"));
+    }
+    if let Some(NextPeriod { start, end }) = &explanation.awake_hours {
+        say(format_args!("It is kept awake from {start} to {end}"));
     }
     if let count @ 1.. = explanation.resolver_connections {
         say(format_args!(

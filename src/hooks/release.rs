@@ -158,6 +158,7 @@ fn config(installation: &Installation) -> Config {
     if installation.variable("RESOLVER_DAEMON_SET") == Some("true") {
         config.resolver_placement = ResolverPlacement::EveryNode;
     }
+    config.keeps_record = installation.variable("KEEP_RECORD") == Some("true");
     config.private_services = installation.variable("PRIVATE_SERVICES") == Some("true");
     if let Some(Ok(recipes)) = installation
         .variable("SLEEP_RECIPES")

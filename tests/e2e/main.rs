@@ -16,6 +16,7 @@ mod beside {
     mod early_release;
     mod edges;
     mod example_templates;
+    mod fleet;
     mod groups;
     mod headless;
     mod http;

@@ -41,7 +41,7 @@ pub use service::{
 };
 pub use tenancy::{claims, gate, ports, share};
 pub use time::Time;
-pub use triggers::{connections, traffic, verdict::Verdict, window};
+pub use triggers::{awake_hours, connections, traffic, verdict::Verdict, window};
 
 #[cfg(test)]
 mod seeded;

@@ -1,5 +1,6 @@
 //! What the triggers have said: each one's reading, their joint verdict, and their entries in the status.
 
+pub mod awake_hours;
 pub mod connections;
 pub mod traffic;
 pub(crate) mod verdict;
@@ -17,6 +18,9 @@ pub const INVALID_TRIGGER: &str = "InvalidTrigger";
 
 /// The reason of a trigger that has found a pod working by itself.
 pub const WORKING: &str = "Working";
+
+/// The message of an idle trigger that has not been polled since a wake.
+pub const UNREAD: &str = "it has not been read since the wake";
 
 /// When an idle trigger has to be read again, for its pods to be stopped. The joint value is the maximum.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -244,6 +248,16 @@ impl<'a> TriggerEntry<'a> {
             message: &reading.message,
             since: Some(since),
         })
+    }
+
+    /// The same, but with no idle value from before a wake. A busy one may be the cause of that, and so stays.
+    pub fn after_wake(self, reading: &'a Reading, is_from_before: bool) -> Self {
+        let message = match self.message {
+            _ if is_from_before && self.verdict == Verdict::Idle => UNREAD,
+            UNREAD => &reading.message,
+            message => message,
+        };
+        Self { message, ..self }
     }
 
     /// Whether the trigger is unknown for another reason than that it needs more samples.

@@ -5,7 +5,7 @@ use crate::{
     group::Inputs,
 };
 use elasti_core::Lane;
-use elasti_crds::{DEFAULT_GROUP, ElastiGroupSpec, SLEEP_AFTER, cooldown, duration, names};
+use elasti_crds::{BadLabel, DEFAULT_GROUP, ElastiGroupSpec, SLEEP_AFTER, label_cooldown, names};
 use elasti_watch::{
     ChangedKeys, ElastiGroup, Feed, Key, KindWatch, LabelledNamespace, Scope, task::Task,
 };
@@ -113,19 +113,13 @@ impl Enrolment {
     }
 
     /// The spec that a label's value stands for, or why the namespace is to have no group.
-    fn spec(&self, namespace: &str, value: &str) -> Result<ElastiGroupSpec, BadLabel> {
+    fn spec(&self, namespace: &str, value: &str) -> Result<ElastiGroupSpec, NotEnrolled> {
         let config = &self.inputs.config;
         if config.is_protected(namespace) {
-            return Err(BadLabel::Protected);
+            return Err(NotEnrolled::Protected);
         }
-        let seconds = duration::parse_period(value).map(|period| period.as_secs());
-        let period = seconds
-            .and_then(|seconds| i32::try_from(seconds).ok().filter(|seconds| *seconds > 0))
-            .map(IntOrString::Int)
-            .filter(|period| cooldown(Some(period)).is_ok());
-        let period = period.ok_or_else(|| BadLabel::NoTime(value.into()))?;
         Ok(ElastiGroupSpec {
-            cooldown_period: Some(period),
+            cooldown_period: Some(IntOrString::Int(label_cooldown(value)?)),
             ..config.group_defaults.clone()
         })
     }
@@ -179,12 +173,9 @@ fn has_spec(stored: &ElastiGroup, spec: &ElastiGroupSpec, hash: &str) -> bool {
 
 /// Why a labelled namespace gets no group.
 #[derive(Debug, thiserror::Error)]
-enum BadLabel {
+enum NotEnrolled {
     #[error("this namespace never sleeps; remove the label {SLEEP_AFTER}")]
     Protected,
-    #[error(
-        "the label {SLEEP_AFTER}={0} is no time from 1s to 7d, so everything stays awake; \
-         write it as in {SLEEP_AFTER}=30m, or 2h, 1d, or 90 for seconds"
-    )]
-    NoTime(String),
+    #[error(transparent)]
+    BadLabel(#[from] BadLabel),
 }

@@ -58,6 +58,8 @@ pub(super) fn build(
             latency: None,
         }),
         enabled_period: entrance.and_then(|group| group.enabled_period.clone().map(Box::new)),
+        // Only the slowest member knows how early the group has to start.
+        awake_hours: group.awake_hours.clone(),
         probe_response: entrance.map_or(Vec::new(), |group| group.probe_response.clone()),
         sleep: Some(sleep).filter(|sleep| *sleep != Sleep::default()),
         wake: Some(Box::new(wake(
@@ -138,6 +140,8 @@ fn wake(member: &Member, given: Wake, view: &NamespaceView) -> Wake {
     };
     let has_service = !member.services.is_empty();
     Wake {
+        // A member that calls another while both start is better held than refused.
+        hold: given.hold.filter(|_| member.is_entrance),
         waiting_page: given.waiting_page.filter(|_| member.is_entrance),
         title: given.title.filter(|_| member.is_entrance),
         ignore: Some(ignore).filter(|ignore| has_service && *ignore != Ignore::default()),

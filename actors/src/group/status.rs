@@ -64,12 +64,18 @@ pub(super) fn build(look: &Look, facts: &GroupFacts, plan: &GroupPlan) -> Elasti
         .phase_since
         .clone()
         .filter(|_| plan.phase == stored.phase);
+    let members: Vec<_> = members.take(MAX_LISTED).collect();
+    let reserved = members.iter().filter_map(|member| {
+        let name = member.elasti_service.as_deref()?;
+        look.view.elasti_services.get(name)?.status.reserved
+    });
     ElastiGroupStatus {
+        reserved: reserved.reduce(|total, reserved| total.plus(reserved, 1.0)),
         phase: plan.phase,
         phase_since: plan.phase.map(|_| since.unwrap_or(Time(look.now))),
         observed_generation: Some(look.group.generation),
         conditions: vec![ready, condition(look, ASLEEP, &plan.asleep)],
-        members: members.take(MAX_LISTED).collect(),
+        members,
         running_job: plan.running_job.map(Into::into),
     }
 }

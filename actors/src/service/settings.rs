@@ -2,13 +2,15 @@
 
 use crate::{
     spec::{
-        enabled_period,
+        awake_hours, enabled_period,
         names::{is_deployment, named_by},
         recipe::Recipe,
     },
     trigger::{Trigger, TriggerClients},
 };
-use elasti_core::{connections, doze::Policy, latency::Bounds, window::Window};
+use elasti_core::{
+    awake_hours::AwakeHours, connections, doze::Policy, latency::Bounds, window::Window,
+};
 use elasti_crds::{
     BadField, ElastiServiceSpec, Latency, MAX_TRIGGERS, Managed, SHORTEST_DOZE_AFTER, WakeProbe,
     duration, names_port,
@@ -39,6 +41,7 @@ pub(super) struct Settings {
     /// The latency autoscaler, if there is a valid one.
     pub(super) latency: Option<LatencySettings>,
     pub(super) enabled_period: Option<Window>,
+    pub(super) awake_hours: Vec<AwakeHours>,
     pub(super) early_release: bool,
     pub(super) has_waiting_page: bool,
     pub(super) ignores_heartbeats: bool,
@@ -86,9 +89,20 @@ impl Settings {
         if let (Some(period), Ok(Some(window))) = (period, &window) {
             warnings.extend(enabled_period::warning(period, window, now).map(Into::into));
         }
+        let awake_hours = awake_hours::parse(&spec.awake_hours);
         let cooldown = spec.cooldown();
         let doze_after = object.sleep().doze_after();
         let wake = spec.wake.clone().unwrap_or_default();
+        if spec
+            .wake_hold()
+            .zip(spec.wake_timeout())
+            .is_some_and(|(hold, timeout)| hold > timeout)
+        {
+            warnings.push(
+                "spec.wake.hold does nothing, since spec.wake.timeout is shorter; raise that"
+                    .into(),
+            );
+        }
         let has_recipe = |named: &Managed| {
             recipes
                 .iter()
@@ -129,6 +143,7 @@ impl Settings {
             Ok(_) => window
                 .as_ref()
                 .err()
+                .or(awake_hours.as_ref().err())
                 .or(cooldown.as_ref().err())
                 .or(doze_after.as_ref().err())
                 .cloned(),
@@ -151,6 +166,7 @@ impl Settings {
             setting_error: trigger_error.or(latency.as_ref().err().map(ToString::to_string)),
             latency: latency.unwrap_or_default(),
             enabled_period: window.unwrap_or_default(),
+            awake_hours: awake_hours.unwrap_or_default(),
             early_release: wake.early_release.unwrap_or(true),
             has_waiting_page: wake.waiting_page == Some(true),
             wake_probe: wake.probe,

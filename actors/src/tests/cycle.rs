@@ -146,8 +146,6 @@ async fn a_failing_wake_names_its_cause_once_and_goes_back_to_sleep() {
         let state = json!({"waiting": {"reason": reason, "message": "the details"}});
         json!({"containerStatuses": [{"name": "app", "restartCount": restarts, "state": state}]})
     };
-    let unscheduled =
-        json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": "no node"}]});
     Rig::run(async |rig| {
         for (name, status, words) in [
             (
@@ -156,7 +154,6 @@ async fn a_failing_wake_names_its_cause_once_and_goes_back_to_sleep() {
                 "is in ErrImagePull: the details",
             ),
             ("crash", waiting("ContainerCreating", 1), "CrashLoopBackOff"),
-            ("node", unscheduled, "cannot be scheduled: no node"),
         ] {
             let app = rig.app(name).idle().asleep().await;
             app.stick_pods(status);

@@ -53,7 +53,14 @@ async fn the_label_keeps_a_group_until_it_is_removed_or_is_no_time() {
             .service(json!({"type": "LoadBalancer"}))
             .deployed();
         let group = Group::named(&rig.api, "default");
-        for (value, cooldown) in [("30m", 1800), ("2H", 7200), ("1d", 86_400), ("90", 90)] {
+        for (value, cooldown) in [
+            ("30m", 1800),
+            ("2H", 7200),
+            ("30min", 1800),
+            ("1hr", 3600),
+            ("1day", 86_400),
+            ("90", 90),
+        ] {
             label(rig, "shop", value);
             until(value, || web.stored_spec()["cooldownPeriod"] == cooldown).await;
         }

@@ -48,6 +48,19 @@ async fn use_of_an_inner_member_keeps_all_up_and_a_members_calls_do_not() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_group_whose_members_are_all_in_their_cooldowns_says_so() {
+    Rig::run(async |rig| {
+        rig.start_agent().await;
+        let _apps = application(rig);
+        let spec = json!({"triggers": null, "cooldownPeriod": "1h"});
+        Group::create(&rig.api, "all", spec)
+            .says("Cooldown", "")
+            .await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_direct_caller_who_comes_while_earlier_members_drain_calls_the_sleep_off() {
     Rig::run(async |rig| {
         rig.start_agent().await;

@@ -71,3 +71,48 @@ async fn a_caller_who_ends_each_sleep_at_once_is_named_and_backed_off_from() {
     })
     .await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_waits_for_a_node_or_has_restarted_once_fails_only_at_the_timeout() {
+    let unscheduled =
+        json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": "no node"}]});
+    let restarted = json!({"containerStatuses": [{"name": "app", "restartCount": 1, "state": {"running": {}}}]});
+    Rig::run(async |rig| {
+        for (name, status, cause) in [
+            ("node", unscheduled, "is waiting for a node: no node"),
+            ("loading", restarted, ""),
+        ] {
+            let spec = json!({"wake": {"timeout": "2m"}});
+            let app = rig.app(name).idle().spec(spec).asleep().await;
+            app.stick_pods(status);
+            app.set_held(true);
+            app.says("Asleep", "Request", cause).await;
+            throughout(seconds(100), "nothing needs fixing", || {
+                app.status()["conditions"][0]["reason"] == "Managed"
+            })
+            .await;
+            app.says("Ready", "WakeFailed", cause).await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_status_shows_no_idle_reading_from_before_a_wake() {
+    Rig::run(async |rig| {
+        let app = rig
+            .app("web")
+            .idle()
+            .spec(json!({"cooldownPeriod": 600}))
+            .asleep()
+            .await;
+        let reading = || app.status()["triggers"][0].take();
+        until("a reading", || reading()["verdict"] == "Idle").await;
+        let before = reading();
+
+        app.call().await;
+        assert_eq!(reading()["message"], "it has not been read since the wake");
+        until("a new reading", || reading() == before).await;
+    })
+    .await;
+}

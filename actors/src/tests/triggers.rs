@@ -220,8 +220,8 @@ async fn it_sleeps_only_inside_the_enabled_period() {
 
         for (period, words) in [
             (
-                json!({"duration": "1d"}),
-                "spec.enabledPeriod.duration \"1d\"",
+                json!({"duration": "8"}),
+                "spec.enabledPeriod.duration \"8\"",
             ),
             (
                 json!({"duration": "1h", "timeZone": "Mars/Olympus"}),

@@ -1,3 +1,4 @@
+{{- include "elasti.checkKeys" . }}
 {{- $all := include "elasti.components" . | fromYaml }}
 {{- $c := $all.operator }}
 {{- $env := $c.container.env | default dict }}
@@ -52,7 +53,8 @@ data:
               "TEMPLATE_POLICY" (include "elasti.templatePolicy" .)
               "SLEEP_RECIPES" (include "elasti.recipes" .)
               "CRON_JOBS" (include "elasti.on" (list (.Values.cronJobs).enabled true) | default "false")
-              "GROUP_DEFAULTS" ((.Values.groups).defaults | default dict | include "elasti.json")
+              "GROUP_DEFAULTS" (include "elasti.groupDefaults" .)
+              "KEEP_RECORD" (include "elasti.on" (list (.Values.record).enabled true) | default "false")
               "POLLING_INTERVAL" $env.pollingInterval
               "SETTLE_TIME" $env.settleTime
               "REQ_TIMEOUT" (include "elasti.number" (list ($all.resolver.container.env).reqTimeout 600))

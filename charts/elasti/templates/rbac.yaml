@@ -78,6 +78,19 @@
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 {{- end }}
 
+{{- define "elasti.rules.record" }}
+# The record has a page for each of 400 days.
+{{- $pages := list }}
+{{- range until 400 }}{{ $pages = append $pages (printf "elasti-record-%d" .) }}{{ end }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: {{ toJson $pages }}, verbs: [get, create, patch]}
+{{- end }}
+
+{{- define "elasti.rules.recordCopies" }}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [elasti-record], verbs: [create, patch]}
+# To record their labels.
+- {apiGroups: [""], resources: [namespaces], verbs: [get]}
+{{- end }}
+
 {{- define "elasti.rules.ledger" }}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch]}
 {{- end }}
@@ -119,6 +132,10 @@
 {{- $name := printf "%s-template-policy" .Release.Namespace }}
 {{- $grants = append $grants (list "templates" "operator-templates" "operator-templates" $operator $scope) }}
 {{- $grants = append $grants (list "templatePolicy" $name $name (list $all.operator.name) (list "")) }}
+{{- end }}
+{{- if include "elasti.on" (list (.Values.record).enabled true) }}
+{{- $grants = append $grants (list "record" "operator-record" "operator-record" $operator (list .Release.Namespace)) }}
+{{- $grants = append $grants (list "recordCopies" "operator-record-copies" "operator-record-copies" $operator $scope) }}
 {{- end }}
 {{- with $all.agent }}
 {{- $grants = append $grants (list "agent" "agent" "agent" (list .name) $scope) }}

@@ -20,6 +20,7 @@ pub(super) enum Topic {
     Agents,
     Kubelets,
     Prometheus,
+    Labels,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

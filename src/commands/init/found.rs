@@ -1,5 +1,6 @@
 //! The kinds of object that `elasti init` looks for, and one that it has found.
 
+use crate::commands::kinds::names_kind;
 use elasti_crds::names::ROLLOUT_REVISION_LABEL;
 use k8s_openapi::api::core::v1::ServiceSpec;
 use serde_json::Value;
@@ -68,12 +69,10 @@ impl Found {
         !selector.is_empty() && selector.iter().all(|(name, value)| labels[name] == *value)
     }
 
-    /// Whether it is the workload that someone means by `web` or `deployment/web`.
+    /// Whether it is the workload that someone means by `web` or `deploy/web`.
     pub(super) fn is_called(&self, text: &str) -> bool {
         let (kind, name) = text.split_once('/').unwrap_or((self.kind.name, text));
-        let kind = kind.to_lowercase();
-        let singular = kind.strip_suffix('s').unwrap_or(&kind);
-        name == self.name && singular.eq_ignore_ascii_case(self.kind.name)
+        name == self.name && names_kind(kind, self.kind.name)
     }
 
     /// Whether a reference such as a `scaleTargetRef` names it.

@@ -1,6 +1,7 @@
 //! The table that `elasti status` prints, in which a group is a tree.
 
 use crate::commands::{
+    columns::requests,
     output::{plain, say},
     summary::Summary,
 };
@@ -37,7 +38,7 @@ impl Row {
     /// A group's row, and one for each workload that it selects. `services` has its ElastiServices.
     pub(super) fn tree(group: &Summary, services: &[&Summary]) -> Vec<Self> {
         let members = group.members.as_deref().unwrap_or_default();
-        let mut rows = vec![Self::named(format!("group/{}", group.name), group)];
+        let mut rows = vec![Self::named(group.reference(), group)];
         for (index, member) in members.iter().enumerate() {
             let branch = if index + 1 < members.len() {
                 "├─"
@@ -101,15 +102,7 @@ impl Row {
 
 /// Such as `500m,256Mi,1gpu`. What a dry run would save is in brackets.
 fn saving(summary: &Summary) -> Option<String> {
-    let saving = summary.saving?;
-    let amounts = [
-        (saving.millicores, "m"),
-        (saving.mebibytes, "Mi"),
-        (saving.gpus, "gpu"),
-    ];
-    let given = amounts.into_iter().filter(|(amount, _)| *amount > 0);
-    let texts = given.map(|(amount, unit)| format!("{amount}{unit}"));
-    let text = texts.reduce(|all, text| format!("{all},{text}"))?;
+    let text = requests(summary.saving?)?;
     Some(match summary.mode {
         Mode::DryRun => format!("({text})"),
         _ => text,

@@ -92,6 +92,9 @@ pub struct Flags {
     /// The spec, as JSON, of the group for a namespace's sleep-after label. The label sets its cooldownPeriod
     #[arg(long, env = "GROUP_DEFAULTS", default_value = "{}", value_parser = group_spec)]
     group_defaults: ElastiGroupSpec,
+    /// Keep daily totals of what each namespace has reserved and saved, in ConfigMaps
+    #[arg(long, env = "KEEP_RECORD", value_parser = BoolishValueParser::new())]
+    keep_record: bool,
     /// The Prometheus for triggers that name none
     #[arg(
         long,
@@ -259,6 +262,7 @@ impl Flags {
             },
             mirror_policy: self.mirror_policy.clone(),
             template_policy: self.template_policy.clone(),
+            keeps_record: self.keep_record,
             releasing: false,
             only: None,
             prometheus: PrometheusConfig {

@@ -65,6 +65,7 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
             "cause",
             &[
                 "overflow",
+                "starting",
                 "timeout",
                 "down",
                 "turned_off",

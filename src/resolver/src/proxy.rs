@@ -9,6 +9,7 @@ mod own_answer;
 mod preamble;
 mod reply;
 mod tcp;
+mod try_again;
 mod waiting_page;
 
 use crate::{

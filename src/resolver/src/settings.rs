@@ -15,6 +15,8 @@ pub(crate) struct Settings {
     rules: RuleState,
     /// How long a caller is held.
     pub(crate) timeout: Duration,
+    /// `wake.hold`, unless that is longer.
+    pub(crate) hold: Option<Duration>,
     pub(crate) waiting_page: bool,
     pub(crate) ignores_scrapes: bool,
     pub(crate) ignores_bots: bool,
@@ -58,6 +60,7 @@ impl Settings {
             object: None,
             rules: RuleState::None,
             timeout: default_timeout,
+            hold: None,
             waiting_page: false,
             ignores_scrapes: true,
             ignores_bots: false,
@@ -87,11 +90,15 @@ impl Settings {
 
         let wake = spec.and_then(|spec| spec.wake.clone()).unwrap_or_default();
         let ignore = wake.ignore.unwrap_or_default();
+        let timeout = spec
+            .and_then(|spec| spec.wake_timeout())
+            .unwrap_or(default_timeout);
         Self {
             rules,
-            timeout: spec
-                .and_then(|spec| spec.wake_timeout())
-                .unwrap_or(default_timeout),
+            timeout,
+            hold: spec
+                .and_then(|spec| spec.wake_hold())
+                .filter(|hold| *hold <= timeout),
             ignores_scrapes: ignore.scrapes.unwrap_or(true),
             ignores_bots: ignore.bots.unwrap_or(false),
             ignores_monitors: spec.is_some_and(|spec| spec.ignores_monitors(&object.status)),
@@ -152,16 +159,37 @@ impl Settings {
         matches!(self.rules, RuleState::Skipped)
     }
 
-    /// Whether a wake has already lasted longer than anyone would be held.
-    pub(crate) fn wake_is_overdue(&self) -> bool {
-        let waking = self
+    /// Whether a start has failed for a cause that its pods have shown, and is not just slow.
+    pub(crate) fn start_is_failing(&self) -> bool {
+        let failed = self
             .object
             .as_ref()
-            .filter(|_| self.phase() == Some(Phase::Waking));
-        let Some(since) = waking.and_then(|object| object.status.phase_since.as_ref()) else {
-            return false;
-        };
-        // The start is recorded in whole seconds, rounded down.
-        Timestamp::now().duration_since(since.0).as_secs_f64() > self.timeout.as_secs_f64() + 1.0
+            .and_then(|object| object.status.failed_start.as_ref());
+        failed.is_some_and(|failed| failed.message.is_some())
+    }
+
+    /// How long the wake has lasted, if there is one. Its start is recorded in whole seconds, rounded down.
+    pub(crate) fn waking_for(&self) -> Option<Duration> {
+        let status = &self.object.as_ref()?.status;
+        let since = status
+            .phase_since
+            .as_ref()
+            .filter(|_| status.phase == Some(Phase::Waking))?;
+        Timestamp::now().duration_since(since.0).try_into().ok()
+    }
+
+    /// How long the wake before this one took.
+    pub(crate) fn last_wake_seconds(&self) -> Option<u64> {
+        self.object
+            .as_ref()?
+            .status
+            .last_wake_seconds()?
+            .try_into()
+            .ok()
+    }
+
+    /// Whether a wake has already lasted longer than anyone would be held.
+    pub(crate) fn wake_is_overdue(&self) -> bool {
+        self.waking_for() > Some(self.timeout + Duration::from_secs(1))
     }
 }

@@ -76,7 +76,7 @@ async fn a_wake_that_takes_too_long_is_a_504_and_then_a_503() {
     assert!(
         app.says("Ready", "WakeFailed")
             .await
-            .contains("cannot be scheduled")
+            .contains("waiting for a node")
     );
     app.unblock().await;
     app.reaches("Awake").await;

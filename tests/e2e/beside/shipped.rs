@@ -228,10 +228,37 @@ async fn the_packaged_chart_takes_kubeelastis_values_and_refuses_its_image() {
             "elastiController: {manager: {args: [--zap-devel]}}",
             "--leader-elect",
         ),
+        (
+            "agent: {enable: true}",
+            "no value agent.enable, and it would be ignored; write agent.enabled",
+        ),
+        ("groups: {default: {mode: DryRun}}", "write groups.defaults"),
+        ("elasticontroller: {replicas: 1}", "write elastiController"),
+        (
+            "groups: {defaults: {mode: off-hours}}",
+            "groups.defaults.mode cannot be off-hours",
+        ),
+        (
+            "groups: {defaults: {wake: {waitingpage: true}}}",
+            "no value groups.defaults.wake.waitingpage",
+        ),
+        (
+            "groups: {defaults: {awakeHours: Mon-Fri}}",
+            "groups.defaults.awakeHours has to be a list",
+        ),
     ] {
         let ran = try_run(&template, wrong.as_bytes()).await;
         assert!(ran.err.contains(words), "{ran:?}");
     }
+    let typed =
+        "groups: {defaults: {mode: dryrun, sleep: {dozeAfter: 2min}, wake: {waitingPage: 'True'}}}";
+    let defaults =
+        json!({"mode": "DryRun", "sleep": {"dozeAfter": "2min"}, "wake": {"waitingPage": true}});
+    assert!(
+        feed(&template, typed)
+            .await
+            .contains(&json!(defaults.to_string()).to_string())
+    );
 }
 
 #[tokio::test]

@@ -168,10 +168,10 @@ async fn triggers_work_as_people_write_them() {
         .try_apply(
             "ElastiService",
             "web",
-            json!({"spec": app.spec(json!({"wake": {"timeout": "1d"}})).spec}),
+            json!({"spec": app.spec(json!({"wake": {"timeout": "90"}})).spec}),
         )
         .await;
-    assert!(refused.unwrap_err().contains("a day is 24h"));
+    assert!(refused.unwrap_err().contains("with its unit"));
 }
 
 #[tokio::test]

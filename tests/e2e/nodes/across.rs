@@ -87,8 +87,13 @@ async fn a_caller_is_held_until_a_node_joins_for_its_pod() {
     let absence = node.remove(&lab).await;
 
     let caller = app.ask_later();
-    let cause = app.says("Ready", "WakeFailed").await;
-    assert!(cause.contains("cannot be scheduled"), "{cause}");
+    until("the cause", async || {
+        app.says("Asleep", "Request")
+            .await
+            .contains("waiting for a node")
+    })
+    .await;
+    app.says("Ready", "Managed").await;
     // An autoscaler adds a node only for a pod that stays pending, so that must outlast the cooldown.
     let pending = app.pods().await[0]["metadata"]["uid"].take();
     throughout(seconds(20), "the pod and the caller wait", async || {

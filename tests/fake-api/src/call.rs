@@ -96,10 +96,19 @@ impl Call {
     /// Whether an object is among those that a list or a watch asks for.
     pub(crate) fn selects(&self, object: &Value) -> bool {
         let metadata = &object["metadata"];
-        let has_label = |term: &str| match term.split_once('=') {
-            Some((name, value)) => metadata["labels"][name] == value,
-            None => {
-                term.contains([' ', ')']) || term.is_empty() || metadata["labels"][term].is_string()
+        let has_label = |term: &str| {
+            let labels = &metadata["labels"];
+            let number = |text: &str| text.parse::<i64>().ok();
+            if let Some((name, value)) = term.split_once("!=") {
+                labels[name] != value
+            } else if let Some((name, value)) = term.split_once('=') {
+                labels[name] == value
+            } else if let Some((name, least)) = term.split_once('>') {
+                labels[name].as_str().and_then(number) > number(least)
+            } else if let Some(name) = term.strip_prefix('!') {
+                labels[name].is_null()
+            } else {
+                term.contains([' ', ')']) || term.is_empty() || labels[term].is_string()
             }
         };
         let fields = self.query.get("fieldSelector").map_or("", String::as_str);

@@ -44,12 +44,16 @@ pub(crate) struct Observation {
 pub(crate) struct Polled {
     /// The latest poll of the triggers.
     pub(crate) triggers: Option<Poll>,
+    /// That poll began before the workload was woken.
+    pub(crate) is_from_before_wake: bool,
     /// What the `dependents` trigger reads.
     pub(crate) dependents: Reading,
     /// The callers for the status, unless there were no pods to ask about.
     pub(crate) callers: Option<Vec<CallerStatus>>,
     /// Why no pod becomes ready.
     pub(crate) start_failure: Option<Rc<str>>,
+    /// Why a pod has no node yet.
+    pub(crate) awaited_node: Option<Rc<str>>,
     pub(crate) latency: Option<LatencyState>,
     pub(crate) pod_sizes: Option<Rc<PodSizes>>,
     /// What the pods use, as of the latest poll.

@@ -81,6 +81,7 @@ pub(crate) fn build<'a>(
                 .iter()
                 .any(|trigger| trigger.follows_dependents() && trigger.is_polled()),
             enabled_period: settings.enabled_period.as_ref(),
+            awake_hours: &settings.awake_hours,
             error: settings.error.as_deref(),
             setting_error: settings.setting_error.as_deref(),
             warnings: &observation.warnings,
@@ -221,11 +222,10 @@ fn triggers<'a>(observation: &'a Observation, clock: &Clock) -> Triggers<'a> {
             true => most_telling(&observation.polled.dependents, polled),
             false => polled?,
         };
-        Some(TriggerEntry::after(
+        let entry = TriggerEntry::after(reading, stored.get(index).copied(), now, wall_clock);
+        Some(entry.after_wake(
             reading,
-            stored.get(index).copied(),
-            now,
-            wall_clock,
+            polled.is_some() && observation.polled.is_from_before_wake,
         ))
     };
     let entries: Option<_> = observation
@@ -250,6 +250,7 @@ fn workload<'a>(observation: &'a Observation, managed: &'a ManagedState) -> Work
         .as_ref()
         .zip(observation.polled.latency.as_ref());
     let failed_start = observation.object.status.failed_start.as_ref();
+    let last_wake = observation.object.status.last_wake_seconds();
     let census = managed.census.as_ref();
     let runs_jobs = matches!(target.pods, PodSource::Jobs(_));
     let is_scheduling = runs_jobs && !target.state.is_off();
@@ -295,6 +296,8 @@ fn workload<'a>(observation: &'a Observation, managed: &'a ManagedState) -> Work
         manages_switch: switch.is_some_and(|switch| switch.our_entry.is_some()),
         suspension: target.suspension,
         start_failure: observation.polled.start_failure.as_deref(),
+        awaited_node: observation.polled.awaited_node.as_deref(),
+        last_wake: last_wake.and_then(|seconds| Duration::try_from_secs_f64(seconds.into()).ok()),
         earlier_start_failure: failed_start.and_then(|failed| failed.message.as_deref()),
         data_risk: managed.data_risk(),
         unlisted_service: managed.unlisted_service.as_ref().map(Key::name),

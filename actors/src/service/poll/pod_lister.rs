@@ -26,12 +26,17 @@ use tokio::time::Instant;
 const MAX_STARTING_PODS: usize = 4;
 /// Reasons for a container to wait that are a normal part of starting.
 const NORMAL_WAITS: [&str; 2] = ["ContainerCreating", "PodInitializing"];
+/// A container that has exited this often is failing, even at a moment when it runs. One that has
+/// exited once or twice may only have started before its database.
+const FAILING_RESTARTS: i32 = 3;
 
 /// The lister exists for the length of one wake.
 pub(crate) struct PodLister {
     pub(crate) starting_pods: Vec<StartingPod>,
     /// Why no pod becomes ready.
     pub(crate) start_failure: Option<Rc<str>>,
+    /// Why a pod has no node yet.
+    pub(crate) awaited_node: Option<Rc<str>>,
     wake_began: Instant,
     awaited: Awaited,
     next_listing: Instant,
@@ -51,6 +56,7 @@ pub(crate) struct Listing<'a> {
 struct Findings {
     starting_pods: Vec<StartingPod>,
     failure: Option<String>,
+    awaited_node: Option<String>,
     awaited: Awaited,
 }
 
@@ -60,6 +66,7 @@ impl Findings {
             return;
         }
         self.failure = self.failure.take().or_else(|| start_failure(pod));
+        self.awaited_node = self.awaited_node.take().or_else(|| awaited_node(pod));
         let starting = early_release.and_then(|settings| pod_probes::starting_pod(pod, settings));
         let awaits_containers = early_release.is_some()
             && starting.is_none()
@@ -80,6 +87,7 @@ impl PodLister {
         Self {
             starting_pods: Vec::new(),
             start_failure: None,
+            awaited_node: None,
             wake_began: Instant::now(),
             awaited: Awaited::Pod,
             next_listing: Instant::now() + pod_listing::SHORTEST_PAUSE,
@@ -108,10 +116,11 @@ impl PodLister {
                 self.awaited = findings.awaited;
                 // Kubernetes alternates between wordings, such as ErrImagePull and
                 // ImagePullBackOff. The first one stays, so that the status does not flap.
-                let earlier = self.start_failure.take();
-                self.start_failure = findings
-                    .failure
-                    .map(|failure| earlier.unwrap_or(failure.into()));
+                let keep_first = |earlier: &mut Option<Rc<str>>, latest: Option<String>| {
+                    *earlier = latest.map(|latest| earlier.take().unwrap_or(latest.into()));
+                };
+                keep_first(&mut self.start_failure, findings.failure);
+                keep_first(&mut self.awaited_node, findings.awaited_node);
             }
         }
         self.next_listing =
@@ -153,6 +162,7 @@ impl PodLister {
             let mut findings = Findings {
                 starting_pods: Vec::new(),
                 failure: refusal.map(|why| format!("pods cannot be created: {why}")),
+                awaited_node: None,
                 awaited: Awaited::Pod,
             };
             // Boxed, so that the many wakes that wait for a permit do not each carry room for the call.
@@ -176,16 +186,19 @@ fn addressed_pods(managed: &ManagedState) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(pods)
 }
 
+fn awaited_node(pod: &Pod) -> Option<String> {
+    let mut conditions = pod.status.as_ref()?.conditions.iter().flatten();
+    let unscheduled = conditions
+        .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")?;
+    let why = brief(unscheduled.message.as_deref().unwrap_or_default());
+    Some(format!(
+        "pod {} is waiting for a node: {why}",
+        pod.name_any()
+    ))
+}
+
 fn start_failure(pod: &Pod) -> Option<String> {
     let (name, status) = (pod.name_any(), pod.status.as_ref()?);
-    let mut conditions = status.conditions.iter().flatten();
-    if let Some(unscheduled) = conditions
-        .find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")
-    {
-        let why = brief(unscheduled.message.as_deref().unwrap_or_default());
-        return Some(format!("pod {name} cannot be scheduled: {why}"));
-    }
-
     let mut containers = status
         .init_container_statuses
         .iter()
@@ -203,7 +216,12 @@ fn start_failure(pod: &Pod) -> Option<String> {
 /// The state in which a container is stuck, and why.
 fn stuck_state(container: &ContainerStatus) -> Option<String> {
     let state = container.state.as_ref()?;
-    if container.restart_count > 0 && !container.ready {
+    let failing_restarts = if state.running.is_some() {
+        FAILING_RESTARTS
+    } else {
+        1
+    };
+    if container.restart_count >= failing_restarts && !container.ready {
         return Some("CrashLoopBackOff: it keeps exiting; read its log".into());
     }
     let waiting = state.waiting.as_ref()?;

@@ -103,6 +103,8 @@ impl Pollers {
     ) -> Polled {
         if managed.is_some_and(|managed| managed.target.state.is_off()) {
             self.triggers.note_stopped(&settings.triggers);
+        } else {
+            self.triggers.note_running(self.clients.clock.now());
         }
         let standing = assigned.membership.as_ref().map(|membership| &membership.0);
         let latency = || {
@@ -114,12 +116,17 @@ impl Pollers {
         };
         Polled {
             triggers: self.triggers.latest(),
+            is_from_before_wake: self.triggers.is_from_before_wake(),
             dependents: Reading::of_dependents(standing),
             callers: self.triggers.callers(&assigned.object.status.callers, now),
             start_failure: self
                 .pods
                 .as_ref()
                 .and_then(|pods| pods.start_failure.clone()),
+            awaited_node: self
+                .pods
+                .as_ref()
+                .and_then(|pods| pods.awaited_node.clone()),
             latency: latency(),
             pod_sizes: self.sizes.as_ref().map(|lister| lister.sizes.clone()),
             footprints: self.triggers.footprints(),

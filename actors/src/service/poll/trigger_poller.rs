@@ -35,6 +35,8 @@ pub(crate) struct TriggerPoller {
     sets_alarms: bool,
     /// It ends when one of those goes off.
     alarm: Option<Job<()>>,
+    /// Since when the workload has been seen to have replicas, if it has any.
+    running_since: Option<elasti_core::Time>,
 }
 
 struct Round {
@@ -96,6 +98,7 @@ impl TriggerPoller {
 
     /// What the pods received before they were scaled away must not wake the workload again.
     pub(crate) fn note_stopped(&mut self, triggers: &[Trigger]) {
+        self.running_since = None;
         let readings = self
             .latest
             .iter_mut()
@@ -105,6 +108,17 @@ impl TriggerPoller {
                 *reading = Some(stopped);
             }
         }
+    }
+
+    pub(crate) fn note_running(&mut self, now: elasti_core::Time) {
+        self.running_since.get_or_insert(now);
+    }
+
+    /// Whether the latest poll began before the workload was woken.
+    pub(crate) fn is_from_before_wake(&self) -> bool {
+        self.latest
+            .as_ref()
+            .is_some_and(|round| Some(round.poll.began) < self.running_since)
     }
 
     pub(crate) fn latest(&self) -> Option<Poll> {

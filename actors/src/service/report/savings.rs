@@ -1,12 +1,10 @@
-//! What a workload's sleep or doze is saving, for the status and the metrics.
+//! What a workload reserves, and what its sleep or doze is saving, for the status and the metrics.
 
 use crate::service::observe::observation::Observation;
 use elasti_core::{DryRun, Phase, Plan, State};
 use elasti_crds::savings::{Resources, Savings};
 use elasti_watch::Requests;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-
-const MEBIBYTE: f64 = 1_048_576.0;
 
 /// What the pods of a wake would request together, if the workload is in view.
 pub(crate) fn requests(observation: &Observation, state: &State) -> Option<Requests> {
@@ -18,11 +16,16 @@ pub(crate) fn requests(observation: &Observation, state: &State) -> Option<Reque
         .as_ref()?
         .requests;
     let pods = f64::from(state.wake_replicas(observation.settings.min_replicas));
-    Some(Requests {
-        cores: each.cores * pods,
-        bytes: each.bytes * pods,
-        gpus: each.gpus * pods,
-    })
+    Some(each.times(pods))
+}
+
+/// `status.reserved`. It is absent if that is nothing.
+pub(crate) fn reserved(observation: &Observation, doze: Option<&Savings>) -> Option<Resources> {
+    let target = &observation.managed.as_ref()?.target;
+    let pods = f64::from(target.state.replicas());
+    let full_size = Resources::from(target.object.as_ref()?.requests.times(pods));
+    let given_back = doze.and_then(Savings::ongoing).unwrap_or_default();
+    Some(full_size.less(given_back)).filter(|reserved| !reserved.is_zero())
 }
 
 /// `status.savings`. It is absent until the first sleep.
@@ -78,12 +81,6 @@ fn starting(now: &Time) -> Box<Savings> {
 
 /// While a sleeping workload is out of view, its requests are taken to stay as they were.
 fn follow(savings: &mut Savings, is_asleep: bool, requests: Option<Requests>, now: &Time) {
-    let whole = |requests: Requests| Resources {
-        millicores: (requests.cores * 1000.0).round() as i64,
-        mebibytes: (requests.bytes / MEBIBYTE).round() as i64,
-        gpus: requests.gpus.round() as i64,
-    };
-    let earlier = savings.sleep.as_ref().map(|sleep| sleep.requests);
-    let requests = requests.map(whole).or(earlier);
+    let requests = requests.map(Resources::from).or(savings.ongoing());
     savings.follow(requests.filter(|_| is_asleep), now);
 }

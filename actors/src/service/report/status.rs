@@ -54,6 +54,7 @@ impl StatusBuilder<'_> {
         let only_figures = status == *stored;
         status.pods = self.ready_pods();
         status.latency = self.latency();
+        status.reserved = savings::reserved(self.observation, status.doze_savings.as_deref());
         if let Some(wake) = self.last_wake {
             status.last_wake = Some(Box::new(wake.clone()));
         }
@@ -128,6 +129,7 @@ impl StatusBuilder<'_> {
                 .clone()
                 .or(phase.map(|_| self.now.clone())),
             wake: (self.state.phase() == Some(Phase::Waking)).then(|| Box::new(self.wake())),
+            reserved: stored.reserved,
             savings: savings::of_sleep(self.observation, self.state, &self.now),
             dry_run: savings::of_dry_run(self.observation, self.state, &self.now),
             doze_savings: savings::of_doze(
@@ -191,13 +193,7 @@ impl StatusBuilder<'_> {
     }
 
     fn wake(&self) -> WakeStatus {
-        let stored = self.stored();
         let has_page = self.observation.settings.has_waiting_page;
-        // This wake is about to take the place of the last one in `lastWake`.
-        let last_seconds = match &stored.wake {
-            Some(wake) => wake.last_seconds,
-            None => (stored.last_wake.as_ref()).and_then(|last| Some(last.seconds?.ceil() as i32)),
-        };
         let parts = self
             .observation
             .membership
@@ -206,7 +202,7 @@ impl StatusBuilder<'_> {
         WakeStatus {
             outage: self.state.recorded().outage,
             pods: self.starting_pods.to_vec(),
-            last_seconds: last_seconds.filter(|_| has_page),
+            last_seconds: self.stored().last_wake_seconds(),
             parts: parts.filter(|_| has_page).map(|parts| Parts {
                 up: parts.up.into(),
                 total: parts.total.into(),
@@ -217,7 +213,11 @@ impl StatusBuilder<'_> {
     /// The cause outlives the pods that showed it.
     fn failed_start(&self) -> FailedStart {
         let stored = self.stored().failed_start.clone().unwrap_or_default();
-        let latest = self.observation.polled.start_failure.as_deref();
+        let polled = &self.observation.polled;
+        let latest = polled
+            .start_failure
+            .as_deref()
+            .or(polled.awaited_node.as_deref());
         FailedStart {
             message: latest.map(Into::into).or(stored.message),
         }
@@ -313,9 +313,11 @@ impl StatusBuilder<'_> {
             },
         ];
         let no_room = chosen.deferred_pod.map(|pod| {
-format!("pod {pod} has dozed, and its node has no room to give it its requests back; it goes on serving, and \
-                     gets them once there is room, or when you delete it")
-});
+            format!(
+                "pod {pod} has dozed, and its node has no room to give it its requests back; \
+                 it goes on serving, and gets them once there is room, or when you delete it"
+            )
+        });
         let reason = if no_room.is_some() {
             "NoRoomToGrow"
         } else {

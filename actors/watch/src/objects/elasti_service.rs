@@ -41,6 +41,7 @@ const SPEC: &[Field] = &[
     whole("needs"),
     whole("autoscaler"),
     whole("enabledPeriod"),
+    whole("awakeHours"),
     whole("probeResponse"),
     whole("sleep"),
     whole("wake"),
@@ -232,6 +233,7 @@ impl ElastiService {
         if let Ok(spec) = &mut reduced.spec {
             spec.triggers = Vec::new();
             spec.needs = Vec::new();
+            spec.awake_hours = Vec::new();
         }
         reduced.former_requests = None;
         let callers = std::mem::take(&mut reduced.status.callers).into_iter();

@@ -1,7 +1,7 @@
 //! A workload's pod template: what it requests, which is what sleep saves, and how its pods are known.
 
 use super::label;
-use elasti_crds::WakeProbe;
+use elasti_crds::{WakeProbe, savings::Resources};
 use k8s_openapi::api::core::v1::ContainerPort;
 use serde::{Deserialize, de::IgnoredAny};
 use std::collections::BTreeMap;
@@ -15,6 +15,34 @@ pub struct Requests {
     pub bytes: f64,
     /// GPUs of any maker.
     pub gpus: f64,
+}
+
+impl Requests {
+    /// Reads them from a pod, or from a pod template.
+    pub fn of_pod(pod: &serde_json::Value) -> Self {
+        Template::deserialize(pod)
+            .map(|pod| pod.requests())
+            .unwrap_or_default()
+    }
+
+    /// What so many such pods request.
+    pub fn times(self, pods: f64) -> Self {
+        Self {
+            cores: self.cores * pods,
+            bytes: self.bytes * pods,
+            gpus: self.gpus * pods,
+        }
+    }
+}
+
+impl From<Requests> for Resources {
+    fn from(requests: Requests) -> Self {
+        Self {
+            millicores: (requests.cores * 1000.0).round() as i64,
+            mebibytes: (requests.bytes / f64::from(1 << 20)).round() as i64,
+            gpus: requests.gpus.round() as i64,
+        }
+    }
 }
 
 /// A pod template, as far as its requests. A custom kind may have anything under that name.

@@ -65,12 +65,25 @@ pub(crate) struct PortState {
 /// A caller who is about to be held.
 pub(crate) struct Waiter {
     pub(crate) address: IpAddr,
-    /// The caller is a browser's navigation, or the waiting page asking for news.
-    pub(crate) is_browser: bool,
+    pub(crate) client: Client,
     /// The caller is one stream of a connection, and has been admitted with its memory already.
     pub(crate) is_stream: bool,
     /// The caller's HTTP request, if [`Port::wants_waker`].
     pub(crate) request: Option<Box<RequestSummary>>,
+}
+
+/// What a caller can be told.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Client {
+    /// A browser's navigation, or the waiting page asking for news.
+    Browser,
+    /// An HTTP request that accepts JSON.
+    Json,
+    Grpc,
+    /// Any other HTTP request.
+    Http,
+    /// Nothing, since we do not speak its protocol.
+    Opaque,
 }
 
 /// A request that a forgotten tab keeps making, by the hashes of the tab and of the path.
@@ -197,7 +210,7 @@ impl Port {
             refusal = self.turned_away(waiter.address) => return Err(refusal),
         };
         metrics::count_hold(began.elapsed());
-        if outcome.is_err() && at_limit == Refusal::WaitingPage {
+        if outcome.is_err() && matches!(at_limit, Refusal::WaitingPage | Refusal::Starting) {
             self.stand_in();
         }
         outcome.map_err(|_| at_limit)
@@ -252,11 +265,18 @@ impl Port {
         let settings = self.settings();
         if self.backends.is_empty() {
             self.account.request_wake();
-            if waiter.is_browser && settings.waiting_page && PAGE_DELAY < settings.timeout {
+            if waiter.client == Client::Browser
+                && settings.waiting_page
+                && PAGE_DELAY < settings.timeout
+            {
                 return Ok((PAGE_DELAY, Refusal::WaitingPage));
             }
             if settings.wake_is_overdue() {
                 return Err(Refusal::Down);
+            }
+            // A caller who cannot be told to try again is better held.
+            if let Some(hold) = settings.hold.filter(|_| waiter.client != Client::Opaque) {
+                return Ok((hold, Refusal::Starting));
             }
         }
         Ok((settings.timeout, Refusal::Timeout))

@@ -4,6 +4,8 @@
 pub(crate) enum Refusal {
     /// A limit on held callers, memory or open files has been reached.
     Full,
+    /// The caller has waited for `wake.hold`, and the start goes on.
+    Starting,
     /// No pod could take it in time.
     Timeout,
     /// The wake has already lasted longer than anyone would be held.
@@ -28,6 +30,7 @@ impl Refusal {
     pub(crate) fn cause(self) -> Option<&'static str> {
         match self {
             Self::Full => Some("overflow"),
+            Self::Starting => Some("starting"),
             Self::Timeout => Some("timeout"),
             Self::Down => Some("down"),
             Self::TurnedOff => Some("turned_off"),

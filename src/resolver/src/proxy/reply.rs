@@ -1,8 +1,14 @@
 //! The HTTP answers that the resolver gives by itself.
 
-use super::waiting_page::{self, Progress};
+use super::{
+    try_again,
+    waiting_page::{self, Progress},
+};
 use crate::{
-    hold::{port::Port, refusal::Refusal},
+    hold::{
+        port::{Client, Port},
+        refusal::Refusal,
+    },
     metrics,
 };
 use elasti_crds::rules::Answer;
@@ -12,11 +18,11 @@ use std::{borrow::Cow, io::Write, time::SystemTime};
 /// A header's name and value.
 type Header = (&'static str, Cow<'static, str>);
 
-const fn header(name: &'static str, value: &'static str) -> Header {
+pub(super) const fn header(name: &'static str, value: &'static str) -> Header {
     (name, Cow::Borrowed(value))
 }
 
-const NO_STORE: Header = header("cache-control", "no-store");
+pub(super) const NO_STORE: Header = header("cache-control", "no-store");
 const RETRY_SOON: Header = header("retry-after", "2");
 const PLAIN_TEXT: [Header; 2] = [
     header("content-type", "text/plain; charset=utf-8"),
@@ -39,8 +45,13 @@ pub(super) struct Http1Options {
 }
 
 impl Reply {
-    /// Counts a refusal, and words it.
+    /// Counts a refusal, and words it in plain text.
     pub(super) fn refusing(refusal: Refusal, port: &Port) -> Self {
+        Self::refusing_held(refusal, port, Client::Http)
+    }
+
+    /// The same for a request that has waited for a pod, and may prefer another form.
+    pub(super) fn refusing_held(refusal: Refusal, port: &Port, client: Client) -> Self {
         metrics::count_refusal(refusal);
         let (status, body) = match refusal {
             Refusal::Full => (
@@ -48,10 +59,7 @@ impl Reply {
                 "Too many callers are waiting for this service to start. Try again.\n",
             ),
             Refusal::Timeout => (504, "This service did not start in time.\n"),
-            Refusal::Down => (
-                503,
-                "This service has been failing to start. Its ElastiService says why.\n",
-            ),
+            Refusal::Starting | Refusal::Down => return try_again::reply(&port.settings(), client),
             Refusal::TurnedOff => (503, "This service has been turned off.\n"),
             Refusal::Member => (
                 503,

@@ -9,7 +9,7 @@ use crate::{
     hold::{
         backends::Upstream,
         buffers::{Buffers, Traffic},
-        port::Waiter,
+        port::{Client, Waiter},
         refusal::Refusal,
     },
     metrics,
@@ -25,7 +25,7 @@ pub(super) async fn serve(mut connection: Connection) {
     let peer = connection.peer;
     let waiter = Waiter {
         address: peer,
-        is_browser: false,
+        client: Client::Opaque,
         is_stream: false,
         request: None,
     };

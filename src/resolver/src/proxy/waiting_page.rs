@@ -2,8 +2,6 @@
 //! its owner chose, two times and two counts.
 
 use crate::settings::Settings;
-use elasti_crds::Phase;
-use k8s_openapi::jiff::Timestamp;
 use std::fmt;
 
 /// The page asks for news with this request header, and gets it in this response header. An answer
@@ -15,8 +13,8 @@ const MAX_TITLE_CHARACTERS: usize = 80;
 /// How a wake is going. It is written as five numbers, in this order. 0 stands for unknown.
 #[derive(Default)]
 pub(super) struct Progress {
-    seconds_waited: i64,
-    seconds_of_last_wake: i32,
+    seconds_waited: u64,
+    seconds_of_last_wake: u64,
     parts_up: i32,
     parts: i32,
     has_failed: bool,
@@ -27,16 +25,14 @@ impl Progress {
         let Some(status) = settings.object.as_ref().map(|object| &object.status) else {
             return Self::default();
         };
-        let began = status.phase_since.as_ref();
-        let began = began.filter(|_| status.phase == Some(Phase::Waking));
         let wake = status.wake.as_ref();
         let parts = wake.and_then(|wake| wake.parts);
         Self {
-            seconds_waited: began.map_or(0, |at| Timestamp::now().duration_since(at.0).as_secs()),
-            seconds_of_last_wake: wake.and_then(|wake| wake.last_seconds).unwrap_or(0),
+            seconds_waited: settings.waking_for().unwrap_or_default().as_secs(),
+            seconds_of_last_wake: settings.last_wake_seconds().unwrap_or(0),
             parts_up: parts.map_or(0, |parts| parts.up),
             parts: parts.map_or(0, |parts| parts.total),
-            has_failed: status.failed_start.is_some() || settings.wake_is_overdue(),
+            has_failed: settings.start_is_failing(),
         }
     }
 }

@@ -58,11 +58,21 @@ async fn a_wake_that_takes_too_long_is_a_504_and_then_a_503_at_once() {
         let long_ago = Timestamp::from_second(Timestamp::now().as_second() - 95).unwrap();
         web.patch(json!({"status": {"phase": "Waking", "phaseSince": long_ago.to_string()}}))
             .await;
-        let refusal = web.call(GET).await.read_rest().await;
-        assert!(
-            refusal.starts_with("HTTP/1.1 503") && refusal.contains("has been failing to start"),
-            "{refusal}"
-        );
+        for (failed_start, words) in [
+            (json!({}), "is starting. Try again in 5 s."),
+            (
+                json!({"message": "no such image"}),
+                "has been failing to start",
+            ),
+        ] {
+            web.patch(json!({"status": {"failedStart": failed_start}}))
+                .await;
+            let refusal = web.call(GET).await.read_rest().await;
+            assert!(
+                refusal.starts_with("HTTP/1.1 503") && refusal.contains(words),
+                "{refusal}"
+            );
+        }
 
         let pod = web.start_pod().await;
         settle().await;

@@ -1,6 +1,11 @@
 //! What a wake's callers are shown, and what the operator is told of them.
 
-use super::{rig::Rig, wire::skip};
+use super::{
+    h2,
+    rig::Rig,
+    wire::{GET, in_time, skip},
+};
+use k8s_openapi::jiff::Timestamp;
 use serde_json::json;
 
 #[tokio::test]
@@ -114,6 +119,79 @@ async fn the_mode_down_refuses_held_callers_and_new_ones_at_once() {
             );
         }
         web.holds(0).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn past_the_hold_each_caller_is_told_when_to_try_again_and_the_wake_goes_on() {
+    Rig::run(async |rig| {
+        let web = rig.asleep("web", "anything").await;
+        // A start in the future has not begun to count down, however slowly the test runs.
+        let since = format!(
+            "{:.0}",
+            Timestamp::now() + std::time::Duration::from_hours(1)
+        );
+        let status = json!({"phase": "Waking", "phaseSince": since, "wake": {"lastSeconds": 60}});
+        web.patch(json!({"spec": {"wake": {"hold": "20s"}}, "status": status}))
+            .await;
+
+        let mut plain = web.call(GET).await;
+        let mut script = web
+            .call("POST / HTTP/1.1\r\nAccept: Application/JSON\r\n\r\n")
+            .await;
+        let _opaque = web.call("\u{16}\u{3}\u{1}").await;
+        let (mut client, _connection) = h2::connect(&web).await;
+        let mut call = h2::get("/model.Chat/Ask");
+        call.headers_mut()
+            .insert("content-type", "application/grpc+proto".parse().unwrap());
+        let grpc = client.send_request(call);
+        web.holds(4).await;
+        skip(20).await;
+
+        for (caller, body) in [
+            (&mut plain, "This service is starting. Try again in 60 s.\n"),
+            (&mut script, "\"retryAfterSeconds\":60}}\n"),
+        ] {
+            let answer = caller.read_rest().await;
+            assert!(
+                answer.starts_with("HTTP/1.1 503") && answer.contains("retry-after: 60\r\n"),
+                "{answer}"
+            );
+            assert!(answer.ends_with(body), "{answer}");
+        }
+        let answer = in_time("the answer", grpc).await.unwrap();
+        assert_eq!(answer.status(), 200);
+        assert_eq!(
+            ["grpc-status", "grpc-retry-pushback-ms"].map(|name| &answer.headers()[name]),
+            ["14", "60000"]
+        );
+        // The opaque caller, and one stand-in for the others.
+        web.holds(2).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_wait_that_a_caller_is_told_is_what_is_left_of_the_last_wakes_time() {
+    Rig::run(async |rig| {
+        let web = rig.asleep("web", "http").await;
+        let since = format!(
+            "{:.0}",
+            Timestamp::now() - std::time::Duration::from_secs(200)
+        );
+        let status = json!({"phase": "Waking", "phaseSince": since, "wake": {"lastSeconds": 300}});
+        web.patch(json!({"spec": {"wake": {"hold": "10ms"}}, "status": status}))
+            .await;
+
+        let answer = web.call(GET).await.read_rest().await;
+        let seconds = answer
+            .lines()
+            .find_map(|line| line.strip_prefix("retry-after: "));
+        assert!(
+            (6..=100).contains(&seconds.unwrap().parse().unwrap()),
+            "{answer}"
+        );
     })
     .await;
 }

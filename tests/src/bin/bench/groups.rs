@@ -2,12 +2,12 @@
 
 use crate::{
     cold_request::{ColdRequest, report},
-    each, lab, mebibytes,
+    each, lab, mebibytes, quantile,
     scale::{operator, page, writes},
 };
 use elasti_tests::{
     group::Group,
-    lab::{OPERATOR, RESOLVER},
+    lab::{HOME, OPERATOR, RESOLVER},
     net::metric,
     node::Process,
     *,
@@ -76,7 +76,8 @@ pub async fn many() {
             .apply("Namespace", &api.namespace, json!({}))
             .await;
         for member in 0..MEMBERS {
-            let mut app = App::new(&api, &format!("app-{member}"));
+            let requests = json!({"resources": {"requests": {"cpu": "100m", "memory": "128Mi"}}});
+            let mut app = App::new(&api, &format!("app-{member}")).container(requests);
             app.workload["paused"] = true.into();
             app.create_workload(1).await;
             if member < MEMBERS - WORKERS {
@@ -126,6 +127,28 @@ pub async fn many() {
         "peak memory: operator {:.1} MiB, resolver {:.1} MiB",
         mebibytes(process, "VmHWM"),
         mebibytes(lab.processes_of(RESOLVER).await[0], "VmHWM")
+    );
+
+    for command in [
+        "status -A".into(),
+        format!("report -A --elasti-namespace {HOME}"),
+    ] {
+        let mut times = Vec::new();
+        for _ in 0..5 {
+            let began = Instant::now();
+            let ran = lab.elasti(&command).await;
+            times.push(began.elapsed().as_secs_f64());
+            assert!(ran.out.matches("preview-").count() >= count, "{ran:?}");
+        }
+        println!("elasti {command} takes {:.2} s", quantile(&times, 0.5));
+    }
+    let page = lab
+        .home()
+        .list("ConfigMap", "elasti.truefoundry.com/record-day")
+        .await;
+    println!(
+        "a day of the record has {} bytes",
+        page[0]["data"].to_string().len()
     );
 
     let since = node::now();

@@ -3,6 +3,7 @@
 use crate::{
     service::{snapshot::Snapshot, status::reason::KeepAwake, template},
     time::Timer,
+    triggers::awake_hours,
 };
 use jiff::Timestamp;
 use std::time::Duration;
@@ -18,14 +19,27 @@ pub(crate) fn keep_awake(snapshot: &Snapshot, timer: &mut Timer) -> Option<KeepA
     let period = snapshot.spec.enabled_period.map(|window| window.at(now));
     let held_until = snapshot.metadata.awake_until.filter(|until| *until > now);
 
-    let next_changes = [held_until, period.and_then(|period| period.next_change)];
+    let managed = snapshot.managed.as_ref();
+    let lead = awake_hours::lead(managed.and_then(|managed| managed.workload.last_wake));
+
+    let mut next_changes = vec![held_until, period.and_then(|period| period.next_change)];
+    let mut is_in_hours = false;
+    for hours in snapshot
+        .spec
+        .awake_hours
+        .iter()
+        .filter_map(|hours| hours.next_period(now))
+    {
+        let wake_at = hours.start.checked_sub(lead).unwrap_or(hours.start);
+        is_in_hours |= wake_at <= now;
+        next_changes.push(Some(if wake_at <= now { hours.end } else { wake_at }));
+    }
     for change in next_changes.into_iter().flatten() {
         // The extra millisecond puts the next look after the change, not just before it.
         let wait = change.duration_since(now).unsigned_abs() + Duration::from_millis(1);
         timer.look_again_at(timer.now() + wait.min(LONGEST_WAIT));
     }
 
-    let managed = snapshot.managed.as_ref();
     if snapshot.over_limit.is_some() {
         Some(KeepAwake::OverLimit)
     } else if snapshot.spec.error.is_some() {
@@ -36,6 +50,8 @@ pub(crate) fn keep_awake(snapshot: &Snapshot, timer: &mut Timer) -> Option<KeepA
         Some(KeepAwake::Replacing)
     } else if held_until.is_some() {
         Some(KeepAwake::Requested)
+    } else if is_in_hours {
+        Some(KeepAwake::AwakeHours)
     } else if period.is_some_and(|period| !period.inside) {
         Some(KeepAwake::OutsidePeriod)
     } else {

@@ -119,6 +119,10 @@ impl Cycle<'_> {
                 Some(Reason::OpenConnection)
             }
             Some(Reason::AtZero) if self.state.overrules_triggers => Some(Reason::SleepForced),
+            // Members that are all in their cooldowns would each name another, and none the cause.
+            Some(Reason::Needed) if self.facts.group().is_some() && observed == Phase::Awake => {
+                own_obstacle.or(check.obstacle)
+            }
             other => other,
         };
         let sleep_reason = if self.facts.is_evicted {

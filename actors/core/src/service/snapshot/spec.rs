@@ -6,7 +6,7 @@ use crate::{
         doze::policy::{Depth, Policy},
         mode::Mode,
     },
-    triggers::window::Window,
+    triggers::{awake_hours::AwakeHours, window::Window},
 };
 use std::time::Duration;
 
@@ -41,6 +41,8 @@ pub struct Spec<'a> {
     pub follows_dependents: bool,
     /// When it may sleep, if not always.
     pub enabled_period: Option<&'a Window>,
+    /// When it is kept awake.
+    pub awake_hours: &'a [AwakeHours],
     /// Why the spec as a whole cannot be followed. The workload is then kept awake.
     pub error: Option<&'a str>,
     /// Why one trigger, or the latency autoscaler, cannot be used.

@@ -11,7 +11,7 @@ use crate::{
         keda::Keda,
     },
 };
-use std::net::IpAddr;
+use std::{net::IpAddr, time::Duration};
 
 /// A workload, of whatever kind.
 #[derive(Clone, Debug, Default)]
@@ -50,7 +50,11 @@ pub struct Workload<'a> {
     pub suspension: Suspension,
     /// During a wake: why no pod becomes ready, such as an image that cannot be pulled.
     pub start_failure: Option<&'a str>,
-    /// The same for the last start that failed, as the status has it.
+    /// During a wake: why a pod has no node yet. An autoscaler may be adding one, so that is no failure.
+    pub awaited_node: Option<&'a str>,
+    /// How long its last wake took.
+    pub last_wake: Option<Duration>,
+    /// Why the last start that failed gave no pod, as the status has it.
     pub earlier_start_failure: Option<&'a str>,
     /// What a sleep would lose.
     pub data_risk: Option<DataRisk>,

@@ -55,6 +55,7 @@ pub struct Explanation<'a> {
     dependent: Option<&'a str>,
     awaited_need: Option<&'a str>,
     job: Option<&'a str>,
+    awaited_node: Option<&'a str>,
     doze: Note<'a>,
     is_dry_run: bool,
 }
@@ -76,6 +77,9 @@ impl fmt::Display for Explanation<'_> {
         }
         if let Some(name) = self.job {
             write!(out, "; see Job {name}")?;
+        }
+        if let Some(why) = self.awaited_node {
+            write!(out, "; {why}")?;
         }
         write!(out, "{}", self.doze)?;
         if self.is_dry_run {
@@ -129,6 +133,7 @@ pub(crate) fn choose<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -
 
 fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Explanation<'a> {
     let standing = snapshot.standing;
+    let starting = snapshot.managed.as_ref().filter(|_| findings.starting_pods);
     let mut explanation = Explanation {
         reason: findings.reason,
         trigger: None,
@@ -136,6 +141,7 @@ fn explain<'a>(snapshot: &Snapshot<'a>, findings: &Findings<'a, '_>) -> Explanat
         caller: None,
         dependent: None,
         job: None,
+        awaited_node: starting.and_then(|managed| managed.workload.awaited_node),
         doze: findings.doze,
         is_dry_run: findings.duty == Duty::Observe,
         awaited_need: standing
@@ -362,7 +368,7 @@ fn start_problem<'a>(managed: &Managed<'a>, findings: &Findings) -> Option<Probl
     match workload.start_failure.filter(|_| findings.starting_pods) {
         Some(why) => Some(Problem::WakeFailed { why }),
         None => findings.start_failed.then_some(Problem::StartFailed {
-            why: workload.earlier_start_failure,
+            why: workload.awaited_node.or(workload.earlier_start_failure),
         }),
     }
 }

@@ -88,6 +88,8 @@ pub enum Reason {
 /// A reason for which the workload has to be up, whatever the triggers say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum KeepAwake {
+    /// The time is in `awakeHours`, or so near that the workload has to start.
+    AwakeHours,
     /// The time is outside `enabledPeriod`.
     OutsidePeriod,
     /// Someone asked for it, with the `awake-until` annotation.
@@ -120,6 +122,7 @@ impl Reason {
             Self::PodsUnreachable => "PodsUnreachable",
             Self::KedaNotPausable => "KedaNotPausable",
             Self::KeepAwake(KeepAwake::OutsidePeriod) => "OutsidePeriod",
+            Self::KeepAwake(KeepAwake::AwakeHours) => "AwakeHours",
             Self::KeepAwake(KeepAwake::Requested) => "KeptAwake",
             Self::KeepAwake(KeepAwake::InvalidSpec) => "InvalidSpec",
             Self::KeepAwake(KeepAwake::OverLimit) => "OverLimit",
@@ -177,6 +180,7 @@ impl Reason {
             Self::KeepAwake(KeepAwake::OutsidePeriod) => {
                 "it may sleep only inside spec.enabledPeriod"
             }
+            Self::KeepAwake(KeepAwake::AwakeHours) => "it is kept awake for spec.awakeHours",
             Self::KeepAwake(KeepAwake::Requested) => "someone asked for it to be awake",
             Self::KeepAwake(KeepAwake::InvalidSpec) => {
                 "the spec cannot be followed; see the Ready condition"

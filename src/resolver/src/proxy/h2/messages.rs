@@ -1,11 +1,11 @@
 //! What the resolver reads in HTTP/2 requests and responses, and what it changes in them.
 
 use crate::{
-    hold::port::{Port, Waiter},
+    hold::port::{Client, Port, Waiter},
     proxy::{
         own_answer::own_answer,
         reply::{Reply, date},
-        waiting_page::is_from_browser,
+        try_again::client_of,
     },
 };
 use bytes::Bytes;
@@ -58,6 +58,12 @@ pub(super) fn own_reply(head: &Parts, port: &Port) -> Option<Reply> {
     own_answer(port, head.method.as_str(), target, headers.iter().copied())
 }
 
+pub(super) fn client(head: &Parts) -> Client {
+    client_of(head.method.as_str(), |name| {
+        head.headers.get(name).map(HeaderValue::as_bytes)
+    })
+}
+
 pub(super) fn waiter(head: &Parts, address: IpAddr, port: &Port) -> Waiter {
     let header = |name: &str| head.headers.get(name).map(HeaderValue::as_bytes);
     let method = head.method.as_str();
@@ -71,7 +77,7 @@ pub(super) fn waiter(head: &Parts, address: IpAddr, port: &Port) -> Waiter {
     Waiter {
         address,
         is_stream: true,
-        is_browser: is_from_browser(method, header),
+        client: client(head),
         request: port.wants_waker().then(summary),
     }
 }

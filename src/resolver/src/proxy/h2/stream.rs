@@ -56,7 +56,11 @@ impl Stream {
         match pod {
             // Boxed, so that a stream that is only waiting does not carry room for it.
             Ok(pod) => Box::pin(self.forward(*head, body, pod, load)).await,
-            Err(refusal) => self.refuse(refusal),
+            Err(refusal) => self.reply(Reply::refusing_held(
+                refusal,
+                &link.port,
+                messages::client(&head),
+            )),
         }
     }
 

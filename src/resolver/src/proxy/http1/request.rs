@@ -2,17 +2,18 @@
 
 use super::head::{HeadError, RequestHead, RequestLine, last_value};
 use crate::{
-    hold::{buffers::Traffic, port::Port, refusal::Refusal},
-    proxy::{
-        buffer::HEAD_READ_BYTES, own_answer::own_answer, reply::Reply,
-        waiting_page::is_from_browser,
+    hold::{
+        buffers::Traffic,
+        port::{Client, Port},
+        refusal::Refusal,
     },
+    proxy::{buffer::HEAD_READ_BYTES, own_answer::own_answer, reply::Reply, try_again::client_of},
 };
 use elasti_crds::report::RequestSummary;
 
 pub(super) struct Request {
     pub(super) head: RequestHead,
-    pub(super) is_browser: bool,
+    pub(super) client: Client,
     /// What the operator is told, if this may be the request that wakes the workload.
     pub(super) summary: Option<Box<RequestSummary>>,
     /// Our own answer, if it is not for the pod.
@@ -28,7 +29,7 @@ impl Request {
             let summary = || Box::new(RequestSummary::new(method, target, header("user-agent")));
             Self {
                 head,
-                is_browser: is_from_browser(method, header),
+                client: client_of(method, header),
                 summary: port.wants_waker().then(summary),
                 own_reply: own_answer(port, method, target, fields).map(Box::new),
             }

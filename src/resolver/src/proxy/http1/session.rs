@@ -102,7 +102,7 @@ impl Session {
             },
         };
         request.head.keep_alive = false;
-        let reply = Reply::refusing(refusal, &self.connection.port);
+        let reply = Reply::refusing_held(refusal, &self.connection.port, request.client);
         Box::pin(self.reply(reply, Some(&request.head), began)).await
     }
 
@@ -210,7 +210,7 @@ impl Session {
         let (port, peer) = (self.connection.port.clone(), self.connection.peer);
         let waiter = Waiter {
             address: peer,
-            is_browser: request.is_browser,
+            client: request.client,
             is_stream: false,
             request: request.summary.take(),
         };
