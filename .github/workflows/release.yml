@@ -64,4 +64,5 @@ jobs:
       - name: Publish
         run: |
           awk -v heading="## ${GITHUB_REF_NAME#v}" '/^## / { wanted = $0 == heading; next } wanted' CHANGELOG.md >notes.md
+          echo "The signatures are Sigstore bundles, so check them with cosign 3. A package that is new to GHCR may be private until its owner makes it public." >>notes.md
           gh release create "$GITHUB_REF_NAME" --verify-tag --notes-file notes.md dist/*

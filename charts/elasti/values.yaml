@@ -11,6 +11,9 @@ global:
   fullnameOverride: ""
   # The namespaces to serve, each with a Role. Empty means all, with ClusterRoles.
   allowedNamespaces: []
+  # The groups of users who may read the two ConfigMaps by which `elasti init` knows this installation.
+  # Empty means system:authenticated, or nobody on GKE, where that is anyone who has a Google account.
+  settingsReaders: []
   # Adds ServiceMonitors and alert rules, which need the Prometheus Operator's CRDs, and the dashboard.
   enableMonitoring: false
   # The Secret with the keys operatorSentryDsn, resolverSentryDsn and agentSentryDsn.

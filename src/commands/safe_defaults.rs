@@ -56,7 +56,7 @@ impl TriggerFlags {
     pub(super) fn no_trigger_warning(&self) -> String {
         format!(
             "no node agent was found in namespace {}, so this has no trigger and will never sleep. Give \
-             --elasti-namespace, or have the Helm value agent.enabled set. Or give --trigger traffic, which \
+             --elasti-namespace, or have the Helm values agent.enabled and, on GKE, global.settingsReaders set. Or give --trigger traffic, which \
              cuts long requests and quiet sessions",
             self.elasti_namespace
         )

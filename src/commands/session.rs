@@ -37,15 +37,14 @@ impl Session {
         Ok(Self { client, namespace })
     }
 
-    /// Whether the installation in a namespace runs the node agent. Without that there is no such
-    /// ConfigMap, and no Role that lets a tenant ask for it.
+    /// Whether the installation in a namespace is known to run the node agent.
     pub(super) async fn has_agent(&self, elasti_namespace: &str) -> bool {
         self.config_map(elasti_namespace, AGENT_CONFIG_MAP)
             .await
             .is_some()
     }
 
-    /// The data of one of the ConfigMaps that the chart lets anyone read.
+    /// The data of one of the ConfigMaps that the chart lets tenants read.
     pub(super) async fn config_map(
         &self,
         elasti_namespace: &str,

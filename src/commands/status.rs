@@ -93,9 +93,10 @@ impl<'a> Selection<'a> {
             let named = members_of(group)
                 .iter()
                 .filter(|member| given(&flags.names).any(|name| name == member.name));
-            members.extend(
-                named.filter_map(|member| Some((group.namespace(), member.elasti_service.clone()?))),
-            );
+            members
+                .extend(named.filter_map(|member| {
+                    Some((group.namespace(), member.elasti_service.clone()?))
+                }));
         }
         groups.retain(|group| references.is_empty() || is_named(group));
         Ok(Self {

@@ -42,7 +42,7 @@
 "elastiResolver.serviceAccount.": [annotations, labels]
 "elastiResolver.serviceMonitor.": [annotations, labels]
 "flowSchema.": [enabled, priorityLevel]
-"global.": [allowedNamespaces, annotations, containerSecurityContext, deploymentAnnotations, deploymentLabels, enableMonitoring, fullnameOverride, image, imagePullSecrets, labels, logLevel, nameOverride, podAnnotations, podLabels, podSecurityContext, privateServices, protectNamespace, protectSlices, secretName, serviceAccount, serviceAnnotations, serviceLabels]
+"global.": [allowedNamespaces, annotations, containerSecurityContext, deploymentAnnotations, deploymentLabels, enableMonitoring, fullnameOverride, image, imagePullSecrets, labels, logLevel, nameOverride, podAnnotations, podLabels, podSecurityContext, privateServices, protectNamespace, protectSlices, secretName, serviceAccount, serviceAnnotations, serviceLabels, settingsReaders]
 "global.containerSecurityContext.": [allowPrivilegeEscalation, capabilities, enabled, readOnlyRootFilesystem]
 "global.containerSecurityContext.capabilities.": [drop]
 "global.image.": [registry, repository, tag]

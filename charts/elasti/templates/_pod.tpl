@@ -29,7 +29,13 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 {{- $placement := pick .c.values "nodeSelector" "tolerations" "priorityClassName" }}
-{{- $_ := set $placement "affinity" (merge (.c.values.affinity | default dict | deepCopy) (.affinity | default dict)) }}
+{{- $affinity := .affinity | default dict }}
+{{- if .c.isDaemonSet }}
+{{- /* Fargate runs no DaemonSet, so a pod for one of its nodes would stay Pending. */}}
+{{- $term := dict "matchExpressions" (list (dict "key" "eks.amazonaws.com/compute-type" "operator" "NotIn" "values" (list "fargate"))) }}
+{{- $affinity = dict "nodeAffinity" (dict "requiredDuringSchedulingIgnoredDuringExecution" (dict "nodeSelectorTerms" (list $term))) }}
+{{- end }}
+{{- $_ := set $placement "affinity" (merge (.c.values.affinity | default dict | deepCopy) $affinity) }}
 {{- range $key, $value := $placement }}
 {{- with $value }}
 {{ $key }}: {{ include "elasti.json" . }}

@@ -45,34 +45,4 @@ spec:
           hostPath: {path: {{ $values.netnsPath | default "/var/run/netns" | trim | quote }}, type: DirectoryOrCreate}
         - name: cgroup
           hostPath: {path: /sys/fs/cgroup}
-{{- /* By this, `elasti init` knows that it may choose the connections trigger, whoever runs it. */}}
-{{- $marker := "elasti-agent" }}
----
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: {{ $marker }}
-  namespace: {{ $.Release.Namespace }}
-  {{- include "elasti.meta" (dict "root" $) | nindent 2 }}
-data:
-  enabled: "true"
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  name: {{ $c.name }}-marker
-  namespace: {{ $.Release.Namespace }}
-  {{- include "elasti.meta" (dict "root" $) | nindent 2 }}
-rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ $marker }}], verbs: [get]}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: {{ $c.name }}-marker
-  namespace: {{ $.Release.Namespace }}
-  {{- include "elasti.meta" (dict "root" $) | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $c.name }}-marker}
-subjects:
-  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 {{- end }}

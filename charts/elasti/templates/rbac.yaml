@@ -29,6 +29,8 @@
 - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch, patch]}
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch, create, patch, delete]}
+# OpenShift asks for this before it takes a slice that has pods' addresses. Elsewhere it means nothing.
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices/restricted], verbs: [create]}
 {{- if include "elasti.on" (list (.Values.cronJobs).enabled true) }}
 - {apiGroups: [batch], resources: [cronjobs], verbs: [list, watch, patch]}
 {{- end }}
@@ -76,6 +78,11 @@
 {{- define "elasti.rules.agent" }}
 - {apiGroups: [elasti.truefoundry.com], resources: [elastiservices], verbs: [list, watch]}
 - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+{{- end }}
+
+{{- define "elasti.rules.hostAccess" }}
+# OpenShift admits a pod with host paths and CAP_SYS_ADMIN only under this constraint.
+- {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
 {{- end }}
 
 {{- define "elasti.rules.record" }}
@@ -140,6 +147,9 @@
 {{- with $all.agent }}
 {{- $grants = append $grants (list "agent" "agent" "agent" (list .name) $scope) }}
 {{- $grants = append $grants (list "ledger" "agent-ledger" "agent-ledger" (list .name) (list $.Release.Namespace)) }}
+{{- if $.Capabilities.APIVersions.Has "security.openshift.io/v1" }}
+{{- $grants = append $grants (list "hostAccess" "agent-host-access" "agent-host-access" (list .name) (list $.Release.Namespace)) }}
+{{- end }}
 {{- end }}
 {{- if include "elasti.mirror" . }}
 {{- $grants = append $grants (list "mirror" "operator-mirror" "operator-mirror" (list $all.operator.name) (list .Release.Namespace)) }}

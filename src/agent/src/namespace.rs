@@ -74,8 +74,19 @@ fn search(folder: &Path, addresses: &[IpAddr]) -> Result<Opened, Unwatched> {
     let list = format!("list {}", folder.display());
     let entries = fs::read_dir(folder).map_err(|error| failed(&list, &error))?;
     let mut found: Option<Opened> = None;
-    for entry in entries.flatten() {
-        let Some(mount) = enter(entry.path())? else {
+    let mut if_missing = Unwatched::NoNamespace;
+    for path in entries.flatten().map(|entry| entry.path()) {
+        let file = match File::open(&path) {
+            Ok(file) => file,
+            // SELinux may deny every open. But a file that is about to be mounted over is closed
+            // to us too, so the search goes on.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                if_missing = failed("open a network namespace", &error);
+                continue;
+            }
+            Err(_) => continue,
+        };
+        let Some(mount) = enter(&file, path)? else {
             continue;
         };
         let interfaces =
@@ -99,13 +110,12 @@ fn search(folder: &Path, addresses: &[IpAddr]) -> Result<Opened, Unwatched> {
             }
         }
     }
-    found.ok_or(Unwatched::NoNamespace)
+    found.ok_or(if_missing)
 }
 
 /// Moves this thread into a namespace. A file that is being mounted or removed is none.
-fn enter(path: PathBuf) -> Result<Option<Mount>, Unwatched> {
-    let opened = File::open(&path).and_then(|file| Ok((file.metadata()?.ino(), file)));
-    let Ok((inode, file)) = opened else {
+fn enter(file: &File, path: PathBuf) -> Result<Option<Mount>, Unwatched> {
+    let Ok(inode) = file.metadata().map(|metadata| metadata.ino()) else {
         return Ok(None);
     };
     match move_into_link_name_space(file.as_fd(), Some(LinkNameSpaceType::Network)) {
@@ -117,4 +127,33 @@ fn enter(path: PathBuf) -> Result<Option<Mount>, Unwatched> {
 
 pub(crate) fn failed(action: &str, error: &io::Error) -> Unwatched {
     Unwatched::Failed(format!("it cannot {action}: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
+    use std::os::unix::fs::PermissionsExt;
+
+    #[test]
+    fn a_denied_open_is_not_taken_for_a_wrong_folder() {
+        // Root could open any file. Capabilities belong to a thread, and each test has its own.
+        let mut own = capabilities(None).unwrap();
+        own.effective = CapabilitySet::empty();
+        set_capabilities(None, own).unwrap();
+        let folder = std::env::temp_dir().join(format!("elasti-netns-{}", std::process::id()));
+        fs::create_dir(&folder).unwrap();
+        let when_empty = search(&folder, &[]).err();
+
+        let closed = File::create(folder.join("cni-1")).unwrap();
+        closed
+            .set_permissions(fs::Permissions::from_mode(0o000))
+            .unwrap();
+        let when_denied = search(&folder, &[]).err();
+        fs::remove_dir_all(folder).unwrap();
+
+        assert_eq!(when_empty, Some(Unwatched::NoNamespace));
+        let denial = "it cannot open a network namespace: Permission denied (os error 13)";
+        assert_eq!(when_denied, Some(Unwatched::Failed(denial.into())));
+    }
 }

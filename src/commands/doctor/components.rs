@@ -10,6 +10,9 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Client, ResourceExt, api::ListParams};
 use std::collections::BTreeSet;
 
+/// What Docker and containerd say when the agent cannot have the node's later mounts passed on to it.
+const PRIVATE_MOUNT: &str = "not a shared or slave mount";
+
 pub(super) struct Facts<'a> {
     pub(super) namespace: &'a str,
     pub(super) pods: &'a Pods,
@@ -107,8 +110,14 @@ fn readiness(topic: Topic, pods: &[OwnPod], namespace: &str, if_none: &str) -> O
     let mut unready = pods.iter();
     let (name, why) = unready.find_map(|pod| Some((&pod.name, pod.why_unready.as_ref()?)))?;
     let ready = pods.iter().filter(|pod| pod.is_ready()).count();
+    let fix = match why.contains(PRIVATE_MOUNT) {
+        true => "its node keeps /run to itself, as Docker Desktop and k3d may: \
+                 run `mount --make-rshared /run` on the node"
+            .into(),
+        false => format!("see `kubectl describe pod {name} -n {namespace}`"),
+    };
     let message = format!(
-        "{ready} of {} ready; pod {name} is not: {why}; see `kubectl describe pod {name} -n {namespace}`",
+        "{ready} of {} ready; pod {name} is not: {why}; {fix}",
         pods.len()
     );
     Some(match ready {
@@ -226,6 +235,14 @@ mod tests {
             Level::Warning,
             "pod-b is not: no image",
         );
+    }
+
+    #[test]
+    fn an_agent_that_cannot_follow_the_nodes_mounts_is_given_the_command() {
+        let refusal =
+            r#"path "/var/run/netns" is mounted on "/run" but it is not a shared or slave mount"#;
+        let found = faults(|pods, _| pods.agents[0].why_unready = Some(refusal.into()));
+        assert_only(found, Topic::Agents, Level::Warning, "--make-rshared /run");
     }
 
     #[test]

@@ -120,7 +120,7 @@ async fn installed_config(session: &Session, elasti_namespace: &str) -> Config {
     let Some(settings) = session.config_map(elasti_namespace, SETTINGS).await else {
         eprintln!(
             "warning: ConfigMap {elasti_namespace}/{SETTINGS} cannot be read, so no sleep recipe is known; \
-             check --elasti-namespace"
+             check --elasti-namespace, and the Helm value global.settingsReaders"
         );
         return config;
     };

@@ -350,3 +350,39 @@ async fn every_query_of_the_dashboard_and_the_alerts_finds_its_series() {
         eventually(&name, async || query(&name).await).await;
     }
 }
+
+#[tokio::test]
+async fn the_chart_fits_openshift_gke_and_fargate() {
+    let lab = Lab::shared("platforms").await;
+    // OpenShift's admission asks the authorizer just these questions.
+    let may = async |account: &str, namespace: &str, action: &str| {
+        let user = format!("system:serviceaccount:{HOME}:elasti-{account}");
+        let question = format!("kubectl auth can-i {action} -n {namespace} --as {user}");
+        try_run(&question, b"").await.out == "yes\n"
+    };
+    let (operator, tenant) = ("operator-controller-manager", lab.namespace.as_str());
+    let restricted = "create endpointslices.discovery.k8s.io --subresource restricted";
+    assert!(may(operator, tenant, restricted).await);
+    assert!(!may("resolver", tenant, restricted).await);
+
+    let render = async |flags: &str| {
+        let daemon_sets = "--set agent.enabled=true,elastiResolver.daemonSet.enabled=true";
+        run(&format!(
+            "helm template elasti charts/elasti {daemon_sets} {flags}"
+        ))
+        .await
+    };
+    let anywhere = render("").await;
+    let on_openshift = render("--api-versions security.openshift.io/v1").await;
+    let constraint = "resourceNames: [privileged], verbs: [use]";
+    assert!(on_openshift.contains(constraint) && !anywhere.contains(constraint));
+    assert_eq!(
+        anywhere.matches("eks.amazonaws.com/compute-type").count(),
+        2
+    );
+    assert!(anywhere.contains("system:authenticated"));
+    let on_gke = "--kube-version v1.34.1-gke.2037000";
+    assert!(!render(on_gke).await.contains("system:authenticated"));
+    let with_readers = render(&format!("{on_gke} --set global.settingsReaders=developers")).await;
+    assert!(with_readers.contains(r#"kind: Group, name: "developers""#));
+}

@@ -99,7 +99,8 @@ pub(super) fn unwatched(
             "AgentFailed",
             format!(
                 "the agent on node {node} cannot watch pod {pod}: {}; \
-                 it needs CAP_SYS_ADMIN, and Linux 5.4 with CONFIG_INET_DIAG",
+                 it needs CAP_SYS_ADMIN, and Linux 5.4 with CONFIG_INET_DIAG; under SELinux, set \
+                 the Helm value agent.podSecurityContext.seLinuxOptions.type=spc_t",
                 brief(error)
             ),
         ),

@@ -8,6 +8,9 @@ use std::{collections::HashSet, ops::RangeInclusive};
 const SIDECAR: RangeInclusive<u16> = 15000..=15100;
 /// Firewalls and scanners take this for the kubelet's.
 const KUBELET: u16 = 10250;
+/// OpenShift blocks these, which are its machine config server's. Elsewhere they work, so one that
+/// is already granted is kept.
+const MACHINE_CONFIG: RangeInclusive<u16> = 22623..=22624;
 
 /// The ports in use, and where the search for a free one begins.
 #[derive(Clone, Debug)]
@@ -62,7 +65,7 @@ impl Rotation {
 
     /// How many ports there are to give.
     pub fn capacity(&self) -> usize {
-        let never_given = SIDECAR.chain([KUBELET]);
+        let never_given = SIDECAR.chain([KUBELET]).chain(MACHINE_CONFIG);
         self.range.len() - never_given.filter(|port| self.range.contains(port)).count()
     }
 
@@ -75,7 +78,7 @@ impl Rotation {
             let port = self.cursor;
             self.cursor = self.after(port, 1);
             self.credit -= 1;
-            if self.adopt(port) {
+            if !MACHINE_CONFIG.contains(&port) && self.adopt(port) {
                 return Ok(port);
             }
         }
@@ -156,6 +159,14 @@ mod tests {
         assert_eq!(given, [15102, 14998, 15101]);
         rotation.free(14999);
         assert_eq!(take(&mut rotation, &mut stored), Some(14999));
+    }
+
+    #[test]
+    fn the_ports_that_openshift_blocks_are_not_given_but_an_earlier_grant_is_kept() {
+        let mut rotation = Rotation::new(22622..=22625, None);
+        let given: Vec<_> = std::iter::from_fn(|| take(&mut rotation, &mut None)).collect();
+        assert_eq!(given, [22622, 22625]);
+        assert!(rotation.adopt(22623));
     }
 
     #[test]
