@@ -131,7 +131,7 @@ sleepRecipes:
     wake: {metadata: {annotations: {cnpg.io/hibernation: "off"}}}
 
 # The node agent, which the connections trigger needs. It runs as root with CAP_SYS_ADMIN, so the release's namespace
-# must allow the Pod Security level "privileged". docs/security.md says what that means.
+# must allow the Pod Security level "privileged". docs/operating/security.md says what that means.
 agent:
   enabled: false
   # Where the container runtime mounts pods' network namespaces. cri-dockerd uses /var/run/docker/netns.

@@ -22,6 +22,22 @@ pub fn host_folder(name: &str) -> Value {
     json!({"path": folder})
 }
 
+/// Makes the databases' volumes, since the test cluster has nothing that provides any.
+pub async fn provide_volumes(api: &api::Api, namespace: &str) {
+    for database in ["postgres", "redis"] {
+        let name = format!("{namespace}-{database}-{}", std::process::id());
+        let spec = json!({
+            "accessModes": ["ReadWriteOnce"],
+            "capacity": {"storage": "1Gi"},
+            "claimRef": {"namespace": namespace, "name": format!("data-{database}-0")},
+            "hostPath": host_folder(&name),
+        });
+        api.within("")
+            .apply("PersistentVolume", &name, json!({"spec": spec}))
+            .await;
+    }
+}
+
 impl<'a> Example<'a> {
     /// Applies it with its hand-written ElastiServices, and waits until all of it is awake.
     pub async fn start(lab: &'a Lab) -> Self {
@@ -38,19 +54,7 @@ impl<'a> Example<'a> {
     /// Applies it as a user would, with no ElastiService.
     pub async fn deploy(lab: &'a Lab) -> Self {
         let namespace = &lab.namespace;
-        // The test cluster has nothing that provides volumes.
-        for database in ["postgres", "redis"] {
-            let name = format!("{namespace}-{database}-{}", std::process::id());
-            let spec = json!({
-                "accessModes": ["ReadWriteOnce"],
-                "capacity": {"storage": "1Gi"},
-                "claimRef": {"namespace": namespace, "name": format!("data-{database}-0")},
-                "hostPath": host_folder(&name),
-            });
-            lab.within("")
-                .apply("PersistentVolume", &name, json!({"spec": spec}))
-                .await;
-        }
+        provide_volumes(lab, namespace).await;
         // Nothing here calls the headless Services, so the databases need not outwait a DNS cache.
         let manifests = run("kubectl kustomize examples/application").await;
         let manifests = manifests.replace("seconds: 30", "seconds: 1");

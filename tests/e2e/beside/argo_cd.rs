@@ -36,7 +36,7 @@ async fn sleep_is_healthy_and_a_fault_is_degraded() {
     let lab = Lab::shared("argocd").await;
     let settings = json!({"data": {"url": "kept"}});
     lab.apply("ConfigMap", "argocd-cm", settings).await;
-    manual::run(&manual::block("docs/recipes.md", "health.lua")).await;
+    manual::run(&manual::block("docs/using/recipes.md", "health.lua")).await;
     assert_eq!(
         lab.get("ConfigMap", "argocd-cm").await["data"]["url"],
         "kept"

@@ -160,7 +160,7 @@ async fn a_slow_starter_is_ready_when_its_hours_begin_and_tells_callers_when_to_
 
 /// Runs a recipe of the manual against the lab's namespace, with this much patience.
 async fn recipe(lab: &Lab, words: &str, timeout: &str) -> node::Ran {
-    let lines = manual::block("docs/recipes.md", words).replace("pr-123", &lab.namespace);
+    let lines = manual::block("docs/using/recipes.md", words).replace("pr-123", &lab.namespace);
     let lines = lines.replace("--timeout 10m", &format!("--timeout {timeout}"));
     let script = format!(
         "{{\nPATH={}:$PATH\n{lines}\n}}",
@@ -211,7 +211,7 @@ async fn a_sleeping_database_is_reached_by_port_forward_and_stays_up_for_the_ses
     assert_ne!(alone.code, 0, "kubectl alone wakes nothing");
 
     let lines =
-        manual::block("docs/recipes.md", "kubectl port-forward").replace("pr-123", "forward");
+        manual::block("docs/using/recipes.md", "kubectl port-forward").replace("pr-123", "forward");
     let lines = lines
         .replace("5432", "15432:80")
         .replace("kubectl", "exec kubectl");

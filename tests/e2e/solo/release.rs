@@ -1,5 +1,7 @@
 //! What `scripts/release` has made and pushed, installed as a user would.
 
+mod tutorial;
+
 use elasti_tests::{
     lab::{OPERATOR, REGISTRY},
     node::{elasti, run, scratch, try_run},
@@ -26,6 +28,18 @@ impl Drop for Uninstall {
         let line = "uninstall elasti -n elasti --wait --ignore-not-found";
         let _ = Command::new("helm").args(line.split(' ')).output();
     }
+}
+
+/// Stands in for the README's `docker build` and `kind load`.
+async fn load_image() {
+    let name = format!("elasti:{VERSION}");
+    assert!(manual::block("README.md", "kind load").contains(&name));
+    let (ctr, image) = ("ctr -n k8s.io images", image());
+    run(&format!("{ctr} pull --plain-http {image}")).await;
+    run(&format!(
+        "{ctr} tag --force {image} docker.io/library/{name}"
+    ))
+    .await;
 }
 
 /// Asserts that the release's own image runs, as the image's user, and puts a workload to sleep.
@@ -89,16 +103,7 @@ async fn the_manifest_installs_and_cannot_be_deleted_until_its_workloads_are_rel
 #[ignore = "tests/release runs it"]
 async fn the_readmes_first_steps_work_with_self_signed_kubelets() {
     let (_lab, _uninstall) = (Lab::bare("first-steps").await, Uninstall);
-    // This stands in for `docker build` and `kind load`.
-    let name = format!("elasti:{VERSION}");
-    assert!(manual::block("README.md", "kind load").contains(&name));
-    let (ctr, image) = ("ctr -n k8s.io images", image());
-    run(&format!("{ctr} pull --plain-http {image}")).await;
-    run(&format!(
-        "{ctr} tag --force {image} docker.io/library/{name}"
-    ))
-    .await;
-
+    load_image().await;
     let output = manual::run(&manual::block("README.md", "examples/web.yaml")).await;
     assert!(output.contains("\nHello\n"), "{output}");
     let doctor = run(&format!("{} doctor", elasti())).await;

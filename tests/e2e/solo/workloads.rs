@@ -402,7 +402,7 @@ async fn open_page(app: &App, cell: &str, query: &str) -> Browser {
 
 /// A cell that only waits takes the manual's recipe.
 async fn running_cell(api: Api, job: &str) {
-    let recipe = (job == "wait").then(|| manual::yaml("docs/recipes.md", "/api/kernels"));
+    let recipe = (job == "wait").then(|| manual::yaml("docs/using/recipes.md", "/api/kernels"));
     let changes = recipe.map_or(json!({}), |recipe| {
         serde_saphyr::from_str(&recipe.replace("TOKEN", "secret")).unwrap()
     });
