@@ -50,6 +50,7 @@ pub(super) fn for_staying_awake(
     let cause = match &summary.problem {
         Some(problem) => problem.clone(),
         None if summary.phase == Some(Phase::Asleep)
+            || has(Reason::Request)
             || has(Reason::Cooldown)
             || has(Reason::Idle) =>
         {

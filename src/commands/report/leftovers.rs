@@ -102,8 +102,10 @@ impl Survey<'_> {
                 .chain(groups),
         );
         reserved.retain(|namespace, reserves| {
-            let never_sleeps =
-                namespace.starts_with("kube-") || namespace == self.query.elasti_namespace;
+            // By convention these hold the cluster's own controllers, which no caller would wake.
+            let never_sleeps = namespace.starts_with("kube-")
+                || namespace.ends_with("-system")
+                || namespace == self.query.elasti_namespace;
             !(never_sleeps || enrolled.contains(namespace) || reserves.is_zero())
         });
 

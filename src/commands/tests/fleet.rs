@@ -73,7 +73,8 @@ async fn fleet() -> Cluster {
             "500m",
         ),
         ("logging", json!({}), "DaemonSet", "9"),
-        ("kube-system", json!({}), "ReplicaSet", "9"),
+        ("kube-dns", json!({}), "ReplicaSet", "9"),
+        ("cnpg-system", json!({}), "ReplicaSet", "9"),
     ] {
         let owner = json!({"apiVersion": "apps/v1", "kind": owner, "name": "app", "uid": "1"});
         let container = json!({"name": "app", "resources": {"requests": {"cpu": cpu}}});
