@@ -112,14 +112,21 @@ async fn a_sleeping_workload_that_is_replaced_by_its_copy_wakes_with_its_replica
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_member_that_someone_scales_to_zero_stays_so_and_its_clone_gets_its_service() {
+async fn a_zero_just_after_a_wake_is_undone_but_a_later_one_stays_and_its_clone_gets_its_service() {
     Rig::run(async |rig| {
         let apps = application(rig);
-        let group = Group::create(&rig.api, "all", json!({}));
+        let group = Group::create(&rig.api, "all", json!({"cooldownPeriod": "5m"}));
+        sleep(seconds(300)).await;
         group.reaches("Asleep").await;
         apps[0].call().await;
         group.reaches("Awake").await;
 
+        // Just after the wake, this is a sync that has applied the count that it read earlier.
+        sleep(seconds(20)).await;
+        apps[3].scale(0);
+        until("the wake to be repeated", || apps[3].replicas() == 2).await;
+
+        sleep(seconds(45)).await;
         apps[2].scale(0);
         let clone = rig.app("clone").without_service().deployed();
         rig.api.patch(

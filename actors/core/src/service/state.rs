@@ -64,6 +64,8 @@ pub struct State {
 
     /// If the spec restores replicas: how many the workload last ran with.
     pub(crate) former_replicas: Option<i32>,
+    /// Since when a group's member has been running while its zero is still recorded as ours.
+    pub(crate) raised_at: Option<Time>,
     /// See [`Recorded::served_ports`].
     pub(crate) served_ports: Option<u16>,
     pub(crate) own_callers: OwnCallers,

@@ -141,10 +141,11 @@ impl Cycle<'_> {
         let is_due = may_sleep && outcome.settled;
         let now = self.timer.now();
         let awaits_last_reading = is_due && turn::awaits_last_reading(self.facts, self.state, now);
+        let is_just_woken = replicas::expects_stale_zero(self.facts, self.state, self.timer);
         let record = replicas::record(
             self.facts,
             self.state,
-            may_sleep || (self.is_off() && !is_kedas_zero),
+            may_sleep || is_just_woken || (self.is_off() && !is_kedas_zero),
         );
         let is_ready_to_stop =
             is_due && !awaits_last_reading && record.is_none() && turn::may_scale_down(self.facts);

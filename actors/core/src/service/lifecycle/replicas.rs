@@ -11,6 +11,12 @@ use crate::service::{
     status::reason::Reason,
     step::Step,
 };
+use crate::time::Timer;
+use std::time::Duration;
+
+/// For this long after a wake, a zero is taken for a stale write. Argo CD, told to ignore `replicas`,
+/// applies the count that it read before its sync, and the first write of that sync wakes the group.
+const STALE_WRITE_TIME: Duration = Duration::from_mins(1);
 
 /// Takes up the count from the record, since the status may be older or lost.
 pub(super) fn recall(facts: &Facts, state: &mut State) {
@@ -40,6 +46,27 @@ pub(super) fn record(facts: &Facts, state: &State, is_ours: bool) -> Option<Step
         .or(spec.is_in_group.then_some(spec.min_replicas));
     let wanted = count.filter(|_| is_ours && !workload.has_switch);
     (wanted != workload.recorded_replicas).then_some(Step::RecordReplicas(wanted))
+}
+
+/// Whether a member has been woken so lately that its record has to stay, and a zero is still ours.
+pub(super) fn expects_stale_zero(facts: &Facts, state: &mut State, timer: &mut Timer) -> bool {
+    let workload = facts.workload();
+    let is_recorded = workload.recorded_replicas.is_some();
+    if !is_recorded || !facts.spec().is_in_group || workload.keda_scales_to_zero() {
+        state.raised_at = None;
+        return false;
+    }
+    match state.stage {
+        Some(Stage::Asleep) => state.raised_at = None,
+        // A second scale-up does not put the end off, so an owner who insists on zero wins.
+        Some(Stage::Waking(_)) if workload.state.is_running() => {
+            state.raised_at.get_or_insert(timer.now());
+        }
+        _ => {}
+    }
+    state
+        .raised_at
+        .is_some_and(|at| !timer.has_passed(at + STALE_WRITE_TIME))
 }
 
 /// Whether someone else has taken a group's member to zero. Nobody has chosen that workload for
