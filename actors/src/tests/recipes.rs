@@ -76,31 +76,64 @@ async fn a_cron_job_that_its_owner_has_suspended_stays_so() {
     .await;
 }
 
+/// Installs a recipe, and makes an object of its kind. The Deployment `db` plays its pods.
+pub(super) async fn add_database(rig: &mut Rig) {
+    let recipe = json!([{
+        "apiVersion": "example.com/v1", "kind": "Database", "resource": "databases", "podLabels": {"app": "$name"},
+        "sleep": {"metadata": {"annotations": {"hibernate": "on"}}},
+        "wake": {"metadata": {"annotations": {"hibernate": "off"}}},
+    }]);
+    rig.config.recipes = Recipe::parse_all(&recipe.to_string()).unwrap();
+    rig.restart().await;
+    rig.api
+        .put("databases", "db", json!({"spec": {"instances": 1}}));
+}
+
+pub(super) fn database_target() -> Value {
+    json!({"scaleTargetRef": {"apiVersion": "example.com/v1", "kind": "Database"}})
+}
+
+pub(super) fn hibernates(rig: &Rig, value: &str) -> bool {
+    rig.api.get("databases", "db")["metadata"]["annotations"]["hibernate"] == value
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wake_lets_an_operator_finish_its_stop_unless_that_is_stuck() {
+    for is_stuck in [false, true] {
+        Rig::run(async |rig| {
+            add_database(rig).await;
+            let db = rig.app("db").idle().spec(database_target());
+            let db = db.spec(json!({"wake": {"timeout": "100s"}})).create(1);
+            until("the sleep patch", || hibernates(rig, "on")).await;
+            db.set_held(true);
+            throughout(seconds(30), "it is left to stop", || hibernates(rig, "on")).await;
+            if !is_stuck {
+                db.scale(0);
+            }
+            let waited = until("the wake patch", || hibernates(rig, "off")).await;
+            assert_eq!(waited > seconds(15), is_stuck, "{waited:?}");
+        })
+        .await;
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_recipe_patches_the_owner_and_the_workload_that_it_owns_gets_a_warning() {
     Rig::run(async |rig| {
-        let recipe = json!([{
-            "apiVersion": "example.com/v1", "kind": "Database", "resource": "databases", "podLabels": {"app": "$name"},
-            "sleep": {"metadata": {"annotations": {"hibernate": "on"}}},
-            "wake": {"metadata": {"annotations": {"hibernate": "off"}}},
-        }]);
-        rig.config.recipes = Recipe::parse_all(&recipe.to_string()).unwrap();
-        rig.restart().await;
-        rig.api.put("databases", "db", json!({"spec": {"instances": 1}}));
+        add_database(rig).await;
         let db = rig.app("db").awake().await;
         let owner = json!({"apiVersion": "example.com/v1", "kind": "Database", "name": "db", "uid": "1", "controller": true});
         rig.api.patch("deployments", "db", json!({"metadata": {"ownerReferences": [owner]}}));
         db.says("Warning", "CheckSpec", "controlled by Database db").await;
 
         db.edit(trigger("vector(0)"));
-        db.edit(json!({"scaleTargetRef": {"apiVersion": "example.com/v1", "kind": "Database"}}));
-        let hibernates = |value: &str| rig.api.get("databases", "db")["metadata"]["annotations"]["hibernate"] == value;
-        until("the sleep patch", || hibernates("on")).await;
+        db.edit(database_target());
+        until("the sleep patch", || hibernates(rig, "on")).await;
         assert_eq!(db.replicas(), 1, "scaling is left to its own operator");
         db.scale(0);
         db.sleeps().await;
         db.set_held(true);
-        until("the wake patch", || hibernates("off")).await;
+        until("the wake patch", || hibernates(rig, "off")).await;
     })
     .await;
 }

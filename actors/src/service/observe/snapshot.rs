@@ -293,6 +293,7 @@ fn workload<'a>(observation: &'a Observation, managed: &'a ManagedState) -> Work
         pod_sizes: observation.polled.pod_sizes.as_deref(),
         footprints: &observation.polled.footprints,
         has_switch: switch.is_some(),
+        has_operator: switch.is_some() && !runs_jobs,
         manages_switch: switch.is_some_and(|switch| switch.our_entry.is_some()),
         suspension: target.suspension,
         start_failure: observation.polled.start_failure.as_deref(),

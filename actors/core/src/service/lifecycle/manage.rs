@@ -312,6 +312,7 @@ impl Cycle<'_> {
         let waiting_since = earlier.awaiting_need_since.unwrap_or(now);
         let must_wait = is_off
             && (application::awaits_need(self.facts)
+                || switch::awaits_stop(self.facts, waiting_since, self.timer)
                 || switch::awaits_deploy(self.facts, demand, waiting_since, self.timer));
         Wake {
             reason: earlier.reason.or(Some(cause)),

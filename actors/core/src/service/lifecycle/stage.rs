@@ -26,7 +26,7 @@ pub(crate) struct Wake {
     pub(crate) is_outage: bool,
     /// Since when the workload has been running with no ready pod.
     pub(crate) starting_since: Option<Time>,
-    /// Since when the workload has stayed stopped, to wait for a dependency or for a deploy to end.
+    /// Since when the workload has stayed stopped, to wait for a dependency, or for a deploy or a stop to end.
     pub(crate) awaiting_need_since: Option<Time>,
 }
 

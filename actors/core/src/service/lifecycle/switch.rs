@@ -3,7 +3,7 @@
 use super::facts::Facts;
 use crate::{
     service::{
-        snapshot::Suspension,
+        snapshot::{RunState, Suspension},
         status::reason::Reason,
         step::{Step, TargetStep},
     },
@@ -29,6 +29,16 @@ pub(super) fn awaits_deploy(
         && demand == Some(Reason::Needed)
         && is_unhurried
         && !timer.has_passed(since + DEPLOY_TIME)
+}
+
+/// Whether to let another operator finish a stop before it is asked to start again. CloudNativePG stops its
+/// primary first, and would fail over to a replica that is still there. A stop that is stuck gets half of
+/// the callers' time.
+pub(super) fn awaits_stop(facts: &Facts, since: Time, timer: &mut Timer) -> bool {
+    let workload = facts.workload();
+    workload.has_operator
+        && workload.state == RunState::Stopping
+        && !timer.has_passed(since + facts.spec().wake_timeout / 2)
 }
 
 /// Someone else has resumed the workload.

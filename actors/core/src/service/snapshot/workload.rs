@@ -44,6 +44,8 @@ pub struct Workload<'a> {
     pub footprints: &'a [Footprint],
     /// The workload sleeps by a patch.
     pub has_switch: bool,
+    /// That patch asks another operator to stop its pods.
+    pub has_operator: bool,
     /// Kubernetes has us as the manager of the switch, so an apply by the workload's owner would conflict.
     pub manages_switch: bool,
     /// For a kind that sleeps by a patch: whether that is in place, and whose it is.
