@@ -135,6 +135,17 @@ pub(crate) struct TriggerClients {
     connections: connections::Clients,
 }
 
+/// Whose a workload's pods are, which decides what shows their work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PodKind {
+    /// Those of a Deployment, or of another kind that is scaled.
+    Replicas,
+    /// A CronJob's, which are waited for without the agents.
+    Jobs,
+    /// Another operator's. Even when idle, they keep talking to the API server and to each other.
+    Operated,
+}
+
 impl TriggerClients {
     /// `token` is what this operator will show the agents, once it leads.
     pub(crate) fn start(
@@ -159,12 +170,11 @@ impl TriggerClients {
         })
     }
 
-    /// Checks a spec's triggers. What only looks like a mistake goes into `warnings`. A CronJob has
-    /// `runs_jobs`, and its Jobs are waited for without the agents.
+    /// Checks a spec's triggers. What only looks like a mistake goes into `warnings`.
     pub(crate) fn parse_all(
         &self,
         spec: &ElastiServiceSpec,
-        runs_jobs: bool,
+        pods: PodKind,
         warnings: &mut Vec<String>,
     ) -> Vec<Trigger> {
         let given = spec.triggers.iter().take(MAX_TRIGGERS).enumerate();
@@ -172,13 +182,14 @@ impl TriggerClients {
             .map(|(index, trigger)| self.parse(index, trigger, warnings))
             .collect();
         let ignores_work = spec.sleep.as_ref().and_then(|sleep| sleep.ignore_work) == Some(true);
+        let (runs_jobs, ignores_talk) = (pods == PodKind::Jobs, pods == PodKind::Operated);
 
         let mut has_connections = false;
         for trigger in &mut triggers {
             let Trigger::Connections(rules) = trigger else {
                 continue;
             };
-            rules.ignores_work = ignores_work;
+            (rules.ignores_work, rules.ignores_talk) = (ignores_work, ignores_talk);
             if std::mem::replace(&mut has_connections, true) {
                 let advice = "has two of the type connections; combine them";
                 *trigger = Trigger::Invalid(BadField::new("spec.triggers", advice));
@@ -193,6 +204,7 @@ impl TriggerClients {
         if let Some(trigger) = dependents.filter(|_| watches_work) {
             let rules = Rules {
                 callers: Callers::PortForwards,
+                ignores_talk,
                 ..Rules::default()
             };
             *trigger = Trigger::Dependents(Some(rules.into()));

@@ -6,7 +6,7 @@ use crate::{
         names::{is_deployment, named_by},
         recipe::Recipe,
     },
-    trigger::{Trigger, TriggerClients},
+    trigger::{PodKind, Trigger, TriggerClients},
 };
 use elasti_core::{
     awake_hours::AwakeHours, connections, doze::Policy, latency::Bounds, window::Window,
@@ -72,10 +72,12 @@ impl Settings {
         } = Rules::compile(&spec.probe_response);
 
         let named = object.spec.as_ref().ok().map(named_by);
-        let runs_jobs = named
-            .as_ref()
-            .is_some_and(|named| Recipe::cron_job().is_for(&named.scale_target_ref));
-        let triggers = clients.parse_all(spec, runs_jobs, &mut warnings);
+        let pods = match named.as_ref().map(|named| &named.scale_target_ref) {
+            Some(target) if Recipe::cron_job().is_for(target) => PodKind::Jobs,
+            Some(target) if recipes.iter().any(|recipe| recipe.is_for(target)) => PodKind::Operated,
+            _ => PodKind::Replicas,
+        };
+        let triggers = clients.parse_all(spec, pods, &mut warnings);
         let trigger_error = triggers.iter().find_map(|trigger| match trigger {
             Trigger::Invalid(error) => Some(error.to_string()),
             _ => None,
@@ -103,12 +105,7 @@ impl Settings {
                     .into(),
             );
         }
-        let has_recipe = |named: &Managed| {
-            recipes
-                .iter()
-                .any(|recipe| recipe.is_for(&named.scale_target_ref))
-        };
-        let is_switched = runs_jobs || named.as_ref().is_some_and(has_recipe);
+        let is_switched = pods != PodKind::Replicas;
         let ignores_heartbeats = triggers
             .iter()
             .find_map(Trigger::connection_rules)

@@ -2,6 +2,7 @@
 
 use super::{
     connections::{MONITOR, set_calls, watched},
+    recipes::{add_database, database_target, hibernates},
     rig::{Call, Group, Job, Rig, throughout, until},
 };
 use elasti_fake_api::seconds;
@@ -95,6 +96,26 @@ async fn a_dependency_that_is_not_working_has_no_cooldown_of_its_own() {
         db.reaches("Awake").await;
         web.sleeps().await;
         assert!(until("the dependency to stop", || db.replicas() == 0).await < seconds(30));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_cpu_shows_work_in_another_operators_pods() {
+    Rig::run(async |rig| {
+        add_database(rig).await;
+        rig.start_agent().await;
+        set_job(rig, "db", Job::Until(Instant::now() + seconds(3600)));
+        set_job(rig, "worker", Job::Talking);
+        let worker = watched(rig, "worker", Value::Null).create(1);
+        let db = watched(rig, "db", Value::Null)
+            .spec(database_target())
+            .create(1);
+        db.says("Asleep", "Working", "uses 900m of CPU").await;
+
+        set_job(rig, "db", Job::Talking);
+        until("the sleep patch", || hibernates(rig, "on")).await;
+        worker.says("Asleep", "Working", "keeps talking").await;
     })
     .await;
 }

@@ -51,6 +51,8 @@ pub enum Job {
     Until(Instant),
     /// The pod is active, but has not been for long.
     JustBegun,
+    /// The pod uses little CPU, and keeps talking to the API server.
+    Talking,
 }
 
 impl Job {
@@ -61,13 +63,17 @@ impl Job {
         };
         Work {
             last: match self {
+                Self::Talking => Some(Worked {
+                    age: std::time::Duration::ZERO,
+                    sign: Sign::Calls(([10, 96, 0, 1], 443).into()),
+                }),
                 Self::Until(end) => Some(Worked {
                     age: end.elapsed(),
                     sign,
                 }),
                 Self::JustBegun => None,
             },
-            is_undecided: matches!(self, Self::JustBegun),
+            is_undecided: matches!(self, Self::JustBegun | Self::Talking),
             memory: 64 << 20,
             ..Work::default()
         }

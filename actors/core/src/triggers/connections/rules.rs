@@ -11,6 +11,8 @@ pub struct Rules {
     pub callers: Callers,
     /// Whether the pods' own work is passed over.
     pub ignores_work: bool,
+    /// Whether only their CPU shows work, and not what they say to others.
+    pub ignores_talk: bool,
     /// How long a session, a stream or an unanswered request may be silent and still count.
     pub max_idle: Duration,
     /// Whether heartbeats are passed over.
@@ -43,6 +45,7 @@ impl Default for Rules {
         Self {
             callers: Callers::All,
             ignores_work: false,
+            ignores_talk: false,
             max_idle: Duration::from_hours(8),
             ignores_heartbeats: true,
             ignore: Vec::new(),
