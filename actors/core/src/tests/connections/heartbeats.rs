@@ -1,6 +1,6 @@
 //! Machines and people, mixed at random.
 
-use super::pod::{HTTP, Pod, address, noise, seconds};
+use super::pod::{HTTP, METRICS, Pod, address, noise, seconds};
 use crate::{
     Time, seeded,
     triggers::connections::{PodProfile, Probe},
@@ -290,6 +290,26 @@ fn the_kubelets_probes_never_count_and_another_heartbeat_of_their_period_may() {
         probe(&mut pod, 1);
     }
     assert_eq!(pod.idle_for(), Some(1.0));
+}
+
+#[test]
+fn a_probe_out_of_its_rhythm_counts_only_where_a_service_could_have_brought_a_person() {
+    for (port, counts) in [(HTTP, true), (METRICS, false)] {
+        let period = seconds(10.0);
+        let mut pod = Pod::with(PodProfile {
+            probes: vec![Probe { port, period }],
+            ..PodProfile::default()
+        });
+        for pause in [10.0; 12].into_iter().chain([4.0, 6.0, 10.0]) {
+            pod.call(INGRESS, port, 110, 150);
+            pod.wait(pause);
+        }
+        assert_eq!(pod.idle_for().is_some(), counts, "{port}");
+
+        pod.call(address(2), port, 110, 150);
+        pod.wait(1.0);
+        assert_eq!(pod.idle_for(), Some(1.0), "another caller always counts");
+    }
 }
 
 #[test]

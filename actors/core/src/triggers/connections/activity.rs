@@ -155,6 +155,8 @@ pub struct CallerActivity {
     pub is_polling: bool,
     /// One of the caller's heartbeats is in flight.
     pub is_beating: bool,
+    /// One of the caller's heartbeats is a kubelet's probe, so its address is the node's.
+    pub is_probing: bool,
 }
 
 /// Short exchanges of about one size, at a steady period.

@@ -125,7 +125,11 @@ pub fn judge<'a>(
         ..Judgement::default()
     };
     for seen in &activity.callers {
-        let last_use = last_use(seen, ports.has_sessions(seen.caller), rules);
+        // A busy node sends some probes out of their rhythm. At a port that no Service leads to,
+        // a NodePort's callers cannot be among them.
+        let is_kubelet = seen.is_probing && seen.caller.is_some_and(|node| ports.is_private(node));
+        let last_use =
+            last_use(seen, ports.has_sessions(seen.caller), rules).filter(|_| !is_kubelet);
         judgement.uses.extend(last_use.and_then(attribute));
 
         let beat = |age| attribute(Use::ended(seen.caller, age));

@@ -153,6 +153,11 @@ impl<'a> Ports<'a> {
         }
     }
 
+    /// Whether the pod has Services, and none of them leads to the port that is called.
+    pub(super) fn is_private(self, caller: Caller) -> bool {
+        !self.of_services.is_empty() && self.leading_to(caller.port).next().is_none()
+    }
+
     fn leading_to(self, port: u16) -> impl Iterator<Item = &'a ServicePort> {
         let all = self.of_services.iter();
         all.filter(move |declared| declared.on_pod == port)

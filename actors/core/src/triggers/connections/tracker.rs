@@ -248,6 +248,7 @@ impl Tracker {
                 last_use: history.heartbeats.last_use().map(age),
                 last_beat: history.heartbeats.last_beat_except(is_probe).map(age),
                 heartbeat: history.heartbeats.oldest(now),
+                is_probing: probes.iter().any(|(prober, _)| prober == caller),
                 closed_session: history.closed_session.map(|end| ClosedSession {
                     closed: age(end.closed),
                     last_data: age(end.last_data),
