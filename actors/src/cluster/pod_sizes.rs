@@ -172,6 +172,9 @@ pub(crate) fn patch_for(resize: &Resize) -> Patch<Value> {
     json_patch(operations)
 }
 
+/// All that the API server says when a patch's `test` fails.
+const FAILED_TEST: &str = "the server rejected our request due to an error in our request";
+
 /// Applies such a patch, and returns the pod as that leaves it.
 pub(crate) async fn resize(
     client: &ApiClient,
@@ -180,7 +183,11 @@ pub(crate) async fn resize(
 ) -> Result<Pod, Error> {
     let pods = request_for(&ApiResource::erase::<v1::Pod>(&()), pod.namespace());
     let request = pods.patch_subresource("resize", pod.name(), &patch_params(), &patch);
-    Ok(reduce(&client.call_decoded(request, POD).await?))
+    match client.call_decoded(request, POD).await {
+        // The listing was old, as when a StatefulSet has since made a new pod of that name.
+        Err(Error::Refused(words)) if words == FAILED_TEST => Err(Error::Conflict),
+        outcome => Ok(reduce(&outcome?)),
+    }
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

@@ -411,3 +411,20 @@ async fn a_dry_run_counts_what_a_doze_would_give_back() {
     })
     .await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pod_that_has_changed_since_its_listing_is_no_failure() {
+    Rig::run(async |rig| {
+        start_agent(rig).await;
+        let web = dozy(rig, "web").awake().await;
+        gets(rig, &web, SMALL).await;
+        sleep(seconds(30)).await;
+        let container =
+            json!({"name": "app", "resources": {"requests": {"cpu": "7m", "memory": SMALL[1]}}});
+        patch_pod(rig, &web, json!({"spec": {"containers": [container]}}));
+        call(rig, &web);
+        gets(rig, &web, ["7m", FULL[1]]).await;
+        assert!(web.events("WriteFailed").is_empty());
+    })
+    .await;
+}

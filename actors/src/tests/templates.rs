@@ -170,7 +170,7 @@ async fn a_refused_template_leaves_what_runs_and_is_tried_again() {
             .api
             .intercept(Verb::Update, "deployments", Outcome::Refuse(422));
         app.edit(template("two"));
-        app.says("Ready", "TemplateRefused", "refused with 422")
+        app.says("Ready", "TemplateRefused", "rejected our request")
             .await;
         app.call().await;
         app.sleeps().await;

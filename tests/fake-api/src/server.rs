@@ -239,7 +239,12 @@ fn event(kind: &str, object: &Value) -> String {
 }
 
 fn status(code: Refusal) -> Value {
-    json!({"kind": "Status", "status": "Failure", "code": code, "reason": "", "message": format!("refused with {code}")})
+    let message = match code {
+        // The real server's words for a JSON patch that does not apply.
+        422 => "the server rejected our request due to an error in our request".into(),
+        _ => format!("refused with {code}"),
+    };
+    json!({"kind": "Status", "status": "Failure", "code": code, "reason": "", "message": message})
 }
 
 fn respond(answer: Result<Value, Refusal>) -> Response<Body> {
