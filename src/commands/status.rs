@@ -256,12 +256,14 @@ async fn read(
     selection: &Selection<'_>,
     flags: &Flags,
 ) -> Result<Vec<Unit>, Error> {
-    let params = ListParams {
+    let mut params = ListParams {
         field_selector: selection.field_selector(),
-        label_selector: (flags.is_overview() && !selection.groups.is_empty())
-            .then(|| format!("!{GROUP}")),
         ..ListParams::default()
     };
+    if flags.is_overview() && !selection.groups.is_empty() {
+        // Unless its cache may answer, the API server can decode every member only to leave it out.
+        params = params.labels(&format!("!{GROUP}")).match_any();
+    }
     let listed = call("list ElastiServices", api.list(&params)).await?.items;
     let listed = listed
         .into_iter()

@@ -129,6 +129,7 @@ async fn status_gives_each_group_one_row_and_reads_no_member_for_that() {
         services.query["labelSelector"],
         "!elasti.truefoundry.com/group"
     );
+    assert_eq!(services.query["resourceVersion"], "0");
 }
 
 #[tokio::test]

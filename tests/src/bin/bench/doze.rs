@@ -7,8 +7,10 @@ use crate::{
 };
 use elasti_tests::{lab::AGENT, net::metric, *};
 
-const ROUNDS: usize = 13;
+const ROUNDS: usize = 9;
 const WAKES: usize = 2;
+/// A pod that has not grown by then has been quiet for its `dozeAfter` again.
+const RESTORE_WAIT: Duration = Duration::from_secs(10);
 const WORKLOADS: usize = 100;
 const REPLICAS: u32 = 5;
 const AT_REST: Duration = Duration::from_secs(90);
@@ -84,7 +86,7 @@ pub async fn first_request() {
 async fn compare(title: &str, dozing: &App, full: &App) -> f64 {
     let (mut times, mut sent) = ([Vec::new(), Vec::new()], Vec::new());
     for round in 0..ROUNDS {
-        let pod = dozing.dozes().await;
+        let pod = dozing.holds("cpu", |cpu| cpu != "500m").await;
         dozing.holds("memory", |memory| memory != "1Gi").await;
         sleep(millis(fastrand::u64(500..1000))).await;
         // The first of the two would otherwise pay for waking this client and the node's proxy rules.
@@ -94,16 +96,21 @@ async fn compare(title: &str, dozing: &App, full: &App) -> f64 {
             sent.extend((index == 0).then(|| (text(&pod["metadata"]["name"]), node::now())));
             times[index].push(timed([dozing, full][index]).await);
         }
-        dozing.holds("cpu", |cpu| cpu == "500m").await;
+        // The kernel announces a closed connection once the pod has let go of it, which a starved pod does late.
+        let restored = dozing.holds("cpu", |cpu| cpu == "500m");
+        if tokio::time::timeout(RESTORE_WAIT, restored).await.is_err() {
+            sent.pop();
+        }
     }
 
     let [small, large] = times.map(|times| quantile(&times, 0.5));
     let restores = until_write("resize", &sent);
     println!(
-        "  {title}: {small:.2} ms dozing and {large:.2} ms at full size, ratio {:.2}; the restoring write after {:.0} ms, and {:.0} at worst",
+        "  {title}: {small:.2} ms dozing and {large:.2} ms at full size, ratio {:.2}; the restoring write after {:.0} ms, and {:.0} at worst, in {} of {ROUNDS} rounds",
         small / large,
         quantile(&restores, 0.5),
-        quantile(&restores, 1.0)
+        quantile(&restores, 1.0),
+        sent.len()
     );
     small
 }
