@@ -208,6 +208,16 @@ async fn sleeping_application(lab: &Lab) -> (App, App) {
     let container = json!({"name": "app", "image": "local/fixture:test", "env": [{"name": "APP", "value": "made"}], "ports": [{"containerPort": 8080}]});
     made.spec["template"] = json!({"spec": {"containers": [container]}});
     made.create_elasti_service().await;
+    // A template that is stored within seconds of the installation is run only once it has been changed.
+    until("the template to be run", async || {
+        if made.status().await["conditions"][0]["reason"] == "TemplateNotAdmitted" {
+            let annotations = json!({"changed": node::now().as_second().to_string()});
+            made.edit(json!({"template": {"metadata": {"annotations": annotations}}}))
+                .await;
+        }
+        lab.get("Deployment", "made").await.is_object()
+    })
+    .await;
     Group((*lab).clone()).all_reach(3, "Asleep").await;
     made.reaches("Asleep").await;
     let address = text(&lab.get("Service", "made").await["spec"]["clusterIP"]);
