@@ -54,6 +54,7 @@ async fn one_label_sleeps_the_example_and_one_page_view_through_traefik_wakes_it
         example.pods().await.is_empty()
     })
     .await;
+    let asleep_since = Instant::now();
     group.label(Some("30m")).await;
     throughout(seconds(10), "it has no pods", async || {
         example.pods().await.is_empty()
@@ -69,15 +70,16 @@ async fn one_label_sleeps_the_example_and_one_page_view_through_traefik_wakes_it
     ] {
         assert!(status.code == 0 && status.out.contains(words), "{status:?}");
     }
-    let savings = lab
-        .elasti("savings --since 1d --memory-price 1000 -o csv")
-        .await
-        .out;
-    let cells: Vec<_> = savings.lines().nth(1).unwrap().split(',').collect();
-    assert!(
-        cells[0] == "\"labelled\"" && cells[5].parse::<f64>().unwrap() > 0.5,
-        "{savings}"
-    );
+    // The record is written every 15 s, so at first it has only the members that stopped first.
+    until("the savings to count all 208Mi", async || {
+        let gib_hours = 0.2 * asleep_since.elapsed().as_secs_f64() / 3600.0;
+        let savings = lab.elasti("savings --since 1d --memory-price 1000 -o csv");
+        let savings = savings.await.out;
+        let cells: Vec<_> = savings.lines().nth(1).unwrap().split(',').collect();
+        assert_eq!(cells[0], "\"labelled\"", "{savings}");
+        cells[5].parse::<f64>().unwrap() > 1000.0 * gib_hours
+    })
+    .await;
 
     example.view_page_at(INGRESS).await;
     group.all_reach(6, "Awake").await;
