@@ -61,19 +61,22 @@ impl Job {
             used: 900,
             idle: 32,
         };
+        let last_by_cpu = match self {
+            Self::Until(end) => Some(Worked {
+                age: end.elapsed(),
+                sign,
+            }),
+            Self::JustBegun | Self::Talking => None,
+        };
+        let talk = matches!(self, Self::Talking).then(|| Worked {
+            age: std::time::Duration::ZERO,
+            sign: Sign::Calls(([10, 96, 0, 1], 443).into()),
+        });
         Work {
-            last: match self {
-                Self::Talking => Some(Worked {
-                    age: std::time::Duration::ZERO,
-                    sign: Sign::Calls(([10, 96, 0, 1], 443).into()),
-                }),
-                Self::Until(end) => Some(Worked {
-                    age: end.elapsed(),
-                    sign,
-                }),
-                Self::JustBegun => None,
-            },
+            last: last_by_cpu.or(talk),
             is_undecided: matches!(self, Self::JustBegun | Self::Talking),
+            last_by_cpu,
+            is_undecided_by_cpu: matches!(self, Self::JustBegun),
             memory: 64 << 20,
             ..Work::default()
         }

@@ -241,3 +241,27 @@ proptest! {
         prop_assert!(sign_within(&mut pod, 300.0).is_some());
     }
 }
+
+#[test]
+fn where_talk_is_no_sign_it_hides_no_use_of_cpu() {
+    let mut pod = Pod::new();
+    pod.rules.ignores_talk = true;
+    let [api_server, primary] = [(); 2].map(|()| pod.connect(PEER, EPHEMERAL));
+    poll(&mut pod, &[api_server], 1.0, 120.0);
+    let talk = |pod: &mut Pod, millicores, time| {
+        pod.millicores = millicores;
+        poll(pod, &[api_server, primary], 1.0, time);
+    };
+    talk(&mut pod, 2, 60.0);
+    assert!(!has_ever_worked(&mut pod) && !pod.judgement().is_midway);
+
+    talk(&mut pod, 900, 6.0);
+    assert!(!has_ever_worked(&mut pod) && pod.judgement().is_midway);
+    talk(&mut pod, 900, 60.0);
+    talk(&mut pod, 2, 60.0);
+    assert_eq!(sign_within(&mut pod, 50.0), None);
+    assert!(matches!(
+        sign_within(&mut pod, 70.0),
+        Some(Sign::Cpu { .. })
+    ));
+}

@@ -55,12 +55,27 @@ pub struct Work {
     pub last: Option<Worked>,
     /// The pod is active now, and it is too soon to tell whether that is work.
     pub is_undecided: bool,
+    /// What `last` would be if only CPU were a sign.
+    pub last_by_cpu: Option<Worked>,
+    /// What `is_undecided` would be if only CPU were a sign.
+    pub is_undecided_by_cpu: bool,
     /// The pod's working set, in bytes.
     pub memory: u64,
     /// The largest that it has been lately.
     pub peak_memory: u64,
     /// The CPU that the pod uses when idle, in millicores.
     pub idle_cpu: u32,
+}
+
+impl Work {
+    /// The same pod's work, with its talk left out.
+    pub(super) fn by_cpu(self) -> Self {
+        Self {
+            last: self.last_by_cpu,
+            is_undecided: self.is_undecided_by_cpu,
+            ..self
+        }
+    }
 }
 
 /// A time at which a pod was working.

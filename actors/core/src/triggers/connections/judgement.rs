@@ -1,7 +1,7 @@
 //! Applies a trigger's rules to what an agent has seen of one pod.
 
 use super::{
-    activity::{Activity, Caller, CallerActivity, Heartbeat, Sign, Work},
+    activity::{Activity, Caller, CallerActivity, Heartbeat, Work},
     rules::{Callers, Ports, Rules, ServicePort},
 };
 use std::{net::IpAddr, time::Duration};
@@ -113,12 +113,14 @@ pub fn judge<'a>(
         uses.min()
     };
 
-    let only_talks = |work: &Work| {
-        work.last
-            .is_some_and(|last| matches!(last.sign, Sign::Calls(_)))
-    };
-    let counts = |work: &Work| !(rules.ignores_work || rules.ignores_talk && only_talks(work));
-    let work = activity.work.filter(counts);
+    let work = activity.work.filter(|_| !rules.ignores_work);
+    let work = work.map(|work| {
+        if rules.ignores_talk {
+            work.by_cpu()
+        } else {
+            work
+        }
+    });
     let mut judgement = Judgement {
         work,
         is_midway: work.is_some_and(|work| work.is_undecided),

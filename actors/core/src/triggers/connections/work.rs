@@ -39,9 +39,44 @@ pub(super) struct WorkMeter {
     cpu: IdleLevel,
     live_flows: IdleLevel,
     constant_flows: IdleLevel,
-    /// Whether each of the latest slots was active, the latest first.
-    slots: VecDeque<bool>,
+    by_any_sign: Slots,
+    by_cpu: Slots,
+}
+
+/// The latest slots, and the last work that a run of them has shown.
+#[derive(Debug, Default)]
+struct Slots {
+    /// Whether each was active, the latest first.
+    latest: VecDeque<bool>,
     last_work: Option<(Time, Sign)>,
+}
+
+impl Slots {
+    fn add(&mut self, sign: Option<Sign>, now: Time) {
+        self.latest.truncate(LATEST_SLOTS - 1);
+        self.latest.push_front(sign.is_some());
+        if self.latest.iter().filter(|is_active| **is_active).count() >= ACTIVE_SLOTS {
+            self.last_work = sign.map(|sign| (now, sign)).or(self.last_work);
+        }
+    }
+
+    /// Whether the next slots could yet show that work has begun. One quiet slot does not rule that out.
+    fn may_be_starting(&self) -> bool {
+        let latest = self.latest.iter().take(ACTIVE_SLOTS);
+        let inactive = latest.clone().filter(|is_active| !**is_active).count();
+        self.latest.front() == Some(&true) || (inactive == 1 && latest.len() > 1)
+    }
+
+    fn last_worked(&self, now: Time) -> Option<Worked> {
+        self.last_work.map(|(at, sign)| Worked {
+            age: now.saturating_sub(at),
+            sign,
+        })
+    }
+}
+
+fn is_cpu(sign: &Sign) -> bool {
+    matches!(sign, Sign::Cpu { .. })
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -101,8 +136,8 @@ impl WorkMeter {
             cpu: IdleLevel::default(),
             live_flows: IdleLevel::default(),
             constant_flows: IdleLevel::default(),
-            slots: VecDeque::new(),
-            last_work: None,
+            by_any_sign: Slots::default(),
+            by_cpu: Slots::default(),
         }
     }
 
@@ -122,11 +157,8 @@ impl WorkMeter {
 
         let (cpu, talk) = (millicores(readings), self.outgoing.talk(now));
         let sign = self.sign(cpu, talk);
-        self.slots.truncate(LATEST_SLOTS - 1);
-        self.slots.push_front(sign.is_some());
-        if self.slots.iter().filter(|is_active| **is_active).count() >= ACTIVE_SLOTS {
-            self.last_work = sign.map(|sign| (now, sign)).or(self.last_work);
-        }
+        self.by_any_sign.add(sign, now);
+        self.by_cpu.add(sign.filter(is_cpu), now);
 
         // A pod that is waiting for its image, or to be restarted, does less than it does when idle.
         if is_ready {
@@ -155,25 +187,18 @@ impl WorkMeter {
             .or(destination.map(Sign::Calls))
     }
 
-    /// Whether the next slots could yet show that work has begun. One quiet slot does not rule that out.
-    fn may_be_starting(&self) -> bool {
-        let latest = self.slots.iter().take(ACTIVE_SLOTS);
-        let inactive = latest.clone().filter(|is_active| !**is_active).count();
-        self.slots.front() == Some(&true) || (inactive == 1 && latest.len() > 1)
-    }
-
     pub(super) fn work(&self, now: Time) -> Option<Work> {
         let readings @ [start, latest] = self.readings?;
-        let is_active = latest.at >= start.at + SHORTEST_READING
-            && self
-                .sign(millicores(readings), self.outgoing.talk(now))
-                .is_some();
+        let present_sign = match latest.at >= start.at + SHORTEST_READING {
+            true => self.sign(millicores(readings), self.outgoing.talk(now)),
+            false => None,
+        };
         Some(Work {
-            last: self.last_work.map(|(at, sign)| Worked {
-                age: now.saturating_sub(at),
-                sign,
-            }),
-            is_undecided: is_active || self.may_be_starting(),
+            last: self.by_any_sign.last_worked(now),
+            is_undecided: present_sign.is_some() || self.by_any_sign.may_be_starting(),
+            last_by_cpu: self.by_cpu.last_worked(now),
+            is_undecided_by_cpu: present_sign.as_ref().is_some_and(is_cpu)
+                || self.by_cpu.may_be_starting(),
             idle_cpu: self
                 .cpu
                 .level()
