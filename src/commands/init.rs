@@ -361,7 +361,7 @@ impl Search {
         let policies = self.list(NETWORK_POLICY).await;
         self.needed_policy = resolver_access::needed_policy(&resolver_access::Question {
             namespace: &self.session.namespace,
-            elasti_namespace: &self.triggers.elasti_namespace,
+            elasti_namespace: &self.triggers.home.elasti_namespace,
             service_name: &first.name,
             service: &all_ports,
             template: &workload.spec["template"],

@@ -14,7 +14,7 @@ use super::{
     namespaces,
     output::{Format, say},
     prices::Prices,
-    session::Session,
+    session::{Home, Session},
 };
 use crate::connect::ClusterFlags;
 use clap::{Args, ValueEnum};
@@ -51,14 +51,8 @@ pub struct Flags {
     by: String,
     #[command(flatten)]
     prices: Prices,
-    /// The namespace that Elasti is installed in, which has the record
-    #[arg(
-        long,
-        env = "ELASTI_NAMESPACE",
-        default_value = "elasti",
-        value_name = "NAMESPACE"
-    )]
-    elasti_namespace: String,
+    #[command(flatten)]
+    home: Home,
     /// A format for scripts, for spreadsheets, or for a browser
     #[arg(short, long, ignore_case = true)]
     output: Option<Output>,
@@ -122,7 +116,7 @@ pub async fn run(cluster: &ClusterFlags, flags: Flags) -> Result<(), Error> {
     let query = Query {
         all_namespaces,
         days: first..=last,
-        elasti_namespace: &flags.elasti_namespace,
+        elasti_namespace: &flags.home.elasti_namespace,
         now,
     };
     let history = query.read(&session, &services).await?;

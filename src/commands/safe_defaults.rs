@@ -1,7 +1,7 @@
 //! The choices that `elasti init` and `elasti run` share. Neither prints a manifest that could cut
 //! work or lose data, unless a person has asked for that.
 
-use super::session::Session;
+use super::session::{Home, Session};
 use clap::{Args, ValueEnum};
 use elasti_core::data::DataRisk;
 use elasti_crds::TriggerType;
@@ -13,14 +13,8 @@ pub(super) struct TriggerFlags {
     /// What says that it is idle [default: connections where the node agent runs, and otherwise nothing]
     #[arg(long, ignore_case = true)]
     pub(super) trigger: Option<Trigger>,
-    /// The namespace that Elasti is installed in, to see whether it runs the node agent
-    #[arg(
-        long,
-        env = "ELASTI_NAMESPACE",
-        default_value = "elasti",
-        value_name = "NAMESPACE"
-    )]
-    pub(super) elasti_namespace: String,
+    #[command(flatten)]
+    pub(super) home: Home,
 }
 
 /// The triggers that need no settings.
@@ -45,7 +39,7 @@ impl TriggerFlags {
     /// The trigger to print. Without a `session` there is no telling whether the agent runs.
     pub(super) async fn choose(&self, session: Option<&Session>) -> Option<TriggerType> {
         match (self.trigger, session) {
-            (None, Some(session)) if session.has_agent(&self.elasti_namespace).await => {
+            (None, Some(session)) if session.has_agent(&self.home.elasti_namespace).await => {
                 Some(TriggerType::Connections)
             }
             (named, _) => named.map(Into::into),
@@ -58,7 +52,7 @@ impl TriggerFlags {
             "no node agent was found in namespace {}, so this has no trigger and will never sleep. Give \
              --elasti-namespace, or have the Helm values agent.enabled and, on GKE, global.settingsReaders set. Or give --trigger traffic, which \
              cuts long requests and quiet sessions",
-            self.elasti_namespace
+            self.home.elasti_namespace
         )
     }
 }

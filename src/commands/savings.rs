@@ -8,7 +8,7 @@ use super::{
     namespaces,
     output::{Format, say},
     prices::{Hours, Prices},
-    session::Session,
+    session::{Home, Session},
 };
 use crate::connect::ClusterFlags;
 use clap::{Args, ValueEnum};
@@ -29,14 +29,8 @@ pub struct Flags {
     since: Option<Day>,
     #[command(flatten)]
     prices: Prices,
-    /// The namespace that Elasti is installed in, which has the record
-    #[arg(
-        long,
-        env = "ELASTI_NAMESPACE",
-        default_value = "elasti",
-        value_name = "NAMESPACE"
-    )]
-    elasti_namespace: String,
+    #[command(flatten)]
+    home: Home,
     /// A format for scripts and spreadsheets
     #[arg(short, long, ignore_case = true)]
     output: Option<Output>,
@@ -104,7 +98,7 @@ async fn add_up(session: &Session, flags: &Flags) -> Result<Totals, Error> {
     let query = Query {
         all_namespaces: flags.all_namespaces,
         days: record::first_day(now).max(flags.since.unwrap_or_default())..=Day::of(now),
-        elasti_namespace: &flags.elasti_namespace,
+        elasti_namespace: &flags.home.elasti_namespace,
         now,
     };
 

@@ -2,6 +2,7 @@
 
 use super::{error::Error, output::plain};
 use crate::connect::ClusterFlags;
+use clap::Args;
 use elasti_crds::{AGENT_CONFIG_MAP, ElastiGroup, ElastiService};
 use elasti_watch::text::root_cause;
 use k8s_openapi::{NamespaceResourceScope, api::core::v1::ConfigMap};
@@ -16,6 +17,19 @@ use std::{collections::BTreeMap, fmt::Debug, time::Duration};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const OBJECTS_PER_CALL: u32 = 500;
+
+/// The flag of the commands that read Elasti's own namespace.
+#[derive(Args)]
+pub(super) struct Home {
+    /// The namespace that Elasti is installed in, which has its settings and its record
+    #[arg(
+        long,
+        env = "ELASTI_NAMESPACE",
+        default_value = "elasti",
+        value_name = "NAMESPACE"
+    )]
+    pub(super) elasti_namespace: String,
+}
 
 #[derive(Clone)]
 pub(super) struct Session {

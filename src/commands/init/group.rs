@@ -33,7 +33,7 @@ pub(super) async fn run(
     triggers: &TriggerFlags,
     format: Format,
 ) -> Result<(), Error> {
-    let config = installed_config(&session, &triggers.elasti_namespace).await;
+    let config = installed_config(&session, &triggers.home.elasti_namespace).await;
     let has_agent = config.agent.is_some();
     let Session { client, namespace } = session;
     let named = triggers.trigger.map(|trigger| Trigger {
