@@ -174,8 +174,7 @@ async fn a_fight_over_replicas_is_named_and_backed_off_from() {
             app.sleeps().await;
             app.scale(1);
         }
-        app.says("Ready", "ScaleFight", "RespectIgnoreDifferences")
-            .await;
+        app.says("Ready", "ScaleFight", "ignoreDifferences").await;
         throughout(seconds(600), "it stays awake", || app.replicas() == 1).await;
         app.sleeps().await;
     })

@@ -206,7 +206,7 @@ async fn a_fight_over_replicas_is_named_and_backed_off_from() {
     assert!(
         app.says("Ready", "ScaleFight")
             .await
-            .contains("RespectIgnoreDifferences")
+            .contains("ignoreDifferences")
     );
     throughout(seconds(10), "it stays awake", async || {
         app.replicas().await == 1

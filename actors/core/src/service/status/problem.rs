@@ -357,7 +357,7 @@ impl fmt::Display for Problem<'_> {
                 out,
                 "something scales {kind} {name} back up after each sleep, so the next is put off; \
                  take `replicas` out of the manifest in Git, or, in Argo CD, \
-                 ignore /spec/replicas with RespectIgnoreDifferences=true"
+                 add /spec/replicas to ignoreDifferences"
             ),
             Self::AutoscalerConflict { hpa } => write!(
                 out,
