@@ -15,16 +15,22 @@ use elasti_core::{
     snapshot::{RunState, Suspension},
 };
 use elasti_crds::SUSPENDED_BY_US;
-use elasti_watch::{Fault, Key, Listener, Subscription, Switch, Workload, read::request_for};
+use elasti_watch::{
+    ActiveJob, Fault, Key, Listener, Subscription, Switch, Workload, read::request_for,
+};
 use futures_util::FutureExt;
 use kube::api::Patch;
 use serde_json::{Value, json};
 use std::rc::Rc;
 
+/// The most Jobs of one CronJob whose pods are listed.
+const MAX_JOBS: usize = 16;
+
 pub(super) struct Switched {
     kind: Rc<WorkloadKind>,
     recipe: Rc<WatchedRecipe>,
     workload: Subscription<Workload>,
+    jobs: Option<Subscription<ActiveJob>>,
     last_write: LastWrite<Rc<Workload>>,
 }
 
@@ -40,6 +46,10 @@ impl Switched {
         listener: &Rc<dyn Listener>,
     ) -> Self {
         Self {
+            jobs: kind
+                .jobs
+                .as_ref()
+                .map(|jobs| jobs.feed().subscribe(key.clone(), listener.clone())),
             workload: kind.watch.feed().subscribe(key, listener.clone()),
             kind,
             recipe,
@@ -47,16 +57,16 @@ impl Switched {
         }
     }
 
-    fn pods(&self, switch: Option<&Switch>) -> PodSource {
+    fn pods(&self) -> PodSource {
         if let Some(selector) = self.recipe.recipe.pod_selector(self.workload.key().name()) {
             return PodSource::Selector(selector);
         }
-        let jobs = switch
-            .map(|switch| &switch.active_jobs)
-            .filter(|jobs| !jobs.is_empty());
-        PodSource::Jobs(
-            jobs.map(|jobs| format!("batch.kubernetes.io/job-name in ({})", jobs.join(","))),
-        )
+        let jobs = self.jobs.iter().flat_map(Subscription::members);
+        let mut names = Vec::from_iter(jobs.map(|job| job.name.clone()));
+        names.sort();
+        names.truncate(MAX_JOBS);
+        let selector = format!("batch.kubernetes.io/job-name in ({})", names.join(","));
+        PodSource::Jobs((!names.is_empty()).then_some(selector))
     }
 
     /// Sends a patch. `is_done` tells whether the stored workload, with its replicas, shows that.
@@ -87,7 +97,11 @@ impl Switched {
 
 impl Target for Switched {
     fn observe(&mut self) -> TargetState {
-        let health = self.workload.health();
+        // A CronJob is known only as well as its Jobs are.
+        let of_jobs = self.jobs.as_ref().map(Subscription::health);
+        let of_jobs = of_jobs.filter(|health| !health.synced || health.is_partial);
+        let are_jobs_unlisted = of_jobs.as_ref().is_some_and(|health| !health.synced);
+        let health = of_jobs.unwrap_or_else(|| self.workload.health());
         let object = self
             .workload
             .get()
@@ -95,6 +109,7 @@ impl Target for Switched {
         let switch = object.as_ref().and_then(|object| object.switch.as_deref());
         let state = match switch {
             _ if health.fault == Some(Fault::UnknownKind) => RunState::Missing,
+            _ if are_jobs_unlisted => RunState::Unknown,
             Some(switch) => RunState::of_replicas(replicas(switch, &self.recipe)),
             None if health.synced => RunState::Missing,
             None => RunState::Unknown,
@@ -111,7 +126,7 @@ impl Target for Switched {
             },
             is_partial: health.is_partial,
             watch_fault: health.fault,
-            pods: self.pods(switch),
+            pods: self.pods(),
             object,
             ..TargetState::default()
         }

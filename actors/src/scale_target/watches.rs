@@ -3,7 +3,7 @@
 use crate::spec::{names::builtin_kind, recipe::Recipe};
 use elasti_crds::{Managed, ScaleTargetRef, names::is_api_version};
 use elasti_watch::{
-    Fault, Feed, Hpa, KindWatch, ScaledObject, Scope, Switch, Workload, read::Field,
+    ActiveJob, Fault, Feed, Hpa, KindWatch, ScaledObject, Scope, Switch, Workload, read::Field,
 };
 use kube::core::{ApiResource, GroupVersion};
 use std::{
@@ -24,6 +24,8 @@ pub(crate) struct WorkloadKind {
     /// How it sleeps, if not by its scale subresource.
     pub(crate) recipe: Option<Rc<WatchedRecipe>>,
     pub(crate) watch: KindWatch<Workload>,
+    /// For CronJobs: the watch on their Jobs.
+    pub(super) jobs: Option<KindWatch<ActiveJob>>,
 }
 
 /// A recipe, and the fields that have to be watched for it.
@@ -44,6 +46,9 @@ impl WorkloadKind {
             kind: target.kind.clone(),
             is_builtin: builtin.is_some(),
             recipe: recipe.clone(),
+            jobs: Recipe::cron_job()
+                .is_for(target)
+                .then(|| KindWatch::active_jobs(scope)),
             watch: match (recipe, builtin) {
                 (Some(watched), _) => KindWatch::switched_workloads(
                     scope,
@@ -71,6 +76,7 @@ impl WorkloadKind {
             kind: target.kind.clone(),
             is_builtin: false,
             recipe: None,
+            jobs: None,
             watch: KindWatch::refused(scope, Fault::Other(why.into())),
         }
     }

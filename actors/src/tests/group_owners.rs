@@ -180,6 +180,24 @@ async fn kedas_zero_is_left_alone_and_keda_rests_while_the_group_does() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_zero_just_after_a_wake_is_undone_by_the_next_leader_too() {
+    Rig::run(async |rig| {
+        let apps = application(rig);
+        let group = Group::create(&rig.api, "all", json!({"cooldownPeriod": "5m"}));
+        sleep(seconds(300)).await;
+        group.reaches("Asleep").await;
+        apps[0].call().await;
+        group.reaches("Awake").await;
+
+        rig.restart().await;
+        sleep(seconds(20)).await;
+        apps[3].scale(0);
+        until("the wake to be repeated", || apps[3].replicas() == 2).await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_cron_jobs_switch_is_given_up_and_a_suspension_that_its_owner_applies_stays() {
     Rig::run(async |rig| {
         let web = rig.app("web").deployed();

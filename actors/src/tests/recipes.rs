@@ -35,12 +35,21 @@ async fn a_cron_job_is_suspended_and_what_it_needs_waits_for_its_running_job() {
         let report = cron_job(rig, false);
         report.edit(json!({"needs": [{"name": "db"}]}));
         let db = rig.app("db").following().awake().await;
-        patch(rig, json!({"status": {"active": [{"name": "report-1"}]}}));
+        // The CronJob's status does not list it.
+        let owner =
+            json!({"apiVersion": "batch/v1", "kind": "CronJob", "name": "report", "uid": "1"});
+        rig.api.put(
+            "jobs",
+            "report-1",
+            json!({"metadata": {"ownerReferences": [owner]}}),
+        );
         report.reaches("Asleep").await;
         assert_eq!(state(rig), [true, true]);
         throughout(seconds(200), "the Job has its database", || db.is("Awake")).await;
 
-        patch(rig, json!({"status": null}));
+        let complete = json!({"conditions": [{"type": "Complete", "status": "True"}]});
+        rig.api
+            .patch("jobs", "report-1", json!({"status": complete}));
         db.sleeps().await;
         report.edit(trigger("vector(1)"));
         report.reaches("Awake").await;
@@ -50,6 +59,27 @@ async fn a_cron_job_is_suspended_and_what_it_needs_waits_for_its_running_job() {
         report.reaches("Asleep").await;
         rig.api.delete("elastiservices", "report");
         until("it to be handed back", || state(rig) == [false, false]).await;
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_resumed_cron_job_is_not_written_again_while_its_controller_starts_a_missed_run() {
+    Rig::run(async |rig| {
+        let report = cron_job(rig, false);
+        let managers = || {
+            rig.api.get("cronjobs", "report")["metadata"]["managedFields"]
+                .as_array()
+                .unwrap()
+                .len()
+        };
+        let entries = ["helm", "elasti-operator"].map(|manager| json!({"manager": manager}));
+        report.reaches("Asleep").await;
+        report.edit(trigger("vector(1)"));
+        until("it to be resumed", || state(rig) == [false, false]).await;
+        patch(rig, json!({"metadata": {"managedFields": entries}}));
+        throughout(seconds(1), "it is not written", || managers() == 2).await;
+        until("our entry to go", || managers() == 1).await;
     })
     .await;
 }

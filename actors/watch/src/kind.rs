@@ -5,7 +5,7 @@ use crate::{
     feed::{Fault, Feed, FeedWriter, Item},
     follow::{self, Reduce, Running},
     objects::{
-        elasti_group::ElastiGroup, hpa::Hpa, labelled_namespace::LabelledNamespace,
+        elasti_group::ElastiGroup, hpa::Hpa, job::ActiveJob, labelled_namespace::LabelledNamespace,
         ledger::LedgerPage, network_policy::NetworkPolicy, node_pod::NodePod,
         scaled_object::ScaledObject, watched_pods::WatchedPods, workload::Workload,
     },
@@ -90,6 +90,14 @@ impl KindWatch<Hpa> {
             scope.objects(Hpa::resource(), Hpa::SHAPE),
             Hpa::reduce,
         )
+    }
+}
+
+impl KindWatch<ActiveJob> {
+    /// Watches the Jobs of CronJobs.
+    pub fn active_jobs(scope: &Scope) -> Self {
+        let objects = scope.objects(ActiveJob::resource(), ActiveJob::SHAPE);
+        Self::known(scope, objects, ActiveJob::reduce)
     }
 }
 

@@ -38,6 +38,7 @@ pub use objects::{
     elasti_group::ElastiGroup,
     elasti_service::ElastiService,
     hpa::Hpa,
+    job::ActiveJob,
     label::hash as label_hash,
     labelled_namespace::LabelledNamespace,
     ledger::LedgerPage,

@@ -4,6 +4,7 @@ pub mod candidate;
 pub mod elasti_group;
 pub mod elasti_service;
 pub mod hpa;
+pub mod job;
 pub(crate) mod label;
 pub mod labelled_namespace;
 pub mod ledger;

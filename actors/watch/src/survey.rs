@@ -8,7 +8,12 @@ use crate::{
     follow::Reduce,
     key::Key,
     kind::KindWatch,
-    objects::{hpa::Hpa, route, scaled_object::ScaledObject},
+    objects::{
+        hpa::Hpa,
+        job::{self, ActiveJob},
+        route,
+        scaled_object::ScaledObject,
+    },
     partial::PartialObject,
     read::{Field, Objects, fields, whole},
     scope::Scope,
@@ -49,11 +54,7 @@ const JOB: &[Field] = &[
     fields("spec", &[whole("suspend")]),
     fields(
         "status",
-        &[
-            whole("ready"),
-            whole("startTime"),
-            fields("conditions", &[whole("type"), whole("status")]),
-        ],
+        &[whole("ready"), whole("startTime"), job::CONDITIONS],
     ),
 ];
 
@@ -170,11 +171,7 @@ impl Surveyed {
 
     fn job(object: PartialObject<Value, Value>) -> Option<Self> {
         let status = object.status.as_ref().unwrap_or(&Value::Null);
-        let mut conditions = status["conditions"].as_array().into_iter().flatten();
-        let has_ended = conditions.any(|condition| {
-            condition["status"] == "True"
-                && (condition["type"] == "Complete" || condition["type"] == "Failed")
-        });
+        let has_ended = job::has_ended(status);
         let is_suspended = object
             .spec
             .as_ref()
@@ -229,7 +226,7 @@ impl Survey {
         };
 
         let mut watches = vec![
-            watch(resource(["batch", "v1", "Job", "jobs"]), JOB, Surveyed::job),
+            watch(ActiveJob::resource(), JOB, Surveyed::job),
             watch(
                 resource(route::VIRTUAL_SERVICE),
                 route::SHAPE,

@@ -114,6 +114,52 @@ async fn a_running_job_finishes_with_what_it_needs_and_a_deletion_resumes_its_cr
     assert!(handed_back["metadata"]["annotations"].is_null());
 }
 
+#[tokio::test]
+async fn a_run_that_was_missed_in_a_sleep_starts_at_the_wake_and_its_cron_job_knows_of_it() {
+    let lab = Lab::shared("missed-run").await;
+    let mut yearly = app::idle_cron_job();
+    merge(&mut yearly, json!({"spec": {"schedule": "0 0 1 7 *"}}));
+    lab.apply("CronJob", "report", yearly).await;
+    let target = json!({"apiVersion": "batch/v1", "kind": "CronJob"});
+    let report = lab
+        .app("report")
+        .idle()
+        .spec(json!({"service": null, "scaleTargetRef": target}));
+    report.create_elasti_service().await;
+
+    let long_ago = "2020-01-01T00:00:00Z";
+    let cron_job = async || lab.get("CronJob", "report").await;
+    for is_handed_back in [false, false, true] {
+        report
+            .edit(json!({"triggers": [trigger("vector(0)")]}))
+            .await;
+        report.reaches("Asleep").await;
+        run("kubectl delete jobs --all -n missed-run").await;
+        until("the Job to be forgotten", async || {
+            cron_job().await["status"]["active"].is_null()
+        })
+        .await;
+        lab.patch(
+            "CronJob",
+            "report/status",
+            json!({"status": {"lastScheduleTime": long_ago}}),
+        )
+        .await;
+        match is_handed_back {
+            false => {
+                report
+                    .edit(json!({"triggers": [trigger("vector(1)")]}))
+                    .await
+            }
+            true => lab.delete("ElastiService", "report").await,
+        }
+        until("the run to be recorded", async || {
+            cron_job().await["status"]["lastScheduleTime"] != long_ago
+        })
+        .await;
+    }
+}
+
 /// Plays an operator that keeps its Deployment at one replica, unless its Cluster is hibernated.
 async fn fight_back(app: &App) {
     loop {

@@ -211,6 +211,22 @@ async fn a_sleeping_group_is_restored_from_a_backup_and_outlasts_a_members_repla
 }
 
 #[tokio::test]
+async fn a_sync_that_wakes_a_group_and_then_applies_a_stale_zero_strands_nothing() {
+    let lab = Lab::shared("stale-zero").await;
+    let (mut web, mut db) = (lab.app("web"), lab.app("db"));
+    tokio::join!(web.serving(), db.serving());
+    let group = Group::create(&lab, json!({"entrances": ["web"], "cooldownPeriod": 3})).await;
+    group.all_reach(2, "Asleep").await;
+    Group::create(&lab, json!({"entrances": ["web"], "cooldownPeriod": 900})).await;
+
+    web.scale(1).await;
+    group.all_reach(2, "Awake").await;
+    db.scale(0).await;
+    db.has_replicas(1).await;
+    db.ask().await;
+}
+
+#[tokio::test]
 async fn a_tunnel_a_stuck_job_and_someone_elses_zero_are_named_and_left_alone() {
     let lab = Lab::shared("left-alone").await;
     let (mut web, mut api) = (lab.app("web"), lab.app("api"));

@@ -179,7 +179,7 @@ fn plan_for_workload<'a>(
         start_failed: state.start_failed,
         awaits_need: state
             .wake()
-            .is_some_and(|wake| wake.awaiting_need_since.is_some()),
+            .is_some_and(|wake| wake.put_off_since.is_some()),
         open_caller: facts.callers.outside.example,
         autoscaler_problem: autoscaling.problem,
         doze: doze.note,

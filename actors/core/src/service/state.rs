@@ -65,7 +65,10 @@ pub struct State {
     /// If the spec restores replicas: how many the workload last ran with.
     pub(crate) former_replicas: Option<i32>,
     /// Since when a group's member has been running while its zero is still recorded as ours.
+    /// An actor that has just started cannot tell, and assumes that it has only just been raised.
     pub(crate) raised_at: Option<Time>,
+    /// Since when a workload has been running by a patch whose fields are still ours.
+    pub(crate) resumed_at: Option<Time>,
     /// See [`Recorded::served_ports`].
     pub(crate) served_ports: Option<u16>,
     pub(crate) own_callers: OwnCallers,
@@ -153,6 +156,7 @@ impl State {
                 ..Cooldown::default()
             },
             replaced_at: Some(now),
+            raised_at: (recorded.phase == Some(Phase::Awake)).then_some(now),
             ..Self::default()
         }
     }

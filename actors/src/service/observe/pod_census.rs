@@ -33,6 +33,7 @@ pub(crate) struct PodCensus {
     /// Why the latest listing failed, if it did.
     error: Option<Rc<str>>,
     /// The version of the workload when the latest listing began, and since when it has had that.
+    /// A change of its Jobs clears the version.
     version: Option<u64>,
     changed_at: Instant,
     listed_at: Option<Instant>,
@@ -46,6 +47,7 @@ struct Found {
 }
 
 /// The Jobs of a CronJob that are running, or that ran last.
+#[derive(PartialEq)]
 struct Jobs {
     selector: Rc<str>,
     ended_at: Option<Instant>,
@@ -128,17 +130,19 @@ impl PodCensus {
     fn selector(&mut self, target: &TargetState) -> Option<Rc<str>> {
         match &target.pods {
             PodSource::Jobs(Some(selector)) => {
-                self.last_jobs = Some(Jobs {
+                let jobs = Some(Jobs {
                     selector: selector.as_str().into(),
                     ended_at: None,
                 });
+                if jobs != self.last_jobs {
+                    (self.last_jobs, self.version) = (jobs, None);
+                }
             }
             PodSource::Jobs(None) => {
-                let ended_at = self
-                    .last_jobs
-                    .as_mut()?
-                    .ended_at
-                    .get_or_insert_with(Instant::now);
+                let ended_at = self.last_jobs.as_mut()?.ended_at.get_or_insert_with(|| {
+                    self.version = None;
+                    Instant::now()
+                });
                 if ended_at.elapsed() >= AFTER_JOB {
                     return None;
                 }

@@ -9,9 +9,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-/// The most running Jobs of one CronJob whose names are kept.
-const MAX_JOBS: usize = 16;
-
 /// The state of a workload that sleeps by a patch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Switch {
@@ -22,8 +19,6 @@ pub struct Switch {
 
     /// The index of our entry in its `managedFields`, unless that is the only one.
     pub our_entry: Option<usize>,
-    /// For a CronJob: its Jobs that have not ended.
-    pub active_jobs: Vec<Box<str>>,
 }
 
 impl Switch {
@@ -59,7 +54,6 @@ impl Switch {
         more_metadata: &[Field],
         more_spec: &[Field],
     ) -> &'static [Field] {
-        const ACTIVE_JOBS: Field = fields("status", &[fields("active", &[whole("name")])]);
         let metadata = &sleep_patch["metadata"];
         let mut annotations = fields_of(&metadata["annotations"], "");
         annotations.extend([whole(SUSPENDED_BY_US), whole(EXCLUDE)]);
@@ -83,19 +77,12 @@ impl Switch {
         let shape = vec![
             fields("metadata", metadata.leak()),
             fields("spec", spec.leak()).at_most(4, 256),
-            ACTIVE_JOBS.at_most(64, 2048),
         ];
         shape.leak()
     }
 
     pub(super) fn of(object: &PartialObject<Value, Value>) -> Self {
         let metadata = json!({"annotations": object.annotations(), "labels": object.labels()});
-        let status = object.status.as_ref();
-        let jobs = status.and_then(|status| status["active"].as_array());
-        let names = jobs
-            .into_iter()
-            .flatten()
-            .filter_map(|job| job["name"].as_str());
         let entries = object.managed_fields();
         let is_ours = |entry: &ManagedFieldsEntry| entry.manager.as_deref() == Some(FIELD_MANAGER);
         let is_marked = object.annotations().contains_key(SUSPENDED_BY_US);
@@ -112,13 +99,11 @@ impl Switch {
                 .to_string()
                 .into(),
             is_marked,
-            active_jobs: names.take(MAX_JOBS).map(Into::into).collect(),
         }
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let jobs = self.active_jobs.iter().map(|name| 32 + name.len());
-        size_of::<Self>() + self.fields.len() + jobs.sum::<usize>()
+        size_of::<Self>() + self.fields.len()
     }
 }
 

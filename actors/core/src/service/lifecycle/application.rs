@@ -37,7 +37,7 @@ pub(super) fn obstacle(facts: &Facts) -> Option<Reason> {
 /// would otherwise be sent back to sleep before the caller's next try.
 pub(super) fn unfinished_wake(facts: &Facts, state: &State, timer: &mut Timer) -> Option<Reason> {
     let wake = state.wake()?;
-    let since = wake.awaiting_need_since?;
+    let since = wake.put_off_since?;
     let is_own = |reason: &Reason| {
         !matches!(
             reason,

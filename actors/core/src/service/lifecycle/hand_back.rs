@@ -60,8 +60,12 @@ pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut 
     if !workload.state.is_off() && !is_deleted {
         outcome.steps.extend(replicas::record(facts, state, false));
     }
-    let restored = outcome.steps.is_empty() && workload.former_requests.is_none();
-    outcome.steps.extend(switch::release(facts));
+    let awaits_controller = switch::awaits_controller(facts, state, timer);
+    let restored =
+        outcome.steps.is_empty() && workload.former_requests.is_none() && !awaits_controller;
+    if !awaits_controller {
+        outcome.steps.extend(switch::release(facts));
+    }
 
     let stage = match (pods, state.stage) {
         (Pods::Ready, Some(awake @ Stage::Awake { .. })) => awake,
@@ -69,7 +73,7 @@ pub(super) fn advance(facts: &Facts, pods: Pods, state: &mut State, timer: &mut 
             overlap_until: Some(now + facts.overlap()),
         },
         (Pods::NoneReady, _) => Stage::Waking(Wake {
-            awaiting_need_since: None,
+            put_off_since: None,
             ..state.wake().unwrap_or_default()
         }),
     };

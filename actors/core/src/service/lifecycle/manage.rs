@@ -164,7 +164,7 @@ impl Cycle<'_> {
             outcome
                 .steps
                 .extend(keda::follow_group(self.facts, group_demand.is_some()));
-        } else if phase == Phase::Asleep || wake.awaiting_need_since.is_some() {
+        } else if phase == Phase::Asleep || wake.put_off_since.is_some() {
             outcome.steps.extend(keda::pin(self.facts));
         } else if turn == Turn::Now {
             outcome.steps.extend(keda::pause(self.facts));
@@ -177,9 +177,10 @@ impl Cycle<'_> {
             }
         }
         outcome.steps.extend(switch::remove_marker(self.facts));
-        outcome
-            .tidying
-            .extend(record.into_iter().chain(switch::release(self.facts)));
+        outcome.tidying.extend(record);
+        if !switch::awaits_controller(self.facts, self.state, self.timer) {
+            outcome.tidying.extend(switch::release(self.facts));
+        }
         if !self.facts.has_finalizer() {
             outcome.steps.push(Step::AddFinalizer);
         }
@@ -309,7 +310,7 @@ impl Cycle<'_> {
             true => Reason::NoReadyPod,
             false => demand.unwrap_or(Reason::ScaledUp),
         };
-        let waiting_since = earlier.awaiting_need_since.unwrap_or(now);
+        let waiting_since = earlier.put_off_since.unwrap_or(now);
         let must_wait = is_off
             && (application::awaits_need(self.facts)
                 || switch::awaits_stop(self.facts, waiting_since, self.timer)
@@ -318,7 +319,7 @@ impl Cycle<'_> {
             reason: earlier.reason.or(Some(cause)),
             is_outage: earlier.is_outage,
             starting_since: (!is_off).then(|| earlier.starting_since.unwrap_or(now)),
-            awaiting_need_since: must_wait.then_some(waiting_since),
+            put_off_since: must_wait.then_some(waiting_since),
         }
     }
 

@@ -27,7 +27,7 @@ pub(crate) struct Wake {
     /// Since when the workload has been running with no ready pod.
     pub(crate) starting_since: Option<Time>,
     /// Since when the workload has stayed stopped, to wait for a dependency, or for a deploy or a stop to end.
-    pub(crate) awaiting_need_since: Option<Time>,
+    pub(crate) put_off_since: Option<Time>,
 }
 
 impl Stage {

@@ -4,6 +4,7 @@ use super::facts::Facts;
 use crate::{
     service::{
         snapshot::{RunState, Suspension},
+        state::State,
         status::reason::Reason,
         step::{Step, TargetStep},
     },
@@ -13,6 +14,8 @@ use std::time::Duration;
 
 /// How long a tool such as Helm is given to write all of its objects.
 const DEPLOY_TIME: Duration = Duration::from_secs(5);
+/// How long a workload's controller is given to act on its being resumed.
+const RESUME_TIME: Duration = Duration::from_secs(2);
 
 /// Whether to put off resuming a member for which no caller is waiting. Its group may have been woken by the
 /// first write of a deploy, and a later one may set the switch itself.
@@ -45,6 +48,17 @@ pub(super) fn awaits_stop(facts: &Facts, since: Time, timer: &mut Timer) -> bool
 pub(super) fn remove_marker(facts: &Facts) -> Option<Step> {
     (facts.workload().suspension == Suspension::StaleMarker)
         .then_some(TargetStep::RemoveMarker.into())
+}
+
+/// Whether to put off [`release`]. A resumed CronJob starts its missed run at once. If Kubernetes 1.34 then meets
+/// a conflict as it lists that Job in the status, it forgets the Job, and may run another beside it.
+pub(super) fn awaits_controller(facts: &Facts, state: &mut State, timer: &mut Timer) -> bool {
+    let workload = facts.workload();
+    let is_resumed = workload.manages_switch && workload.state.is_running();
+    state.resumed_at = is_resumed.then(|| state.resumed_at.unwrap_or(timer.now()));
+    state
+        .resumed_at
+        .is_some_and(|at| !timer.has_passed(at + RESUME_TIME))
 }
 
 /// Helm 4 refuses to set a field that another manager has, so we give up those that we have patched.
