@@ -42,8 +42,8 @@ finish() {
   return "$status"
 }
 
-# Runs a test command on a cluster of its own, beside the usual one.
-on_second_cluster() { CLUSTER_DIR=${CLUSTER_DIR:-/var/tmp/elasti-cluster}-2 KEEP_CLUSTER='' "$@"; }
+# Runs a test command on a cluster of its own, beside the usual one: `on_cluster NUMBER COMMAND...`.
+on_cluster() { CLUSTER_DIR=${CLUSTER_DIR:-/var/tmp/elasti-cluster}-$1 KEEP_CLUSTER='' "${@:2}"; }
 
 # Ends the stages that nobody will finish, because another has failed.
 abandon_stages() {

@@ -54,7 +54,7 @@ async fn soak() {
         |name, default| std::env::var(name).map_or(default, |text| text.parse().expect(name));
     let (minutes, seed) = (setting("SOAK_MINUTES", 20), setting("SOAK_SEED", 1));
     let lab = Lab::alone("soak", json!({})).await;
-    let mut fleet = Fleet::start(&lab).await;
+    let mut fleet = Fleet::with_group_and_dozer(&lab).await;
     let end = Instant::now() + seconds(minutes * 60);
     let mut random = fastrand::Rng::with_seed(seed);
     let mut pool = Vec::new();
@@ -65,7 +65,7 @@ async fn soak() {
             pool.extend(round);
         }
         let faults = take_overlapping(&mut pool, random.usize(2..=3));
-        sleep(millis(random.u64(0..6000))).await;
+        sleep(millis(random.u64(0..20_000))).await;
         fleet.suffer(&lab, &faults).await;
     }
     fleet.finish().await;
