@@ -15,6 +15,10 @@ pub struct Example<'a> {
     views: u64,
 }
 
+fn page_request(url: &str) -> reqwest::RequestBuilder {
+    net::client(false).get(url).header("host", "shop.example")
+}
+
 /// An empty folder on the node, that a pod may write to as any user.
 pub fn host_folder(name: &str) -> Value {
     let folder = scratch(name);
@@ -71,9 +75,32 @@ impl<'a> Example<'a> {
 
     /// The same through an ingress controller.
     pub async fn view_page_at(&mut self, url: &str) {
+        let counts = net::seen(page_request(url)).await;
+        self.count_view(counts);
+    }
+
+    /// The same after a resolver was replaced. That closes the sessions that ran through it, and the API's pool
+    /// tests none, so that one error is allowed. The next view shows that it has lost nothing.
+    pub async fn view_page_with_a_pool_that_may_be_closed(&mut self, url: &str) {
+        let (status, body) = net::send(page_request(url)).await;
+        if status == 200 {
+            return self.count_view(serde_json::from_str(&body).unwrap());
+        }
+        let log = run(&format!(
+            "kubectl logs -n {} deployment/api",
+            self.lab.namespace
+        ))
+        .await;
+        println!("{status} from a pool's closed session");
+        assert!(
+            status == 502 && log.contains("views = session.query("),
+            "{status} {body} {log}"
+        );
+        self.view_page_at(url).await;
+    }
+
+    fn count_view(&mut self, counts: Value) {
         self.views += 1;
-        let request = net::client(false).get(url).header("host", "shop.example");
-        let counts = net::seen(request).await;
         assert_eq!(counts, json!({"postgres": self.views, "redis": self.views}));
     }
 

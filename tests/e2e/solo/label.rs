@@ -146,7 +146,14 @@ async fn twenty_cycles_of_the_labelled_example_with_callers_at_any_member_and_fa
             call(member, &mut example, &service).await;
         });
         group.all_reach(6, "Awake").await;
-        example.view_page_at(INGRESS).await;
+        match fault[..] {
+            [Fault::RollResolvers | Fault::ScaleResolvers | Fault::Upgrade] => {
+                example
+                    .view_page_with_a_pool_that_may_be_closed(INGRESS)
+                    .await;
+            }
+            _ => example.view_page_at(INGRESS).await,
+        }
         lab.healthy().await;
     }
 }
