@@ -1,5 +1,6 @@
 //! Finds a pod's cgroup by its UID, and reads its CPU and memory there.
 
+use elasti_core::triggers::connections::CpuTime;
 use std::{
     collections::VecDeque,
     fs, io,
@@ -60,11 +61,28 @@ impl Cgroup {
         })
     }
 
-    /// All the CPU time that the pod has had.
-    pub(crate) fn cpu_used(&self) -> io::Result<Duration> {
-        match self {
+    pub(crate) fn cpu_time(&self) -> io::Result<CpuTime> {
+        let used = match self {
             Self::V1 { cpu, .. } => figure(cpu, "cpuacct.usage", "").map(Duration::from_nanos),
             Self::V2(pod) => figure(pod, "cpu.stat", "usage_usec ").map(Duration::from_micros),
+        };
+        Ok(CpuTime {
+            used: used?,
+            waited: self.cpu_waited().unwrap_or_default(),
+        })
+    }
+
+    /// The end of the first line of `cpu.pressure`, which only a kernel that keeps pressure figures has.
+    fn cpu_waited(&self) -> Option<Duration> {
+        let text = fs::read_to_string(self.in_v2_tree()?.join("cpu.pressure")).ok()?;
+        let (_, micros) = text.lines().next()?.split_once("total=")?;
+        micros.parse().ok().map(Duration::from_micros)
+    }
+
+    fn in_v2_tree(&self) -> Option<&Path> {
+        match self {
+            Self::V1 { unified, .. } => unified.as_deref(),
+            Self::V2(pod) => Some(pod),
         }
     }
 
@@ -80,14 +98,10 @@ impl Cgroup {
     /// The IDs by which sockets name the pod's cgroups. They are those of the v2 tree, so there are none
     /// if the runtime puts no container in that.
     pub(crate) fn ids(&self) -> Vec<u64> {
-        let (Self::V2(pod)
-        | Self::V1 {
-            unified: Some(pod), ..
-        }) = self
-        else {
-            return Vec::new();
-        };
-        descendants(pod, |_| true)
+        let cgroups = self.in_v2_tree().map(|pod| descendants(pod, |_| true));
+        cgroups
+            .into_iter()
+            .flatten()
             .map(|entry| entry.ino())
             .collect()
     }
@@ -150,15 +164,16 @@ mod tests {
     ];
 
     /// What is read from a tree that has these files.
-    fn read(name: &str, files: &[(String, &str)]) -> Option<(Duration, u64, usize)> {
+    fn read(name: &str, files: &[(String, &str)]) -> Option<([u128; 2], u64, usize)> {
         let root = std::env::temp_dir().join(format!("elasti-{name}-{}", std::process::id()));
         for (path, text) in files {
             fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
             fs::write(root.join(path), text).unwrap();
         }
         let figures = |pod: Cgroup| {
+            let CpuTime { used, waited } = pod.cpu_time().unwrap();
             (
-                pod.cpu_used().unwrap(),
+                [used, waited].map(|time| time.as_millis()),
                 pod.working_set().unwrap(),
                 pod.ids().len(),
             )
@@ -179,15 +194,16 @@ mod tests {
                     "inactive_file 1\ntotal_inactive_file 2000\n",
                 ),
             ];
-            assert_eq!(
-                read("v1", &v1),
-                Some((Duration::from_millis(2500), 7000, 0))
-            );
+            assert_eq!(read("v1", &v1), Some(([2500, 0], 7000, 0)));
             let v2 = [
                 ("cgroup.controllers".into(), "cpu memory\n"),
                 (
                     format!("{pod}/cpu.stat"),
                     "usage_usec 2500000\nuser_usec 5\n",
+                ),
+                (
+                    format!("{pod}/cpu.pressure"),
+                    "some avg10=0.00 total=40000\nfull avg10=0.00 total=9000\n",
                 ),
                 (format!("{pod}/memory.current"), "9000\n"),
                 (
@@ -196,10 +212,7 @@ mod tests {
                 ),
                 (format!("{pod}/crio-1.scope/container/cpu.stat"), ""),
             ];
-            assert_eq!(
-                read("v2", &v2),
-                Some((Duration::from_millis(2500), 7000, 2))
-            );
+            assert_eq!(read("v2", &v2), Some(([2500, 40], 7000, 2)));
         }
     }
 

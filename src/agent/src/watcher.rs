@@ -140,19 +140,20 @@ impl Watcher {
         while let Some(event) = self.closes.try_next().map_err(cannot_follow)? {
             self.take_close(event).map_err(cannot_follow)?;
         }
-        let cpu_used = self
+        let cpu_time = self
             .cgroup
             .as_ref()
-            .and_then(|cgroup| cgroup.cpu_used().ok());
+            .and_then(|cgroup| cgroup.cpu_time().ok());
         let (is_ready, now) = (self.pod.borrow().is_ready, clock::now());
         record!(
             self,
             now,
-            "sample {} {}",
-            cpu_used.unwrap_or_default().as_micros(),
-            u8::from(is_ready)
+            "sample {} {} {}",
+            cpu_time.unwrap_or_default().used.as_micros(),
+            u8::from(is_ready),
+            cpu_time.unwrap_or_default().waited.as_micros()
         );
-        self.tracker.end_sample(cpu_used, is_ready, now);
+        self.tracker.end_sample(cpu_time, is_ready, now);
 
         let cost = clock::cpu_time().saturating_sub(began);
         self.next_sample = Instant::now() + self.budget.pause_after(cost, pods, clock::now());

@@ -274,3 +274,39 @@ async fn no_crowd_takes_a_resolver_past_its_memory_or_shuts_out_a_neighbour() {
     drop((streams, idle));
     neighbour.leave().await;
 }
+
+#[tokio::test]
+#[ignore = "it keeps every core busy"]
+async fn a_job_that_a_neighbour_starves_of_cpu_is_not_taken_for_idle() {
+    let lab = Lab::alone("starved", json!({})).await;
+    let computing = |name, cpu, threads: usize| {
+        let script =
+            "busybox timeout 150 busybox sh -c 'while :; do :; done' & ".repeat(threads) + "wait";
+        lab.app(name).container(json!({
+            "image": "busybox:1.37", "args": ["sh", "-c", script], "readinessProbe": null, "resources": {"requests": {"cpu": cpu}},
+        }))
+    };
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let neighbour = computing("neighbour", format!("{}m", 500 * cores), 2 * cores);
+    neighbour.create_workload(1).await;
+    until("the neighbour to run", async || {
+        neighbour
+            .pods()
+            .await
+            .iter()
+            .any(|pod| pod["status"]["phase"] == "Running")
+    })
+    .await;
+
+    let worker = computing("worker", "80m".into(), 1)
+        .spec(json!({"service": null, "cooldownPeriod": 30, "triggers": [{"type": "dependents"}]}));
+    worker.create_workload(1).await;
+    worker.create_elasti_service().await;
+    let message = worker.says("Asleep", "Working").await;
+    assert!(message.contains("mostly waits for more"), "{message}");
+    throughout(seconds(60), "the job goes on", async || {
+        worker.replicas().await == 1
+    })
+    .await;
+    lab.delete("Deployment", "neighbour").await;
+}

@@ -35,3 +35,4 @@ pub use pod::{PodProfile, Probe};
 pub use rules::{Callers, IgnoreRule, PortRef, Ports, Rules, ServicePort};
 pub use socket::{Socket, SocketState, Volume};
 pub use tracker::{Limits, Tracker};
+pub use work::CpuTime;

@@ -141,6 +141,9 @@ impl Findings {
                 "uses {used}m of CPU, where up to {idle}m would be idle, with {} MiB of memory",
                 work.memory >> 20
             ),
+            Sign::Starved { used } => {
+                format!("gets only {used}m of CPU, and mostly waits for more")
+            }
             Sign::Calls(address) => format!("keeps talking to {address}"),
         };
         let message = format!("pod {pod} {sign}; if that is no work, set spec.sleep.ignoreWork");

@@ -3,8 +3,8 @@
 use crate::{
     Time,
     triggers::connections::{
-        Activity, Judgement, Limits, PodProfile, Relayed, Rules, ServicePort, Socket, SocketState,
-        Source, Tracker, Volume, judge,
+        Activity, CpuTime, Judgement, Limits, PodProfile, Relayed, Rules, ServicePort, Socket,
+        SocketState, Source, Tracker, Volume, judge,
     },
 };
 use std::{collections::BTreeMap, net::IpAddr, time::Duration};
@@ -41,10 +41,12 @@ pub struct Pod {
     pub sample_every: Duration,
     /// The CPU that it is using.
     pub millicores: u32,
+    /// The share of its time that it spends waiting for a CPU.
+    pub waiting_share: f64,
     pub is_ready: bool,
     /// The callers that [`RESOLVER`] has passed on.
     pub resolver: Vec<Relayed>,
-    cpu_used: Duration,
+    cpu_time: CpuTime,
     pub sockets: BTreeMap<u64, Socket>,
     next_sample: Time,
     last_cookie: u64,
@@ -69,7 +71,8 @@ impl Pod {
             ),
             millicores: 1,
             is_ready: true,
-            cpu_used: Duration::ZERO,
+            cpu_time: CpuTime::default(),
+            waiting_share: 0.0,
             resolver: Vec::new(),
             limits,
             rules: Rules::default(),
@@ -96,7 +99,9 @@ impl Pod {
     }
 
     fn advance(&mut self, time: Time) {
-        self.cpu_used += time.saturating_sub(self.now) * self.millicores / 1000;
+        let elapsed = time.saturating_sub(self.now);
+        self.cpu_time.used += elapsed * self.millicores / 1000;
+        self.cpu_time.waited += elapsed.mul_f64(self.waiting_share);
         self.now = self.now.max(time);
     }
 
@@ -109,7 +114,7 @@ impl Pod {
             self.tracker.sample_connection(socket, self.now);
         }
         self.tracker
-            .end_sample(Some(self.cpu_used), self.is_ready, self.now);
+            .end_sample(Some(self.cpu_time), self.is_ready, self.now);
     }
 
     /// Opens a connection, and returns its cookie.

@@ -4,7 +4,8 @@
 use crate::{
     Time,
     triggers::connections::{
-        Limits, PodProfile, Rules, ServicePort, Socket, SocketState, Source, Tracker, Volume, judge,
+        CpuTime, Limits, PodProfile, Rules, ServicePort, Socket, SocketState, Source, Tracker,
+        Volume, judge,
     },
 };
 use std::{collections::BTreeMap, fs, net::IpAddr, str::FromStr, time::Duration};
@@ -104,8 +105,11 @@ fn replay(name: &str, sample_period: u64) -> Vec<(Duration, Duration)> {
                 sockets
                     .values()
                     .for_each(|socket| tracker.sample_connection(socket, now));
-                let cpu_used = Duration::from_micros(next(&mut words));
-                tracker.end_sample(Some(cpu_used), words.next() == Some("1"), now);
+                let used = Duration::from_micros(next(&mut words));
+                let is_ready = words.next() == Some("1");
+                let waited =
+                    Duration::from_micros(words.next().map_or(0, |micros| micros.parse().unwrap()));
+                tracker.end_sample(Some(CpuTime { used, waited }), is_ready, now);
 
                 let judgement = judge(&tracker.activity(now), &ports, &rules, source);
                 let last_work = judgement.work.and_then(|work| Some(work.last?.age));

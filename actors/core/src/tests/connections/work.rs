@@ -265,3 +265,20 @@ fn where_talk_is_no_sign_it_hides_no_use_of_cpu() {
         Some(Sign::Cpu { .. })
     ));
 }
+
+#[test]
+fn a_backlog_that_a_crowded_node_starves_is_work_but_a_starved_idle_pod_is_not() {
+    for (millicores, waiting_share, is_work) in [(90, 0.9, true), (90, 0.2, false), (5, 0.9, false)]
+    {
+        let mut pod = Pod::new();
+        pod.waiting_share = waiting_share;
+        use_cpu(&mut pod, millicores, 600.0);
+        let sign = sign_within(&mut pod, 7.0);
+        assert_eq!(
+            matches!(sign, Some(Sign::Starved { used: 89..=90 })),
+            is_work,
+            "{sign:?}"
+        );
+        assert_eq!(has_ever_worked(&mut pod), is_work);
+    }
+}

@@ -97,6 +97,11 @@ pub enum Sign {
         /// The most that would have counted as idle.
         idle: u32,
     },
+    /// The pod spends most of its time waiting for a CPU.
+    Starved {
+        /// What the pod gets, in millicores.
+        used: u32,
+    },
     /// The pod keeps talking to this address, and is not just polling it.
     Calls(SocketAddr),
 }

@@ -8,7 +8,7 @@ use super::{
     heartbeats::Heartbeats,
     pod::PodProfile,
     socket::Socket,
-    work::WorkMeter,
+    work::{CpuTime, WorkMeter},
 };
 use crate::time::Time;
 use std::{
@@ -181,12 +181,12 @@ impl Tracker {
         self.connections.insert(socket.cookie, connection);
     }
 
-    /// Ends a sample. `cpu_used` is all the CPU time that the pod has had, if that can be read.
-    pub fn end_sample(&mut self, cpu_used: Option<Duration>, is_ready: bool, now: Time) {
-        if cpu_used.is_some() && !self.work.is_measuring() {
+    /// Ends a sample. There is no `cpu_time` if the pod's cgroup cannot be read.
+    pub fn end_sample(&mut self, cpu_time: Option<CpuTime>, is_ready: bool, now: Time) {
+        if cpu_time.is_some() && !self.work.is_measuring() {
             self.note_gap(Gap::NotWatching, now);
         }
-        self.work.end_sample(cpu_used, is_ready, now);
+        self.work.end_sample(cpu_time, is_ready, now);
 
         // A connection that is reset leaves the samples at once, but is announced only when the pod
         // closes it. What it carried last is not known, so it counts as use.

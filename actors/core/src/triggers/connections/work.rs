@@ -21,6 +21,9 @@ const HELD_SLOTS: usize = 8;
 const GOOD_SHARE: u32 = 200;
 /// In millicores. CPU is well above the idle level at twice that, and this much more.
 const CPU_MARGIN: u32 = 30;
+/// A pod that waits for a CPU for this share of a slot wants far more than a crowded node gives it. One with
+/// small requests may wait so even when idle, so it must also use more than [`CPU_MARGIN`].
+const STARVED_SHARE: f64 = 0.5;
 /// A reading of the CPU over less time would show only the probe that happened to be in it.
 const SHORTEST_READING: Duration = Duration::from_secs(1);
 /// Steady talk that a pod takes up may be a job. After this long, it is how the pod idles now.
@@ -76,13 +79,22 @@ impl Slots {
 }
 
 fn is_cpu(sign: &Sign) -> bool {
-    matches!(sign, Sign::Cpu { .. })
+    matches!(sign, Sign::Cpu { .. } | Sign::Starved { .. })
+}
+
+/// A pod's counters, since its start.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CpuTime {
+    /// The CPU time that the pod has had.
+    pub used: Duration,
+    /// For how long some thread of the pod has been waiting for a CPU. It stays zero if the kernel does not say.
+    pub waited: Duration,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct CpuReading {
     at: Time,
-    used: Duration,
+    time: CpuTime,
 }
 
 /// The lowest level that a measure has held.
@@ -122,8 +134,13 @@ impl IdleLevel {
 }
 
 fn millicores([from, to]: [CpuReading; 2]) -> u32 {
-    let used = to.used.saturating_sub(from.used);
+    let used = to.time.used.saturating_sub(from.time.used);
     (1000.0 * used.div_duration_f64(to.at - from.at)) as u32
+}
+
+fn is_starved(readings @ [from, to]: [CpuReading; 2]) -> bool {
+    let waited = to.time.waited.saturating_sub(from.time.waited);
+    waited.div_duration_f64(to.at - from.at) >= STARVED_SHARE && millicores(readings) > CPU_MARGIN
 }
 
 impl WorkMeter {
@@ -145,10 +162,9 @@ impl WorkMeter {
         self.readings.is_some()
     }
 
-    /// `cpu_used` is all that the pod has had.
-    pub(super) fn end_sample(&mut self, cpu_used: Option<Duration>, is_ready: bool, now: Time) {
+    pub(super) fn end_sample(&mut self, cpu_time: Option<CpuTime>, is_ready: bool, now: Time) {
         self.outgoing.end_sample(now);
-        let latest = cpu_used.map(|used| CpuReading { at: now, used });
+        let latest = cpu_time.map(|time| CpuReading { at: now, time });
         self.readings =
             latest.map(|latest| [self.readings.map_or(latest, |[start, _]| start), latest]);
         let Some(readings) = self.readings.filter(|[start, _]| now >= start.at + SLOT) else {
@@ -156,7 +172,7 @@ impl WorkMeter {
         };
 
         let (cpu, talk) = (millicores(readings), self.outgoing.talk(now));
-        let sign = self.sign(cpu, talk);
+        let sign = self.sign(readings, talk);
         self.by_any_sign.add(sign, now);
         self.by_cpu.add(sign.filter(is_cpu), now);
 
@@ -174,7 +190,8 @@ impl WorkMeter {
     }
 
     /// What makes a slot with these figures active, if anything does.
-    fn sign(&self, cpu: u32, talk: Talk) -> Option<Sign> {
+    fn sign(&self, readings: [CpuReading; 2], talk: Talk) -> Option<Sign> {
+        let cpu = millicores(readings);
         let well_above = self.cpu.level().map_or(u32::MAX, |level| {
             level.saturating_mul(2).saturating_add(CPU_MARGIN)
         });
@@ -184,13 +201,14 @@ impl WorkMeter {
         let destination = talk.unsteady.or(talk.newest.filter(|_| has_new_flow));
         (cpu > idle)
             .then_some(Sign::Cpu { used: cpu, idle })
+            .or(is_starved(readings).then_some(Sign::Starved { used: cpu }))
             .or(destination.map(Sign::Calls))
     }
 
     pub(super) fn work(&self, now: Time) -> Option<Work> {
         let readings @ [start, latest] = self.readings?;
         let present_sign = match latest.at >= start.at + SHORTEST_READING {
-            true => self.sign(millicores(readings), self.outgoing.talk(now)),
+            true => self.sign(readings, self.outgoing.talk(now)),
             false => None,
         };
         Some(Work {
