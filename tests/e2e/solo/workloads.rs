@@ -341,11 +341,18 @@ async fn job(api: Api, kind: &str, job: &str, is_backlog: bool) {
     ];
     let running = Running::start(apps, json!({})).await;
     if !is_backlog {
-        for _ in 0..5 {
-            running.apps[0].ask().await;
-            sleep(seconds(25)).await;
+        // Alike and evenly spaced, these would be a heartbeat. Small, they could pass for the kubelet's probes.
+        for (bytes, pause) in [
+            (20_000, 35),
+            (90_000, 20),
+            (40_000, 45),
+            (70_000, 25),
+            (30_000, 0),
+        ] {
+            let url = running.apps[0].url(&format!("/bytes/{bytes}"));
+            assert_eq!(net::get(&url).await.0, 200);
+            sleep(seconds(pause)).await;
         }
-        running.apps[0].ask().await;
         run(&format!("{} -- {enqueue}", running.in_pod(2, "exec"))).await;
     }
     running

@@ -282,3 +282,19 @@ fn a_backlog_that_a_crowded_node_starves_is_work_but_a_starved_idle_pod_is_not()
         assert_eq!(has_ever_worked(&mut pod), is_work);
     }
 }
+
+#[test]
+fn a_job_that_only_reports_its_progress_is_not_stopped_from_its_first_sample_on() {
+    let mut pod = Pod::new();
+    let queue = pod.connect(PEER, EPHEMERAL);
+    poll(&mut pod, &[queue], 1.0, 120.0);
+    assert!(!pod.judgement().is_midway);
+
+    let progress = pod.connect(PEER, EPHEMERAL);
+    let sample_period = pod.sample_every.as_secs_f64().ceil();
+    poll(&mut pod, &[queue, progress], 1.0, sample_period);
+    for second in 0..30 {
+        assert!(pod.judgement().is_midway, "after {second} s");
+        poll(&mut pod, &[queue, progress], 1.0, 1.0);
+    }
+}

@@ -44,6 +44,8 @@ pub(super) struct Outgoing {
 pub(super) struct Talk {
     pub(super) live_flows: u32,
     pub(super) constant_flows: u32,
+    /// Some live flow is too young to have shown its pace.
+    pub(super) has_young_flow: bool,
     /// The destination of the youngest constant flow.
     pub(super) newest: Option<SocketAddr>,
     /// The destination of a flow that is talking, and not just polling.
@@ -245,6 +247,7 @@ impl Outgoing {
                 continue;
             }
             talk.live_flows += 1;
+            talk.has_young_flow |= now < flow.began + LIVE;
             let Some(pace) = flow.pace().filter(|_| silence < TALKING) else {
                 continue;
             };

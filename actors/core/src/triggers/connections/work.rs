@@ -207,13 +207,17 @@ impl WorkMeter {
 
     pub(super) fn work(&self, now: Time) -> Option<Work> {
         let readings @ [start, latest] = self.readings?;
+        let talk = self.outgoing.talk(now);
+        let has_just_called = talk.has_young_flow && self.live_flows.is_below(talk.live_flows);
         let present_sign = match latest.at >= start.at + SHORTEST_READING {
-            true => self.sign(readings, self.outgoing.talk(now)),
+            true => self.sign(readings, talk),
             false => None,
         };
         Some(Work {
             last: self.by_any_sign.last_worked(now),
-            is_undecided: present_sign.is_some() || self.by_any_sign.may_be_starting(),
+            is_undecided: present_sign.is_some()
+                || has_just_called
+                || self.by_any_sign.may_be_starting(),
             last_by_cpu: self.by_cpu.last_worked(now),
             is_undecided_by_cpu: present_sign.as_ref().is_some_and(is_cpu)
                 || self.by_cpu.may_be_starting(),
