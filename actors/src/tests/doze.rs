@@ -2,6 +2,7 @@
 
 use super::{
     connections::{MONITOR, set_calls, watched},
+    recipes::add_database,
     rig::{App, Call, Group, Job, Rig, throughout, until},
 };
 use elasti_fake_api::{Outcome, Verb, millis, seconds};
@@ -327,6 +328,35 @@ async fn a_group_dozes_and_returns_as_one_and_sleeps_when_a_pod_is_evicted() {
 
         group.reaches("Asleep").await;
         assert!(has(rig, &redis, SMALL_CPU));
+    })
+    .await;
+}
+
+#[tokio::test(start_paused = true)]
+async fn members_that_cannot_shrink_do_not_keep_their_group_from_dozing() {
+    Rig::run(async |rig| {
+        add_database(rig).await;
+        start_agent(rig).await;
+        let rollout = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"});
+        let [web, canary, db] = [
+            rig.app("web"),
+            rig.app("canary").kind("rollouts", rollout),
+            rig.app("db"),
+        ]
+        .map(|app| sized(app, json!({})).deployed());
+        rig.api.put("cronjobs", "report", json!({"spec": {}}));
+        let talk = ("db".to_owned(), Job::Talking);
+        rig.network.agent.borrow_mut().jobs.extend([talk]);
+        let group = Group::create(
+            &rig.api,
+            "all",
+            json!({"triggers": null, "cooldownPeriod": "1h", "sleep": {"dozeAfter": 20}}),
+        );
+
+        gets(rig, &web, SMALL).await;
+        gets(rig, &canary, SMALL).await;
+        group.reaches("Dozing").await;
+        assert!(has(rig, &db, FULL));
     })
     .await;
 }
