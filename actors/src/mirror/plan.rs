@@ -219,8 +219,10 @@ impl Inputs {
                 Ok(true) => state.ports.push(grant.resolver_port),
                 Ok(false) => {
                     let why = format!(
-                        "its namespace's rules are over the limit of {} KiB; name fewer peers, or split the namespace",
-                        MAX_RULE_BYTES >> 10
+                        "its namespace's rules are over the limit of {} KiB, which holds about {} ports; \
+                         name fewer peers, or split the namespace",
+                        MAX_RULE_BYTES >> 10,
+                        MAX_RULE_BYTES / PORT_BYTES
                     );
                     state.failure = Some(why.into());
                 }
@@ -268,5 +270,17 @@ pub(crate) fn policies_of(
     {
         Some((policy, why)) => Err(Unreadable::Policy(policy.name.clone(), why.clone())),
         None => Ok(policies),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_namespaces_rules_hold_about_4000_ports_as_the_manual_says() {
+        let mut rules = Rules::default();
+        let added = (10_000..20_000).take_while(|&port| rules.add(port, Admitted::Everyone));
+        assert!((4000..4100).contains(&added.count()));
     }
 }
