@@ -13,12 +13,19 @@ use elasti_tests::{
 use std::net::SocketAddr;
 use tokio::net::TcpStream;
 
+/// A namespace may have only about 4,000 resolver ports.
+const PER_NAMESPACE: usize = 1000;
+
 fn limits(size: usize) -> Value {
-    let mut values = json!({"elastiController": {"replicas": 1, "manager": {"env": {"pollingInterval": "30s", "settleTime": "5s"}}}});
+    let mut values = json!({
+        "agent": {"enabled": false},
+        "templates": {"enabled": false},
+        "elastiController": {"replicas": 1, "manager": {"env": {"pollingInterval": "30s", "settleTime": "5s"}}},
+    });
     if size > 1000 {
         let operator =
-            json!({"resources": {"requests": {"cpu": "500m"}, "limits": {"memory": "256Mi"}}});
-        let resolver = json!({"resources": {"limits": {"memory": "256Mi"}}});
+            json!({"resources": {"requests": {"cpu": "500m"}, "limits": {"memory": "288Mi"}}});
+        let resolver = json!({"resources": {"limits": {"memory": "288Mi"}}});
         merge(
             &mut values,
             json!({"elastiController": {"manager": operator}, "elastiResolver": {"proxy": resolver}}),
@@ -27,8 +34,17 @@ fn limits(size: usize) -> Value {
     values
 }
 
-fn app(lab: &Lab, name: &str) -> App {
-    let mut app = lab.app(name).query(&format!(
+/// The namespace of the app with this index. The first apps are in the lab's own.
+fn namespace(lab: &Lab, index: usize) -> String {
+    match index / PER_NAMESPACE {
+        0 => lab.namespace.clone(),
+        further => format!("{}-{further}", lab.namespace),
+    }
+}
+
+fn app(lab: &Lab, index: usize) -> App {
+    let (api, name) = (lab.within(&namespace(lab, index)), format!("app-{index}"));
+    let mut app = App::new(&api, &name).query(&format!(
         "sum(rate(requests_total{{service='{name}'}}[1m])) or vector(0)"
     ));
     app.workload["paused"] = true.into();
@@ -85,13 +101,17 @@ pub async fn run() {
     // The uptime check needs a Prometheus that is older than the cooldown.
     sleep(seconds(60)).await;
     let create = async |index| {
-        let mut app = app(&lab, &format!("app-{index}"));
+        let mut app = app(&lab, index);
         app.create_workload(0).await;
         app.create_service().await;
         app
     };
     let (mut managed, mut created) = (0, 0);
     for size in sizes {
+        for first in (PER_NAMESPACE..size).step_by(PER_NAMESPACE) {
+            let name = namespace(&lab, first);
+            lab.within("").apply("Namespace", &name, json!({})).await;
+        }
         if size > 1000 {
             let (process, others) = (operator(&lab).await, created..size.min(created + 5000));
             let (before, count) = (mebibytes(process, "RssAnon"), others.len());
@@ -107,7 +127,7 @@ pub async fn run() {
         }
         let add = async |index| {
             if index < created {
-                app(&lab, &format!("app-{index}"))
+                app(&lab, index)
             } else {
                 create(index).await
             }
