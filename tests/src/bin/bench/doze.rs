@@ -9,8 +9,8 @@ use elasti_tests::{lab::AGENT, net::metric, *};
 
 const ROUNDS: usize = 9;
 const WAKES: usize = 2;
-/// A pod that has not grown by then has been quiet for its `dozeAfter` again.
-const RESTORE_WAIT: Duration = Duration::from_secs(10);
+/// A pod that has not grown this long after a request has been quiet for long enough to stay small.
+const DOZE_AFTER: Duration = Duration::from_secs(20);
 const WORKLOADS: usize = 100;
 const REPLICAS: u32 = 5;
 const AT_REST: Duration = Duration::from_secs(90);
@@ -40,7 +40,8 @@ pub async fn first_request() {
             app.dozy("500m", "1Gi")
         };
         let full = copy("full").spec(json!({"sleep": null}));
-        let (dozing, full) = tokio::join!(copy("dozing").awake(), full.awake());
+        let dozing = copy("dozing").spec(json!({"sleep": {"dozeAfter": DOZE_AFTER.as_secs()}}));
+        let (dozing, full) = tokio::join!(dozing.awake(), full.awake());
         for _ in 0..200 {
             tokio::join!(timed(&dozing), timed(&full));
         }
@@ -98,7 +99,7 @@ async fn compare(title: &str, dozing: &App, full: &App) -> f64 {
         }
         // The kernel announces a closed connection once the pod has let go of it, which a starved pod does late.
         let restored = dozing.holds("cpu", |cpu| cpu == "500m");
-        if tokio::time::timeout(RESTORE_WAIT, restored).await.is_err() {
+        if tokio::time::timeout(DOZE_AFTER, restored).await.is_err() {
             sent.pop();
         }
     }
