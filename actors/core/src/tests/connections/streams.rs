@@ -138,3 +138,20 @@ fn one_request_counts_beside_a_forgotten_tab_that_does_not_poll() {
     keep_open(&mut pod, stream, ping, 100.0);
     assert_eq!(pod.idle_for(), Some(100.0));
 }
+
+#[test]
+fn an_event_stream_is_learned_even_if_each_rare_sample_comes_just_after_a_ping() {
+    let (mut pod, connection) = open(HTTP, 1e6);
+    pod.rules.max_idle = seconds(20.0);
+    let mut idle_for = None;
+    for _ in 0..5 {
+        for _ in 0..30 {
+            pod.wait(0.8);
+            pod.send(connection, 15);
+            pod.wait(0.2);
+        }
+        // The question forces a sample, and there are no others.
+        idle_for = pod.idle_for();
+    }
+    assert!(idle_for > Some(20.0), "{idle_for:?}");
+}

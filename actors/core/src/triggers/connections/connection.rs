@@ -120,6 +120,8 @@ impl Connection {
     pub(super) fn sample(&mut self, socket: &Socket, now: Time, heartbeats: &mut Heartbeats) {
         let last_data = socket.last_data();
         let is_unanswered = match self.ping_by_pod(socket) {
+            // Several pings with no answer are an event stream's, which never gets one.
+            Some(pings) if pings.volume.segments > 1 && pings.volume.received == 0 => false,
             Some(_) => socket.last_sent > socket.last_received && now < last_data + PONG_TIME,
             None => socket.awaits_answer() && socket.state != SocketState::PodClosed,
         };
